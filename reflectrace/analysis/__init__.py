@@ -1,0 +1,1 @@
+"""Pure functions from recorded steps to attempts, lineage, verdicts, findings and diffs."""

@@ -1,0 +1,64 @@
+"""Put the whole analysis of one episode together."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.attempts import Loop, read_loop
+from reflectrace.analysis.findings import find_faults
+from reflectrace.analysis.lineage import EarlierLesson, trace_lineage
+from reflectrace.analysis.totals import busy_seconds, total, total_by_kind
+from reflectrace.analysis.verdicts import judge
+from reflectrace.model import Episode, Status, Step
+
+# Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
+ANALYSIS_VERSION = 1
+
+
+def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
+    loop = read_loop(steps)
+    tree, attempts = loop.tree, loop.attempts
+    judgement = judge(attempts)
+    lineage = trace_lineage(loop, earlier)
+    findings = find_faults(loop, lineage)
+    stuck_at = judgement.stuck_at
+    wasted = total(step for step in loop.requests if stuck_at and (step.attempt or 0) >= stuck_at)
+    about: dict[str, Any] = {key: value for call in loop.calls for key, value in call.attributes.items()}
+    status = _status(loop)
+    return Episode(
+        id=episode_id,
+        agent=about.get(attr.AGENT),
+        variant=about.get(attr.VARIANT),
+        task=about.get(attr.TASK),
+        labels={
+            k: str(v) for call in loop.calls for k, v in call.attributes_under(attr.LABEL_PREFIX).items()
+        },
+        status=status,
+        verdict=judgement.verdict,
+        evidence=judgement.evidence,
+        stuck_at=stuck_at,
+        stuck_tokens=wasted.tokens,
+        stuck_cost_usd=wasted.cost_usd,
+        finding_kinds=tuple(dict.fromkeys(finding.kind for finding in findings)),
+        attempt_count=len(attempts),
+        max_attempts=about.get(attr.MAX_ATTEMPTS),
+        span_count=len(tree.order),
+        results=tuple(attempt.result for attempt in attempts),
+        scores=tuple(attempt.score for attempt in attempts),
+        usage=total(loop.requests),
+        started_at=tree.by_time[0].started_at,
+        duration_s=None if status in ("running", "interrupted") else busy_seconds(loop.calls or tree.roots),
+        output=loop.output,
+        usage_by_kind=total_by_kind(tree, loop.requests),
+        attempts=attempts,
+        steps=tuple(tree.order),
+        lineage=lineage.edges,
+        findings=findings,
+        lessons=lineage.lessons,
+    )
+
+
+def _status(loop: Loop) -> Status:
+    """That of the latest call. A step that failed, and that the agent got over, does not count."""
+    calls = loop.calls or loop.tree.roots
+    return "running" if any(call.status == "running" for call in calls) else calls[-1].status

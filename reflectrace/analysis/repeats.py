@@ -1,0 +1,84 @@
+"""Which attempts bring nothing new."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reflectrace.analysis.attempts import standing
+from reflectrace.analysis.similarity import Likeness, likeness
+from reflectrace.model import Attempt, Step
+from reflectrace.values import is_opaque
+
+# Near repeats are looked for this many texts back, which keeps long episodes linear. Exact ones, all the way.
+NEAR_LOOKBACK = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Positions count from 0. `of` is the latest earlier match, and `first` the start of that chain."""
+
+    of: int
+    first: int
+    likeness: Likeness
+
+
+def repeated_texts(texts: Sequence[str | None]) -> dict[int, Repeat]:
+    found: dict[int, Repeat] = {}
+    latest: dict[str, int] = {}
+    for position, text in enumerate(texts):
+        if text is None:
+            continue
+        recent = range(position - 1, max(-1, position - 1 - NEAR_LOOKBACK), -1)
+        for earlier in (*recent, *([latest[text]] if text in latest else ())):
+            if like := likeness(texts[earlier], text):
+                found[position] = Repeat(earlier, found[earlier].first if earlier in found else earlier, like)
+                break
+        latest[text] = position
+    return found
+
+
+def gains_on(later: Attempt, earlier: Attempt) -> bool:
+    if later.score is None or earlier.score is None:
+        return later.result is True and earlier.result is not True
+    return standing(later.result, later.score) > standing(earlier.result, earlier.score)
+
+
+def call_key(step: Step) -> str | None:
+    """A tool call with its result, so that polling and paging, whose results move on, repeat nothing."""
+    given, result = step.content.get("input"), step.tagged_output
+    if step.status == "running" or is_opaque(result) or (result is None and not given and not step.error):
+        return None
+    if isinstance(given, dict) and result is None and any(is_opaque(value) for value in given.values()):
+        return None
+    return json.dumps([step.name, given, result, step.error], sort_keys=True)
+
+
+def repeated_outputs(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+    return _without_gain(attempts, repeated_texts([attempt.output for attempt in attempts]))
+
+
+def repeated_actions(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+    found: dict[int, Repeat] = {}
+    seen: dict[tuple[str | None, ...], list[int]] = {}
+    for position, attempt in enumerate(attempts):
+        calls = tuple(call_key(step) for step in attempt.actions)
+        if calls and None not in calls:
+            if earlier := seen.setdefault(calls, []):
+                found[position] = Repeat(earlier[-1], earlier[0], "exact")
+            earlier.append(position)
+    return _without_gain(attempts, found)
+
+
+def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+    """An attempt's state is its output or, where it has none to compare, its actions."""
+    actions = {
+        position: repeat
+        for position, repeat in repeated_actions(attempts).items()
+        if attempts[position].output is None and attempts[repeat.of].output is None
+    }
+    return actions | repeated_outputs(attempts)
+
+
+def _without_gain(attempts: Sequence[Attempt], repeats: dict[int, Repeat]) -> dict[int, Repeat]:
+    """What is reviewed better than its twin did change, in some way that we cannot see."""
+    return {at: repeat for at, repeat in repeats.items() if not gains_on(attempts[at], attempts[repeat.of])}

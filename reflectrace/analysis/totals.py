@@ -1,0 +1,77 @@
+"""Add up tokens, cost and time, counting each model request once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import fsum
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.tree import Tree
+from reflectrace.model import Kind, Step, Usage
+
+_NOTHING = Usage()
+# A request counts for the outermost of these around it: a draft written inside a critique is critique.
+_OWNERS = ("critique", "reflect", "memory", "tool")
+
+
+def billed_requests(tree: Tree) -> list[Step]:
+    """The requests that may have cost something. Of a request reported on nested spans, the innermost."""
+    return [
+        step
+        for step in tree.order
+        if step.kind == "llm"
+        and not _refused(step)
+        and not any(inner.kind == "llm" and inner.usage != _NOTHING for inner in tree.descendants(step))
+    ]
+
+
+def _refused(request: Step) -> bool:
+    """Turned away by the server, or never delivered. A timeout is neither: it may well be on the bill."""
+    error = request.attributes.get(attr.ERROR_TYPE, "")
+    return bool(request.attributes.get(attr.HTTP_STATUS, 0) >= 400 or error.startswith("Connect"))
+
+
+def total(requests: Iterable[Step]) -> Usage:
+    usages = [request.usage for request in requests]
+    if not usages:
+        return _NOTHING
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    counted = sum(usage.tokens is not None for usage in usages)
+    return Usage(
+        _sum([usage.input_tokens for usage in usages]),
+        _sum([usage.output_tokens for usage in usages]),
+        _sum([usage.cache_read_tokens for usage in usages]),
+        _sum([usage.cache_write_tokens for usage in usages]),
+        _sum([usage.reasoning_tokens for usage in usages]),
+        fsum(costs) if costs else None,
+        tokens_partial=0 < counted < len(usages),
+        cost_partial=0 < len(costs) < len(usages),
+    )
+
+
+def _sum(counts: Sequence[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+def purpose(tree: Tree, request: Step) -> Kind:
+    """The kind of step that a request was made for; `llm` when it stands alone."""
+    around = [step.kind for step in tree.ancestors(request)]
+    owner = next((kind for kind in reversed(around) if kind in _OWNERS), None)
+    return owner or next((kind for kind in ("plan", "generate") if kind in around), "llm")
+
+
+def total_by_kind(tree: Tree, requests: Iterable[Step]) -> dict[Kind, Usage]:
+    groups: defaultdict[Kind, list[Step]] = defaultdict(list)
+    for request in requests:
+        groups[purpose(tree, request)].append(request)
+    return {kind: total(group) for kind, group in groups.items()}
+
+
+def busy_seconds(steps: Iterable[Step]) -> float | None:
+    """The time in which at least one of the steps ran, so overlaps and the gaps of a series do not count."""
+    timed = sorted((step.start_ns, step.end_ns or 0) for step in steps if step.duration_s is not None)
+    busy = reached = 0
+    for start, end in timed:
+        busy += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return busy / 1e9 if timed else None

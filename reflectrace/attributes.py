@@ -1,0 +1,59 @@
+"""Span attribute names. They are stored, so they never change.
+
+The GenAI names are spelled out because the constants that OpenTelemetry ships lag behind its conventions.
+"""
+
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
+AGENT = "gen_ai.agent.name"
+VARIANT = "gen_ai.agent.version"
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+
+# Input tokens include the cached ones, and output tokens the reasoning ones.
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+COST = "reflectrace.cost_usd"
+
+ERROR_TYPE = "error.type"
+HTTP_STATUS = "http.response.status_code"
+RETRY = "http.request.resend_count"
+SERVER = "server.address"
+
+KIND = "reflectrace.kind"
+ROLE = "reflectrace.role"
+NAME = "reflectrace.name"
+INPUT = "reflectrace.input"
+OUTPUT = "reflectrace.output"
+ATTEMPT = "reflectrace.attempt"
+EPISODE_ID = "reflectrace.episode.id"
+TASK = "reflectrace.task"
+SERIES = "reflectrace.series"
+MAX_ATTEMPTS = "reflectrace.max_attempts"
+LABEL_PREFIX = "reflectrace.label."
+
+PASSED = "reflectrace.review.passed"
+SCORE = "reflectrace.review.score"
+SCORES_PREFIX = "reflectrace.review.scores."
+FEEDBACK = "reflectrace.review.feedback"
+CORRECT = "reflectrace.outcome.correct"
+MEMORY_OPERATION = "reflectrace.memory.operation"
+
+# Flags, present only when true.
+OF_RESULT = "reflectrace.outcome.of_result"  # the outcome grades the episode's result, not one attempt
+IN_PROMPT = "reflectrace.memory.in_prompt"  # the source says that these lessons were in the prompt
+UNTIMED = "reflectrace.untimed"  # the source had no times: ours only keep the order
+ABANDONED = "reflectrace.stream.abandoned"  # the caller stopped reading before the end
+NO_CONTENT = "reflectrace.no_content"  # digests stand in for the text
+ADVISED_STOP = "reflectrace.advised_stop"  # `should_stop` said yes during this episode

@@ -1,0 +1,135 @@
+"""Read JSON values from a file as people save it: one a line or pretty-printed, gzipped, in any UTF."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO, cast
+
+import orjson
+
+from reflectrace.values import Json
+
+# One value is parsed whole, and takes about ten times its size in memory.
+MOST_CHARACTERS = 64 * 1024 * 1024
+# Well above any real trace, and well below what Python's stack takes.
+MOST_DEPTH = 120
+
+_TOO_LARGE = f"larger than the limit of {MOST_CHARACTERS // 2**20} MB for one JSON value"
+_TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
+_SPACE = re.compile(r"[\s\ufeff]*")
+_EDGES = " \t\r\n\ufeff\x1a\x1e\0"
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A value and the line on which it starts, or what is wrong with that line."""
+
+    line: int
+    value: Json = None
+    problem: str | None = None
+
+
+def read_entries(binary: IO[bytes]) -> Iterator[Entry]:
+    """The items of a top-level array come one by one, like lines."""
+    lines = _lines(_as_text(binary))
+    head = list(islice(lines, 3))
+    one_a_line = len(head) < 2 or any(text is None or _stands_alone(text) for _, text in head)
+    rest = chain(head, lines)
+    for entry in (_parse(*line) for line in rest) if one_a_line else _documents(rest):
+        if isinstance(entry.value, list):
+            yield from (Entry(entry.line, item) for item in entry.value)
+        else:
+            yield entry
+
+
+def _as_text(binary: IO[bytes]) -> IO[str]:
+    buffered = io.BufferedReader(cast(io.RawIOBase, binary))
+    if buffered.peek(2)[:2] == b"\x1f\x8b":
+        buffered = io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=buffered)))
+    encoding = json.detect_encoding(buffered.peek(4)[:4])
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    return io.TextIOWrapper(buffered, encoding=encoding, errors=errors)
+
+
+def _lines(text: IO[str]) -> Iterator[tuple[int, str | None]]:
+    """The lines that are not blank, with their numbers. One past the limit is None."""
+    number = 0
+    while line := text.readline(MOST_CHARACTERS + 1):
+        number += 1
+        if len(line) > MOST_CHARACTERS:
+            yield number, None
+            while line and not line.endswith("\n"):
+                line = text.readline(2**20)
+        elif line.strip(_EDGES):
+            yield number, line if line.isascii() else _NOT_UTF8.sub(_as_windows_text, line)
+
+
+def _as_windows_text(match: re.Match[str]) -> str:
+    """Bytes that are not UTF-8 come from an editor that saved in Windows' own encoding."""
+    return codecs.decode(match[0].encode(errors="surrogateescape"), "cp1252", "replace")
+
+
+def _stands_alone(line: str) -> bool:
+    return line.lstrip("\ufeff").startswith("{") and _parse(0, line).problem is None
+
+
+def _parse(number: int, line: str | None) -> Entry:
+    if line is None:
+        return Entry(number, problem=_TOO_LARGE)
+    line = line.strip(_EDGES).removesuffix(",")
+    if line in ("[", "]"):
+        return Entry(number, [])
+    try:
+        return _checked(number, orjson.loads(line))
+    except orjson.JSONDecodeError:
+        # Python's own `json.dumps` writes NaN and lone surrogates, which orjson refuses.
+        try:
+            return _checked(number, json.loads(line))
+        except (ValueError, RecursionError) as error:
+            return Entry(number, problem=_explain(error))
+
+
+def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
+    numbers, texts, size = [], [], 0
+    for number, line in lines:
+        size += len(line or "")
+        if line is None or size > MOST_CHARACTERS:
+            yield Entry(number, problem=f"{_TOO_LARGE} (write one value a line)")
+            return
+        numbers.append(number)
+        texts.append(line)
+    text, decoder = "".join(texts).rstrip(_EDGES), json.JSONDecoder()
+    position = row = counted = 0
+    while (position := cast(re.Match[str], _SPACE.match(text, position)).end()) < len(text):
+        row, counted = row + text.count("\n", counted, position), position
+        try:
+            value, position = decoder.raw_decode(text, position)
+            yield _checked(numbers[row], value)
+        except (ValueError, RecursionError) as error:
+            failed_at = getattr(error, "lineno", row + 1) - 1
+            yield Entry(numbers[min(failed_at, len(numbers) - 1)], problem=_explain(error))
+            # The next value, if there is one, starts at the left margin.
+            if (position := text.find("\n{", position) + 1) == 0:
+                return
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    return _TOO_DEEP if isinstance(error, RecursionError) else "not valid JSON (a number is too long)"
+
+
+def _checked(number: int, value: Json) -> Entry:
+    level = [value]
+    for _ in range(MOST_DEPTH + 1):
+        holders = [item for item in level if isinstance(item, dict | list)]
+        if not holders:
+            return Entry(number, value)
+        level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
+    return Entry(number, problem=_TOO_DEEP)

@@ -1,0 +1,100 @@
+"""The small signs and figures of every view. Each has a shape or a word, so colour is never the only signal."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from rich.text import Text
+
+from reflectrace.analysis.phrases import score_phrase
+from reflectrace.model import Attempt, Kind, Status, Usage, Verdict
+
+UNKNOWN = "–"
+
+VERDICT_MARKS: dict[Verdict, tuple[str, str]] = {
+    "first_try": ("✓", "green"),
+    "converged": ("✓", "green"),
+    "improving": ("▲", "cyan"),
+    "stalled": ("■", "red"),
+    "oscillating": ("↻", "magenta"),
+    "regressing": ("▼", "red"),
+    "churning": ("≈", "yellow"),
+    "unknown": ("?", "dim"),
+}
+STATUS_STYLES: dict[Status, str] = {"running": "cyan", "ok": "", "error": "red", "interrupted": "yellow"}
+KIND_STYLES: dict[Kind, str] = {
+    "plan": "cyan",
+    "generate": "blue",
+    "critique": "yellow",
+    "reflect": "magenta",
+    "tool": "green",
+    "memory": "cyan",
+    "llm": "dim",
+    "other": "dim",
+}
+_RESULTS = {True: ("✓", "green"), False: ("✗", "red"), None: ("·", "dim")}
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def verdict_mark(verdict: Verdict) -> Text:
+    sign, style = VERDICT_MARKS[verdict]
+    return Text.assemble((f"{sign} {verdict}", style))
+
+
+def result_marks(results: Sequence[bool | None], most: int = 10) -> Text:
+    """One sign for each attempt. Of a long loop, the count and the last few."""
+    if len(results) <= most:
+        return Text.assemble(*(_RESULTS[result] for result in results))
+    count = f"{len(results)}…"
+    return Text.assemble((count, "dim"), *(_RESULTS[result] for result in results[len(count) - most :]))
+
+
+def attempt_mark(attempt: Attempt) -> Text:
+    score = "" if attempt.score is None else f" {score_phrase(attempt.score)}"
+    return Text.assemble(_RESULTS[attempt.result], score)
+
+
+def sparkline(scores: Sequence[float | None], most: int = 10) -> str:
+    """The latest scores, between the lowest and highest of them."""
+    known = [score for score in scores if score is not None]
+    if len(known) < 2:
+        return ""
+    low, spread = min(known) / 2, max(known) / 2 - min(known) / 2
+    heights = (None if s is None else 1 + round((s / 2 - low) / spread * 6) if spread else 3 for s in scores)
+    return "".join(" " if height is None else _BARS[height] for height in heights).rstrip()[-most:]
+
+
+def tokens(usage: Usage) -> str:
+    return UNKNOWN if usage.tokens is None else f"{'≥' * usage.tokens_partial}{usage.tokens:,}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    if 0 < amount < 0.000005:
+        return "<$0.00001"
+    places = 2 if amount >= 1 or amount == 0 else 3 if amount >= 0.01 else 4 if amount >= 0.001 else 5
+    return f"${amount:,.{places}f}"
+
+
+def cost(usage: Usage) -> str:
+    return "≥" * usage.cost_partial + dollars(usage.cost_usd)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 0.9995:
+        return "<1 ms" if seconds < 0.001 else f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def age(moment: datetime, now: datetime | None = None) -> str:
+    seconds = max(0.0, ((now or datetime.now(UTC)) - moment).total_seconds())
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,84 @@
+"""Recorded values: JSON, with tags for what JSON cannot say.
+
+A tuple is `{"$rt.type": "tuple", "$rt.value": [...]}`. A dataclass or model is its fields plus `$rt.type`.
+A key of the user's that starts with `$rt` gets `$rt.key:` in front, so it cannot pass for a tag.
+"""
+
+import json
+from collections.abc import Iterator
+from hashlib import blake2b
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+
+RESERVED = "$rt"
+TYPE = "$rt.type"
+VALUE = "$rt.value"
+ESCAPED_KEY = "$rt.key:"
+
+# The tag of a value that was not looked into, such as a client or an iterator.
+OPAQUE = "opaque"
+# How the digest starts that stands in for a text under `content=False`.
+HIDDEN = "[hidden "
+# How the note starts that stands where a part of a value was left out.
+CUT = "[cut: "
+
+
+def digest(data: str | bytes, size: int = 8) -> str:
+    raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    return blake2b(raw, digest_size=size).hexdigest()
+
+
+def hidden(value: Json) -> Json:
+    """What is kept of a value under `content=False`: enough to tell that two were equal."""
+    if value is None or is_opaque(value):
+        return value
+    return f"{HIDDEN}{digest(value if isinstance(value, str) else json.dumps(value, sort_keys=True))}]"
+
+
+def tagged(type_name: str, value: Json) -> Json:
+    return {TYPE: type_name, VALUE: value}
+
+
+def escape_key(key: str) -> str:
+    return ESCAPED_KEY + key if key.startswith(RESERVED) else key
+
+
+def is_opaque(value: Json) -> bool:
+    return isinstance(value, dict) and value.get(TYPE) == OPAQUE
+
+
+def plain(value: Json) -> Json:
+    """The value without its tags."""
+    if isinstance(value, list):
+        return [item if isinstance(item, str) else plain(item) for item in value]
+    if isinstance(value, dict):
+        if VALUE in value:
+            return plain(value[VALUE])
+        return {
+            key.removeprefix(ESCAPED_KEY): item if isinstance(item, str) else plain(item)
+            for key, item in value.items()
+            if key != TYPE
+        }
+    return value
+
+
+def text_of(value: Json) -> str | None:
+    """The value as text to read and compare, or None when it is unknown."""
+    if value is None or is_opaque(value):
+        return None
+    value = plain(value)
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def strings_in(value: Json) -> Iterator[str]:
+    """Every string in the value, in order, without keys and tags."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings_in(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key != TYPE:
+                yield from strings_in(item)
