@@ -1,0 +1,97 @@
+"""Put the comparison of two attempts, or of two episodes, together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from reflectrace.analysis.diff.content import ContentDiff, diff_content
+from reflectrace.analysis.diff.prompts import PromptDiff, diff_prompts
+from reflectrace.analysis.diff.steps import Parting, StepDiff, diff_steps, parting, trajectory
+from reflectrace.analysis.similarity import same_text
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Attempt, Episode, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """An attempt or, where `index` is None, a whole episode."""
+
+    episode: Episode
+    index: int | None
+    attempts: tuple[Attempt, ...]
+    # The attempt whose review stands for the side: of an episode, the one it returned, or else the last.
+    final: Attempt
+    output: str | None
+    usage: Usage
+    duration_s: float | None
+
+
+class Note(NamedTuple):
+    """Something said after an attempt, for the next to act on."""
+
+    attempt: int
+    kind: Literal["critique", "reflection", "lesson"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    left: Side
+    right: Side
+    between: tuple[Note, ...]
+    steps: tuple[StepDiff, ...]
+    parting: Parting | None
+    output: ContentDiff
+
+    @cached_property
+    def prompts(self) -> tuple[PromptDiff, ...]:
+        """Worked out when first asked for: prompts are most of a trace, and most views do not show them."""
+        return diff_prompts(self.left.attempts, self.right.attempts)
+
+
+def diff_attempts(episode: Episode, a: int, b: int) -> Comparison:
+    """Attempts count from 1, in either order."""
+    count = len(episode.attempts)
+    for index in (a, b):
+        if not 1 <= index <= count:
+            has = {0: "no attempts", 1: "only attempt 1"}.get(count, f"attempts 1 to {count}")
+            raise ReflectraceError(f"There is no attempt {index}: episode {episode.id[:8]} has {has}.")
+    between = [
+        note for attempt in episode.attempts[min(a, b) - 1 : max(a, b) - 1] for note in _notes(attempt)
+    ]
+    return _compared(_attempt_side(episode, a), _attempt_side(episode, b), tuple(between))
+
+
+def diff_episodes(left: Episode, right: Episode) -> Comparison:
+    """Whole runs, with their critiques and reflections among the steps."""
+    return _compared(_episode_side(left), _episode_side(right), ())
+
+
+def _compared(left: Side, right: Side, between: tuple[Note, ...]) -> Comparison:
+    steps = diff_steps(*(trajectory(side.attempts, judged=side.index is None) for side in (left, right)))
+    return Comparison(left, right, between, steps, parting(steps), diff_content(left.output, right.output))
+
+
+def _attempt_side(episode: Episode, index: int) -> Side:
+    attempt = episode.attempts[index - 1]
+    return Side(episode, index, (attempt,), attempt, attempt.output, attempt.usage, attempt.duration_s)
+
+
+def _episode_side(episode: Episode) -> Side:
+    last = episode.attempts[-1] if episode.attempts else Attempt(0)
+    final = next((one for one in reversed(episode.attempts) if same_text(one.output, episode.output)), last)
+    output = final.output if episode.output is None else episode.output
+    return Side(episode, None, episode.attempts, final, output, episode.usage, episode.duration_s)
+
+
+def _notes(attempt: Attempt) -> Iterator[Note]:
+    if attempt.feedback:
+        yield Note(attempt.index, "critique", attempt.feedback)
+    if attempt.reflection:
+        yield Note(attempt.index, "reflection", attempt.reflection)
+    said = f"{attempt.feedback or ''}\n{attempt.reflection or ''}"
+    writes = (step for step in attempt.steps if step.memory_operation in ("write", "update"))
+    for lesson in dict.fromkeys(lesson for step in writes for lesson in step.lessons):
+        if lesson not in said:
+            yield Note(attempt.index, "lesson", lesson)

@@ -1,0 +1,169 @@
+"""Align the steps of two runs, and find where their paths part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from reflectrace.analysis.diff.alignment import Change, align, change_of, resemblance
+from reflectrace.analysis.diff.content import ContentDiff, canonical, diff_content
+from reflectrace.analysis.diff.matching import common_start
+from reflectrace.analysis.tree import Tree
+from reflectrace.model import Attempt, Step
+from reflectrace.values import Json, is_opaque
+
+JUDGING = ("critique", "reflect")
+# These are compared by what they said. What they were given is the prompt, which has a view of its own.
+_SPEAKING = ("plan", "generate", "llm", "reflect")
+
+# Any two steps of a kind may pair, but one pair with the same name beats several without.
+OTHER_NAME_WEIGHT = 0.15
+# Between two thoughts that fit equally well, the one that leads to the same action wins.
+SAME_SEQUEL_BONUS = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """A step as it is compared."""
+
+    step: Step
+    given: Json
+    result: Json
+    # Its number among the run's tool calls, from 1.
+    action: int | None
+    call: tuple[str, str, str]
+    answer: str
+
+
+@dataclass(frozen=True, slots=True)
+class StepDiff:
+    change: Change
+    left: Move | None
+    right: Move | None
+    given: ContentDiff
+    result: ContentDiff
+
+    @property
+    def moves(self) -> list[Move]:
+        return [move for move in (self.left, self.right) if move]
+
+    @property
+    def step(self) -> Step:
+        """The right one, if there is one. Both are of one kind."""
+        return self.moves[-1].step
+
+
+class Parting(NamedTuple):
+    """`position` is an index into the aligned steps. `action` is None for runs without tool calls."""
+
+    position: int
+    action: int | None
+
+
+def work_steps(attempt: Attempt) -> list[Step]:
+    """What was done to make the attempt's output, without the judging of it."""
+    tree = Tree(attempt.steps)
+    judging: set[str] = set()
+    for step in tree.order:
+        if step.kind in JUDGING or step.parent in judging:
+            judging.add(step.id)
+    own = {step.id for step in (*attempt.actions, attempt.draft) if step and step.kind not in JUDGING}
+    return [
+        step for step in attempt.steps if step.role is None and (step.id in own or step.id not in judging)
+    ]
+
+
+def trajectory(attempts: Sequence[Attempt], *, judged: bool) -> list[Move]:
+    """The steps worth comparing. With `judged`, also the critiques, reflections and memory writes."""
+    moves = []
+    actions = 0
+    for attempt in attempts:
+        shown = _telling(work_steps(attempt), judged)
+        shown |= {step.id for step in (*attempt.critiques, *attempt.reflections) if judged}
+        # A step that wraps others has its say when they have had theirs.
+        for step in sorted((step for step in attempt.steps if step.id in shown), key=_spoke_at):
+            actions += step.kind == "tool"
+            moves.append(_move(step, actions if step.kind == "tool" else None))
+    return moves
+
+
+def _spoke_at(step: Step) -> int:
+    return step.end_ns if step.kind in ("plan", "generate") and step.end_ns is not None else step.start_ns
+
+
+def _telling(work: list[Step], judged: bool) -> set[str]:
+    by_id = {step.id: step for step in work}
+    last_request = {step.parent: step.id for step in work if step.kind == "llm"}
+    telling = set()
+    for step in work:
+        parent = by_id.get(step.parent or "")
+        silent = step.kind in _SPEAKING and _result(step) is None and step.status == "ok"
+        # The last reply inside a step is what that step goes on to return.
+        echoed = last_request.get(step.parent) == step.id and parent and _result(parent) is not None
+        aftermath = step.kind == "memory" and step.memory_operation not in ("read", None) and not judged
+        if not (silent or echoed or aftermath):
+            telling.add(step.id)
+    return telling
+
+
+def _result(step: Step) -> Json:
+    return None if is_opaque(step.tagged_output) else step.output
+
+
+def _move(step: Step, action: int | None) -> Move:
+    given, result = None if step.kind in _SPEAKING else step.input, _result(step)
+    if review := step.review:
+        verdict = {"passed": review.passed, "score": review.score, **(review.scores or {})}
+        given, result = {key: value for key, value in verdict.items() if value is not None}, review.feedback
+    elif step.kind == "memory" and step.lessons:
+        given, result = None, list(step.lessons)
+    if step.error or step.status != "ok":
+        result = step.error or f"({step.status})"
+    call = (step.kind, step.name, canonical(given))
+    return Move(step, given, result, action, call, canonical([result, step.status]))
+
+
+def diff_steps(left: Sequence[Move], right: Sequence[Move]) -> tuple[StepDiff, ...]:
+    sequels = {id(move): after.call for run in (left, right) for move, after in pairwise(run)}
+
+    def score(old: Move, new: Move) -> float:
+        if old.step.kind != new.step.kind:
+            return 0
+        said = resemblance(old.answer, new.answer)
+        if old.action:
+            alike = 2 * resemblance(old.call[2], new.call[2]) + said / 4
+        else:
+            alike = said + SAME_SEQUEL_BONUS * (sequels.get(id(old)) == sequels.get(id(new)))
+        return (0.5 + alike) * (1 if old.step.name == new.step.name else OTHER_NAME_WEIGHT)
+
+    # Tool calls go first: they are the path, and thoughts are reworded from one attempt to the next.
+    keys = (
+        lambda move: (move.call, move.answer) if move.action else None,
+        lambda move: move.call if move.action else None,
+        lambda move: (move.call, move.answer),
+    )
+    # What was recalled before the work began stays on top, also where only one side recalled anything.
+    a, b = (list(takewhile(lambda move: move.step.kind == "memory", run)) for run in (left, right))
+    pairs = [*align(a, b, keys, score), *align(left[len(a) :], right[len(b) :], keys, score)]
+    return tuple(_step_diff(old, new) for old, new in pairs)
+
+
+def _step_diff(old: Move | None, new: Move | None) -> StepDiff:
+    same = bool(old and new and (old.call, old.answer) == (new.call, new.answer))
+    given = diff_content(old.given if old else None, new.given if new else None)
+    result = diff_content(old.result if old else None, new.result if new else None)
+    return StepDiff(change_of(old, new, same=same), old, new, given, result)
+
+
+def parting(steps: Sequence[StepDiff]) -> Parting | None:
+    """The first tool call that the runs do not share or, without any, the first step that differs."""
+    left = [step.left.call for step in steps if step.left and step.left.action]
+    right = [step.right.call for step in steps if step.right and step.right.action]
+    if not left and not right:
+        differing = (
+            at for at, step in enumerate(steps) if step.change != "kept" and step.step.kind != "memory"
+        )
+        return next((Parting(at, None) for at in differing), None)
+    action = common_start(left, right) + 1
+    reaching = (at for at, step in enumerate(steps) if any(move.action == action for move in step.moves))
+    return next((Parting(at, action) for at in reaching), None)
