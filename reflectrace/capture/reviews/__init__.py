@@ -1,12 +1,15 @@
-"""Read a review out of whatever a critique returned."""
+"""Read a review out of whatever a critique returned. What is ambiguous is unknown."""
 
+from reflectrace import faults
+from reflectrace.capture.reviews.reader import Reader
 from reflectrace.model import Review
-from reflectrace.values import Json, text_of
+from reflectrace.values import Json
 
 
 def read_review(value: Json, pass_at: float | None = None) -> Review:
-    if isinstance(value, bool):
-        return Review(passed=value)
-    if isinstance(value, int | float):
-        return Review(passed=None if pass_at is None else value >= pass_at, score=float(value))
-    return Review(feedback=text_of(value))
+    """`value` is a snapshot. `pass_at` judges the score, unless the critic stated a verdict itself."""
+    try:
+        return Reader().read(value).review(pass_at)
+    except Exception as error:
+        faults.report("read a critique", error)
+        return Review(feedback=value if isinstance(value, str) else None)

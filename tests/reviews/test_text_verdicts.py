@@ -1,0 +1,158 @@
+import pytest
+
+from reflectrace.capture.reviews import read_review
+
+PASSES = [
+    "APPROVED",
+    "approved",
+    "APPROVE",
+    "PASS",
+    "Pass.",
+    "FINAL",
+    "FINAL: the draft reads well.",
+    "LGTM!",
+    "<OK>",
+    "YES",
+    '"APPROVED"',
+    "✅ **APPROVED**",
+    "[[PASS]]",
+    "CODE_IS_PERFECT",
+    "NO_CHANGES_NEEDED",
+    "No major issues found.",
+    "No further revisions are needed.",
+    "Looks good.",
+    "Answer is CORRECT",
+    "The answer is correct. It matches the reference.",
+    "I approve this draft.",
+    "The essay meets all the requirements.",
+    "The intro could be shorter, but that is a matter of taste.\n\nAPPROVED",
+    "APPROVED with minor suggestions: trim the title.",
+    "Every point is covered, so APPROVED",
+    "Verdict: PASS\nThe earlier draft failed on dates, and this one does not.",
+    "**Final verdict:** Approved",
+    "## Verdict\n\nPass",
+    "My verdict is PASS.",
+    "<evaluation>PASS</evaluation>\n<feedback>Nothing is missing.</feedback>",
+    "<verdict>\npass\n</verdict>",
+    "Needs revision: no",
+    "Is the answer correct? Yes",
+    "is_good_enough: true",
+    "Issues: none",
+    "Grammar: PASS\nFacts: PASS",
+    "Grammar: FAIL\nFacts: PASS\nOverall: PASS",
+    "<think>This is NOT APPROVED, or is it?</think>\nAPPROVED",
+    "It might FAIL.\nREJECTED\n</think>\nPASS",
+    "```\nAPPROVED\n```",
+    "{'passed': True, 'feedback': 'fine'}",
+    "===== 5 passed, 1 skipped, 2 warnings in 0.12s =====",
+    "...\n-----\nRan 3 tests in 0.001s\n\nOK",
+    "test result: ok. 4 passed; 0 failed; 0 ignored; 0 measured",
+    "All 5 tests passed.",
+    "5/5 tests passed",
+    "Tests passed:\nassert f(1) == 1\n\nTests failed:",
+    "Tests passed: 4\nTests failed: 0",
+]
+FAILURES = [
+    "NOT APPROVED",
+    "NOT_APPROVED",
+    "Not approved: the dates are wrong.",
+    "not yet approved",
+    "NOT FINAL",
+    "FAIL",
+    "No.",
+    "UNSATISFACTORY",
+    "REVISE: shorten the second paragraph",
+    "Answer is INCORRECT",
+    "The answer is not correct.",
+    "This cannot be approved until the sources are cited.",
+    "The second section cannot be approved until it has a source.",
+    "I can't approve this yet.",
+    "A good start, but it needs more work.",
+    "The draft does not meet the requirements.",
+    "FAIL: crashes if the list is empty",
+    "FINAL VERDICT: FAIL",
+    "FINAL: REJECTED",
+    "Status: needs_improvement",
+    "<evaluation>NEEDS_IMPROVEMENT</evaluation>",
+    "APPROVED: no",
+    "Approved? No, the tone is off.",
+    "has_errors: true",
+    "Score: 4/10 | Verdict: FAIL",
+    "score=4, passed=False",
+    "| Check | Result |\n|---|---|\n| Facts | PASS |\n| Tone | FAIL |",
+    "You asked me to reply APPROVED if it is fine.\nREJECTED",
+    '{"passed": false, "feedback": "The reply was cut sho',
+    "Tests passed:\nassert f(1) == 1\n\nTests failed:\nassert f(2) == 4 # output: 3",
+    "Passed: 3\nFailed: 2",
+    "test_a PASSED\ntest_b FAILED",
+    "=== 1 failed, 4 passed in 0.3s ===",
+    "4 passed, 1 error in 0.3s",
+    "Ran 3 tests in 0.001s\n\nFAILED (failures=1)",
+    "Tests: 1 failed, 2 passed, 3 total",
+    "3/5 tests passed",
+    "Passed 3 of 5 tests.",
+    'Traceback (most recent call last):\n  File "a.py", line 1\nZeroDivisionError: division by zero',
+    "assert add(1, 2) == 3  # got: 4",
+]
+UNKNOWN = [
+    "",
+    "Tighten the final paragraph.",
+    "Pass the list to the helper.",
+    "Correct the date in the second line.",
+    "FINAL THOUGHTS\nThe ending drags.",
+    "FINAL SCORE: 3/10",
+    "FINAL: 6/10",
+    "Reply APPROVED if the essay is good.",
+    "If the essay is good, reply with:\nAPPROVED",
+    'I would say "APPROVED" once the typo is gone.',
+    "It would be approved with a better title.",
+    "APPROVED, but add a source first.",
+    "Approved pending legal review.",
+    "APPROVED. Provided that the dates get fixed.",
+    "Conditionally approved",
+    "Verdict: PASS or FAIL",
+    "Verdict: PASS/FAIL",
+    "PASS, NEEDS_IMPROVEMENT, or FAIL",
+    "Verdict: partially correct",
+    "APPROVED\nREJECTED",
+    "Previous verdict: PASS\nThis version drops the summary.",
+    "Looks good. The second paragraph repeats the first.",
+    "The code is correct. However, it is too slow for the limits.",
+    "Good, but vague.",
+    "It is not perfect.",
+    "No issues with grammar, though the argument is thin.",
+    "No sources are cited.",
+    "Yes, there are two mistakes.",
+    "Is this approved?",
+    "Grammar: PASS\nFacts: two dates are off",
+    "Tests passed:\nassert f(1) == 1",
+    "All tests passed.\nBut the function ignores negative input.",
+    "no tests ran in 0.01s",
+    "Print this at the end:\n```python\nPASS\n```",
+    "> APPROVED\nThat stamp should not be in the letter.",
+    "<think>I think this is fine.\nAPPROVED",
+    'The function returns {"passed": true} for an empty list.',
+    '{"checks": [{"name": "a", "passed": true}, {"name": "b", "pas',
+    "assert add(1, 2) == 3  # got: 3",
+    "[hidden 0123456789abcdef]",
+]
+
+
+@pytest.mark.parametrize("text", PASSES)
+def test_passes(text):
+    assert read_review(text).passed is True
+
+
+@pytest.mark.parametrize("text", FAILURES)
+def test_fails(text):
+    assert read_review(text).passed is False
+
+
+@pytest.mark.parametrize("text", UNKNOWN)
+def test_what_is_ambiguous_is_unknown(text):
+    assert read_review(text).passed is None
+
+
+def test_feedback_is_the_whole_text():
+    text = "**NOT APPROVED**\n\n  Cite the *second* claim.\n"
+    assert read_review(text).feedback == text
