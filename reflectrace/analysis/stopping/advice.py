@@ -1,10 +1,11 @@
-"""Advice on a running episode, from its attempts so far."""
+"""Advice on a running episode, from its attempts so far. It is a forecast, and is sometimes wrong."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflectrace.analysis.similarity import same_text
-from reflectrace.analysis.stopping.policy import Policy
+from reflectrace.analysis.stopping.policy import AgentPolicy, Policy
+from reflectrace.analysis.stopping.rules import default_rule, out_of_patience
+from reflectrace.analysis.stopping.signs import Signs, results_of, signs_after
 from reflectrace.model import Attempt, Usage
 
 
@@ -31,12 +32,99 @@ def advise(
     max_tokens: int | None = None,
     max_cost: float | None = None,
 ) -> Advice:
-    if max_tokens is not None and (usage.tokens or 0) >= max_tokens:
-        return Advice(True, f"The episode has used {usage.tokens:,} tokens, and the limit is {max_tokens:,}.")
-    if max_cost is not None and (usage.cost_usd or 0) >= max_cost:
-        return Advice(True, f"The episode has reached its limit of ${max_cost:g}.")
-    if policy and len(attempts) >= policy.caps.get(agent, len(attempts) + 1):
-        return Advice(True, "This agent rarely passes after so many attempts.")
-    if len(attempts) >= 3 and all(same_text(one.output, attempts[-1].output) for one in attempts[-3:]):
-        return Advice(True, "The last 3 attempts gave the same output.")
-    return Advice(False, "Nothing shows that the loop is stuck.")
+    """A pass or any limit stops the loop. Short of those, the policy decides, or else the default rule.
+
+    `patience` takes the place of the default rule, being the caller's own version of it.
+    """
+    attempts = _without_empty_end(attempts)
+    results = results_of(attempts)
+    limit = (
+        _passed(attempts, results)
+        or _over_budget(usage, max_tokens, max_cost)
+        or _at_cap(attempts, max_attempts)
+    )
+    if limit:
+        return Advice(True, limit)
+
+    # A loop that went on after a pass has turned to something else, and is judged from there.
+    start = max((at + 1 for at, result in enumerate(results) if result), default=0)
+    attempts, results = attempts[start:], results[start:]
+    if patience is not None and (reason := out_of_patience(attempts, max(1, patience))):
+        return Advice(True, f"{reason}, and patience is {patience}.")
+
+    failures = [attempt for attempt, result in zip(attempts, results, strict=True) if result is False]
+    learned = policy.agents.get(agent) if policy else None
+    caveats = _unchecked_limits(usage, max_tokens, max_cost)
+    if policy and learned and failures:
+        forecast = _forecast(learned, variant, signs_after(failures)[-1], policy.stop_below)
+        # Past the longest loop in the history the forecast is a guess, so the default rule has a say too.
+        if forecast or len(failures) <= learned.most_failures:
+            return forecast if forecast else Advice(False, forecast.reason + caveats)
+
+    unknown = " The policy does not know this agent." if policy and not learned else ""
+    if patience is None and (reason := default_rule(attempts)):
+        return Advice(True, f"{reason}.{unknown}")
+    if not attempts:
+        return Advice(False, f"There is no attempt to judge yet.{unknown}{caveats}")
+    return Advice(False, f"Too little shows that the loop is stuck.{unknown}{caveats}")
+
+
+def _is_reviewed(attempt: Attempt) -> bool:
+    known = (attempt.result, attempt.score, attempt.feedback)
+    return bool(attempt.critiques) or any(part is not None for part in known)
+
+
+def _without_empty_end(attempts: Sequence[Attempt]) -> Sequence[Attempt]:
+    """An attempt that has only just begun tells nothing."""
+    end = len(attempts)
+    while end and attempts[end - 1].output is None and not _is_reviewed(attempts[end - 1]):
+        end -= 1
+    return attempts[:end]
+
+
+def _passed(attempts: Sequence[Attempt], results: Sequence[bool | None]) -> str | None:
+    if not results or not results[-1]:
+        return None
+    return f"Attempt {attempts[-1].index} {'passed' if attempts[-1].passed else 'was correct'}."
+
+
+def _over_budget(usage: Usage, max_tokens: int | None, max_cost: float | None) -> str | None:
+    if max_tokens is not None and usage.tokens is not None and usage.tokens >= max_tokens:
+        return f"The episode has used {usage.tokens:,} tokens, and max_tokens is {max_tokens:,}."
+    if max_cost is not None and usage.cost_usd is not None and usage.cost_usd >= max_cost:
+        return f"The episode has cost ${_amount(usage.cost_usd)}, and max_cost is ${_amount(max_cost)}."
+    return None
+
+
+def _amount(dollars: float) -> str:
+    whole, _, cents = f"{dollars:,.6f}".partition(".")
+    return f"{whole}.{cents.rstrip('0'):0<2}"
+
+
+def _unchecked_limits(usage: Usage, max_tokens: int | None, max_cost: float | None) -> str:
+    note = ""
+    if max_tokens is not None and usage.tokens is None:
+        note += " No tokens are known to hold against max_tokens."
+    if max_cost is not None and usage.cost_usd is None:
+        note += " No cost is known to hold against max_cost."
+    return note
+
+
+def _at_cap(attempts: Sequence[Attempt], max_attempts: int | None) -> str | None:
+    """In a loop that reviews its drafts, the last draft gets its review first."""
+    done = [attempt for attempt in attempts if _is_reviewed(attempt)] or attempts
+    if not max_attempts or not done or done[-1].index < max_attempts:
+        return None
+    return f"Attempt {done[-1].index} is done, and max_attempts is {max_attempts}."
+
+
+def _forecast(learned: AgentPolicy, variant: str | None, signs: Signs, stop_below: float) -> Advice:
+    chance = learned.chance(variant, signs)
+    seen = f"{signs.failures} failed attempt{'s' * (signs.failures > 1)}"
+    if signs.repeated_outputs:
+        seen += f", {signs.repeated_outputs} of them with a repeated output"
+    return Advice(
+        chance < stop_below,
+        f"After {seen}, this agent's history gives the next attempt a {chance:.2%} chance to pass,"
+        f" and the policy stops below {stop_below:.2%}.",
+    )

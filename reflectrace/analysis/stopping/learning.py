@@ -1,0 +1,162 @@
+"""Learn a policy: forecast each retry's chance to pass, then find how low a chance is worth giving up on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import sqrt
+
+from reflectrace.analysis.stopping.history import Run, split_by_task
+from reflectrace.analysis.stopping.policy import AgentPolicy, Forecast, Policy, Weights
+from reflectrace.analysis.stopping.regression import Cell, Group, fit
+from reflectrace.analysis.stopping.signs import TERMS, Signs
+
+# One agent's habits do not carry over to another, so with fewer retried episodes it keeps the default rule.
+FEWEST_RUNS = 10
+# The threshold is set on forecasts for tasks that were held out, a fifth at a time.
+THRESHOLD_FOLDS = 5
+# The threshold aims this many standard errors below the limit, which then holds about three times in four.
+MARGIN = 0.67
+# Retries that our advice prevented are imagined this far at most. Later ones add next to nothing.
+_MOST_UNSEEN = 50
+_WEIGHT_DIGITS = 3
+
+Agents = Mapping[str | None, AgentPolicy]
+_Label = tuple[str | None, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Losses:
+    """Recoveries by the lowest forecast on the way to them: a threshold above that level cuts them off."""
+
+    counted: Mapping[float, float]
+    # The same from the forecasts, which is much steadier than a count of a few rare events.
+    expected: Mapping[float, float]
+    recoveries: float
+
+
+@dataclass(frozen=True, slots=True)
+class Learned:
+    agents: Agents
+    held_out: Losses
+    in_sample: Losses
+
+    def policy(self, max_loss: float) -> Policy:
+        recoveries = self.held_out.recoveries
+        allowed = max_loss * recoveries
+        margin = MARGIN * sqrt(allowed * (1 - max_loss))
+        threshold = min(
+            _highest_threshold(self.held_out.expected, allowed - margin),
+            # The counts hold the limit where the model has the wrong shape for this agent.
+            _highest_threshold(self.held_out.counted, allowed),
+            _highest_threshold(self.in_sample.counted, allowed),
+        )
+        return Policy(max_loss, float(f"{threshold:.4g}"), self.agents)
+
+
+def learn(runs: Sequence[Run]) -> Learned:
+    retried = Counter(run.agent for run in runs if run.retried_after)
+    runs = [run for run in runs if retried[run.agent] >= FEWEST_RUNS]
+    agents = _forecasts(runs)
+    folds = split_by_task(runs, THRESHOLD_FOLDS, "threshold")
+    return Learned(
+        agents, _losses((_forecasts(rest), held) for rest, held in folds), _losses([(agents, runs)])
+    )
+
+
+def _highest_threshold(losses: Mapping[float, float], allowed: float) -> float:
+    """Halfway from the last level that fits to the first that does not, as a refit moves the levels a little."""
+    lost = below = 0.0
+    for level in sorted(losses):
+        lost += losses[level]
+        if lost > allowed:
+            return (below + level) / 2 if below else 0.0
+        below = level
+    return below
+
+
+def _losses(folds: Iterable[tuple[Agents, Sequence[Run]]]) -> Losses:
+    counted: defaultdict[float, float] = defaultdict(float)
+    expected: defaultdict[float, float] = defaultdict(float)
+    for agents, runs in folds:
+        chance_after = cache(lambda agent, variant, signs, known=agents: known[agent].chance(variant, signs))
+        for run in (run for run in runs if run.agent in agents):
+            level = 1.0
+            for signs in run.retried_after:
+                chance = chance_after(run.agent, run.variant, signs)
+                level = min(level, chance)
+                expected[level] += chance
+                counted[level] += run.recovered and signs is run.signs[-1]
+            # Without these, each policy would hide its own losses from the next, which would stop sooner still.
+            still_failing = 1.0
+            for signs in _unseen_retries(run, agents[run.agent].most_failures):
+                chance = chance_after(run.agent, run.variant, signs)
+                level = min(level, chance)
+                expected[level] += still_failing * chance
+                counted[level] += still_failing * chance
+                still_failing *= 1 - chance
+    return Losses(counted, expected, sum(counted.values()))
+
+
+def _unseen_retries(run: Run, most_failures: int) -> Iterator[Signs]:
+    """The signs before each retry that our advice prevented, had the run gone on repeating at its own rate."""
+    if not run.cut_short:
+        return
+    failures, outputs, feedback = run.signs[-1]
+    last = run.max_attempts - 1 if run.max_attempts else most_failures
+    for later in range(failures, min(last, failures + _MOST_UNSEEN) + 1):
+        growth = (later - 1) / max(1, failures - 1)
+        yield Signs(later, round(outputs * growth), feedback and round(feedback * growth))
+
+
+def _forecasts(runs: Sequence[Run]) -> Agents:
+    tries: defaultdict[_Label, Counter[Signs]] = defaultdict(Counter)
+    passes: defaultdict[_Label, Counter[Signs]] = defaultdict(Counter)
+    for run in runs:
+        tries[run.agent, run.variant].update(run.retried_after)
+        passes[run.agent, run.variant][run.signs[-1]] += run.recovered
+    plain, informed = (_fitted(tries, passes, feedback=feedback) for feedback in (False, True))
+
+    agents = {}
+    for name, agent in plain.members.items():
+        seen = [signs for variant in agent.members for signs in tries[name, variant]]
+        repeats = any(signs.repeated_outputs for signs in seen)
+        twin = informed.members.get(name)
+        agents[name] = AgentPolicy(
+            max(signs.failures for signs in seen),
+            _forecast(agent, twin, repeats=repeats),
+            {
+                variant: _forecast(group, twin and twin.members.get(variant), repeats=repeats)
+                for variant, group in agent.members.items()
+            },
+        )
+    return agents
+
+
+def _fitted(
+    tries: Mapping[_Label, Counter[Signs]], passes: Mapping[_Label, Counter[Signs]], *, feedback: bool
+) -> Group:
+    variants: defaultdict[str | None, dict[str | None, Group]] = defaultdict(dict)
+    for agent, variant in sorted(tries, key=repr):
+        tried, passed = Counter[tuple[float, ...]](), Counter[tuple[float, ...]]()
+        for signs, count in tries[agent, variant].items():
+            if not feedback or signs.repeated_feedback is not None:
+                terms = signs.terms(feedback=feedback)
+                tried[terms] += count
+                passed[terms] += passes[agent, variant][signs]
+        if tried:
+            variants[agent][variant] = Group([Cell(one, tried[one], passed[one]) for one in sorted(tried)])
+    root = Group(members={agent: Group(members=members) for agent, members in variants.items()})
+    fit(root, len(TERMS) if feedback else len(TERMS) - 1)
+    return root
+
+
+def _forecast(plain: Group, informed: Group | None, *, repeats: bool) -> Forecast:
+    def kept(group: Group) -> Weights:
+        # Where an agent never repeated an output, that weight would be other agents' alone.
+        return tuple(
+            round(weight, _WEIGHT_DIGITS) if repeats or term != "repeated_outputs" else 0.0
+            for term, weight in zip(TERMS, group.weights, strict=False)
+        )
+
+    return Forecast(kept(plain), kept(informed) if informed else None)

@@ -1,0 +1,119 @@
+"""Logistic regression in which each variant's weights stay near its agent's, and each agent's near all.
+
+The groups form a tree, so a Newton step is one pass up and one down, with a small matrix at each node:
+the time is linear in the number of variants, and no numerical library is needed.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import mul
+
+from reflectrace.analysis.stopping.policy import Weights, chance_of
+
+# How far weights are expected to lie from the level above, in log odds: (the base, each other term).
+# The levels are all agents (from zero), an agent and a variant. Agents differ more than their variants do.
+SPREADS = ((5.0, 1.0), (1.5, 0.5), (0.6, 0.5))
+# Newton's method converges quadratically: after a step this small, the error is below what a file keeps.
+_SETTLED = 0.02
+_MOST_ROUNDS = 50
+# A longer step can overshoot to where the curve is flat, and not come back.
+_LONGEST_STEP = 2.0
+
+Matrix = list[list[float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """Retries that were made in the same circumstances."""
+
+    terms: tuple[float, ...]
+    tries: int
+    passes: int
+
+
+@dataclass(slots=True)
+class Group:
+    """All agents, one agent or one variant. `fit` sets the weights."""
+
+    cells: Sequence[Cell] = ()
+    members: Mapping[str | None, "Group"] = field(default_factory=dict)
+    weights: Weights = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Solved:
+    """A group's best weights as a function of its parent's: `inverse · (pull + ties · parent)`."""
+
+    group: Group
+    ties: list[float]
+    inverse: Matrix
+    pull: list[float]
+    members: list["_Solved"]
+
+
+def fit(root: Group, size: int) -> None:
+    groups = [root]
+    for group in groups:
+        group.weights = (0.0,) * size
+        groups.extend(group.members.values())
+    for _ in range(_MOST_ROUNDS):
+        targets = _downward(_upward(root, 0), (0.0,) * size)
+        step = max(abs(new - old) for one, to in targets for new, old in zip(to, one.weights, strict=True))
+        share = _LONGEST_STEP / max(step, _LONGEST_STEP)
+        for one, to in targets:
+            one.weights = tuple(old + share * (new - old) for new, old in zip(to, one.weights, strict=True))
+        if step < _SETTLED:
+            return
+
+
+def _upward(group: Group, level: int) -> _Solved:
+    size = len(group.weights)
+    curvature, pull = _quadratic(group.cells, group.weights)
+    members = [_upward(member, level + 1) for member in group.members.values()]
+    for member in members:
+        for i, (tie, row) in enumerate(zip(member.ties, member.inverse, strict=True)):
+            pull[i] += tie * _dot(row, member.pull)
+            for j in range(size):
+                curvature[i][j] += tie * ((i == j) - row[j] * member.ties[j])
+    ties = [SPREADS[level][i > 0] ** -2 for i in range(size)]
+    for i, tie in enumerate(ties):
+        curvature[i][i] += tie
+    return _Solved(group, ties, _inverse(curvature), pull, members)
+
+
+def _downward(solved: _Solved, parent: Weights) -> list[tuple[Group, Weights]]:
+    pull = [own + tie * weight for own, tie, weight in zip(solved.pull, solved.ties, parent, strict=True)]
+    weights = tuple(_dot(row, pull) for row in solved.inverse)
+    return [
+        (solved.group, weights),
+        *(one for member in solved.members for one in _downward(member, weights)),
+    ]
+
+
+def _quadratic(cells: Sequence[Cell], weights: Weights) -> tuple[Matrix, list[float]]:
+    """The log likelihood near `weights`, as `pull · w - w · curvature · w / 2`."""
+    chances = [chance_of(weights, cell.terms) for cell in cells]
+    variances = [cell.tries * p * (1 - p) for cell, p in zip(cells, chances, strict=True)]
+    surprises = [cell.passes - cell.tries * p for cell, p in zip(cells, chances, strict=True)]
+    columns = [[cell.terms[i] for cell in cells] for i in range(len(weights))]
+    scaled = [list(map(mul, column, variances)) for column in columns]
+    curvature = [[_dot(left, right) for right in columns] for left in scaled]
+    return curvature, [
+        _dot(column, surprises) + _dot(row, weights) for column, row in zip(columns, curvature, strict=True)
+    ]
+
+
+def _inverse(matrix: Matrix) -> Matrix:
+    """Gauss-Jordan. The matrix is positive definite, so it needs no pivoting."""
+    size = len(matrix)
+    rows = [[*row, *(float(i == j) for j in range(size))] for i, row in enumerate(matrix)]
+    for i in range(size):
+        pivot = [value / rows[i][i] for value in rows[i]]
+        rows = [[value - row[i] * unit for value, unit in zip(row, pivot, strict=True)] for row in rows]
+        rows[i] = pivot
+    return [row[size:] for row in rows]
+
+
+def _dot(left: Sequence[float], right: Sequence[float]) -> float:
+    total: float = sum(map(mul, left, right))
+    return total
