@@ -52,7 +52,9 @@ def test_any_value_gives_a_well_formed_review(value):
     assert review.score is None or math.isfinite(review.score)
 
 
-@pytest.mark.parametrize("piece", [" ", "\n", "9", "a: ", "<a>", '{"a":', "[", "|", "*", "1/", "not ", "= "])
+@pytest.mark.parametrize(
+    "piece", [" ", "\n", "9", "a: ", "<a>", '{"a":', "[", "|", "*", "1/", "not ", "PASS, "]
+)
 def test_a_verdict_is_found_before_a_megabyte_of_noise(piece):
     assert read_review("Verdict: FAIL\n\n" + piece * (1_000_000 // len(piece))).passed is False
 

@@ -68,12 +68,17 @@ def stated_votes(fields: Fields) -> Votes:
         *(_opposite(_flag(value)) for value in fields[Role.FLAWED].values()),
         *(not value for value in fields[Role.ISSUES].values() if isinstance(value, bool)),
     }
+    # Beside `concise: False`, `valid: True` is one criterion among others.
+    if True in virtues and any(
+        value is False and "_" not in name.removeprefix("is_") for name, value in fields[Role.OTHER].items()
+    ):
+        virtues.add(None)
     exits = {code == 0 for code in fields[Role.EXIT_CODE].values() if type(code) is int}
     return frozenset(decisive or statuses or virtues or exits)
 
 
 def implied_votes(fields: Fields, is_scored: bool) -> Votes:
-    """What follows from `success` and from a list of issues. A score, or a flag we do not know, may overrule the list."""
+    """What follows from `success` and from a list of issues. A score or an unknown flag may overrule them."""
     ran = {_flag(value) for value in fields[Role.RAN].values()}
     statuses = [value for value in fields[Role.STATUS].values() if isinstance(value, str) and len(value) < 20]
     votes = ran | {_word(status) if not is_scored else None for status in statuses}
@@ -131,19 +136,26 @@ def _numbers(values: dict[str, Json]) -> Iterator[tuple[str, float]]:
             yield dimension_name(name), score
 
 
-def _outcomes(fields: Fields) -> Iterator[bool | None]:
+def _outcomes(fields: Fields) -> set[bool | None]:
     """`passed` and `failed` are flags, or else counts or lists of tests."""
-    passed, failed = ([*map(_size, fields[role].values())] for role in (Role.PASSED, Role.FAILED))
-    sizes = [value for group in fields.values() for name, value in group.items() if name in _SIZES]
+    passed, failed = fields[Role.PASSED].values(), fields[Role.FAILED].values()
+    flags = {_flag(value) for value in passed if _size(value) is None}
+    flags |= {_opposite(_flag(value)) for value in failed if _size(value) is None}
+    if flags - {None}:
+        return flags - {None}
+    sizes = (value for group in fields.values() for name, value in group.items() if name in _SIZES)
     total = next((size for size in sizes if type(size) is int), None)
-    errors = any(_size(value) for value in fields[Role.ISSUES].values())
-    if failed and None not in failed and (any(failed) or any(passed) or total):
-        yield not (any(failed) or errors)
-    elif total and passed and None not in passed:
-        yield passed[0] == total
-    else:
-        yield from map(_flag, fields[Role.PASSED].values())
-        yield from (_opposite(_flag(value)) for value in fields[Role.FAILED].values())
+    passes = [_size(value) for value in passed]
+    failures = [_size(value) for name, value in fields[Role.FAILED].items() if "fail" in name.lower()]
+    if total == 0:
+        return {None}
+    if failures and None not in failures and (any(failures) or any(passes) or total):
+        return {not any([*failures, *map(_size, fields[Role.ISSUES].values())])}
+    if total and passes and None not in passes:
+        return {passes[0] == total}
+    if passes and failures:
+        return {None}
+    return {*map(_flag, passed), *(_opposite(_flag(value)) for value in failed)}
 
 
 def _size(value: Json) -> int | None:
@@ -153,8 +165,6 @@ def _size(value: Json) -> int | None:
 def _flag(value: Json) -> bool | None:
     if isinstance(value, str):
         return _word(value)
-    if value == []:
-        return False
     return bool(value) if type(value) in (bool, int) and value in (0, 1) else None
 
 

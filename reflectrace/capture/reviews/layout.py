@@ -85,7 +85,7 @@ def _without_tags(text: str) -> str:
     closed = {name for closing, name in _TAG().findall(text) if closing}
 
     def replace(tag: re.Match[str]) -> str:
-        if tag[2] in ("b", "i", "em", "strong"):
+        if tag[2] in ("b", "i", "em", "strong", "answer", "response", "output"):
             return ""
         return "\n" if tag[1] else f"\n{tag[2]}: " if tag[2] in closed else tag[2]
 

@@ -32,8 +32,12 @@ WORK = (
 )
 _WHOLE = "(?:(?:my|the|final|overall|total|review|reviewer|critic|judge|critique|evaluation|eval|qa) )*"
 _IS = rf"(?:(?:is|was|has|did|are|the|all|overall|final|tests?|checks?|quality|review|validation|{WORK}) )*"
-_GOALS = "(?:all )?(?:the )?(?:criteria|requirements?|standards?|threshold|bar|spec|constraints|goal)"
-_CHANGE = "(?:revis|improv|refin|rewrit|rework|retry|chang|fix|correction|edit|regenerat|work|iterat)[a-z]*"
+_GOALS = (
+    "(?:all )?(?:the |success )?(?:criteria|requirements?|standards?|threshold|bar|spec|constraints|goal)"
+)
+_CHANGE = (
+    "(?:revis|improv|refin|rewrit|rework|retry|chang|fix|correction|edit|regenerat|critiqu|work|iterat)[a-z]*"
+)
 _FAULTS = "(?:issue|error|problem|bug|violation|failure|mistake|defect|flaw|blocker|hallucination)s?"
 _DIMENSIONS = (
     "accuracy|clarity|completeness|correctness|coherence|relevance|relevancy|fluency|style|tone|grammar|depth"
@@ -54,7 +58,7 @@ _NAMES = {
     Role.SOUND: rf"{_IS}(?:correct|valid|complete|done|finished|good|ready(?: to [a-z]+)?|solved|resolved|verified"
     r"|compliant|grounded|adequate|accurate|found solution)",
     Role.FLAWED: rf"(?:has|have|contains|found|any) (?:critical |major |blocking )?{_FAULTS}"
-    rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue",
+    rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue(?: {_CHANGE})?",
     Role.RAN: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
     Role.EXIT_CODE: "return ?code|exit ?(?:code|status)",
     Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined) )+"
@@ -68,7 +72,7 @@ _NAMES = {
     r"|penalty|perplexity|difficulty|priority|max|maximum|min|minimum|threshold|target|passing|previous|prior|last"
     r"|old|earlier|best|expected|example|weight|scale|attempts?|round|iteration|step|page|part|date|due|deadline"
     r"|time|progress|tests?|count|tokens|cost|seconds|ms|latency|duration|id|index|line|version|length|words"
-    r"|temperature|ratio|out of)(?: .*)?",
+    r"|temperature|epoch|seed|ratio|out of)(?: .*)?",
     Role.PARTS: r"(?:[a-z]+ )?(?:scores|ratings|grades|dimensions|criteria|rubric|breakdown|aspects|checks|results"
     r"|evaluations|verdicts)|tests|test cases",
     Role.DIMENSION: rf"(?:[a-z]+ )?(?:{_DIMENSIONS}|quality)|.+ (?:score|rating)",

@@ -21,31 +21,32 @@ class Phrase:
     rest: str
 
 
-_CHANGES = (
-    "(?:revisions?|improvements?|changes?|work|rework|refinement|fix(?:es|ing)?|corrections?|edits?|rewrite)"
-)
+_CHANGES = "(?:revisions?|improvements?|changes?|work|rework|refinement|fix(?:es|ing)?|corrections?|edits?|rewrite|critique)"
 _SOME = "(?:(?:a|any|some|more|further|other|major|minor|significant|substantial|additional|remaining|critical) ){0,3}"
 _FAULTS = "(?:issues?|errors?|problems?|bugs?|violations?|mistakes?)"
 _GOALS = "(?:all |every )?(?:of )?(?:the )?(?:\\w+ )?(?:criteria|requirements?|standards?|bar|constraints)"
 _PHRASES = {
     "pass_firm": rf"approved?|accepted|lgtm|looks good to me|ship it|no {_SOME}{_CHANGES} (?:is |are )?"
     rf"(?:needed|required|necessary)|(?:needs|requires|does not (?:need|require)) (?:no|any) {_SOME}{_CHANGES}",
-    "fail_firm": rf"reject(?:ed)?|(?:dis|un)approved|denied|(?:needs?|requires?) {_SOME}{_CHANGES}|request(?:ing)? changes"
+    "fail_firm": rf"reject(?:ed)?|(?:dis|un)approved|denied|(?:needs?|requires?) {_SOME}{_CHANGES}"
+    "|request(?:ing)? changes"
     rf"|{_SOME}{_CHANGES} (?:is |are )?(?:needed|required|requested)|(?:needs to|must) be (?:revised|rewritten)"
     "|unsatisfactory|unacceptable",
     "pass_plain": r"pass(?:ed|es)?|accept(?:able)?|correct|valid|satisfactory|sufficient|good enough|compliant"
     r"|verified|success(?:ful)?|good to go|ready(?: (?:to|for) (?:be )?(?:publi|ship|merg|submi|releas|prod)\w+)?"
     rf"|no {_SOME}{_FAULTS}(?: (?:were |was )?(?:found|detected|identified))?|no {_SOME}changes"
+    "|no (?:further|more) (?:suggestions|comments|feedback)"
     rf"|nothing to (?:improve|change|fix)|(?:meets?|satisf(?:y|ies)) {_GOALS}|all {_GOALS} (?:are |have been )?"
     "(?:met|satisfied)",
     "fail_plain": r"fail(?:ed|s|ure)?|incorrect|wrong|invalid|insufficient|inadequate|incomplete|non ?compliant"
-    rf"|revise|retry|redo|rewrite|try again|{_FAULTS} (?:found|detected)",
+    rf"|(?:please )?revise(?: and resubmit)?|retry|redo|rewrite|try again|{_FAULTS} (?:found|detected)",
     "pass_praise": "ok(?:ay)?|(?:all |looks )?good|fine|perfect|excellent|final|done|complete",
     "fail_praise": "bad|poor",
 }
 _SUBJECT = (
     rf"(?:(?:(?:the|this|your) )?(?:\w+ed |current |final |new )?(?:{WORK})|this|it|everything|i|we)"
-    r"(?:'s| is| are| looks| has been)? (?:found |see )?"
+    r"(?:'s| is| are| looks| has been)? (?:found |see |have )?"
+    r"|i(?: am|'m)? mark(?:ing)? (?:it|this) (?:as )?"
 )
 _ADVERBS = (
     "(?:(?:now|still|yet|quite|fully|hereby|therefore|clearly|completely|entirely|factually|already) ){0,2}"
@@ -58,7 +59,7 @@ _PHRASE = lazy(
     # What may follow a verdict. Any other word makes it prose: "pass the list", "correct the date".
     + rf")(?: (?:it|this|(?:this|the|your) (?:{WORK})(?= ?$|[.!]| until| yet| as)))?"
     r"(?P<rest>$|[.!,;:)\]].*| [^\w/|&].*| (?:as is|as written|as it|because|since|due to|until|yet|before|overall"
-    r"|in its|for (?:publi|releas|merg|prod|submi)|with (?:minor |optional |a few )*(?:nit|sugg|comm|note)).*)"
+    r"|in its|for (?:publi|releas|merg|prod|submi)|with (?:minor |optional |a few )*(?:nit|sugg|comm|note|warn)).*)"
 )
 _JOINED = lazy(r"(?<=[a-z])[_-](?=[a-z])")
 _QUOTED = lazy(r"""^["'`]([^"'`]{1,40})["'`][.,]?$""")
@@ -77,7 +78,7 @@ RESERVATION = lazy(
     r"(?<!no )(?<!without )\b(?:but|however|(?:al)?though|except|unless|yet|still|should|must|needs?|could|consider"
     r"|please|not|never|only|too|instead|missing|miss(?:es|ed)|lack\w*|omit\w*|ignor\w+|wrong|incorrect\w*|unclear"
     r"|vague|weak|fail\w*|crash\w*|break\w*|broken|bugs?|errors?|issues?|problems?|typos?|fix|add|remove|rewrite"
-    r"|shorten|replace|improve|suggest\w*)\b|n't|[❌✗✘]"
+    r"|shorten|replace|improve|suggest\w*)\b|n't|[❌✗✘]|[:?] (?:no|false)\W{0,3}(?:\n|$)"
 )
 
 
@@ -112,5 +113,6 @@ def verdict_word(text: str) -> bool | None:
     hedged = TAKEN_BACK().match(phrase.rest) or (
         phrase.strength == "praise" and RESERVATION().search(phrase.rest)
     )
-    offers_choice = " or " in phrase.rest and phrase.rest.replace(" or ", "").isupper()
+    following = phrase_of(phrase.rest[1:]) if phrase.rest.startswith(",") else None
+    offers_choice = following is not None and following.shouted and following.passed != phrase.passed
     return None if offers_choice or (phrase.passed and hedged) else phrase.passed

@@ -1,6 +1,7 @@
 """Walk a recorded value, and gather what each part of it says."""
 
 from dataclasses import replace
+from itertools import islice
 
 from reflectrace.capture.reviews import fields as by_name
 from reflectrace.capture.reviews.fields import Fields, all_passed, number, untagged
@@ -15,8 +16,9 @@ from reflectrace.capture.reviews.verdicts import read_verdict
 from reflectrace.values import CUT, TYPE, VALUE, Json, strings_in
 
 # The work on one critique is bounded, however large it is. What lies beyond cannot pass.
-_MOST_VALUES = 2000
+_MOST_VALUES = 5000
 _MOST_CHARACTERS = 4 * WINDOW
+_TEXT_OVERHEAD = 30  # even the shortest text takes as long to read as this many characters
 _DEEPEST = 8
 
 _UNREAD = Reading(implied=frozenset({None}))
@@ -53,17 +55,17 @@ class Reader:
         feedback = (text,) if text.strip() else ()
         if self._characters <= 0:
             return replace(_UNREAD, feedback=feedback)
-        self._characters -= min(len(text), 2 * WINDOW)
+        self._characters -= min(len(text), 2 * WINDOW) + _TEXT_OVERHEAD
         said = without_thoughts(text)
         objects, prose, at = [], [], 0
         for value, start, end in json_in(said):
             # JSON in the middle of a sentence is quoted, as the work's output or an example.
             before = said[max(0, start - 200) : start].rpartition("\n")[2].strip().removesuffix("json")
-            if not before or before.endswith((":", "`", ">", ".")):
-                if isinstance(value, dict) or end == len(said):
-                    objects.append(self.read(value, depth + 1))
-                    prose.append(said[at:start])
-                    at = end
+            stands_apart = not before or before.endswith((":", "`", ">", "."))
+            if stands_apart and (isinstance(value, dict) or end == len(said)):
+                objects.append(self.read(value, depth + 1))
+                prose.append(said[at:start])
+                at = end
         lines = lines_of(window(without_code("\n".join([*prose, said[at:]]))))
         written = merged([read_verdict(lines), read_scores(lines)])
         reviews = [found for found in objects if found.stated or found.score is not None or found.scores]
@@ -130,7 +132,9 @@ class Reader:
             if isinstance(parts, dict)
             else [(by_name.part_name(item), item) for item in parts[:_MOST_VALUES]]
         )
-        votes, scores, feedback = [], {}, []
+        votes: list[bool | None] = []
+        scores: dict[str, float] = {}
+        feedback: list[str] = []
         for name, item in named[:_MOST_VALUES]:
             part = self.read(item, depth + 1)
             votes.append(agreed(part.votes))
@@ -143,6 +147,7 @@ class Reader:
         return Reading(all_passed(votes), NO_VOTES, total, scores, tuple(feedback))
 
     def _record(self, record: dict[str, Json], depth: int) -> Reading:
+        self._values -= min(len(record), by_name.MOST_FIELDS)
         fields = by_name.fields_of(record)
         inner = merged([self.read(value, depth + 1) for value in _wrapped(fields)])
         parts = merged([self._parts(group, depth) for group in _groups(fields)])
@@ -150,7 +155,7 @@ class Reader:
         score = next(
             (s for s in (by_name.overall_score(fields), inner.score, parts.score) if s is not None), None
         )
-        own = _feedback(fields)
+        own = _feedback(record, fields)
         stated = by_name.stated_votes(fields) or inner.stated
         said = NO_VOTES
         if not stated or (fields[Role.EXIT_CODE] and True in stated):
@@ -179,18 +184,20 @@ def _is_scalar(value: Json) -> bool:
 
 
 def _texts(value: Json) -> tuple[str, ...]:
-    return tuple(text for text in strings_in(value) if text.strip() and not text.startswith(CUT))
-
-
-def _feedback(fields: Fields) -> tuple[str, ...]:
-    values = [value for value in fields[Role.FEEDBACK].values() if not isinstance(value, dict)]
-    values += fields[Role.ISSUES].values()
-    values += [value for value in fields[Role.FAILED].values() if isinstance(value, list)]
-    prose = [*fields[Role.STATUS].values(), *fields[Role.VERDICT].values()]
-    values += [value for value in prose if isinstance(value, str) and value.count(" ") > 2]
-    return _texts(values) or _texts(
-        [value for value in fields[Role.WRAPPER].values() if isinstance(value, str)]
+    return tuple(
+        text for text in islice(strings_in(value), _MOST_VALUES) if text.strip() and not text.startswith(CUT)
     )
+
+
+def _feedback(record: dict[str, Json], fields: Fields) -> tuple[str, ...]:
+    """In the order of the record, which is how an agent that passes all of it on would write it."""
+    chosen = {name for name, value in fields[Role.FEEDBACK].items() if not isinstance(value, dict)}
+    chosen |= fields[Role.ISSUES].keys()
+    chosen |= {name for name, value in fields[Role.FAILED].items() if isinstance(value, list)}
+    worded = fields[Role.STATUS] | fields[Role.VERDICT] | fields[Role.FAILED]
+    chosen |= {name for name, value in worded.items() if isinstance(value, str) and value.count(" ") > 1}
+    bodies = [value for value in fields[Role.WRAPPER].values() if isinstance(value, str)]
+    return _texts([value for name, value in record.items() if name in chosen]) or _texts(bodies)
 
 
 def _wrapped(fields: Fields) -> list[Json]:

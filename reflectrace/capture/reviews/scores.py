@@ -12,7 +12,7 @@ from reflectrace.capture.reviews.reading import Reading, agreed, lazy
 _SCALES = (5, 10, 100)
 
 _NUMBER = r"(?<![\w./,-])(?P<number>-?(?:\d{1,6}(?:\.\d{1,20})?|\.\d{1,20}))"
-_SCALE = r"(?: ?(?:/|out of) ?(?P<scale>\d{1,4}(?:\.0)?)|(?P<percent> ?%))"
+_SCALE = r"(?: ?(?:/|(?:out )?of) ?(?P<scale>\d{1,4}(?:\.0)?)|(?P<percent> ?%))"
 # A score is not the start of a range, a date or a sum, and counts no things: "3/5 tests".
 _END = (
     r"(?![\w/%]|[.,:-]\d| ?[-–+/] ?\d| ?(?:->|→))"

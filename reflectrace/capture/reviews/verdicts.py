@@ -27,6 +27,9 @@ class _Rank(IntEnum):
 
 _CLAUSE = lazy(r"(?:[,;:]| [-–—]) (?:(?:but|so|and|therefore|hence) )?| (?:but|so|and) ")
 _ITEM = lazy(r"[ .](?:(PASS(?:ED)?|ok)|FAIL(?:ED)?)\W{0,3}$", 0)
+# A heading over a list, such as "Passed:", and a count, such as "FAILED: 0", decide nothing.
+_HEADS_A_LIST = lazy(r": ?(?:$|\d+$|\d+ ?/|none\b)")
+_NOT_A_CHECK = lazy(r"\b(?:if|previous|earlier|last|expected|actual|example|reply|respond|say)\b")
 _NONE = lazy(r"(?:none|0)(?: found)?\W{0,2}$")
 _REFUSAL = lazy(
     r"\b(?:can ?not|can't|won't|will not|unable to) (?:yet )?(?:be (?:approved|accepted)|approve)\b"
@@ -60,10 +63,13 @@ def read_verdict(lines: list[str]) -> Reading:
     implied: Votes = run | votes[_Rank.PROSE] | failures | ({False} if shows_crash(lines) else NO_VOTES)
     if not implied and not unread and len(sentences) > 1:
         implied = frozenset(votes[_Rank.ITEM])
+    finds_fault = bool(RESERVATION().search("\n".join(unread)))
+    answer = yes_or_no(sentences[0]) if sentences and " " not in sentences[0] else None
+    if answer is not None:
+        # We do not know the question, which may be "any errors?", so what follows must bear the answer out.
+        implied |= {answer if answer or finds_fault or implied or len(sentences) == 1 else None}
     # Kind words pass the work only where nothing else finds fault with it.
-    if True in implied and RESERVATION().search("\n".join(unread)):
-        implied |= {None}
-    return Reading(implied=implied)
+    return Reading(implied=implied | {None} if True in implied and finds_fault else implied)
 
 
 def _takes_back(following: str) -> bool:
@@ -74,8 +80,6 @@ def _sentence_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tu
     label, value = labelled(sentence) or ("", "")
     if label and (vote := _label_vote(label, value, sentence)):
         yield vote
-    elif is_first and (answer := yes_or_no(sentence)) is not None and len(sentence.split()) == 1:
-        yield _Rank.PROSE, answer
     elif votes := list(_clause_votes(sentence, is_first, is_last)):
         yield from votes
     elif _REFUSAL().search(sentence) and not sentence.lower().startswith("if "):
@@ -105,34 +109,30 @@ def _label_vote(label: str, value: str, sentence: str) -> tuple[_Rank, bool | No
         return _Rank.MARKER if is_marker or not phrase.has_subject else _Rank.PROSE, word
     if role is Role.FEEDBACK or label.lower() in ("answer", "final answer", "critic", "reviewer"):
         return _phrase_vote(phrase, at_edge=True, is_last=False)
-    is_item = ":" in sentence and (phrase.shouted or value.lower().strip(" .") in ("pass", "fail"))
-    return (_Rank.ITEM, word) if is_item and not CONDITION().search(label) else None
+    is_item = ":" in sentence and (phrase.shouted or value.lower().startswith(("pass", "fail")))
+    return (_Rank.ITEM, word) if is_item and not _NOT_A_CHECK().search(label) else None
 
 
 def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tuple[_Rank, bool | None]]:
     opening = phrase_of(sentence)
-    if opening and (vote := _phrase_vote(opening, is_first or is_last, is_last)):
-        # A heading over a list, such as "Passed:", and a count, such as "FAILED: 0", decide nothing.
-        if not (
-            opening.rest.startswith(":") and (opening.rest == ":" or opening.rest[1:].strip()[:1].isdigit())
-        ):
-            yield vote[0], vote[1] if verdict_word(sentence) is not None else None
+    if opening and not _HEADS_A_LIST().match(opening.rest):
+        vote = _phrase_vote(opening, is_first or is_last, is_last)
+        if vote:
+            yield vote[0], None if verdict_word(sentence) is None else vote[1]
     if CONDITION().search(sentence):
         return
-    for clause in _CLAUSE().split(sentence)[1:]:
+    clauses = _CLAUSE().split(sentence)[1:]
+    for at, clause in enumerate(clauses, 1):
         phrase = phrase_of(clause)
         if not phrase or not (phrase.shouted or phrase.has_subject or phrase.strength == "firm"):
             continue
-        if sentence.endswith(f": {clause}") and not opening and not phrase.has_subject:
+        is_closing = at == len(clauses)
+        if is_closing and sentence.endswith(f": {clause}") and not opening and not phrase.has_subject:
             continue
         if not phrase.passed:
             yield _Rank.PROSE, False
-        elif (
-            is_last
-            and phrase.strength != "praise"
-            and not RESERVATION().search(sentence.removesuffix(clause))
-        ):
-            yield _Rank.PROSE, True if sentence.endswith(clause) else None
+        elif is_last and is_closing and phrase.strength != "praise":
+            yield _Rank.PROSE, None if RESERVATION().search(sentence.removesuffix(clause)) else True
 
 
 def _phrase_vote(phrase: Phrase, at_edge: bool, is_last: bool) -> tuple[_Rank, bool | None] | None:
@@ -142,10 +142,10 @@ def _phrase_vote(phrase: Phrase, at_edge: bool, is_last: bool) -> tuple[_Rank, b
         return _Rank.MARKER, phrase.passed
     if not phrase.passed:
         return (_Rank.PROSE, False) if at_edge or phrase.has_subject or phrase.strength == "firm" else None
-    if not (
-        is_last
-        if phrase.strength == "praise" and not phrase.shouted
-        else at_edge or phrase.strength == "firm"
-    ):
+    if phrase.strength == "praise" and not phrase.shouted:
+        counts = is_last and is_alone
+    else:
+        counts = at_edge or phrase.strength == "firm"
+    if not counts:
         return None
     return _Rank.PROSE, None if RESERVATION().search(phrase.rest) else True
