@@ -52,6 +52,7 @@ def read(value):
         (Fraction(3, 4), Review(score=0.75)),
         (float("nan"), Review()),
         (10**400, Review()),
+        ({"scores": {"a": 1e308, "b": 1e308}}, Review()),
         (object(), Review()),
         (Grade.GOOD, Review(True)),
         (Grade.NUMBERED, Review()),
@@ -72,6 +73,8 @@ def read(value):
         ([{"line": 3, "message": WHY}], Review(False, feedback=WHY)),
         ([{"severity": "minor", "message": WHY}], Review(feedback=WHY)),
         ([True, True], Review(True)),
+        ([{"criterion": "a", "met": True, "reason": WHY}], Review(True, feedback=WHY)),
+        ([{"criterion": "a", "holds": True, "reason": WHY}], Review(feedback=WHY)),
         (
             [{"name": "a", "passed": True}, {"name": "b", "passed": False, "error": WHY}],
             Review(False, feedback=WHY),

@@ -48,6 +48,7 @@ def test_a_score_keeps_its_scale(text, score):
         "Sales grew by 85%.",
         "3/5 tests passed",
         "Attempt 2/5",
+        "The essay says the film has a rating of 8.1, which is outdated.",
         "Total: 3",
         "Score: 7-8",
         "Score: 12/10",

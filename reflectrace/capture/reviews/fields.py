@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from math import isfinite
 from typing import TypeAlias
 
 from reflectrace.capture.reviews.names import Role, role_of
@@ -18,6 +17,8 @@ Fields: TypeAlias = defaultdict[Role, dict[str, Json]]
 # No review has more fields than this, and a verdict or score is at the very start of its field.
 MOST_FIELDS = 200
 _FIELD_START = 200
+# Beyond this a number stands for infinity, and a mean of several would overflow.
+_LARGEST_SCORE = 1e300
 
 _COLLECTIONS = ("tuple", "set", "frozenset", "deque", "numpy:ndarray")
 _NUMBERS = ("decimal:Decimal", "fractions:Fraction")
@@ -51,10 +52,7 @@ def fields_of(record: dict[str, Json]) -> Fields:
 def number(value: Json) -> float | None:
     if isinstance(value, str):
         return score_in(value[:_FIELD_START])
-    if type(value) in (int, float):
-        with suppress(OverflowError):
-            return float(value) if isfinite(value) else None
-    return None
+    return float(value) if type(value) in (int, float) and abs(value) < _LARGEST_SCORE else None
 
 
 def stated_votes(fields: Fields) -> Votes:
@@ -189,7 +187,7 @@ def _is_decision(value: Json) -> bool:
     phrase = phrase_of(value[:_FIELD_START])
     if phrase is None:
         return yes_or_no(value) is not None
-    return phrase.strength != "praise" and not phrase.has_subject and not value.lower().startswith("success")
+    return phrase.strength != "praise" and not phrase.subject and not value.lower().startswith("success")
 
 
 def _is_serious(issue: Json) -> bool:

@@ -53,7 +53,7 @@ def lines_of(text: str) -> list[str]:
     for row in _without_tables(_without_tags(text).splitlines()):
         for line in _NEXT_PAIR().sub(r"\1\n", _MARKUP().sub("", row)).splitlines():
             line = line.strip()
-            if not line or line.startswith(">"):
+            if not line.strip("-=") or line.startswith(">"):
                 continue
             if lines and role_of(lines[-1]) in _HEADINGS and _continues(lines[-1], line):
                 line = f"{lines.pop().rstrip(':')}: {line}"

@@ -51,7 +51,7 @@ _NAMES = {
     r"|(?:final|overall) (?:status|result|assessment|evaluation|recommendation|outcome)",
     Role.PASSED: rf"{_IS}(?:pass(?:ed|es|ing)?|approved?|approval|accept(?:ed|able)?|good enough|satisfactory"
     rf"|satisfied|sufficient|lgtm|(?:meets?|passes|satisfies) {_GOALS}|{_GOALS} (?:met|satisfied|achieved))"
-    r"|is final|(?:num|n) passed|(?:passed|pass|passing) (?:count|tests|all)",
+    r"|is final|met|(?:num|n) passed|(?:passed|pass|passing) (?:count|tests|all)",
     Role.FAILED: rf"{_IS}(?:fail(?:ed|s|ing)?|reject(?:ed)?|revise|retry|not (?:approved|passed)"
     rf"|(?:needs?|requires?|should|must) (?:more |further |another )?{_CHANGE}|{_CHANGE} (?:needed|required|requested))"
     r"|(?:num|n) failed|(?:failed|fail|failing) (?:count|tests|checks|cases)",

@@ -15,13 +15,16 @@ class Phrase:
     passed: bool
     strength: Strength
     shouted: bool
-    # Whether the work is named, as in "the answer is correct".
-    has_subject: bool
+    # What comes before the verdict, as in "the answer is correct".
+    subject: str
     # What follows the verdict.
     rest: str
 
 
-_CHANGES = "(?:revisions?|improvements?|changes?|work|rework|refinement|fix(?:es|ing)?|corrections?|edits?|rewrite|critique)"
+_CHANGES = (
+    "(?:revisions?|improvements?|changes?|work|rework|refinement|fix(?:es|ing)?"
+    "|corrections?|edits?|rewrite|critique)"
+)
 _SOME = "(?:(?:a|any|some|more|further|other|major|minor|significant|substantial|additional|remaining|critical) ){0,3}"
 _FAULTS = "(?:issues?|errors?|problems?|bugs?|violations?|mistakes?)"
 _GOALS = "(?:all |every )?(?:of )?(?:the )?(?:\\w+ )?(?:criteria|requirements?|standards?|bar|constraints)"
@@ -95,7 +98,7 @@ def phrase_of(text: str) -> Phrase | None:
         return None
     passed = sense == "pass" and not found["negated"]
     return Phrase(
-        passed, cast(Strength, strength), found[name].isupper(), bool(found["subject"]), found["rest"]
+        passed, cast(Strength, strength), found[name].isupper(), found["subject"] or "", found["rest"]
     )
 
 

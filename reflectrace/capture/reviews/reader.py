@@ -121,7 +121,8 @@ class Reader:
             and not (checks.stated or checks.scores)
             and by_name.fields_of(items[0])[Role.SCORE] == {}
         ):
-            is_issue = checks.feedback or "severity" in items[0]
+            has_flag = any(isinstance(value, bool) for value in items[0].values())
+            is_issue = "severity" in items[0] or (checks.feedback and not has_flag)
             return replace(checks, implied=frozenset({by_name.issues_vote(items)}) if is_issue else NO_VOTES)
         return checks
 

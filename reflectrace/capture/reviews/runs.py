@@ -20,7 +20,8 @@ _ALL = lazy(
 )
 _UNITTEST = lazy(r"FAILED \((?:failures|errors)=|FAILED \S+::|--- FAIL: ", 0)
 _SECTION = lazy(
-    r"\W{0,4}(?:the following )?(?:test\w{0,2} (pass|fail)(?:ed|ing)|(pass|fail)(?:ed|ing)(?: tests)?)\W{0,2}:\W{0,3}(.*)"
+    r"\W{0,4}(?:the following )?(?:test\w{0,2} (pass|fail)(?:ed|ing)"
+    r"|(pass|fail)(?:ed|ing)(?: tests)?)\W{0,2}:\W{0,3}(.*)"
 )
 _NOTHING = lazy(r"\W*+(?:none|0|n/a|nothing)?\W*+$")
 _CRASH = lazy(r"Traceback \(most recent call last\)|(?:E +)?[A-Z]\w{2,30}Error(?::|$)|error\[E\d+\]", 0)

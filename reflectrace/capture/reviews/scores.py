@@ -24,8 +24,9 @@ _TRAILING = lazy(rf"(?:[.!] |[-–—(=] ?|(?:score|rating): ){_NUMBER}{_SCALE}[
 _BESIDE = lazy(rf"(?P<label>\w[\w /&'-]{{0,{LONGEST_NAME}}}?)(?: \(| [-–—] | ){_NUMBER}{_SCALE}{_END}")
 _AWARDED = lazy(
     r"(?:\b(?:(?:give|giving|rate|rating|score|grade|award) (?:it|this|the|your)(?: [a-z]{1,20}){0,2}?"
-    r"|(?:it|this|(?:the|this|your) [a-z]{1,20}) (?:scores|gets|earns|deserves)|(?P<named>(?:score|rating) of)"
-    rf"|overall,?|(?:is|it's) an?) (?:(?:as|at|an?|solid) ){{0,3}}|(?P<marked>\[result\] )){_SCORE}"
+    r"|(?:it|this|(?:the|this|your) [a-z]{1,20}) (?:scores|gets|earns|deserves|receives)"
+    rf"|overall,?|(?:is|it's) an?) (?:(?:as|at|an?|solid) ){{0,3}}(?P<named>(?:score|rating) of )?"
+    rf"|(?P<marked>\[result\] )){_SCORE}"
 )
 _NOT_AWARDED = lazy(
     r"\b(?:if|once|unless|could|previous\w*|earlier|last|before|gave|was|had|needs?|requires?|least|minimum|aim"

@@ -30,6 +30,7 @@ _ITEM = lazy(r"[ .](?:(PASS(?:ED)?|ok)|FAIL(?:ED)?)\W{0,3}$", 0)
 # A heading over a list, such as "Passed:", and a count, such as "FAILED: 0", decide nothing.
 _HEADS_A_LIST = lazy(r": ?(?:$|\d+$|\d+ ?/|none\b)")
 _NOT_A_CHECK = lazy(r"\b(?:if|previous|earlier|last|expected|actual|example|reply|respond|say)\b")
+_FILLER = lazy(r"ok(?:ay)?\b")
 _NONE = lazy(r"(?:none|0)(?: found)?\W{0,2}$")
 _REFUSAL = lazy(
     r"\b(?:can ?not|can't|won't|will not|unable to) (?:yet )?(?:be (?:approved|accepted)|approve)\b"
@@ -46,6 +47,9 @@ def read_verdict(lines: list[str]) -> Reading:
         if at and _INSTRUCTION().search(sentences[at - 1]):
             continue
         is_last = at == len(sentences) - 1
+        if _FILLER().match(sentence) and (not is_last or "," in sentence):
+            unread.append(sentence)
+            continue
         cast = list(_sentence_votes(sentence, at == 0, is_last))
         for rank, vote in cast:
             taken_back = vote and not is_last and _takes_back(sentences[at + 1])
@@ -84,7 +88,9 @@ def _sentence_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tu
         yield from votes
     elif _REFUSAL().search(sentence) and not sentence.lower().startswith("if "):
         yield _Rank.PROSE, False
-    elif (item := _ITEM().search(sentence)) and not CONDITION().search(sentence):
+    elif (item := _ITEM().search(sentence)) and not (
+        CONDITION().search(sentence) or _NOT_A_CHECK().search(label)
+    ):
         yield _Rank.ITEM, bool(item[1])
 
 
@@ -106,7 +112,7 @@ def _label_vote(label: str, value: str, sentence: str) -> tuple[_Rank, bool | No
             return None
         if role is Role.TOTAL and is_marker:
             return _Rank.LABELLED, word
-        return _Rank.MARKER if is_marker or not phrase.has_subject else _Rank.PROSE, word
+        return _Rank.MARKER if is_marker or not phrase.subject else _Rank.PROSE, word
     if role is Role.FEEDBACK or label.lower() in ("answer", "final answer", "critic", "reviewer"):
         return _phrase_vote(phrase, at_edge=True, is_last=False)
     is_item = ":" in sentence and (phrase.shouted or value.lower().startswith(("pass", "fail")))
@@ -124,10 +130,10 @@ def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tupl
     clauses = _CLAUSE().split(sentence)[1:]
     for at, clause in enumerate(clauses, 1):
         phrase = phrase_of(clause)
-        if not phrase or not (phrase.shouted or phrase.has_subject or phrase.strength == "firm"):
+        if not phrase or not (phrase.shouted or phrase.subject or phrase.strength == "firm"):
             continue
         is_closing = at == len(clauses)
-        if is_closing and sentence.endswith(f": {clause}") and not opening and not phrase.has_subject:
+        if is_closing and sentence.endswith(f": {clause}") and not opening and not phrase.subject:
             continue
         if not phrase.passed:
             yield _Rank.PROSE, False
@@ -138,14 +144,16 @@ def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tupl
 def _phrase_vote(phrase: Phrase, at_edge: bool, is_last: bool) -> tuple[_Rank, bool | None] | None:
     # "PASS: the grammar" may be one line of many, so a pass with a colon is not taken at its word.
     is_alone = not (phrase.passed and phrase.strength != "firm" and phrase.rest.startswith(":"))
-    if is_alone and (phrase.shouted or (phrase.strength == "firm" and at_edge and not phrase.has_subject)):
+    if is_alone and (phrase.shouted or (phrase.strength == "firm" and at_edge and not phrase.subject)):
         return _Rank.MARKER, phrase.passed
     if not phrase.passed:
-        return (_Rank.PROSE, False) if at_edge or phrase.has_subject or phrase.strength == "firm" else None
+        return (_Rank.PROSE, False) if at_edge or phrase.subject or phrase.strength == "firm" else None
     if phrase.strength == "praise" and not phrase.shouted:
         counts = is_last and is_alone
     else:
-        counts = at_edge or phrase.strength == "firm"
+        # "The code is valid" often opens a list of complaints. An answer that is correct is all that was asked.
+        opens = at_edge and (not phrase.subject or "answer" in phrase.subject.lower())
+        counts = is_last or opens or phrase.strength == "firm"
     if not counts:
         return None
     return _Rank.PROSE, None if RESERVATION().search(phrase.rest) else True
