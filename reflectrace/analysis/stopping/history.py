@@ -9,8 +9,8 @@ from reflectrace.analysis.stopping.signs import Signs, results_of, signs_after
 from reflectrace.model import Episode, Usage
 from reflectrace.values import digest
 
-# Rules are replayed on every prefix of a loop, which is quadratic. One that has not fired by now is not asked again.
-_LONGEST_REPLAY = 200
+# The default rule is replayed on every prefix of a loop, which is quadratic, so only this far.
+_LONGEST_REPLAY = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +24,15 @@ class Run:
     # One entry for each failed attempt.
     signs: tuple[Signs, ...]
     usage: tuple[Usage, ...]
-    # The number of failures after which the default rule says stop, if it ever does.
-    default_stop: int | None
+    # The numbers of failures after which the default rule says stop.
+    default_stops: tuple[int, ...]
     # Our own advice ended it, so nobody saw what its next retries would have done.
     cut_short: bool
     max_attempts: int | None
+
+    @property
+    def default_stop(self) -> int | None:
+        return min(self.default_stops, default=None)
 
     @property
     def retried_after(self) -> tuple[Signs, ...]:
@@ -77,9 +81,7 @@ def run_of(episode: Episode) -> Run | None:
         recovered=recovered,
         signs=tuple(signs_after(failures)),
         usage=tuple(attempt.usage for attempt in failures),
-        default_stop=next(
-            (count for count, at in replayed if default_rule(episode.attempts[: at + 1])), None
-        ),
+        default_stops=tuple(count for count, at in replayed if default_rule(episode.attempts[: at + 1])),
         cut_short=advised and not recovered and not at_cap,
         max_attempts=episode.max_attempts,
     )

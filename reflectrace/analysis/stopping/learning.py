@@ -15,10 +15,12 @@ from reflectrace.analysis.stopping.signs import TERMS, Signs
 FEWEST_RUNS = 10
 # The threshold is set on forecasts for tasks that were held out, a fifth at a time.
 THRESHOLD_FOLDS = 5
-# The threshold aims this many standard errors below the limit, which then holds about three times in four.
-MARGIN = 0.67
+# The threshold aims this many standard errors below the limit, which then holds about four times in five.
+MARGIN = 0.5
 # Retries that our advice prevented are imagined this far at most. Later ones add next to nothing.
 _MOST_UNSEEN = 50
+# What did not happen in n tries has a chance below 3 / n, with 95% confidence.
+_RULE_OF_THREE = 3
 _WEIGHT_DIGITS = 3
 
 Agents = Mapping[str | None, AgentPolicy]
@@ -51,7 +53,7 @@ class Learned:
             _highest_threshold(self.held_out.counted, allowed),
             _highest_threshold(self.in_sample.counted, allowed),
         )
-        return Policy(max_loss, float(f"{threshold:.4g}"), self.agents)
+        return Policy(max_loss, _rounded(threshold), self.agents)
 
 
 def learn(runs: Sequence[Run]) -> Learned:
@@ -129,8 +131,20 @@ def _forecasts(runs: Sequence[Run]) -> Agents:
                 variant: _forecast(group, twin and twin.members.get(variant), repeats=repeats)
                 for variant, group in agent.members.items()
             },
+            *_late_bound([(tries[name, variant], passes[name, variant]) for variant in agent.members]),
         )
     return agents
+
+
+def _late_bound(variants: Sequence[tuple[Counter[Signs], Counter[Signs]]]) -> tuple[int, float]:
+    """The most failures that were followed by a pass, and how likely a pass can be after more."""
+    latest = max((signs.failures for _, passes in variants for signs in +passes), default=0)
+    later = sum(count for tries, _ in variants for signs, count in tries.items() if signs.failures > latest)
+    return latest, _rounded(_RULE_OF_THREE / max(later, _RULE_OF_THREE))
+
+
+def _rounded(chance: float) -> float:
+    return float(f"{chance:.4g}")
 
 
 def _fitted(

@@ -47,9 +47,14 @@ class AgentPolicy:
     most_failures: int
     new_variant: Forecast
     variants: Mapping[str | None, Forecast]
+    # No episode passed after more failures than `late_after`, which bounds the chance there.
+    # The weights draw a smooth curve, and would miss such a cliff.
+    late_after: int = 0
+    late_chance: float = 1.0
 
     def chance(self, variant: str | None, signs: Signs) -> float:
-        return self.variants.get(variant, self.new_variant).chance(signs)
+        chance = self.variants.get(variant, self.new_variant).chance(signs)
+        return min(chance, self.late_chance) if signs.failures > self.late_after else chance
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +83,8 @@ def _agent_text(name: str | None, agent: AgentPolicy) -> str:
     {{
       "agent": {json.dumps(name)},
       "most_failures": {agent.most_failures},
+      "late_after": {agent.late_after},
+      "late_chance": {agent.late_chance},
       "new_variant": {json.dumps(_forecast_json(agent.new_variant))},
       "variants": [\n{variants}
       ]
@@ -156,6 +163,8 @@ def _agent(record: Json) -> AgentPolicy:
         _field(record, "most_failures", int, "a whole number"),
         _forecast(_field(record, "new_variant", dict, "an object")),
         {_name(one, "variant"): _forecast(one) for one in _field(record, "variants", list, "a list")},
+        _field(record, "late_after", int, "a whole number"),
+        _number(record, "late_chance", 0, 1),
     )
 
 

@@ -46,7 +46,7 @@ def policy_stop(policy: Policy, run: Run) -> int | None:
     for signs in run.signs:
         if agent.chance(run.variant, signs) < policy.stop_below:
             return signs.failures
-        if signs.failures > agent.most_failures and signs.failures == run.default_stop:
+        if signs.failures > agent.most_failures and signs.failures in run.default_stops:
             return signs.failures
     return None
 

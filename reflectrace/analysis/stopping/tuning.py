@@ -34,11 +34,13 @@ def tune(history: History, max_loss: float) -> Tuning:
     default = trade_off((run, run.default_stop) for run in runs)
     cap = best_cap(runs, max_loss) if default.recoveries_lost else None
     capped = trade_off((run, cap) for run in runs) if cap else None
-    if shortfall := _shortfall(runs, max_loss):
+    if shortfall := shortfall_of(runs, max_loss):
         return Tuning(history, Policy(max_loss, 0.0, {}), shortfall, default, cap, capped, {}, {})
 
     limits = [
-        limit for limit in (max_loss / 2, max_loss, max_loss * 2) if limit < 1 and not _shortfall(runs, limit)
+        limit
+        for limit in (max_loss / 2, max_loss, max_loss * 2)
+        if limit < 1 and not shortfall_of(runs, limit)
     ]
     stops = held_out_stops(runs, limits)
     by_agent: dict[str | None, list[Stop]] = {}
@@ -76,7 +78,7 @@ def held_out_stops(
     return stops
 
 
-def _shortfall(runs: Sequence[Run], max_loss: float) -> str | None:
+def shortfall_of(runs: Sequence[Run], max_loss: float) -> str | None:
     retried: dict[str | None, list[Run]] = {}
     for run in runs:
         if run.retried_after:
