@@ -49,6 +49,8 @@ def render_comparison(
         if view is None and (steps := _beside_the_output(comparison)):
             _draw_trajectory(page, comparison, steps, fold)
         _draw_output(page, comparison, fold)
+        if view is None and comparison.output.same is None and not comparison.parting:
+            _draw_reflections(page, comparison, fold)
     return RenderedDiff(page.lines, page.changes)
 
 
@@ -130,6 +132,16 @@ def _output_summary(comparison: Comparison) -> str:
         return _tally([row.change for row in output.rows if row.change != "kept"], "line")
     share = kept_share(piece for row in output.rows for piece in row.pieces)
     return f"{min(share, 0.99):.0%} kept" if share >= 0.01 else "replaced"
+
+
+def _draw_reflections(page: Page, comparison: Comparison, fold: bool) -> None:
+    """Where a log has nothing else to compare, this shows whether the agent's diagnosis moved."""
+    reflections = diff_content(comparison.left.final.reflection, comparison.right.final.reflection)
+    if reflections.same is not None and not reflections.hidden:
+        page.heading("Reflection after each", "identical" * reflections.same)
+        if not reflections.same:
+            page.columns(side_name(comparison.left), side_name(comparison.right))
+            page.draw(content_entries(reflections, fold=fold))
 
 
 def _draw_prompts(page: Page, comparison: Comparison, fold: bool) -> None:

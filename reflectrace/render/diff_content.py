@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from reflectrace.analysis.diff.content import ContentDiff, Field, Path, as_text, is_hidden
 from reflectrace.analysis.diff.lines import Row, diff_lines
@@ -33,16 +33,14 @@ def content_entries(
         entries = [entry for field in content.fields for entry in _field_entries(field)]
     else:
         entries = list(_row_entries(content.rows, numbered and any(row.code for row in content.rows)))
-    entries = [
-        replace(entry, continues=True) if at and entries[at - 1].change != "kept" else entry
-        for at, entry in enumerate(entries)
-    ]
+    for before, entry in pairwise(entries):
+        entry.continues = before.change != "kept"
     return [*_folded(entries, context)] if fold else [*entries]
 
 
-def previews(content: ContentDiff, most_lines: int, style: str = "") -> list[Entry]:
+def previews(content: ContentDiff, most_lines: int | None, style: str = "") -> list[Entry]:
     """The start of each side, with no words marked."""
-    old, new = (_preview(value) for value in (content.left, content.right))
+    old, new = (_preview(value, whole=most_lines is None) for value in (content.left, content.right))
     if content.same:
         return [Entry("kept", [Piece(new, new)], style=style, sign=NO_SIGN, most_lines=most_lines)]
     gone = Entry("removed", [Piece(old, "")], style=style, most_lines=most_lines)
@@ -74,23 +72,31 @@ def spelled(value: object) -> str:
     return HIDDEN_TEXT if is_hidden(value) else json.dumps(value, ensure_ascii=False)
 
 
-def _preview(value: object) -> str:
+def _preview(value: object, *, whole: bool) -> str:
     if is_hidden(value):
         return HIDDEN_TEXT
-    return "" if value is None else one_line(as_text(value), PREVIEW_CHARACTERS) or "(empty)"
+    if value is None:
+        return ""
+    text = as_text(value)
+    return (text if whole else one_line(text, PREVIEW_CHARACTERS)) or "(empty)"
 
 
-def _row_entries(rows: Iterable[Row], numbered: bool = False, indent: int = 0) -> Iterator[Entry]:
+def _row_entries(rows: Sequence[Row], numbered: bool = False, indent: int = 0) -> Iterator[Entry]:
+    if len(rows) > 1 and rows[-1].pieces == (Piece("\n", "\n"),):
+        rows = rows[:-1]  # both texts end in a newline, which starts no line
     left = right = 1
-    for row in rows:
-        change = row.change
-        *pieces, last = row.pieces
-        ending = "\r\n" if last.kept and last.left.endswith("\r\n") else "\n"
-        pieces.append(Piece(last.left.removesuffix(ending), last.right.removesuffix(ending)))
-        numbers = (left, right) if numbered else (None, None)
+    for change, grouped in groupby(rows, lambda row: row.change):
+        group = list(grouped)
+        # Among other lines an empty one explains itself. Alone, it would look like nothing.
+        label = "↵" if change != "kept" and all(row.left + row.right == "\n" for row in group) else ""
         sign = NO_SIGN if change == "kept" else None
-        yield Entry(change, pieces, row.code, indent=indent, numbers=numbers, sign=sign)
-        left, right = left + row.left.count("\n"), right + row.right.count("\n")
+        for row in group:
+            *pieces, last = row.pieces
+            ending = "\r\n" if last.kept and last.left.endswith("\r\n") else "\n"
+            pieces.append(Piece(last.left.removesuffix(ending), last.right.removesuffix(ending)))
+            numbers = (left, right) if numbered else (None, None)
+            yield Entry(change, pieces, row.code, label, indent=indent, numbers=numbers, sign=sign)
+            left, right = left + row.left.count("\n"), right + row.right.count("\n")
 
 
 def _field_entries(field: Field) -> Iterator[Entry]:
@@ -110,7 +116,9 @@ def _field_entries(field: Field) -> Iterator[Entry]:
     elif field.change == "removed":
         yield Entry("removed", [Piece(spelled(old), "")], label=label)
     else:
-        yield Entry(field.change, value_pieces(old, new), label=label, sign=sign)
+        yield Entry(
+            field.change, value_pieces(old, new), label=label, left_label=_path(field.left_path), sign=sign
+        )
 
 
 def _path(path: Path | None) -> str:

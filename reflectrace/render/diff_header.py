@@ -14,7 +14,7 @@ from reflectrace.render.diff_wrap import Styled, cells
 from reflectrace.render.text import one_line, safe
 
 # Folded, a critique or reflection takes this many lines, and this many of them are shown.
-NOTE_HEIGHT = 8
+NOTE_HEIGHT = 12
 MOST_NOTES = 4
 _NOTE_STYLES = {"critique": "yellow", "reflection": "magenta", "lesson": "cyan"}
 _SEPARATOR = ("  ·  ", "dim")

@@ -32,7 +32,7 @@ _WHITE_SPACE = str.maketrans({" ": "·", "\t": "→", "\n": "↵\n", "\r": "␍"
 _Half = Literal["left", "right", "both"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     """One thing to show, of either side or both: a line, a paragraph, a field or a call."""
 
@@ -41,6 +41,8 @@ class Entry:
     # Code takes two lines in the unified layout, where prose has its changes in line.
     code: bool = False
     label: str = ""
+    # Where the left half has another, as an item of a list does when those before it come and go.
+    left_label: str | None = None
     indent: int = 0
     numbers: tuple[int | None, int | None] = (None, None)
     style: str = ""
@@ -152,7 +154,8 @@ class Page:
         number = left if half == "left" or entry.change == "removed" else right
         gutter = f" {number or '':>{self._digits}} " if self._digits else " "
         margin = 1 + len(gutter) + min(entry.indent, width // 4)
-        parts = [(_printable(entry.label), "dim"), *self._words(entry, half)]
+        label = entry.left_label if half == "left" and entry.left_label else entry.label
+        parts = [(_printable(label), "dim"), *self._words(entry, half)]
         first = parts[1][0] if len(parts) > 1 else ""
         hang = 2 + len(first) - len(first.lstrip(" ")) if entry.code else 2 * (entry.label == "→ ")
         lines = wrapped(parts, width - margin, entry.most_lines, hang)
@@ -162,7 +165,7 @@ class Page:
     def _words(self, entry: Entry, half: _Half) -> Iterable[Styled]:
         if entry.change in ("added", "removed"):
             text = "".join(piece.left + piece.right for piece in entry.pieces)
-            shown = text if text.strip() else text.translate(_WHITE_SPACE) or "↵" * (not entry.label)
+            shown = text if text.strip() else text.translate(_WHITE_SPACE)
             yield _printable(shown), entry.style or SIGNS[entry.change][1]
             return
         for piece in entry.pieces:
@@ -175,6 +178,8 @@ class Page:
             if old and half != "right":
                 style = STRUCK_WORDS if half == "both" else REMOVED_WORDS
                 yield from self._marked(old, "[--]", style, tight)
+            if tight and self._colour and not (old[-1].isspace() or new[0].isspace()):
+                yield " ", ""  # or a 3 that became a 4 reads as 34
             if new and half != "left":
                 yield from self._marked(new, "{++}", ADDED_WORDS, tight)
 

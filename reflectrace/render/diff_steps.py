@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import groupby
 
 from reflectrace.analysis.diff import Comparison
-from reflectrace.analysis.diff.content import ContentDiff, as_text, canonical, is_hidden
+from reflectrace.analysis.diff.content import ContentDiff, canonical, is_hidden
 from reflectrace.analysis.diff.steps import Move, StepDiff
-from reflectrace.analysis.diff.words import Piece, diff_words, kept_share
+from reflectrace.analysis.diff.words import Piece, diff_words, joined, kept_share
 from reflectrace.render.diff_content import (
     NO_SIGN,
     content_entries,
@@ -100,9 +100,8 @@ def _called(step: StepDiff, fold: bool) -> list[Entry | Remark]:
         # One arrow on each side, at the start of the result.
         sides = {"removed": {0}, "added": {1}}.get(item.change, {0, 1}) if isinstance(item, Entry) else {0, 1}
         if isinstance(item, Entry) and pointed.isdisjoint(sides):
-            items.append(
-                replace(item, label=f"→ {item.label}", sign=item.sign if len(step.moves) > 1 else NO_SIGN)
-            )
+            sign = item.sign if len(step.moves) > 1 else NO_SIGN
+            items.append(replace(item, label=f"→ {item.label}", left_label=None, sign=sign))
         else:
             items += indented([item])
         pointed |= sides
@@ -110,11 +109,10 @@ def _called(step: StepDiff, fold: bool) -> list[Entry | Remark]:
 
 
 def _lessons(lessons: ContentDiff, fold: bool) -> Iterator[Entry]:
+    """A lesson's identity is its text, so one that was reworded is another lesson."""
+    height = KEPT_HEIGHT if fold else None
     for field in lessons.fields:
-        old, new = ("" if text is None else as_text(text).strip() for text in (field.left, field.right))
-        sign = NO_SIGN if field.change == "kept" else None
-        height = None if not fold or field.change == "changed" else KEPT_HEIGHT
-        yield Entry(field.change, diff_words(old, new), sign=sign, most_lines=height)
+        yield from previews(ContentDiff(field.left, field.right, field.change == "kept"), height)
 
 
 def _body(
@@ -142,7 +140,7 @@ def _title(step: StepDiff) -> Entry:
     style = "bold" if step.step.kind == "tool" else ""
     if step.change in ("added", "removed"):
         style += " green" if step.change == "added" else " red"
-    return Entry(step.change, pieces, numbers=numbers, style=style.strip())
+    return Entry(step.change, pieces, code=old != new, numbers=numbers, style=style.strip())
 
 
 def _fits_in_call(step: StepDiff) -> bool:
@@ -187,4 +185,4 @@ def _by_key(old: Move, new: Move) -> list[Piece]:
         commas = [
             ", " if key in move.given else comma for move, comma in zip((old, new), commas, strict=True)
         ]
-    return [*pieces, both(")")]
+    return joined([*pieces, both(")")])

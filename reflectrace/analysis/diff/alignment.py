@@ -32,12 +32,15 @@ def align(
     right: Sequence[Item],
     keys: Sequence[Callable[[Item], Hashable]],
     score: Callable[[Item, Item], float],
+    *,
+    among: int = 0,
 ) -> list[tuple[Item | None, Item | None]]:
     """Every item once, in order. Each key pairs what those before it left over, and a key of None pairs nothing.
 
-    What remains is paired for the highest total score; a score of 0 forbids a pair.
+    What remains is paired for the highest total score; a score of 0 forbids a pair. Where these items are
+    part of something longer, `among` is its length, so that the parts share one budget.
     """
-    reach = max(LEAST_REACH, min(MOST_REACH, SCORED_PAIRS // (len(left) + len(right) + 1)))
+    reach = max(LEAST_REACH, min(MOST_REACH, SCORED_PAIRS // max(among, len(left) + len(right), 1)))
 
     def paired(a: Sequence[Item], b: Sequence[Item], level: int) -> Iterator[tuple[Item | None, Item | None]]:
         if not a or not b or level > len(keys):

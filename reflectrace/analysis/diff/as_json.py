@@ -48,7 +48,9 @@ def _side(side: Side) -> dict[str, Json]:
 def _move(move: Move | None) -> dict[str, Json] | None:
     if move is None:
         return None
-    return {"id": move.step.id, "name": move.step.name, "input": move.given, "output": move.result}
+    step = move.step
+    output = move.result if step.status == "ok" else None
+    return {"id": step.id, "name": step.name, "input": move.given, "output": output, "error": step.error}
 
 
 def _output(output: ContentDiff) -> dict[str, Json]:

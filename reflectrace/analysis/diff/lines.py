@@ -10,7 +10,7 @@ from reflectrace.analysis.diff.matching import common_start
 from reflectrace.analysis.diff.words import Piece, diff_words, joined, kept_share
 from reflectrace.analysis.similarity import looks_like_code
 
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
+_FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)$")
 
 # Lines of code less alike than this are one removed and one added, not one edited.
 EDITED_LINE = 0.55
@@ -61,10 +61,10 @@ def diff_lines(left: str | None, right: str | None) -> list[Row]:
     i = j = 0
     for at_left, at_right in equal_pairs(a, b, _landmark):
         if (i, j) != (at_left, at_right):
-            rows += _stretch(a[i:at_left], b[j:at_right])
+            rows += _stretch(a[i:at_left], b[j:at_right], len(a) + len(b))
         rows.append(_kept(b[at_right]))
         i, j = at_left + 1, at_right + 1
-    return [*rows, *_stretch(a[i:], b[j:])]
+    return [*rows, *_stretch(a[i:], b[j:], len(a) + len(b))]
 
 
 def edits(rows: Iterable[Row]) -> list[Edit]:
@@ -117,7 +117,7 @@ def _kept(line: _Line) -> Row:
     return Row((Piece(line.text, line.text),), line.code)
 
 
-def _stretch(a: list[_Line], b: list[_Line]) -> Iterator[Row]:
+def _stretch(a: list[_Line], b: list[_Line], among: int) -> Iterator[Row]:
     """The rows between two landmarks."""
     head = common_start(a, b)
     tail = common_start(a[head:][::-1], b[head:][::-1])
@@ -129,7 +129,7 @@ def _stretch(a: list[_Line], b: list[_Line]) -> Iterator[Row]:
     for ours, theirs in align(next(blocks), next(blocks), (), _block_score):
         gone, new = ([line.text for line in block or ()] for block in (ours, theirs))
         if any(block[0].code for block in (ours, theirs) if block):
-            yield from _code_rows(gone, new)
+            yield from _code_rows(gone, new, among)
         else:
             yield from _prose_rows(diff_words("".join(gone), "".join(new)))
     yield from map(_kept, a[len(a) - tail :])
@@ -139,10 +139,10 @@ def _block_score(a: list[_Line], b: list[_Line]) -> float:
     return (a[0].code == b[0].code) * (1 + resemblance(a[0].text, b[0].text))
 
 
-def _code_rows(gone: list[str], new: list[str]) -> Iterator[Row]:
-    for old, line in align(gone, new, (_reindented,), _line_score):
+def _code_rows(gone: list[str], new: list[str], among: int) -> Iterator[Row]:
+    for old, line in align(gone, new, (_reindented,), _line_score, among=among):
         pieces = diff_words(old or "", line or "", code=True)
-        if old and line and kept_share(pieces) >= EDITED_LINE_KEPT * bool(old.strip()):
+        if old and line and kept_share(pieces) >= EDITED_LINE_KEPT * (old.strip() != line.strip()):
             yield Row(tuple(pieces), code=True)
         else:
             yield from _replaced(old or "", line or "", code=True)
@@ -154,10 +154,10 @@ def _reindented(line: str) -> str | None:
 
 
 def _line_score(old: str, new: str) -> float:
-    old, new = old.strip(), new.strip()
-    if len(old) <= 2:
-        return 0.1 * (old == new)
-    score = resemblance(old, new)
+    ours, theirs = old.strip(), new.strip()
+    if len(ours) <= 2:
+        return 0.1 * (ours == theirs if ours else old == new)
+    score = resemblance(ours, theirs)
     return score if score >= EDITED_LINE else 0
 
 

@@ -18,8 +18,6 @@ _SPEAKING = ("plan", "generate", "llm", "reflect")
 
 # Any two steps of a kind may pair, but one pair with the same name beats several without.
 OTHER_NAME_WEIGHT = 0.15
-# Between two thoughts that fit equally well, the one that leads to the same action wins.
-SAME_SEQUEL_BONUS = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,14 +115,14 @@ def _move(step: Step, action: int | None) -> Move:
         given, result = {key: value for key, value in verdict.items() if value is not None}, review.feedback
     elif step.kind == "memory" and step.lessons:
         given, result = None, list(step.lessons)
-    if step.error or step.status != "ok":
-        result = step.error or f"({step.status})"
+    if step.status != "ok":
+        result = f"({step.status}) {step.error or ''}".rstrip()
     call = (step.kind, step.name, canonical(given))
     return Move(step, given, result, action, call, canonical([result, step.status]))
 
 
 def diff_steps(left: Sequence[Move], right: Sequence[Move]) -> tuple[StepDiff, ...]:
-    sequels = {id(move): after.call for run in (left, right) for move, after in pairwise(run)}
+    sequels = {id(move): after.call[2] for run in (left, right) for move, after in pairwise(run)}
 
     def score(old: Move, new: Move) -> float:
         if old.step.kind != new.step.kind:
@@ -133,7 +131,8 @@ def diff_steps(left: Sequence[Move], right: Sequence[Move]) -> tuple[StepDiff, .
         if old.action:
             alike = 2 * resemblance(old.call[2], new.call[2]) + said / 4
         else:
-            alike = said + SAME_SEQUEL_BONUS * (sequels.get(id(old)) == sequels.get(id(new)))
+            # A thought belongs with the action that it leads to.
+            alike = said + resemblance(sequels.get(id(old), ""), sequels.get(id(new), ""))
         return (0.5 + alike) * (1 if old.step.name == new.step.name else OTHER_NAME_WEIGHT)
 
     # Tool calls go first: they are the path, and thoughts are reworded from one attempt to the next.
