@@ -103,7 +103,7 @@ def _draw_output(page: Page, comparison: Comparison, fold: bool) -> None:
     if output.same is None:
         # The side that is known is shown as it is: against an unknown text nothing counts as added.
         known = output.right if output.left is None else output.left
-        output = diff_content(known, known)
+        output, fold = diff_content(known, known), False
     items = content_entries(output, fold=fold and not _is_short(output), numbered=True)
     if output.same is False:
         page.columns(side_name(comparison.left), side_name(comparison.right))

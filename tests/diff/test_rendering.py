@@ -165,6 +165,12 @@ def test_the_output_is_summed_up(left, right, summary):
     assert "Trajectory" not in text
 
 
+def test_against_an_unknown_output_nothing_is_called_unchanged_or_added():
+    text = shown(outputs(None, PROGRAM))
+    assert text.endswith("\n  40 x40 = 40")
+    assert "unchanged" not in text
+
+
 def test_a_log_of_reflections_alone_compares_those():
     episode = logged({"reflection": "Open the drawer first."}, {"reflection": "Open the fridge first."})
     assert "Open the [-drawer-]{+fridge+} first." in shown(diff_attempts(episode, 1, 2))
