@@ -39,7 +39,9 @@ _DATA_URL = re.compile(r"data:([\w.+/-]{0,60});base64,[A-Za-z\d+/=]{1024,}+")
 _BASE64 = re.compile(r"(?=.*?[a-z])(?=.*?[A-Z])(?=.*?\d)[A-Za-z\d+/]{4096}")
 _PRINTED_MODULES = {"datetime", "decimal", "fractions", "uuid", "pathlib", "ipaddress"}
 _CLIENT_MODULES = {"openai", "anthropic", "httpx", "httpx2", "requests", "aiohttp", "botocore", "logging"}
-_CLIENT_NAME = re.compile(r"(?:Client|Session|Connection|Engine|Pool|Executor|Thread|Process|Environ)$")
+_CLIENT_NAME = re.compile(
+    r"(?:Client|Session|Connection|Engine|Pool|Executor|Thread|(?<!Completed)Process|Environ)$"
+)
 
 
 def type_name(kind: type) -> str:

@@ -71,14 +71,14 @@ def text_of(value: Json) -> str | None:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def strings_in(value: Json) -> Iterator[str]:
-    """Every string in the value, in order, without keys and tags."""
+def strings_in(value: Json, skip: str = TYPE) -> Iterator[str]:
+    """Every string in the value, in order, without keys and tags, and without those under the key `skip`."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, list):
         for item in value:
-            yield from strings_in(item)
+            yield from strings_in(item, skip)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key != TYPE:
-                yield from strings_in(item)
+            if key not in (TYPE, skip):
+                yield from strings_in(item, skip)

@@ -1,13 +1,15 @@
 """Put the whole analysis of one episode together."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from reflectrace import attributes as attr
 from reflectrace.analysis.attempts import Loop, read_loop
 from reflectrace.analysis.findings import find_faults
 from reflectrace.analysis.lineage import EarlierLesson, trace_lineage
-from reflectrace.analysis.totals import busy_seconds, total, total_by_kind
+from reflectrace.analysis.totals import billed_requests, busy_seconds, total, total_by_kind
+from reflectrace.analysis.tree import Tree
 from reflectrace.analysis.verdicts import judge
 from reflectrace.model import Episode, Status, Step
 
@@ -16,7 +18,20 @@ ANALYSIS_VERSION = 1
 
 
 def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
-    loop = read_loop(steps)
+    return _describe(episode_id, read_loop(steps), earlier)
+
+
+def describe_loose(trace_id: str, steps: Iterable[Step]) -> Episode:
+    """Steps outside any episode, in an episode's shape so that they can be listed and shown. They are no loop."""
+    tree = Tree(steps)
+    described = _describe(trace_id, Loop(tree, (), billed_requests(tree), {}, None), ())
+    task = described.task or tree.roots[0].name
+    return replace(
+        described, task=task, evidence="These steps ran outside any episode.", findings=(), finding_kinds=()
+    )
+
+
+def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> Episode:
     tree, attempts = loop.tree, loop.attempts
     judgement = judge(attempts)
     lineage = trace_lineage(loop, earlier)

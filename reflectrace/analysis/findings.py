@@ -73,7 +73,7 @@ def _repeated_work(attempts: Sequence[Attempt]) -> Iterator[Finding]:
 
 
 def _is_complaint(text: str | None) -> bool:
-    return text is not None and not text.startswith(HIDDEN) and len(words(text[:500])) >= COMPLAINT_WORDS
+    return text is not None and (text.startswith(HIDDEN) or len(words(text[:500])) >= COMPLAINT_WORDS)
 
 
 def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:

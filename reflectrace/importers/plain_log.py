@@ -2,12 +2,12 @@
 
 import json
 import re
-from math import isfinite
 from typing import Any
 
 from reflectrace import attributes as attr
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.model import Kind, Role, Step
+from reflectrace.numbers import number
 from reflectrace.snapshot import Limits, Snapshots
 from reflectrace.values import Json, digest, text_of
 
@@ -74,11 +74,11 @@ class _Builder:
         if not isinstance(episode["attempts"], list):
             raise NotAnEpisodeError(f'"attempts" must be a list, not {_shown(episode["attempts"])}')
         root, start = self._open()
-        for number, attempt in enumerate(episode["attempts"], 1):
+        for index, attempt in enumerate(episode["attempts"], 1):
             try:
                 self._add_attempt(root, attempt)
             except NotAnEpisodeError as error:
-                raise NotAnEpisodeError(f"attempt {number}: {error}") from None
+                raise NotAnEpisodeError(f"attempt {index}: {error}") from None
         content = {"input": episode.get("input"), "extra": _others(episode, _EPISODE_KEYS)}
         self._add(
             None, "other", str(about[attr.AGENT] or "episode"), about, content, "episode", (root, start)
@@ -194,7 +194,6 @@ def _number(record: dict[str, Json], key: str) -> float | None:
     if value is None or value == "":
         return None
     try:
-        number = float(value)
+        return number(float(value))
     except (TypeError, ValueError, OverflowError):
         raise NotAnEpisodeError(f'"{key}" must be a number, not {_shown(value)}') from None
-    return number if isfinite(number) else None

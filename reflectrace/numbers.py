@@ -1,0 +1,21 @@
+"""Numbers from outside, made fit to store. What cannot be one is unknown."""
+
+from math import isfinite
+from typing import Any
+
+# Far above any real count or score, and low enough that sums and means of them cannot overflow.
+MOST_COUNT = 2**40
+MOST_NUMBER = 1e150
+
+
+def number(value: Any) -> float | None:
+    try:
+        real = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return real if isfinite(real) and abs(real) < MOST_NUMBER else None
+
+
+def count(value: Any) -> int | None:
+    real = None if isinstance(value, bool) else number(value)
+    return int(real) if real is not None and 0 <= real < MOST_COUNT else None

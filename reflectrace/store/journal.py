@@ -1,0 +1,146 @@
+"""One process's journal. A line is with the operating system before the call returns, so `kill -9` loses nothing."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import orjson
+
+from reflectrace import faults
+from reflectrace.model import Step
+from reflectrace.store import location
+from reflectrace.store.packing import Packer
+from reflectrace.store.records import HEADER, span_record
+
+# A segment can be deleted only when its writer has moved on, so this is the most that lies folded but undeleted.
+SEGMENT_BYTES = 8 * 1024 * 1024
+
+_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_journals: "weakref.WeakSet[Journal]" = weakref.WeakSet()
+
+
+def private_opener(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+class Journal:
+    """Opens its files at the first write. Every method that writes may raise OSError."""
+
+    def __init__(self, store: Path) -> None:
+        self.store = store
+        # Re-entrant, since the garbage collector may close a traced generator in the middle of a write.
+        self._mutex = threading.RLock()
+        self._epoch = object()
+        self._alive: IO[bytes] | None = None
+        self._writer = ""
+        self._segment = 0
+        self._file: int | None = None
+        self._identity = (0, 0)
+        self._torn = False
+        _journals.add(self)
+
+    def write(self, steps: Iterable[Step], packer: Packer) -> None:
+        with self._mutex:
+            self._make_ready()
+            if packer.epoch is not self._epoch:
+                packer.forget(self._epoch)
+            lines: list[bytes] = []
+            try:
+                for step in steps:
+                    record = span_record(step, packer.pack(step.content, lines))
+                    lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+                self._append(b"".join(lines))
+            except BaseException:
+                packer.forget()
+                raise
+
+    def write_lines(self, lines: bytes) -> None:
+        with self._mutex:
+            self._make_ready()
+            self._append(lines)
+
+    def sync(self) -> None:
+        with self._mutex:
+            if self._file is not None:
+                os.fsync(self._file)
+
+    def close(self) -> None:
+        """Readers take this as the end of the writer. A later write starts a new one."""
+        with self._mutex:
+            self._close_segment()
+            if self._alive is not None:
+                # Closed and never unlocked: after a fork, unlocking would declare the parent dead.
+                alive, self._alive = self._alive, None
+                alive.close()
+
+    def _append(self, data: bytes) -> None:
+        assert self._file is not None
+        data, self._torn = b"\n" + data if self._torn else data, True
+        while data:
+            data = data[os.write(self._file, data) :]
+        self._torn = False
+
+    def _make_ready(self) -> None:
+        if self._file is not None:
+            state = self._state()
+            if state is not None and state.st_nlink and state.st_size < SEGMENT_BYTES:
+                return
+            if state is None or not state.st_nlink:
+                faults.warn_once(
+                    "reflectrace lost its journal, and starts a new one", f"was {self.store} deleted?"
+                )
+                self._epoch = object()
+                self.close()
+            self._close_segment()
+        folder = location.create(self.store) / location.JOURNALS
+        if self._alive is None:
+            self._writer, self._segment = f"{time.time_ns():x}-{os.getpid()}-{os.urandom(3).hex()}", 0
+            self._alive = _held(folder / f"{self._writer}.lock")
+        self._file = os.open(folder / f"{self._writer}.{self._segment + 1:06}.jsonl", _FLAGS, 0o600)
+        state = os.fstat(self._file)
+        self._segment, self._identity, self._torn = self._segment + 1, (state.st_dev, state.st_ino), False
+        self._append(HEADER)
+
+    def _state(self) -> os.stat_result | None:
+        """None when the descriptor is no longer ours: a daemon closes them all, and the number is reused."""
+        try:
+            state = os.fstat(self._file) if self._file is not None else None
+        except OSError:
+            return None
+        return state if state and (state.st_dev, state.st_ino) == self._identity else None
+
+    def _close_segment(self) -> None:
+        file, ours, self._file = self._file, self._state(), None
+        if file is not None and ours:
+            os.close(file)
+
+    def _after_fork(self) -> None:
+        self._mutex = threading.RLock()
+        self.close()
+
+
+def _held(path: Path) -> IO[bytes]:
+    """A lock that lasts as long as this process: it is how readers tell running from interrupted."""
+    import portalocker
+
+    file = open(path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
+    try:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.LockException as error:
+        faults.warn_once(
+            "reflectrace cannot lock files here, so a dead agent will show as running", str(error)
+        )
+    return file
+
+
+def _after_fork() -> None:
+    for journal in list(_journals):
+        journal._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,70 @@
+"""Where the store is, and the files in it."""
+
+import os
+from pathlib import Path
+
+from reflectrace.errors import MissingStoreError
+
+FOLDER = ".reflectrace"
+DATABASE = "traces.duckdb"
+JOURNALS = "journal"
+
+HOW_TO_RECORD = (
+    "Put @rt.episode on your agent's loop, @rt.generate and @rt.critique on its steps, and run it;"
+    " or try `reflectrace demo`."
+)
+
+
+def locate(given: str | os.PathLike[str] | None = None) -> Path:
+    """The given path, else `REFLECTRACE_STORE`, else the nearest store at or above the working folder."""
+    if named := given or os.environ.get("REFLECTRACE_STORE"):
+        path = Path(named).expanduser().absolute()
+        if path.name == DATABASE:
+            return path.parent
+        return path / FOLDER if not is_store(path) and is_store(path / FOLDER) else path
+    here = Path.cwd()
+    return next((up / FOLDER for up in (here, *here.parents) if _is_ours(up / FOLDER)), here / FOLDER)
+
+
+def _is_ours(path: Path) -> bool:
+    """Another user's store, say in /tmp, is not one to send prompts to unasked."""
+    try:
+        return path.is_dir() and (not hasattr(os, "geteuid") or os.geteuid() in (0, path.stat().st_uid))
+    except OSError:
+        return False
+
+
+def is_store(path: Path) -> bool:
+    return os.path.isdir(path / JOURNALS) or os.path.isfile(path / DATABASE)  # noqa: PTH112, PTH113 (never raise)
+
+
+def require(path: Path) -> Path:
+    if path.is_file():
+        raise MissingStoreError(
+            f"{path} is a file, and a store is a folder: to load a file, run `reflectrace import FILE`."
+        )
+    if not is_store(path) and not (path.is_dir() and not any(path.iterdir())):
+        raise MissingStoreError(
+            f"There is no store at {path}: name one with --store, or record one. {HOW_TO_RECORD}"
+        )
+    return path
+
+
+def create(path: Path) -> Path:
+    """Make the store if need be: private to its user, and ignored by git."""
+    if not (path / JOURNALS).is_dir():
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that holds other things is the user's, and keeps its permissions and its place in git.
+        if not any(path.iterdir()):
+            if path.stat().st_mode & 0o077 and os.access(path, os.W_OK):
+                _try_to_make_private(path)
+            (path / ".gitignore").write_text("*\n")
+        (path / JOURNALS).mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def _try_to_make_private(path: Path) -> None:
+    try:
+        path.chmod(0o700)
+    except PermissionError:
+        return  # a mounted volume that someone else owns; the files in it are private all the same

@@ -1,0 +1,103 @@
+"""Which episodes a command or query is about."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import FINDING_KINDS, STUCK, VERDICTS
+from reflectrace.store import schema
+from reflectrace.values import hidden
+
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: ago)?")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Selection:
+    """Each field narrows the choice. Of several verdicts or findings any will do; of searches, all must match."""
+
+    ids: Sequence[str] = ()
+    agent: str | None = None
+    variant: str | None = None
+    task: str | None = None
+    # A label with the value None only has to be there.
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    verdicts: Sequence[str] = ()
+    findings: Sequence[str] = ()
+    since: datetime | None = None
+    before: datetime | None = None
+    search: Sequence[str] = ()
+    # Where no task is exactly `task`, take those that contain it.
+    task_may_be_part: bool = True
+    # Traces of steps outside any episode, in place of episodes.
+    loose: bool = False
+
+    def __post_init__(self) -> None:
+        _check("verdict", self.verdicts, (*VERDICTS, "stuck"))
+        _check("finding", self.findings, FINDING_KINDS)
+
+    def condition(self) -> tuple[str, list[object]]:
+        """SQL over `internal.summaries`, and its parameters."""
+        parts: list[tuple[str, Sequence[object]]] = [("loose" if self.loose else "NOT loose", ())]
+        if self.ids:
+            parts.append((f"id {schema.IN_LIST}", [schema.as_list(self.ids)]))
+        named = (("agent", self.agent), ("variant", self.variant))
+        parts += [(f"{column} = ?", [value]) for column, value in named if value is not None]
+        if self.task is not None:
+            partly = "contains(lower(task), lower(?)) AND NOT EXISTS (FROM internal.summaries WHERE task = ?)"
+            values = [self.task, hidden(self.task), self.task_may_be_part, self.task, self.task]
+            parts.append((f"task IN (?, ?) OR (? AND {partly})", values))
+        for name, value in self.labels.items():
+            parts.append(
+                ("map_contains(labels, ?)", [name]) if value is None else ("labels[?] = ?", [name, value])
+            )
+        if self.verdicts:
+            verdicts = [one for given in self.verdicts for one in (STUCK if given == "stuck" else [given])]
+            parts.append((f"verdict {schema.IN_LIST}", [schema.as_list(verdicts)]))
+        if self.findings:
+            parts.append(("list_has_any(finding_kinds, ?)", [list(self.findings)]))
+        limits = ((">=", self.since), ("<", self.before))
+        parts += [
+            (f"latest_call_ns {sign} ?", [int(when.timestamp() * 1e6) * 1000])
+            for sign, when in limits
+            if when
+        ]
+        parts += [(_SEARCH, [words, words]) for words in self.search]
+        return " AND ".join(f"({sql})" for sql, _ in parts), [
+            value for _, values in parts for value in values
+        ]
+
+
+_SEARCH = """contains(lower(concat_ws(chr(10), id, task, agent, variant, short_texts)), lower(?))
+    OR unit IN (SELECT unit FROM internal.texts WHERE contains(lower(text), lower(?)))"""
+
+
+def _check(what: str, given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise ReflectraceError(f'"{name}" is not a {what}: choose from {", ".join(known)}.')
+
+
+def parse_time(text: str) -> datetime:
+    """An age such as `2h` or `7d`, or an ISO date or time, local unless it says otherwise."""
+    spelled = text.strip().lower()
+    try:
+        if age := _AGE.fullmatch(spelled):
+            return datetime.now(UTC) - timedelta(seconds=float(age[1]) * _SECONDS[age[2][0]])
+        if spelled in ("today", "yesterday"):
+            midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0)
+            return (midnight - timedelta(days=spelled == "yesterday")).astimezone(UTC)
+        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+    except (ValueError, OverflowError, OSError):
+        raise ReflectraceError(
+            f'"{text}" is not a time: give an age such as 30m, 2h or 7d, or a date such as 2026-03-01.'
+        ) from None
+
+
+def parse_labels(pairs: Iterable[str]) -> dict[str, str | None]:
+    """From `name=value`, or `name` alone."""
+    return {
+        name: value if equals else None for name, equals, value in (pair.partition("=") for pair in pairs)
+    }
