@@ -1,0 +1,89 @@
+"""Advice for the loop that is running, from what this process has seen of it. No database is opened."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from reflectrace import attributes as attr
+from reflectrace import faults
+from reflectrace.analysis.attempts import best_attempt, read_loop
+from reflectrace.analysis.stopping.advice import Advice, advise
+from reflectrace.analysis.stopping.policy import Policy, load_policy
+from reflectrace.analysis.totals import total
+from reflectrace.capture import frames
+from reflectrace.capture.inline import guarded
+from reflectrace.capture.picking import unwrapped
+from reflectrace.errors import ReflectraceError
+from reflectrace.snapshot import Snapshots
+
+
+def should_stop(
+    policy: str | os.PathLike[str] | None = None,
+    patience: int | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+) -> Advice:
+    """Whether the current episode should stop: truthy if so, with a `reason`. It never stops anything itself.
+
+    Args:
+        policy: A file made by `reflectrace tune`.
+        patience: Stop after this many attempts in a row without a gain.
+        max_tokens: Stop once the episode has used this many tokens.
+        max_cost: Stop once it has cost this many US dollars.
+    """
+    with guarded("advise on stopping"):
+        frame = frames.current.get()
+        if frame is None or (history := frame.recording.history) is None:
+            return Advice(False, "No episode is being recorded here.")
+        *_, root = frame.outwards()
+        loop = read_loop(list(history.steps.values()))
+        advice = advise(
+            loop.attempts,
+            agent=root.attributes.get(attr.AGENT),
+            variant=root.attributes.get(attr.VARIANT),
+            usage=total(loop.requests),
+            max_attempts=root.attributes.get(attr.MAX_ATTEMPTS),
+            policy=None if policy is None else _policy(Path(policy)),
+            patience=patience,
+            max_tokens=max_tokens,
+            max_cost=max_cost,
+        )
+        if advice:
+            root.attributes[attr.ADVISED_STOP] = True
+        return advice
+    return Advice(False, "reflectrace could not read the episode.")
+
+
+def best(default: Any = None) -> Any:
+    """The best-reviewed output so far in the current episode, as the agent's own step gave it.
+
+    Where nothing has been reviewed it is the latest output, and where there is none, or tracing is off, `default`.
+    """
+    with guarded("find the best output"):
+        frame = frames.current.get()
+        if frame is None or (history := frame.recording.history) is None:
+            if default is None:
+                faults.warn_once("reflectrace: best() gives None", "no episode is being recorded here")
+            return default
+        attempts = read_loop(list(history.steps.values())).attempts
+        with_output = [attempt for attempt in attempts if attempt.draft and attempt.output is not None]
+        chosen = best_attempt(with_output) or next(reversed(with_output), None)
+        if chosen is not None and chosen.draft is not None:
+            draft = history.drafts.get(chosen.draft.id, chosen.output)
+            return draft if isinstance(draft, str) else unwrapped(Snapshots(mask=str).take(draft)) or draft
+    return default
+
+
+def _policy(path: Path) -> Policy | None:
+    """Read again when the file changes. One that cannot be read leaves the default rule."""
+    try:
+        return _loaded(path.absolute(), path.stat().st_mtime_ns if path.exists() else 0)
+    except ReflectraceError as error:
+        faults.warn_once(f"reflectrace advises by its default rule, not by {path}", str(error))
+        return None
+
+
+@lru_cache(maxsize=16)
+def _loaded(path: Path, changed_ns: int) -> Policy:
+    return load_policy(path)

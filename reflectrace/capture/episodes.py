@@ -1,0 +1,68 @@
+"""The start of an episode: its labels, its id, and whether it continues an earlier call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from reflectrace import attributes as attr
+from reflectrace.capture import settings
+from reflectrace.capture.arguments import Arguments
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.picking import task_digest
+from reflectrace.capture.recording import History, Recording, new_id, series_history
+from reflectrace.capture.specs import FAILED, Picker, Spec, tried
+from reflectrace.numbers import count
+from reflectrace.values import Json, digest, hidden, text_of
+
+Label: TypeAlias = str | int | Picker | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EpisodeSpec(Spec):
+    agent: Label = None
+    variant: Label = None
+    task: Label = None
+    series: Label = None
+    max_attempts: int | Picker | None = None
+    labels: Mapping[str, object] | Picker | None = None
+
+    def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
+        recording = Recording(settings.current(), new_id(16), History())
+
+        def option(key: str) -> Json:
+            given = getattr(self, key)
+            value = tried(key, lambda: arguments.hand_to(given)) if callable(given) else given
+            return None if value is FAILED else recording.snapshots.take(value)
+
+        agent, variant = _label(option("agent")) or recording.snapshots.text(name), _label(option("variant"))
+        origin = (self, arguments.owner, agent, variant)
+        if parent and any(around.origin == origin and around.running for around in parent.outwards()):
+            return None  # the function has called itself, and the episode goes on
+        given = recording.snapshots.take(arguments.given())
+        task, series = _label(option("task")) or task_digest(given), _label(option("series"))
+        if series is not None:
+            recording.episode_id = digest(repr((series, agent, variant, task)), 16)
+            recording.history = series_history(recording.episode_id)
+        labels = option("labels")
+        about: dict[str, Any] = {
+            attr.AGENT: agent,
+            attr.VARIANT: variant,
+            attr.TASK: task if recording.settings.content else hidden(task),
+            attr.SERIES: series,
+            attr.MAX_ATTEMPTS: count(option("max_attempts")),
+            attr.NO_CONTENT: None if recording.settings.content else True,
+            **{
+                attr.LABEL_PREFIX + key: _label(labels[key])
+                for key in (labels if isinstance(labels, dict) else ())
+            },
+        }
+        content = {"input": given} if given else {}
+        frame = Frame.open(
+            recording, parent, "other", agent, role="episode", attributes=about, content=content
+        )
+        frame.origin = origin
+        return frame
+
+
+def _label(value: Json) -> str | None:
+    return task_digest({"": value}) if isinstance(value, dict | list) else text_of(value)

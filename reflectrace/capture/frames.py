@@ -1,0 +1,194 @@
+"""A step while it runs, and which one is current."""
+
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from reflectrace import attributes as attr
+from reflectrace import faults
+from reflectrace.capture import host
+from reflectrace.capture.recording import Recording, new_id
+from reflectrace.model import Kind, Review, Role, Status, Step
+from reflectrace.values import Json
+
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+    from opentelemetry.trace import Span
+
+# Our own variable rather than OpenTelemetry's: an application's spans in between must not hide the episode.
+current: ContextVar["Frame | None"] = ContextVar("reflectrace", default=None)
+
+_TRACEBACK_FRAMES = 30
+_last_tick = 0
+
+
+def now() -> int:
+    """Never the same twice: attempts are inferred from order, and Windows' clock is coarse."""
+    global _last_tick
+    _last_tick = max(time.time_ns(), _last_tick + 1)
+    return _last_tick
+
+
+class Frame:
+    def __init__(
+        self, recording: Recording, parent: "Frame | None", step: Step, span: "Span | None" = None
+    ) -> None:
+        self.recording = recording
+        self.parent = parent
+        self.step = step
+        self.span = span
+        self.attributes = dict(step.attributes)
+        # Content that is known and not yet written.
+        self.content: dict[str, Json] = {}
+        # For an episode: its decorator, the object whose method that wraps, its agent and its variant.
+        self.origin: tuple[object, ...] | None = None
+        # Set by `review()` from inside a critique.
+        self.review: Review | None = None
+        # The latest model request inside, its unmasked reply, and the replies that are still streaming.
+        self.request: Frame | None = None
+        self.reply: str | None = None
+        self.streams: dict[Frame, Callable[[], None]] = {}
+        # Something inside has reported its own usage, or will.
+        self.has_usage = False
+        self._explained: int | None = None
+        self._pid = os.getpid()
+
+    @classmethod
+    def open(
+        cls,
+        recording: Recording,
+        parent: "Frame | None",
+        kind: Kind,
+        name: str,
+        *,
+        role: Role | None = None,
+        attributes: dict[str, Any] | None = None,
+        content: dict[str, Json] | None = None,
+        brief: bool = False,
+    ) -> "Frame":
+        """A `brief` step ends at once, so its start is not written apart."""
+        known = {key: value for key, value in (attributes or {}).items() if value is not None}
+        kept = {} if brief or not content else recording.kept(content)
+        trace_id, above = (parent.step.trace_id, parent.step.id) if parent else (new_id(16), None)
+        name = recording.snapshots.text(name)
+        step = Step(
+            new_id(8),
+            trace_id,
+            above,
+            recording.episode_id,
+            kind,
+            name,
+            now(),
+            None,
+            "running",
+            role,
+            known,
+            kept,
+        )
+        frame = cls(recording, parent, step)
+        frame._join_host_trace()
+        if brief:
+            frame.content = content or {}
+        else:
+            recording.write(frame.step, kept)
+        return frame
+
+    def _join_host_trace(self) -> None:
+        try:
+            tracer = host.tracer()
+            started = tracer and host.start(tracer, self.step, self.parent.span if self.parent else None)
+        except Exception as error:
+            faults.report("start a span with the application's TracerProvider", error)
+            return
+        if started:
+            self.span, span_id, trace_id, above = started
+            # Steps outside any episode are stored by trace, so they must keep to their parent's.
+            trace_id = self.step.trace_id if self.parent and not self.step.episode_id else trace_id
+            self.step = replace(self.step, id=span_id, trace_id=trace_id, parent=self.step.parent or above)
+
+    @property
+    def running(self) -> bool:
+        return self.step.end_ns is None
+
+    def outwards(self) -> Iterator["Frame"]:
+        """This frame, and those around it in the same episode."""
+        frame: Frame | None = self
+        while frame is not None and frame.recording is self.recording:
+            yield frame
+            frame = frame.parent
+
+    def note_usage(self) -> None:
+        """Also beyond this episode, since a response may be returned all the way up."""
+        frame: Frame | None = self
+        while frame is not None and not frame.has_usage:
+            frame.has_usage, frame = True, frame.parent
+
+    def fail(self, error: BaseException) -> None:
+        text = self.recording.snapshots.text
+        self.attributes[attr.ERROR_TYPE] = text(type(error).__name__)
+        self.content["error"] = text(_message(error))
+        # The step in which it was raised has the traceback; those that it passed through do not repeat it.
+        if self._explained != id(error) and isinstance(error, Exception) and self.step.kind != "llm":
+            self.content["traceback"] = text(
+                "".join(traceback.format_exception(error, limit=-_TRACEBACK_FRAMES))
+            )
+        if self.parent is not None and self.step.kind != "llm":
+            self.parent._explained = id(error)
+
+    def end(self, *, final: bool = True) -> None:
+        """Write the step's end. One that is not `final` may be ended again, with more to say."""
+        if os.getpid() != self._pid:
+            return  # a forked child is leaving a step that its parent is still in
+        status: Status = "error" if attr.ERROR_TYPE in self.attributes else "ok"
+        new, self.content = self.recording.kept(self.content), {}
+        attributes = {key: value for key, value in self.attributes.items() if value is not None}
+        content = {**self.step.content, **new}
+        self.step = replace(self.step, end_ns=now(), status=status, attributes=attributes, content=content)
+        self.recording.write(self.step, new)
+        if final and self.span is not None and self.span.is_recording():
+            settings = self.recording.settings
+            host.end(self.span, self.step, content=settings.share_content and settings.content)
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
+class Scope:
+    """Makes a frame current, as often as it is entered. A generator's own blocks stay open across its yields."""
+
+    __slots__ = ("_frame", "_host_inside", "_host_outside", "_inside", "_outside")
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._inside: Frame | None = frame
+        self._host_inside: Context | None = None
+
+    @property
+    def active(self) -> bool:
+        frame = current.get()
+        while frame is not None and frame is not self._frame:
+            frame = frame.parent
+        return frame is not None
+
+    def __enter__(self) -> None:
+        self._outside = current.get()
+        current.set(self._inside)
+        if self._frame.span is not None:
+            resumed = self._host_inside
+            self._host_outside = host.enter(self._frame.span) if resumed is None else host.switch(resumed)
+
+    def __exit__(self, *error: object) -> None:
+        # The garbage collector, or another task, may close a coroutine in the middle of someone else's step.
+        if self.active:
+            self._inside = current.get()
+            current.set(self._outside)
+            if self._frame.span is not None:
+                self._host_inside = host.switch(self._host_outside)

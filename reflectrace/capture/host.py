@@ -1,0 +1,101 @@
+"""Steps as spans of the application's own OpenTelemetry provider. With no provider, nothing here runs."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from reflectrace.capture.imports import importing
+from reflectrace.conventions import span_attributes, span_name
+from reflectrace.model import Step
+
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+    from opentelemetry.trace import Span, Tracer
+
+_tracer: "tuple[object, Tracer | None] | None" = None
+
+
+def tracer() -> "Tracer | None":
+    """An application that never imported OpenTelemetry has no provider, and is spared the import."""
+    global _tracer
+    ask = getattr(sys.modules.get("opentelemetry.trace"), "get_tracer_provider", None)
+    if ask is None:
+        return None
+    provider = ask()
+    if _tracer is None or _tracer[0] is not provider:
+        with importing:
+            _tracer = provider, _tracer_of(provider)
+    return _tracer[1]
+
+
+def _tracer_of(provider: Any) -> "Tracer | None":
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+
+    class SystemIds(RandomIdGenerator):
+        """The SDK draws ids from `random`, which would shift a seeded agent's numbers, and repeat our ids."""
+
+        def generate_span_id(self) -> int:
+            return int.from_bytes(os.urandom(8)) or 1
+
+        def generate_trace_id(self) -> int:
+            return int.from_bytes(os.urandom(16)) or 1
+
+    if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        return None
+    ours = provider.get_tracer("reflectrace")
+    if type(getattr(ours, "id_generator", None)) is RandomIdGenerator:
+        ours.id_generator = SystemIds()
+    return ours  # type: ignore[no-any-return]
+
+
+def start(ours: "Tracer", step: Step, around: "Span | None") -> "tuple[Span, str, str, str | None] | None":
+    """The span, its id, its trace's and its parent's. `around` is our own span that encloses it.
+
+    A span that the sampler drops still has ids, so the local record is the same either way.
+    """
+    from opentelemetry import trace
+
+    parent = trace.get_current_span()
+    if around is not None and parent.get_span_context().trace_id != around.get_span_context().trace_id:
+        parent = around
+    kind = trace.SpanKind.CLIENT if step.kind == "llm" else trace.SpanKind.INTERNAL
+    attributes = span_attributes(step, content=False)
+    span = ours.start_span(
+        span_name(step), trace.set_span_in_context(parent), kind, attributes, None, step.start_ns
+    )
+    ids, above = span.get_span_context(), parent.get_span_context()
+    if not ids.is_valid or ids.span_id == above.span_id:
+        return None
+    return (
+        span,
+        f"{ids.span_id:016x}",
+        f"{ids.trace_id:032x}",
+        f"{above.span_id:016x}" if above.is_valid else None,
+    )
+
+
+def end(span: "Span", step: Step, *, content: bool) -> None:
+    from opentelemetry.trace import StatusCode
+
+    if span.is_recording():
+        span.set_attributes(span_attributes(step, content=content))
+        if step.status == "error":
+            span.set_status(StatusCode.ERROR, step.error if content else None)
+    span.end(step.end_ns)
+
+
+def enter(span: "Span") -> "Context":
+    """Make the span current, so that the application's own spans nest inside it. Returns what was current."""
+    from opentelemetry import trace
+
+    return switch(trace.set_span_in_context(span))
+
+
+def switch(to: "Context") -> "Context":
+    # Never `detach`: it logs an error when a generator is closed from another task.
+    from opentelemetry import context
+
+    before = context.get_current()
+    context.attach(to)
+    return before

@@ -1,0 +1,126 @@
+"""Facts that are stated in a line of the loop, where there is no function to decorate."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from reflectrace import attributes as attr
+from reflectrace import faults
+from reflectrace.capture import frames, settings
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.models import reported
+from reflectrace.capture.models.usage import Tokens
+from reflectrace.capture.recording import Recording
+from reflectrace.capture.specs import record_review, recording_for, truth
+from reflectrace.model import Review
+from reflectrace.numbers import count, number
+
+_EPISODE_ID = re.compile(r"[0-9a-f]{32}")
+
+
+@contextmanager
+def guarded(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        faults.report(doing, error)
+
+
+def _is_on() -> bool:
+    return frames.current.get() is not None or not settings.disabled()
+
+
+def episode_id() -> str | None:
+    """The id of the episode that is running here, or None."""
+    frame = frames.current.get()
+    return frame.recording.episode_id if frame else None
+
+
+def review(
+    passed: bool | None = None,
+    score: float | None = None,
+    feedback: str | None = None,
+    *,
+    scores: Mapping[str, float] | None = None,
+) -> None:
+    """Record a review of the latest draft. Inside a critique, this is that critique's review."""
+    with guarded("record a review"):
+        if not _is_on():
+            return
+        parent = frames.current.get()
+        known = {name: real for name, value in (scores or {}).items() if (real := number(value)) is not None}
+        given = Review(passed, score, known or None, feedback)
+        if parent is not None and parent.step.kind == "critique" and parent.running and parent.review is None:
+            parent.review = given
+            return
+        frame = Frame.open(recording_for(parent), parent, "critique", "review", brief=True)
+        record_review(frame, given)
+        if "feedback" in frame.content:
+            frame.content["result"] = frame.content["feedback"]
+        frame.end()
+
+
+def outcome(correct: bool | None, episode: str | None = None) -> None:
+    """Record the truth from outside the loop, such as hidden tests or a gold answer.
+
+    Args:
+        correct: Whether the current attempt is right.
+        episode: A whole id, as `episode_id()` gives it, to grade that episode's result at any later time.
+    """
+    with guarded("record an outcome"):
+        parent = frames.current.get()
+        if not _is_on():
+            return
+        if episode is None and episode_id() is None:
+            faults.warn_once(
+                "reflectrace cannot tell what outcome() grades", "outside an episode, pass episode="
+            )
+        if episode is None:
+            frame = Frame.open(recording_for(parent), parent, "other", "outcome", role="outcome", brief=True)
+        elif not _EPISODE_ID.fullmatch(episode := str(episode).strip().lower()):
+            faults.warn_once("reflectrace ignores outcome(episode=)", "give all 32 digits of the id")
+            return
+        else:
+            own = parent is not None and episode == episode_id()
+            recording = recording_for(parent) if own else Recording(settings.current(), episode)
+            flag = {attr.OF_RESULT: True}
+            frame = Frame.open(
+                recording,
+                parent if own else None,
+                "other",
+                "outcome",
+                role="outcome",
+                attributes=flag,
+                brief=True,
+            )
+        frame.attributes[attr.CORRECT] = truth(frame, correct)
+        frame.end()
+
+
+def usage(
+    model: str | None = None,
+    input_tokens: int | None = None,
+    output_tokens: int | None = None,
+    *,
+    cache_read_tokens: int | None = None,
+    cache_write_tokens: int | None = None,
+    reasoning_tokens: int | None = None,
+    cost_usd: float | None = None,
+    provider: str | None = None,
+) -> None:
+    """Record one request to a model that is not captured by itself.
+
+    Input tokens include the cached ones, and output tokens the reasoning ones. Without `cost_usd`, the cost
+    comes from the price table.
+    """
+    with guarded("record usage"):
+        if _is_on():
+            parent = frames.current.get()
+            tokens = Tokens(
+                count(input_tokens),
+                count(output_tokens),
+                count(cache_read_tokens),
+                count(cache_write_tokens),
+                count(reasoning_tokens),
+            )
+            reported.by_hand(recording_for(parent), parent, model, provider, tokens, number(cost_usd))

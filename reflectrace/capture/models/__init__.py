@@ -1,0 +1,1 @@
+"""Model requests: seeing them go by, reading their tokens, and pricing them."""

@@ -1,0 +1,84 @@
+"""What a process knows of one running episode, or of one trace's steps outside any."""
+
+import os
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+
+from reflectrace import faults
+from reflectrace.analysis.findings import COMPLAINT_WORDS
+from reflectrace.capture.settings import Settings
+from reflectrace.model import Step
+from reflectrace.snapshot import Snapshots
+from reflectrace.store.packing import Packer
+from reflectrace.values import Json, hidden
+
+# Advice looks at an episode's latest steps, and at this many series. Both keep an endless agent's memory flat.
+MOST_STEPS = 20_000
+MOST_SERIES = 20_000
+
+
+@dataclass(slots=True)
+class History:
+    """What `should_stop` and `best` work from."""
+
+    steps: dict[str, Step] = field(default_factory=dict)
+    # The drafts as the agent has them, neither masked nor cut, by the id of their step.
+    drafts: dict[str, object] = field(default_factory=dict)
+
+    def add(self, step: Step) -> None:
+        if step.kind == "llm":
+            step = replace(step, content={"output": step.content.get("output")})
+        self.steps[step.id] = step
+        if len(self.steps) > MOST_STEPS:
+            for old in list(self.steps.values())[: MOST_STEPS // 10]:
+                if old.status != "running":
+                    self.steps.pop(old.id, None)
+                    self.drafts.pop(old.id, None)
+
+
+_series: OrderedDict[str, History] = OrderedDict()
+
+
+def series_history(episode_id: str) -> History:
+    history = _series.setdefault(episode_id, History())
+    _series.move_to_end(episode_id)
+    if len(_series) > MOST_SERIES:
+        _series.popitem(last=False)
+    return history
+
+
+def new_id(size: int) -> str:
+    return os.urandom(size).hex()
+
+
+class Recording:
+    def __init__(
+        self, settings: Settings, episode_id: str | None = None, history: History | None = None
+    ) -> None:
+        self.settings = settings
+        self.episode_id = episode_id
+        self.history = history
+        self.snapshots = Snapshots(settings.mask)
+        self._packer: Packer | None = None
+
+    def kept(self, content: dict[str, Json]) -> dict[str, Json]:
+        """As much of a step's content as may be kept."""
+        if self.settings.content:
+            return content
+        digests = {key: hidden(value) for key, value in content.items() if key != "traceback"}
+        if "lessons" in content:
+            digests["lessons"] = [hidden(lesson) for lesson in content["lessons"]]
+        # A digest has no words to count, so feedback too short to be a complaint is left out here.
+        if len(str(content.get("feedback")).split(maxsplit=COMPLAINT_WORDS)) < COMPLAINT_WORDS:
+            digests.pop("feedback", None)
+        return digests
+
+    def write(self, step: Step, new_content: dict[str, Json]) -> None:
+        """Journal the step's state. Of its content, only what has not been written yet."""
+        if self.history is not None:
+            self.history.add(step)
+        try:
+            self._packer = self._packer or Packer(step.unit)
+            self.settings.journal.write([replace(step, content=new_content)], self._packer)
+        except Exception as error:
+            faults.report(f"write to {self.settings.journal.store}", error)

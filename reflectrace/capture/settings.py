@@ -1,0 +1,167 @@
+"""Settings live in `REFLECTRACE_*` variables, and `configure` sets those, so child processes have them too."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reflectrace import faults
+from reflectrace.capture.models.prices import PriceTable, read_prices
+from reflectrace.errors import ReflectraceError
+from reflectrace.redaction import READY_PATTERNS, Rule, mask_credentials, masker
+from reflectrace.store import location
+from reflectrace.store.journal import Journal
+
+_STORE, _CONTENT, _SHARE, _REDACT, _PRICES, _DISABLED = _VARIABLES = tuple(
+    f"REFLECTRACE_{name}" for name in ("STORE", "CONTENT", "SHARE_CONTENT", "REDACT", "PRICES", "DISABLED")
+)
+_YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+# Stands in REFLECTRACE_REDACT for rules that only the process that was given them has.
+_IN_PROCESS = "<function>"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    journal: Journal
+    content: bool
+    share_content: bool
+    mask: Callable[[str], str]
+    prices: PriceTable
+
+
+_own_rules: list[Rule] = []
+_latest: tuple[tuple[str | None, ...], Settings] | None = None
+
+
+def configure(
+    *,
+    store: str | os.PathLike[str] | None = None,
+    content: bool | None = None,
+    share_content: bool | None = None,
+    redact: Rule | Iterable[Rule] | None = None,
+    prices: Mapping[str, Mapping[str, float] | Sequence[float]] | str | os.PathLike[str] | None = None,
+) -> None:
+    """Change how episodes that start from now on are recorded. What is not given stays as it is.
+
+    Args:
+        store: The folder to record into.
+        content: False keeps no text, only digests by which exact repeats are still found.
+        share_content: True puts text on the spans that the application's own `TracerProvider` exports.
+        redact: What to mask besides credentials: "email", "phone", patterns, functions from text to text.
+        prices: US dollars for a million tokens, as `{"model": {"input": 0.1, "output": 0.4}}` or a JSON file.
+
+    Raises:
+        ReflectraceError: A pattern or price is not valid. Nothing has then been changed.
+    """
+    global _latest
+    changes = {
+        name: str(int(bool(on)))
+        for name, on in ((_CONTENT, content), (_SHARE, share_content))
+        if on is not None
+    }
+    if store is not None:
+        changes[_STORE] = str(Path(store).expanduser().absolute())
+    if prices is not None:
+        changes[_PRICES] = read_prices(prices).as_json()
+    if redact is not None:
+        rules = [redact] if isinstance(redact, str | re.Pattern) or callable(redact) else list(redact)
+        changes[_REDACT] = _spelled(rules)
+        _own_rules[:] = rules
+        _latest = None if _latest is None else ((), _latest[1])
+    os.environ.update(changes)
+
+
+def flush() -> None:
+    """Put what has been recorded on the disk itself, so that a power cut cannot lose it.
+
+    Nothing else needs this: a finished step outlives its process without it.
+    """
+    try:
+        if _latest is not None:
+            _latest[1].journal.sync()
+    except Exception as error:
+        faults.report("flush its journal", error)
+
+
+def disabled() -> bool:
+    return os.environ.get(_DISABLED, "").strip().lower() not in ("", *_NO)
+
+
+def current() -> Settings:
+    """The store is looked for once, so an agent that changes its working folder keeps to it."""
+    global _latest
+    values, latest = tuple(map(os.environ.get, _VARIABLES)), _latest
+    if latest is not None and latest[0] == values:
+        return latest[1]
+    mask = _mask_from(os.environ.get(_REDACT, "").strip())
+    settings = Settings(
+        journal=_journal_for(os.environ.get(_STORE) or None),
+        content=_flag(_CONTENT, default=True) and mask is not None,
+        share_content=_flag(_SHARE, default=False),
+        mask=mask or mask_credentials,
+        prices=_prices_from(os.environ.get(_PRICES, "").strip()),
+    )
+    _latest = values, settings
+    return settings
+
+
+_journals: dict[str | None, Journal] = {}
+# Each holds two files open. Only a test suite goes through more stores than this.
+_MOST_JOURNALS = 8
+
+
+def _journal_for(named: str | None) -> Journal:
+    known = _journals.pop(named, None)
+    journal = _journals[named] = known or Journal(location.locate(named))
+    if len(_journals) > _MOST_JOURNALS:
+        _journals.pop(next(iter(_journals))).close()
+    return journal
+
+
+def _flag(name: str, *, default: bool) -> bool:
+    value = os.environ.get(name, "").strip().lower()
+    if value and value not in (*_YES, *_NO):
+        faults.warn_once(f"reflectrace takes {name} as 0", f"{value!r} is neither 1 nor 0")
+    return value in _YES if value else default
+
+
+def _spelled(rules: list[Rule]) -> str:
+    if not all(isinstance(rule, str | re.Pattern) or callable(rule) for rule in rules):
+        raise ReflectraceError("redact= takes patterns and functions.")
+    try:
+        masker(rules)
+    except re.error as error:
+        raise ReflectraceError(
+            f"redact= has a pattern that does not compile, {error.pattern!r}: {error}."
+        ) from None
+    portable = [
+        rule.pattern if isinstance(rule, re.Pattern) and rule.flags == re.UNICODE else rule for rule in rules
+    ]
+    return json.dumps(portable) if all(isinstance(rule, str) for rule in portable) else _IN_PROCESS
+
+
+def _mask_from(spelled: str) -> Callable[[str], str] | None:
+    """None when the rules cannot be applied. It is then safer to keep no text at all."""
+    if spelled == _IN_PROCESS and _own_rules:
+        return masker(_own_rules)
+    if spelled == _IN_PROCESS:
+        faults.warn_once("reflectrace keeps no text in this process", "call configure(redact=...) here too")
+        return None
+    names = [name.strip() for name in spelled.split(",") if name.strip()]
+    try:
+        if spelled == "[]" or spelled.startswith('["'):
+            return masker(map(str, json.loads(spelled)))
+        return masker(names if set(names) <= READY_PATTERNS.keys() else [spelled])
+    except (re.error, ValueError) as error:
+        faults.warn_once(f"reflectrace keeps no text, since {_REDACT} is not valid", str(error))
+        return None
+
+
+def _prices_from(spelled: str) -> PriceTable:
+    try:
+        return read_prices(spelled or {})
+    except ReflectraceError as error:
+        faults.warn_once(f"reflectrace ignores {_PRICES}", str(error))
+        return read_prices({})

@@ -1,0 +1,219 @@
+"""What each decorator records at the start and the end of a step."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from reflectrace import attributes as attr
+from reflectrace import faults
+from reflectrace.capture import settings
+from reflectrace.capture.arguments import Arguments, Shape
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.picking import LESSON_NAMES, lessons_in, unwrapped
+from reflectrace.capture.recording import Recording
+from reflectrace.capture.reviews import read_review
+from reflectrace.model import Kind, MemoryOperation, Review, Role
+from reflectrace.numbers import number
+from reflectrace.values import Json, is_opaque
+
+Picker: TypeAlias = Callable[..., Any]
+
+FAILED = object()
+_LABEL_WIDTH = 2000
+
+
+def tried(option: str, call: Callable[[], Any]) -> Any:
+    """The user's own function may raise. The step is then recorded without it."""
+    try:
+        return call()
+    except Exception as error:
+        faults.report(f"run the function given as {option}=", error)
+        return FAILED
+
+
+def recording_for(parent: Frame | None) -> Recording:
+    return parent.recording if parent else Recording(settings.current())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Spec:
+    kind: Kind
+    role: Role | None = None
+    name: str | None = None
+    output: Picker | None = None
+
+    def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
+        """None when the call is no step of its own."""
+        recording = recording_for(parent)
+        given = arguments.given()
+        content = {"input": recording.snapshots.take(given)} if given else {}
+        content |= self._more_content(recording, arguments)
+        return Frame.open(
+            recording, parent, self.kind, name, role=self.role, attributes=self._attributes(), content=content
+        )
+
+    def _attributes(self) -> dict[str, Any]:
+        return {}
+
+    def _more_content(self, recording: Recording, arguments: Arguments) -> dict[str, Json]:
+        return {}
+
+    def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
+        """`recorded` is the snapshot of `result`."""
+        output = unwrapped(recorded)
+        if (pick := self.output) is not None:
+            picked = tried("output", lambda: arguments.hand_to(pick, result))
+            if picked is not FAILED:
+                result, output = picked, frame.recording.snapshots.take(picked)
+                frame.content["output"] = output = unwrapped(output) or output
+        if recorded is not None:
+            frame.content["result"] = recorded
+        if output is not None:
+            frame.content["output"] = output
+        if self.kind == "generate" or self.role == "attempt":
+            _keep_draft(frame, result, recorded if output is None else output)
+
+
+def _keep_draft(frame: Frame, draft: object, recorded: Json) -> None:
+    # Holding on to a stream or a client would keep it open.
+    if frame.recording.history is not None and draft is not None and not is_opaque(recorded):
+        frame.recording.history.drafts[frame.step.id] = draft
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CritiqueSpec(Spec):
+    parse: Picker | None = None
+    pass_at: float | None = None
+    # An argument's name or a function of the arguments; for a block, which has none, the draft itself.
+    draft: object = None
+
+    def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
+        frame = super().open(parent, name, arguments)
+        if frame is not None and "draft" in frame.step.content:
+            _keep_draft(frame, self._draft(arguments), frame.step.content["draft"])
+        return frame
+
+    def _draft(self, arguments: Arguments) -> object:
+        if callable(pick := self.draft):
+            return tried("draft", lambda: arguments.hand_to(pick))
+        if not arguments.shape.positional and not arguments.shape.keywords and not arguments.kwargs:
+            return self.draft
+        known = arguments.everything()
+        if self.draft is not None and self.draft not in known:
+            faults.warn_once("reflectrace ignores draft=", f"the critique has no argument {self.draft!r}")
+        return known.get(str(self.draft))
+
+    def _more_content(self, recording: Recording, arguments: Arguments) -> dict[str, Json]:
+        draft = None if self.draft is None else self._draft(arguments)
+        recorded = None if draft is FAILED else recording.snapshots.take(draft)
+        return {} if recorded is None else {"draft": unwrapped(recorded) or recorded}
+
+    def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
+        super().close(frame, arguments, result, recorded)
+        said = frame.content["output"] if self.output and "output" in frame.content else recorded
+        if frame.review is not None:
+            review = frame.review
+        elif (parse := self.parse) is not None:
+            parsed = tried("parse", lambda: arguments.hand_to(parse, result))
+            review = Review() if parsed is FAILED else self._read(frame, parsed, None)
+        else:
+            review = self._read(frame, result, said)
+        words = frame.content.get("output", recorded)
+        if review.feedback is None and isinstance(words, str):
+            review = Review(review.passed, review.score, review.scores, words)
+        # The names of dimensions that were read out of a text are part of that text.
+        record_review(
+            frame,
+            review,
+            self.pass_at,
+            dimensions=frame.recording.settings.content or not isinstance(words, str),
+        )
+
+    def _read(self, frame: Frame, value: object, recorded: Json) -> Review:
+        if type(value) is Review:
+            return value
+        return read_review(
+            frame.recording.snapshots.take(value) if recorded is None else recorded, self.pass_at
+        )
+
+
+def record_review(
+    frame: Frame, review: Review, pass_at: float | None = None, *, dimensions: bool = True
+) -> None:
+    snapshots, score = frame.recording.snapshots, number(review.score)
+    passed = (
+        review.passed if review.passed is None or type(review.passed) is bool else truth(frame, review.passed)
+    )
+    if passed is None and score is not None and pass_at is not None:
+        passed = score >= pass_at
+    frame.attributes |= {attr.PASSED: passed, attr.SCORE: score}
+    for name, value in (review.scores or {}).items() if dimensions else ():
+        frame.attributes[attr.SCORES_PREFIX + snapshots.text(str(name), _LABEL_WIDTH)] = number(value)
+    if (feedback := snapshots.take(review.feedback)) is not None:
+        frame.content["feedback"] = unwrapped(feedback) or feedback
+
+
+def truth(frame: Frame, value: object) -> bool | None:
+    """ "no" is truthy, and is no pass."""
+    if isinstance(value, str):
+        return read_review(frame.recording.snapshots.text(value)).passed
+    return None if value is None else bool(value)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MemorySpec(Spec):
+    operation: MemoryOperation
+    text: Picker | None = None
+
+    def _attributes(self) -> dict[str, Any]:
+        return {attr.MEMORY_OPERATION: self.operation}
+
+    def _more_content(self, recording: Recording, arguments: Arguments) -> dict[str, Json]:
+        given = arguments.given()
+        if self.operation == "read" or not given:
+            return {}
+        wanted = Shape(self.text).positional if self.text else []
+        if (pick := self.text) is not None and len(wanted) > 1:
+            picked = tried("text", lambda: arguments.hand_to(pick))
+            return {"lessons": [] if picked is FAILED else lessons_in(recording.snapshots.take(picked))}
+        name = next((name for name in (*wanted, *LESSON_NAMES) if name in given), None)
+        return {
+            "lessons": self.lessons(recording, given[name] if name else self._likeliest(recording, given))
+        }
+
+    def _likeliest(self, recording: Recording, given: dict[str, Any]) -> object:
+        """The last argument that could be a lesson: keys, tasks and the memory itself come before it."""
+        taken = [(value, recording.snapshots.take(value)) for value in given.values()]
+        records = [
+            value for value, recorded in taken if isinstance(recorded, dict | list) and lessons_in(recorded)
+        ]
+        texts = [value for value, recorded in taken if lessons_in(recorded)]
+        return next(reversed((self.text and records) or texts or list(given.values())))
+
+    def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
+        super().close(frame, arguments, result, recorded)
+        if self.operation == "read":
+            frame.content["lessons"] = self.lessons(frame.recording, result)
+
+    def lessons(self, recording: Recording, held: object) -> list[str]:
+        if (
+            (pick := self.text) is not None
+            and held is not None
+            and not is_opaque(recording.snapshots.take(held))
+        ):
+            several = (
+                type(held) in (list, set, frozenset) or type(held).__name__ == "deque" or _are_records(held)
+            )
+            records: Iterable[object] = held if several else [held]  # type: ignore[assignment]
+            picked = tried("text", lambda: [one if isinstance(one, str) else pick(one) for one in records])
+            held = held if picked is FAILED else picked
+        return lessons_in(recording.snapshots.take(held))
+
+
+def _are_records(held: object) -> bool:
+    """A tuple is several records when they are all alike, and one record otherwise."""
+    return (
+        type(held) is tuple
+        and len({type(item) for item in held}) <= 1
+        and not any(type(i) is str for i in held)
+    )

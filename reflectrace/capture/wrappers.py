@@ -1,0 +1,174 @@
+"""Wrap any callable in one of the same sort, so that callers and `inspect` see no difference."""
+
+import functools
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import nullcontext
+from typing import Any
+
+from reflectrace.capture.arguments import Arguments, Shape
+from reflectrace.capture.calls import Call, begin
+from reflectrace.capture.specs import Spec
+
+Function = Callable[..., Any]
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+
+
+def wrap(spec: Spec, target: Any) -> Any:
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(wrap(spec, target.__func__))
+    if not callable(target):
+        raise TypeError(f"reflectrace decorates functions, and was given {type(target).__name__}")
+    shape, name = Shape(target), spec.name or _name_of(target, qualified=spec.role == "episode")
+
+    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        return begin(spec, name, Arguments(shape, args, kwargs))
+
+    wrapper = _sort_of(target)(target, start)
+    if not inspect.isroutine(target) and not hasattr(type(target), "__get__"):
+        from reflectrace.capture.proxy import TracedObject
+
+        return TracedObject(target, wrapper, functools.partial(wrap, spec))
+    # Such as the `cache_clear` of a cached function.
+    for extra in (
+        () if inspect.isroutine(target) and not hasattr(target, "cache_clear") else dir(type(target))
+    ):
+        if not extra.startswith("_"):
+            setattr(wrapper, extra, getattr(target, extra))
+    return functools.update_wrapper(wrapper, target)
+
+
+def _name_of(target: Any, *, qualified: bool) -> str:
+    while isinstance(target, functools.partial):
+        target = target.func
+    name = getattr(target, "__qualname__" if qualified else "__name__", None) or type(target).__name__
+    return str(name).rpartition("<locals>.")[2]
+
+
+def _sort_of(target: Any) -> Callable[[Function, Begin], Function]:
+    for is_sort, wrapper in (
+        (inspect.isasyncgenfunction, _async_generator_function),
+        (inspect.isgeneratorfunction, _generator_function),
+        (inspect.iscoroutinefunction, _coroutine_function),
+    ):
+        if is_sort(target) or is_sort(type(target).__call__):
+            return wrapper
+    return _plain_function
+
+
+def _plain_function(target: Function, start: Begin) -> Function:
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        call = start(args, kwargs)
+        if call is None:
+            return target(*args, **kwargs)
+        try:
+            with call.scope:
+                result = target(*args, **kwargs)
+        except BaseException as error:
+            call.raised(error)
+            raise
+        if inspect.iscoroutine(result):
+            # An async function behind a plain decorator, such as a retry: its work is still to come.
+            return _awaited(call, lambda: result)
+        call.returned(result)
+        return result
+
+    return traced
+
+
+async def _awaited(call: Call, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    __tracebackhide__ = True
+    try:
+        with call.scope:
+            result = await work()
+    except BaseException as error:
+        call.raised(error)
+        raise
+    call.returned(result)
+    return result
+
+
+def _coroutine_function(target: Function, start: Begin) -> Function:
+    async def traced(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        call = start(args, kwargs)
+        return await (
+            target(*args, **kwargs) if call is None else _awaited(call, lambda: target(*args, **kwargs))
+        )
+
+    return traced
+
+
+def _generator_function(target: Function, start: Begin) -> Function:
+    def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        __tracebackhide__ = True
+        inner = target(*args, **kwargs)
+        call = start(args, kwargs)
+        if call is None:
+            return (yield from inner)
+        advance, given = inner.send, None
+        while True:
+            try:
+                # Only while its own code runs: the consumer's steps are not the generator's.
+                with call.scope:
+                    item = advance(given)
+            except StopIteration as stop:
+                call.exhausted(stop.value, abandoned=isinstance(given, GeneratorExit))
+                return stop.value
+            except BaseException as error:
+                _stopped_by(call, error)
+                raise
+            call.yielded(item)
+            try:
+                advance, given = inner.send, (yield item)
+            except BaseException as thrown:
+                advance, given = inner.throw, thrown
+
+    return traced
+
+
+def _async_generator_function(target: Function, start: Begin) -> Function:
+    async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        __tracebackhide__ = True
+        inner = target(*args, **kwargs)
+        call = start(args, kwargs)
+        advancing, given = _first_step(inner), None
+        while True:
+            try:
+                with call.scope if call else nullcontext():
+                    item = await advancing
+            except StopAsyncIteration:
+                if call:
+                    call.exhausted(abandoned=isinstance(given, GeneratorExit))
+                return
+            except BaseException as error:
+                if call:
+                    _stopped_by(call, error)
+                raise
+            if call:
+                call.yielded(item)
+            try:
+                advancing = inner.asend(given := (yield item))
+            except BaseException as thrown:
+                advancing = inner.athrow(given := thrown)
+
+    return traced
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Coroutine[Any, Any, Any]:
+    """The wrapper alone closes the generator. If the event loop knew of both, it would close both at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _stopped_by(call: Call, error: BaseException) -> None:
+    if isinstance(error, GeneratorExit):
+        call.exhausted(abandoned=True)
+    else:
+        call.raised(error)
