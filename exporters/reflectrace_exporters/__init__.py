@@ -1,0 +1,1 @@
+"""Episodes out to OTLP backends and to files. Nothing in it is public API."""

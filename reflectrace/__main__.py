@@ -1,0 +1,3 @@
+from reflectrace.cli.main import main
+
+main()

@@ -1,0 +1,63 @@
+"""Episodes as the JSON of `list` and `show`. Keys may be added, and are never removed. Unknown is null."""
+
+from dataclasses import asdict
+
+from reflectrace.model import Attempt, Episode, EpisodeSummary, Step
+from reflectrace.values import Json
+
+
+def summary_json(episode: EpisodeSummary) -> dict[str, Json]:
+    return {
+        **_named(episode, "id", "agent", "variant", "task", "labels", "status", "verdict", "evidence"),
+        **_named(episode, "stuck", "stuck_at", "stuck_tokens", "stuck_cost_usd"),
+        "finding_kinds": list(episode.finding_kinds),
+        **_named(episode, "attempt_count", "max_attempts", "span_count"),
+        **asdict(episode.usage),
+        "started_at": episode.started_at.isoformat(),
+        "duration_s": episode.duration_s,
+    }
+
+
+def episode_json(episode: Episode) -> dict[str, Json]:
+    return {
+        **summary_json(episode),
+        "output": episode.output,
+        "usage_by_kind": {kind: asdict(usage) for kind, usage in episode.usage_by_kind.items()},
+        "attempts": [_attempt_json(attempt) for attempt in episode.attempts],
+        "steps": [step_json(step) for step in episode.steps],
+        "lineage": [asdict(edge) for edge in episode.lineage],
+        "findings": [{**asdict(finding), "steps": list(finding.steps)} for finding in episode.findings],
+    }
+
+
+def _attempt_json(attempt: Attempt) -> dict[str, Json]:
+    named = (
+        "index",
+        "output",
+        "passed",
+        "score",
+        "scores",
+        "feedback",
+        "reflection",
+        "correct",
+        "duration_s",
+    )
+    return {**_named(attempt, *named), **asdict(attempt.usage)}
+
+
+def step_json(step: Step) -> dict[str, Json]:
+    usage = {key: value for key, value in asdict(step.usage).items() if not key.endswith("_partial")}
+    return {
+        **_named(
+            step, "id", "parent", "kind", "role", "name", "attempt", "status", "error", "input", "output"
+        ),
+        "model": step.model,
+        **usage,
+        "started_at": step.started_at.isoformat(),
+        "duration_s": step.duration_s,
+        "attributes": dict(step.attributes),
+    }
+
+
+def _named(record: object, *names: str) -> dict[str, Json]:
+    return {name: getattr(record, name) for name in names}

@@ -1,0 +1,64 @@
+"""Results go to stdout. Progress and warnings go to stderr."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, RenderableType
+
+from reflectrace.render.text import safe
+
+# Piped output has no edge to keep to, but columns still need one.
+_PIPED_WIDTH = 160
+
+
+def stdout() -> Console:
+    width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else _PIPED_WIDTH
+    return Console(width=width, markup=False, emoji=False, highlight=False)
+
+
+def show(parts: Iterable[RenderableType], console: Console | None = None) -> None:
+    console = console or stdout()
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    # Written by us, since Rich exits with 1 when the reader, such as `head`, has had enough.
+    sys.stdout.write(captured.get())
+
+
+def say(sentence: str) -> None:
+    print(safe(sentence))
+
+
+def note(sentence: str) -> None:
+    print(safe(sentence), file=sys.stderr)
+
+
+def show_json(value: object) -> None:
+    # ASCII, so that no control character in a trace reaches the terminal.
+    print(json.dumps(value, indent=2, default=str))
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of the amount done and the total. The bar shows on a terminal, from the first call."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task(description)
+
+    def advance(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total or None)
+        if done < total or not total:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

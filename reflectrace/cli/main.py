@@ -1,0 +1,80 @@
+"""The `reflectrace` command. Exit codes: 0 done, 1 a check failed, 2 bad input."""
+
+import io
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from reflectrace import __version__
+from reflectrace.cli import demo, diff, export, import_, list_, prune, show, sql, status, tune, ui
+from reflectrace.cli.console import note
+from reflectrace.cli.options import StoreOption
+from reflectrace.errors import ReflectraceError
+
+_INTERRUPTED = 130
+
+app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
+
+app.command("ui", rich_help_panel="Look")(ui.run)
+app.command("demo", rich_help_panel="Look")(demo.run)
+app.command("list", rich_help_panel="Look")(list_.run)
+app.command("show", rich_help_panel="Look")(show.run)
+app.command("diff", rich_help_panel="Look")(diff.run)
+app.command("tune", rich_help_panel="Judge many episodes")(tune.run)
+app.command("import", rich_help_panel="In and out")(import_.run)
+app.command("export", rich_help_panel="In and out")(export.run)
+app.command("sql", rich_help_panel="The store")(sql.run)
+app.command("status", rich_help_panel="The store")(status.run)
+app.command("prune", rich_help_panel="The store")(prune.run)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    store: StoreOption = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """See what each reflection of an agent changed, and where its loop got stuck. With no command, open the UI."""
+    if version:
+        print(f"reflectrace {__version__}")
+        raise typer.Exit
+    if store is not None:
+        os.environ["REFLECTRACE_STORE"] = str(store.absolute())
+    if context.invoked_subcommand is None:
+        ui.run()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write a pipe in a code page that has none of our marks.
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    logging.basicConfig(format="%(message)s")
+    try:
+        _run()
+    except ReflectraceError as error:
+        note(str(error))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except Exception as error:
+        if os.environ.get("REFLECTRACE_STRICT") == "1":
+            raise
+        note(f"reflectrace failed with {type(error).__name__}: {error}. REFLECTRACE_STRICT=1 shows where.")
+        sys.exit(2)
+
+
+def _run() -> None:
+    try:
+        try:
+            app(prog_name="reflectrace")
+        finally:
+            sys.stdout.flush()
+    except (BrokenPipeError, SystemExit) as stop:
+        # A reader such as `head` has had enough, which is no failure. Typer would make it exit code 1.
+        if not isinstance(stop, BrokenPipeError) and not isinstance(stop.__context__, BrokenPipeError):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,90 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reflectrace.cli.console import progress_bar
+from reflectrace.store import location
+
+if TYPE_CHECKING:
+    from reflectrace.store.reader import Reader
+    from reflectrace.store.selection import Selection
+
+StoreOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--store",
+        metavar="PATH",
+        help="The store. Default: REFLECTRACE_STORE, else the nearest .reflectrace/ at or above this folder.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EpisodeArgument = Annotated[
+    str, typer.Argument(metavar="EPISODE", help="The start of an episode's id, or 'last'.")
+]
+
+
+def open_reader(store: Path | None) -> "Reader":
+    """The store, with all that agents have written so far."""
+    from reflectrace.store.reader import Reader
+
+    reader = Reader(location.locate(store))
+    with progress_bar("Reading new traces") as advance:
+        reader.refresh(advance)
+    return reader
+
+
+def _filter(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="Filters")
+
+
+def _selection(
+    agent: Annotated[str | None, _filter("agent", "NAME", "This agent.")] = None,
+    variant: Annotated[str | None, _filter("variant", "NAME", "This variant.")] = None,
+    task: Annotated[
+        str | None, _filter("task", "TEXT", "This task or, if there is none, tasks that contain it.")
+    ] = None,
+    label: Annotated[list[str] | None, _filter("label", "NAME=VALUE", "With this label. Repeatable.")] = None,
+    verdict: Annotated[
+        list[str] | None, _filter("verdict", "VERDICT", "This verdict, or 'stuck'. Repeatable.")
+    ] = None,
+    finding: Annotated[list[str] | None, _filter("finding", "KIND", "With this finding. Repeatable.")] = None,
+    since: Annotated[
+        str | None, _filter("since", "TIME", "Since an age (2h, 7d) or a date (2026-03-01).")
+    ] = None,
+    search: Annotated[
+        list[str] | None, _filter("search", "TEXT", "With this text in a prompt, output or task.")
+    ] = None,
+) -> "Selection":
+    from reflectrace.store.selection import Selection, parse_labels, parse_time
+
+    return Selection(
+        agent=agent,
+        variant=variant,
+        task=task,
+        labels=parse_labels(label or ()),
+        verdicts=[name.strip().lower() for names in verdict or () for name in names.split(",")],
+        findings=[name.strip().lower() for names in finding or () for name in names.split(",")],
+        since=None if since is None else parse_time(since),
+        search=search or (),
+    )
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared filters as options. It gets them as its argument `selection`."""
+    filters = inspect.signature(_selection).parameters
+
+    @functools.wraps(command)
+    def filtered(**options: Any) -> None:
+        command(selection=_selection(**{name: options.pop(name) for name in filters}), **options)
+
+    own = [one for one in inspect.signature(command).parameters.values() if one.name != "selection"]
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *filters.values())]
+    filtered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    filtered.__annotations__ = {one.name: one.annotation for one in parameters}
+    return filtered

@@ -1,0 +1,63 @@
+import re
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reflectrace.cli.console import note, say, show_json
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.errors import ReflectraceError
+
+if TYPE_CHECKING:
+    from reflectrace.store.selection import Selection
+
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(i?)b?")
+
+
+@with_filters
+def run(
+    selection: "Selection",
+    older_than: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Older than an age (30d) or a date.")
+    ] = None,
+    max_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="The oldest, until the database fits this size (500MB)."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every episode.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be deleted.")] = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Delete episodes by age, size or filter, and give the disk space back. Running episodes stay."""
+    from rich.filesize import decimal
+
+    from reflectrace.render.marks import counted
+    from reflectrace.store import upkeep
+    from reflectrace.store.selection import Selection, parse_time
+
+    selection = replace(selection, before=None if older_than is None else parse_time(older_than))
+    most_bytes = None if max_size is None else _bytes(max_size)
+    if "" in selection.search:
+        raise ReflectraceError("An empty --search matches every episode: give a text, or --all.")
+    if selection.condition() == Selection().condition() and most_bytes is None and not everything:
+        raise ReflectraceError("Say what to delete: --older-than, --max-size, a filter, or --all.")
+    reader = open_reader(store)
+    pruned = upkeep.prune(reader, selection, most_bytes, dry_run=dry_run)
+    what = f"{counted(pruned.episodes, 'episode')} and {counted(pruned.spans, 'step')}"
+    if as_json:
+        show_json({**asdict(pruned), "dry_run": dry_run})
+    elif pruned.bytes_after is None:
+        say(f"Would delete {'about ' * (most_bytes is not None)}{what}.")
+    else:
+        say(
+            f"Deleted {what}. The store went from {decimal(pruned.bytes_before)} to {decimal(pruned.bytes_after)}."
+        )
+    if most_bytes is not None and not dry_run and reader.database.file.stat().st_size > most_bytes:
+        note("The database is still larger than that: nothing else may be deleted.")
+
+
+def _bytes(size: str) -> int:
+    if not (match := _SIZE.fullmatch(size.strip().lower())):
+        raise ReflectraceError(f'"{size}" is not a size: give one such as 500MB or 2GB.')
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from reflectrace.cli.console import show, show_json, stdout
+from reflectrace.cli.options import EpisodeArgument, JsonOption, StoreOption, open_reader
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Episode, Step
+
+
+def run(
+    name: EpisodeArgument = "last",
+    step: Annotated[
+        str | None, typer.Option(metavar="ID", help="Print this step in full, by the start of its id.")
+    ] = None,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Print an episode: its verdict, the tree of its steps by attempt, and its findings."""
+    from reflectrace.as_json import episode_json, step_json
+    from reflectrace.render.episode import render_episode
+    from reflectrace.render.step import render_step
+
+    episode, console = open_reader(store).episode(name), stdout()
+    chosen = None if step is None else find_step(episode, step)
+    if as_json:
+        show_json(step_json(chosen) if chosen else episode_json(episode))
+    else:
+        show(render_step(episode, chosen) if chosen else render_episode(episode, console.width), console)
+
+
+def find_step(episode: Episode, start: str) -> Step:
+    found = [step for step in episode.steps if step.id.startswith(start.strip().lower())]
+    if len(found) != 1:
+        problem = f"{len(found)} steps have" if found else "No step of this episode has"
+        raise ReflectraceError(
+            f'{problem} an id that starts with "{start}": `reflectrace show {episode.id[:8]}` lists them.'
+        )
+    return found[0]

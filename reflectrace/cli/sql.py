@@ -1,0 +1,59 @@
+import math
+import sys
+from typing import Annotated
+
+import typer
+
+from reflectrace.cli.console import note, show, show_json, stdout
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader
+
+_CELL_WIDTH = 2000
+
+
+def run(
+    query: Annotated[str, typer.Argument(help="One SELECT, or - to read it from standard input.")],
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Query the views episodes, attempts, steps, lineage, findings and lessons. It is read-only."""
+    from reflectrace.render.columns import aligned
+    from reflectrace.render.marks import counted
+    from reflectrace.render.text import literal, one_line
+    from reflectrace.store.sql import run_query
+
+    rows = run_query(
+        open_reader(store).database, sys.stdin.read().lstrip("\ufeff") if query == "-" else query
+    )
+    if as_json:
+        show_json(_as_json(rows.dicts()))
+        return
+    console, columns = stdout(), range(len(rows.columns))
+    cells = [
+        [literal("NULL", "dim") if v is None else literal(one_line(str(v), _CELL_WIDTH)) for v in row]
+        for row in rows
+    ]
+    numeric = [at for at in columns if all(isinstance(row[at], int | float | None) for row in rows)]
+    texts = [at for at in columns if at not in numeric] if console.is_terminal else []
+    lines = list(
+        aligned(
+            [one_line(name) for name in rows.columns], cells, console.width, right=numeric, flexible=texts
+        )
+    )
+    console.soft_wrap = True
+    show(lines, console)
+    if console.is_terminal:
+        note(counted(len(rows), "row"))
+
+
+def _as_json(value: object) -> object:
+    """JSON has no NaN, decimals or times, and only text for keys."""
+    from datetime import date, time
+    from decimal import Decimal
+
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value.isoformat() if isinstance(value, date | time) else value

@@ -1,0 +1,40 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from reflectrace.cli.console import note, say, show_json
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader
+from reflectrace.store import location
+
+
+def run(
+    reanalyse: Annotated[
+        bool, typer.Option("--reanalyse", help="Analyse every episode again. An upgrade does this by itself.")
+    ] = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Say where the store is, what it holds, and how large it is."""
+    from rich.filesize import decimal
+
+    from reflectrace.store import backlog, upkeep
+
+    reader = open_reader(store)
+    if reanalyse:
+        upkeep.reanalyse(reader)
+    found = upkeep.status(reader)
+    if as_json:
+        show_json(asdict(found))
+        return
+    loose = f" ({found.loose_spans:,} outside any episode: `reflectrace list --loose`)" * bool(
+        found.loose_spans
+    )
+    say(f"store     {found.path} (format {found.format}, {decimal(found.bytes)})")
+    say(f"episodes  {found.episodes:,} ({found.stuck:,} stuck, {found.running:,} running)")
+    say(f"steps     {found.spans:,}{loose}")
+    say(f"writers   {found.writers:,} alive")
+    if found.rejected_lines:
+        say(f"damaged   {found.rejected_lines:,} journal lines, kept in {reader.path / backlog.REJECTED}")
+    if not found.episodes:
+        note(f"There are no episodes yet. {location.HOW_TO_RECORD}")

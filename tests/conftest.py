@@ -1,0 +1,124 @@
+import json
+import logging
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import reflectrace as rt
+from reflectrace import faults
+from reflectrace.cli.main import main
+from tests.support.model_server import ModelServer
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+_OURS = ("REFLECTRACE_", "OPENAI_", "ANTHROPIC_", "OTEL_")
+_TERMINAL = ("COLUMNS", "NO_COLOR", "FORCE_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def store_path(tmp_path):
+    """Each test records into a store of its own, and any fault of ours raises."""
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith(_OURS) or name in _TERMINAL:
+            del os.environ[name]
+    path = tmp_path / "store"
+    os.environ.update(REFLECTRACE_STORE=str(path), REFLECTRACE_STRICT="1", NO_PROXY="127.0.0.1")
+    yield path
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def warnings(monkeypatch, caplog):
+    """As users run it: faults warn. Gives a function that returns the warnings so far."""
+    monkeypatch.delenv("REFLECTRACE_STRICT")
+    monkeypatch.setattr(faults, "_warned", set())
+    return lambda: [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+@pytest.fixture
+def last():
+    """Gives a function that reads the newest episode back from the store."""
+
+    def read():
+        with rt.open_store() as store:
+            return store.episode("last")
+
+    return read
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The command line, in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["reflectrace", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Ran(stopped.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Runs source code in a real process. With `wait=False`, gives the running `Popen`."""
+    started = []
+
+    def run(source, *arguments, wait=True, code=0):
+        path = tmp_path / f"script_{len(started)}.py"
+        path.write_text(textwrap.dedent(source), encoding="utf-8")
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(
+            [sys.executable, path, *map(str, arguments)], cwd=tmp_path, encoding="utf-8", **pipes
+        )
+        started.append(process)
+        if not wait:
+            return process
+        out, err = process.communicate(timeout=120)
+        assert process.returncode == code, err
+        return Ran(process.returncode, out, err)
+
+    yield run
+    for process in started:
+        if process.poll() is None:
+            process.kill()
+            process.communicate()
+
+
+@pytest.fixture
+def server():
+    """A model API on the loopback address. The `OPENAI_*` and `ANTHROPIC_*` variables point at it."""
+    with ModelServer() as running:
+        os.environ.update(OPENAI_BASE_URL=f"{running.url}/v1", OPENAI_API_KEY="unused")
+        os.environ.update(ANTHROPIC_BASE_URL=running.url, ANTHROPIC_API_KEY="unused")
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    import openai
+
+    with openai.OpenAI() as opened:
+        yield opened

@@ -1,0 +1,1 @@
+"""The terminal UI. Nothing in it is public API."""
