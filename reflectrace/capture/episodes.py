@@ -34,7 +34,8 @@ class EpisodeSpec(Spec):
             value = tried(key, lambda: arguments.hand_to(given)) if callable(given) else given
             return None if value is FAILED else recording.snapshots.take(value)
 
-        agent, variant = _label(option("agent")) or recording.snapshots.text(name), _label(option("variant"))
+        agent = _label(option("agent")) or recording.snapshots.text(name)
+        variant = _label(option("variant")) or recording.snapshots.take(recording.settings.variant)
         origin = (self, arguments.owner, agent, variant)
         if parent and any(around.origin == origin and around.running for around in parent.outwards()):
             return None  # the function has called itself, and the episode goes on
@@ -43,7 +44,8 @@ class EpisodeSpec(Spec):
         if series is not None:
             recording.episode_id = digest(repr((series, agent, variant, task)), 16)
             recording.history = series_history(recording.episode_id)
-        labels = option("labels")
+        own = option("labels")
+        labels = recording.snapshots.take(recording.settings.labels) | (own if isinstance(own, dict) else {})
         about: dict[str, Any] = {
             attr.AGENT: agent,
             attr.VARIANT: variant,
@@ -51,10 +53,7 @@ class EpisodeSpec(Spec):
             attr.SERIES: series,
             attr.MAX_ATTEMPTS: count(option("max_attempts")),
             attr.NO_CONTENT: None if recording.settings.content else True,
-            **{
-                attr.LABEL_PREFIX + key: _label(labels[key])
-                for key in (labels if isinstance(labels, dict) else ())
-            },
+            **{attr.LABEL_PREFIX + key: _label(value) for key, value in labels.items()},
         }
         content = {"input": given} if given else {}
         frame = Frame.open(

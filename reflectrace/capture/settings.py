@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from reflectrace import faults
 from reflectrace.capture.models.prices import PriceTable, read_prices
@@ -14,9 +15,15 @@ from reflectrace.redaction import READY_PATTERNS, Rule, mask_credentials, masker
 from reflectrace.store import location
 from reflectrace.store.journal import Journal
 
-_STORE, _CONTENT, _SHARE, _REDACT, _PRICES, _DISABLED = _VARIABLES = tuple(
-    f"REFLECTRACE_{name}" for name in ("STORE", "CONTENT", "SHARE_CONTENT", "REDACT", "PRICES", "DISABLED")
-)
+_STORE = "REFLECTRACE_STORE"
+_CONTENT = "REFLECTRACE_CONTENT"
+_SHARE = "REFLECTRACE_SHARE_CONTENT"
+_REDACT = "REFLECTRACE_REDACT"
+_PRICES = "REFLECTRACE_PRICES"
+_VARIANT = "REFLECTRACE_VARIANT"
+_LABELS = "REFLECTRACE_LABELS"
+_DISABLED = "REFLECTRACE_DISABLED"
+_VARIABLES = (_STORE, _CONTENT, _SHARE, _REDACT, _PRICES, _VARIANT, _LABELS)
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 # Stands in REFLECTRACE_REDACT for rules that only the process that was given them has.
 _IN_PROCESS = "<function>"
@@ -29,6 +36,8 @@ class Settings:
     share_content: bool
     mask: Callable[[str], str]
     prices: PriceTable
+    variant: str | None
+    labels: Mapping[str, str]
 
 
 _own_rules: list[Rule] = []
@@ -42,6 +51,8 @@ def configure(
     share_content: bool | None = None,
     redact: Rule | Iterable[Rule] | None = None,
     prices: Mapping[str, Mapping[str, float] | Sequence[float]] | str | os.PathLike[str] | None = None,
+    variant: str | None = None,
+    labels: Mapping[str, object] | None = None,
 ) -> None:
     """Change how episodes that start from now on are recorded. What is not given stays as it is.
 
@@ -51,6 +62,8 @@ def configure(
         share_content: True puts text on the spans that the application's own `TracerProvider` exports.
         redact: What to mask besides credentials: "email", "phone", patterns, functions from text to text.
         prices: US dollars for a million tokens, as `{"model": {"input": 0.1, "output": 0.4}}` or a JSON file.
+        variant: The variant of episodes that name none.
+        labels: Labels for every episode, such as the deployment.
 
     Raises:
         ReflectraceError: A pattern or price is not valid. Nothing has then been changed.
@@ -65,6 +78,10 @@ def configure(
         changes[_STORE] = str(Path(store).expanduser().absolute())
     if prices is not None:
         changes[_PRICES] = read_prices(prices).as_json()
+    if variant is not None:
+        changes[_VARIANT] = str(variant)
+    if labels is not None:
+        changes[_LABELS] = ",".join(f"{quote(str(name))}={quote(str(labels[name]))}" for name in labels)
     if redact is not None:
         rules = [redact] if isinstance(redact, str | re.Pattern) or callable(redact) else list(redact)
         changes[_REDACT] = _spelled(rules)
@@ -102,6 +119,8 @@ def current() -> Settings:
         share_content=_flag(_SHARE, default=False),
         mask=mask or mask_credentials,
         prices=_prices_from(os.environ.get(_PRICES, "").strip()),
+        variant=os.environ.get(_VARIANT) or None,
+        labels=_labels_from(os.environ.get(_LABELS, "")),
     )
     _latest = values, settings
     return settings
@@ -157,6 +176,12 @@ def _mask_from(spelled: str) -> Callable[[str], str] | None:
     except (re.error, ValueError) as error:
         faults.warn_once(f"reflectrace keeps no text, since {_REDACT} is not valid", str(error))
         return None
+
+
+def _labels_from(spelled: str) -> dict[str, str]:
+    """`name=value,name=value`, with `%2C` for a comma, as in OTEL_RESOURCE_ATTRIBUTES."""
+    pairs = (pair.partition("=") for pair in spelled.split(",") if pair.strip())
+    return {unquote(name.strip()): unquote(value.strip()) for name, _, value in pairs}
 
 
 def _prices_from(spelled: str) -> PriceTable:
