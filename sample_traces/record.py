@@ -1,0 +1,156 @@
+"""Record the sample traces again, by running the examples on the tasks in cases/. It needs a checkout.
+
+    python sample_traces/record.py scripted [EXAMPLE...]
+    python sample_traces/record.py real-model [EXAMPLE...]    with OPENAI_* set for the model
+
+A case with `replies` is scripted, and any other goes to the real model.
+"""
+
+import argparse
+import importlib
+import json
+import math
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import tomllib
+from collections import deque
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import openai
+
+import reflectrace as rt
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parent
+EXAMPLES = sorted(path.stem for path in (HERE / "cases").glob("*.toml"))
+# The usual rule of thumb for English. Scripted replies have no tokenizer behind them.
+CHARACTERS_PER_TOKEN = 4
+# A scripted reply takes about as long as a hosted model's would, so that timelines have a shape.
+FIRST_TOKEN_S, TOKEN_S = 0.2, 0.01
+TRACEBACK_FILE = re.compile(r'(?<=File ")[^"<]+(?=", line \d)')
+
+
+class ScriptedModel(HTTPServer):
+    """Answers chat requests from `replies`: a text as it is, a table as JSON, a number as that HTTP error."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.replies: deque[str | dict | int] = deque()
+        self.ran_dry = False
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ScriptedModel
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.ran_dry |= not self.server.replies
+        reply = self.server.replies.popleft() if self.server.replies else 400
+        if isinstance(reply, int):
+            self._send(reply, {"error": {"message": self.responses[reply][0]}})
+            return
+        text = reply if isinstance(reply, str) else json.dumps(reply)
+        read = estimated_tokens("".join(message["content"] for message in request["messages"]))
+        written = estimated_tokens(text)
+        time.sleep(FIRST_TOKEN_S + written * TOKEN_S)
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        about = {"id": "scripted", "object": "chat.completion", "created": int(time.time())}
+        self._send(200, {**about, "model": request["model"], "choices": [choice], "usage": usage})
+
+    def _send(self, status: int, body: dict) -> None:
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *arguments: object) -> None:
+        """The progress lines are enough."""
+
+
+def estimated_tokens(text: str) -> int:
+    return math.ceil(len(text) / CHARACTERS_PER_TOKEN)
+
+
+def read_cases(example: str, source: str) -> list[dict]:
+    cases = tomllib.loads((HERE / "cases" / f"{example}.toml").read_text(encoding="utf-8"))["case"]
+    return [case for case in cases if ("replies" in case) == (source == "scripted")]
+
+
+def run_cases(example: str, cases: list[dict], scripted: ScriptedModel | None) -> None:
+    solve = importlib.import_module(f"examples.{example}").solve
+    for number, case in enumerate(cases, 1):
+        print(f"{example} {number}/{len(cases)}", file=sys.stderr)
+        if scripted:
+            scripted.replies.extend(case.pop("replies"))
+        try:
+            solve(**case)
+        except (openai.RateLimitError, openai.LengthFinishReasonError) as error:
+            print(f"  ended in {type(error).__name__}, and is kept", file=sys.stderr)
+        finally:
+            if scripted and (scripted.replies or scripted.ran_dry):
+                sys.exit(f"The replies of scripted case {number} of {example} do not match its requests.")
+
+
+def relative(path: str) -> str:
+    """From the import root that holds the file, so that no folder of this machine is named."""
+    roots = [root for root in map(Path, sys.path) if root.is_absolute() and Path(path).is_relative_to(root)]
+    nearest = max(roots, key=lambda root: len(root.parts), default=Path(path).parent)
+    return Path(path).relative_to(nearest).as_posix()
+
+
+def without_paths(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_paths(item) for item in value]
+    return TRACEBACK_FILE.sub(lambda found: relative(found[0]), value) if isinstance(value, str) else value
+
+
+def export(store: Path, target: Path) -> None:
+    raw = store.with_suffix(".jsonl")
+    command = ["export", "--store", str(store), "--format", "reflectrace", "-o", str(raw)]
+    subprocess.run([sys.executable, "-m", "reflectrace", *command], check=True)
+    records = (without_paths(json.loads(line)) for line in raw.read_bytes().splitlines())
+    lines = (json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n" for record in records)
+    target.write_bytes("".join(lines).encode())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("source", choices=["scripted", "real-model"])
+    parser.add_argument("examples", nargs="*", metavar="EXAMPLE", help=f"any of {', '.join(EXAMPLES)}")
+    parser.add_argument("--into", type=Path, default=HERE, metavar="FOLDER", help="instead of sample_traces/")
+    options = parser.parse_args()
+    if not (CHECKOUT / "examples" / "reflexion.py").exists():
+        parser.error("the examples are missing: run this from a checkout of reflectrace")
+    if unknown := set(options.examples) - set(EXAMPLES):
+        parser.error(f"there is no example {min(unknown)}: choose from {', '.join(EXAMPLES)}")
+
+    scripted, labels = None, {"source": options.source, "prices": "example"}
+    if options.source == "scripted":
+        scripted, labels = ScriptedModel(), labels | {"tokens": "estimated"}
+        url = f"http://127.0.0.1:{scripted.server_port}/v1"
+        os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="unused", OPENAI_MODEL="scripted")
+    elif not all(map(os.environ.get, ("OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENAI_MODEL"))):
+        parser.error("set OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_MODEL to the model to record")
+    sys.path.insert(0, str(CHECKOUT))
+
+    options.into.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        for example in options.examples or EXAMPLES:
+            store = Path(scratch, example)
+            rt.configure(store=store, prices=HERE / "example-prices.json", labels=labels)
+            run_cases(example, read_cases(example, options.source), scripted)
+            export(store, options.into / f"{example}.{options.source}.jsonl")
+
+
+if __name__ == "__main__":
+    main()
