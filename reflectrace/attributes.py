@@ -57,3 +57,31 @@ UNTIMED = "reflectrace.untimed"  # the source had no times: ours only keep the o
 ABANDONED = "reflectrace.stream.abandoned"  # the caller stopped reading before the end
 NO_CONTENT = "reflectrace.no_content"  # digests stand in for the text
 ADVISED_STOP = "reflectrace.advised_stop"  # `should_stop` said yes during this episode
+
+# On exported spans only. A step has fields for these, or they are derived from its episode.
+STATUS = "reflectrace.status"  # running or interrupted, which a span's own status cannot say
+UNENDED = "reflectrace.unended"  # the step has no end, and the span's is made up
+NANOSECONDS = "reflectrace.nanoseconds"  # "start,end": what a format that counts microseconds leaves out
+EXACT_CONTENT = "reflectrace.exact.content"
+EXACT_ATTRIBUTES = "reflectrace.exact.attributes"
+EPISODE_PREFIX = "reflectrace.episode."
+RELATION = "reflectrace.relation"  # on a link
+WAS_CUT = "reflectrace.cut"  # the span was too large to send whole
+
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+EVALUATION_NAME = "gen_ai.evaluation.name"
+EVALUATION_SCORE = "gen_ai.evaluation.score.value"
+EVALUATION_LABEL = "gen_ai.evaluation.score.label"
+EXPLANATION = "gen_ai.evaluation.explanation"
+EXCEPTION_EVENT = "exception"
+EXCEPTION_TYPE = "exception.type"
+EXCEPTION_MESSAGE = "exception.message"
+EXCEPTION_TRACEBACK = "exception.stacktrace"
+
+# OpenInference's names, which Phoenix and Langfuse read.
+OPENINFERENCE_KIND = "openinference.span.kind"
+OPENINFERENCE_COST = "llm.cost.total"
+INPUT_VALUE = "input.value"
+INPUT_TYPE = "input.mime_type"
+OUTPUT_VALUE = "output.value"
+OUTPUT_TYPE = "output.mime_type"
