@@ -1,0 +1,63 @@
+"""An episode without the agent's text, as `content=False` would have recorded it, and with its verdict."""
+
+from dataclasses import replace
+from typing import Any
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.findings import COMPLAINT_WORDS
+from reflectrace.conventions.exact import is_digest
+from reflectrace.model import Episode, Step
+from reflectrace.values import Json, hidden
+
+# Other instrumentations put prompts under names of their own, so only these are known to hold none.
+_NAMES = {
+    *(attr.OPERATION, attr.PROVIDER, attr.REQUEST_MODEL, attr.RESPONSE_MODEL, attr.RESPONSE_ID),
+    *(attr.FINISH_REASONS, attr.SERVER, attr.ERROR_TYPE, attr.MEMORY_OPERATION, attr.OPENINFERENCE_KIND),
+    *(attr.AGENT, attr.VARIANT, attr.SERIES),
+}
+
+
+def without_content(episode: Episode) -> Episode:
+    """For encoding as spans or records: the steps and findings are stripped, the attempts are not."""
+    return replace(
+        episode,
+        steps=tuple(map(_stripped, episode.steps)),
+        # A finding's message may quote a critique or a lesson.
+        findings=tuple(replace(finding, message="") for finding in episode.findings),
+    )
+
+
+def digest_of(value: Json) -> Json:
+    return value if is_digest(value) else hidden(value)
+
+
+def _stripped(step: Step) -> Step:
+    # The names of dimensions that were read out of a text are part of that text.
+    read_from_text = isinstance(step.tagged_output, str) and not is_digest(step.tagged_output)
+    attributes = {
+        key: value
+        for key, value in step.attributes.items()
+        if _is_plain(key, value) and not (read_from_text and key.startswith(attr.SCORES_PREFIX))
+    }
+    if read_from_text and step.review and step.review.score is not None:
+        attributes[attr.SCORE] = step.review.score
+    if attr.TASK in step.attributes:
+        attributes[attr.TASK] = digest_of(step.attributes[attr.TASK])
+    if step.role == "episode":
+        attributes[attr.NO_CONTENT] = True
+    return replace(step, attributes=attributes, content=_digests(step))
+
+
+def _is_plain(key: str, value: Any) -> bool:
+    return isinstance(value, int | float) or key in _NAMES or key.startswith(attr.LABEL_PREFIX)
+
+
+def _digests(step: Step) -> dict[str, Json]:
+    digests = {key: digest_of(value) for key, value in step.content.items() if key != "traceback"}
+    if "lessons" in digests:
+        digests["lessons"] = [digest_of(lesson) for lesson in step.lessons]
+    # A digest has no words to count, so feedback too short to be a complaint is left out here.
+    feedback = step.content.get("feedback")
+    if not is_digest(feedback) and len(str(feedback).split(maxsplit=COMPLAINT_WORDS)) < COMPLAINT_WORDS:
+        digests.pop("feedback", None)
+    return digests

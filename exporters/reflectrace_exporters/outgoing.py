@@ -1,0 +1,61 @@
+"""The episodes of a store that are to go out, and their spans."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
+
+from reflectrace.conventions.encoding import episode_spans
+from reflectrace.conventions.span import Span
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Episode
+from reflectrace.store.reader import Reader
+from reflectrace.store.selection import Selection
+from reflectrace_exporters.no_content import without_content
+
+# A link into another episode needs that step's trace. Lessons are mostly recent, and older ones are fetched.
+_MOST_REMEMBERED = 10_000
+
+
+class Outgoing:
+    def __init__(
+        self,
+        reader: Reader,
+        selection: Selection,
+        *,
+        content: bool = True,
+        on_progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> None:
+        self.reader = reader
+        self.selection = selection
+        self.content = content
+        # Steps outside any episode go by the same filters. A part of a task must not match more of them.
+        self.selections = (selection, replace(selection, loose=True, task_may_be_part=False))
+        self.episode_count, self.loose_count = (reader.totals(one).episodes for one in self.selections)
+        self._on_progress = on_progress
+        self._traces: OrderedDict[str, dict[str, str]] = OrderedDict()
+
+    def episodes(self, *, loose: bool = True) -> Iterator[Episode]:
+        """With `loose`, the traces of steps outside any episode follow, in an episode's shape."""
+        done, total = 0, self.episode_count + loose * self.loose_count
+        for selection in self.selections[: 1 + loose]:
+            for episode in self.reader.episodes(selection):
+                self._remember(episode)
+                yield episode if self.content else without_content(episode)
+                self._on_progress(done := done + 1, total)
+
+    def spans(self, episode: Episode, without: Container[str] = ()) -> Iterator[Span]:
+        return episode_spans(episode, without, self._trace_of)
+
+    def _trace_of(self, episode_id: str, step_id: str) -> str | None:
+        if episode_id not in self._traces:
+            try:
+                self._remember(self.reader.episode(episode_id))
+            except ReflectraceError:
+                return None  # it has just been pruned
+        return self._traces[episode_id].get(step_id)
+
+    def _remember(self, episode: Episode) -> None:
+        keepers = (step for step in episode.steps if step.kind in ("memory", "reflect"))
+        self._traces[episode.id] = {step.id: step.trace_id for step in keepers}
+        if len(self._traces) > _MOST_REMEMBERED:
+            self._traces.popitem(last=False)
