@@ -1,26 +1,161 @@
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from reflectrace.cli.options import StoreOption, open_reader, with_filters
+from reflectrace.cli.console import note, progress_bar, say, show_json
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.errors import ReflectraceError
+from reflectrace.store import location
 
 if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
+    from reflectrace_exporters.otlp.endpoint import Endpoint
+    from reflectrace_exporters.otlp.stored import Sent
+    from reflectrace_exporters.outgoing import Outgoing
+
+Format = Literal["reflectrace", "otlp-json", "jaeger-json", "episode-log", "csv", "parquet"]
+View = Literal["episodes", "attempts", "steps", "lineage", "findings", "lessons"]
+
+_BY_ENDING: dict[str, Format] = {".csv": "csv", ".parquet": "parquet"}
+_WITH_LOOSE_STEPS = ("reflectrace", "otlp-json", "jaeger-json")
+
+
+def _to_file(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="To a file", **options)
+
+
+def _to_backend(*names: str, **options: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="To a backend", **options)
 
 
 @with_filters
 def run(
     selection: "Selection",
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Write this file.")],
+    episodes: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[EPISODE]...", help="The start of an id, or 'last'. Default: all that match."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, _to_file("--output", "-o", metavar="FILE", help="- is standard output; .gz compresses.")
+    ] = None,
     file_format: Annotated[
-        Literal["reflectrace"], typer.Option("--format", help="The file's format.")
-    ] = "reflectrace",
+        Format | None,
+        _to_file("--format", help="Default: csv or parquet by FILE's ending, else reflectrace."),
+    ] = None,
+    view: Annotated[View | None, _to_file("--view", help="The rows of a table. Default: episodes.")] = None,
+    otlp: Annotated[
+        str | None,
+        _to_backend(
+            "--otlp", metavar="URL", help="An OTLP endpoint, or 'env' for OTEL_EXPORTER_OTLP_ENDPOINT."
+        ),
+    ] = None,
+    protocol: Annotated[
+        Literal["http", "grpc", "json"] | None,
+        _to_backend("--protocol", help="Default: grpc for port 4317 and grpc://, else http."),
+    ] = None,
+    resend: Annotated[bool, _to_backend("--resend", help="Also send what this URL has had before.")] = False,
+    no_content: Annotated[bool, typer.Option("--no-content", help="Leave the agent's text out.")] = False,
+    as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Write episodes to a file."""
-    from reflectrace.store.records import HEADER
+    """Send episodes to an OTLP backend, or write them to a file."""
+    from reflectrace_exporters.otlp.endpoint import resolve
+    from reflectrace_exporters.outgoing import Outgoing
 
-    with output.open("wb") as file:
-        file.write(HEADER)
-        file.writelines(open_reader(store).recorded_lines(selection))
+    if (otlp is None) == (output is None):
+        raise ReflectraceError("Give either --otlp URL or -o FILE (- for standard output).")
+    if output is not None and (protocol or resend):
+        raise ReflectraceError("--protocol and --resend go with --otlp, not with -o.")
+    if otlp is not None and (file_format or view):
+        raise ReflectraceError("--format and --view go with -o, not with --otlp.")
+    endpoint = None if otlp is None else resolve(None if otlp == "env" else otlp, protocol)
+    reader = open_reader(store)
+    selection = replace(selection, ids=[reader.resolve(name) for name in episodes or ()])
+    with progress_bar("Exporting") as advance:
+        outgoing = Outgoing(reader, selection, content=not no_content, on_progress=advance)
+        if output is not None:
+            _write(outgoing, output, file_format, view, as_json)
+        elif endpoint is not None:
+            _send(outgoing, endpoint, resend, as_json)
+
+
+def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | None, as_json: bool) -> None:
+    from reflectrace.render.marks import counted
+    from reflectrace_exporters.files import destination
+
+    file_format = named or _BY_ENDING.get(Path(path.name.lower().removesuffix(".gz")).suffix, "reflectrace")
+    piped = path == destination.STDOUT
+    if view and file_format not in _BY_ENDING.values():
+        raise ReflectraceError("--view goes with --format csv or parquet.")
+    if piped and (as_json or (file_format == "parquet" and sys.stdout.isatty())):
+        raise ReflectraceError(f"{'With --json' if as_json else 'For Parquet'}, name a file with -o.")
+    if path.absolute().parent.resolve() == outgoing.reader.path.resolve() and path.name == location.DATABASE:
+        raise ReflectraceError(f"{path} is the store itself: name another file.")
+    loose = outgoing.loose_count if file_format in _WITH_LOOSE_STEPS else 0
+    if not outgoing.episode_count and not loose:
+        raise ReflectraceError(
+            "No episode matches, so nothing was written: `reflectrace list` shows what there is."
+        )
+    destination.write(path, _chunks(outgoing, file_format, view or "episodes"))
+    if as_json:
+        show_json({"file": str(path), "format": file_format, "episodes": outgoing.episode_count})
+    elif not piped:
+        more = f", and {counted(loose, 'trace')} outside any," * bool(loose)
+        note(f"Wrote {counted(outgoing.episode_count, 'episode')}{more} to {path}.")
+
+
+def _chunks(outgoing: "Outgoing", file_format: Format, view: View) -> Iterator[bytes]:
+    from reflectrace_exporters.files import episode_log, jaeger, lines, tables
+
+    if file_format in ("csv", "parquet"):
+        return (tables.csv_table if file_format == "csv" else tables.parquet_table)(outgoing, view)
+    writers = {
+        "reflectrace": lines.own_records,
+        "otlp-json": lines.otlp_requests,
+        "jaeger-json": jaeger.jaeger_document,
+        "episode-log": episode_log.episode_log,
+    }
+    return writers[file_format](outgoing)
+
+
+def _send(outgoing: "Outgoing", endpoint: "Endpoint", resend: bool, as_json: bool) -> None:
+    from reflectrace_exporters.otlp.stored import send_stored
+
+    sent = send_stored(outgoing, endpoint, resend=resend, warn=note)
+    delivery = sent.delivery
+    if as_json:
+        waiting = {"sent_before": sent.spans_sent_before, "episodes_running": sent.episodes_running}
+        show_json({"endpoint": str(endpoint), **asdict(delivery), **waiting})
+    else:
+        _tell(sent, endpoint, resend)
+    if delivery.rejected or delivery.failed:
+        raise typer.Exit(1)
+
+
+def _tell(sent: "Sent", endpoint: "Endpoint", resent: bool) -> None:
+    from reflectrace.render.marks import counted
+
+    delivery, said = sent.delivery, "; ".join(sent.delivery.messages)
+    before = f"; {sent.spans_sent_before:,} sent before (--resend sends them again)"
+    say(f"Sent {counted(delivery.accepted, 'span')} to {endpoint}{before * bool(sent.spans_sent_before)}.")
+    if delivery.cut:
+        note(f"Cut the text of {counted(delivery.cut, 'span')} too large for one request.")
+    if sent.episodes_running:
+        note(f"Held back {counted(sent.episodes_running, 'episode')} still running: export again later.")
+    if delivery.rejected:
+        note(f"The backend rejected {counted(delivery.rejected, 'span')}: {said or 'it gave no reason'}.")
+    if delivery.failed:
+        what = (
+            "The export stopped"
+            if delivery.stopped
+            else f"{counted(delivery.failed, 'span')} did not get through"
+        )
+        note(f"{what}: {said}. Check the backend, then export again{' without --resend' * resent} to go on.")
+    elif said and not delivery.rejected:
+        note(f"The backend warns: {said}.")

@@ -1,0 +1,77 @@
+"""The plain episode log: one episode a line, as a list of attempts, with no times, prompts or tokens."""
+
+from collections.abc import Iterator
+
+import orjson
+
+from reflectrace.analysis.episode import analyse
+from reflectrace.analysis.tree import Tree
+from reflectrace.model import Attempt, Episode, Step
+from reflectrace.values import Json, plain
+from reflectrace_exporters.outgoing import Outgoing
+
+
+def episode_log(outgoing: Outgoing) -> Iterator[bytes]:
+    for episode in outgoing.episodes(loose=False):
+        line = _episode(episode, content=outgoing.content)
+        yield orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _episode(episode: Episode, *, content: bool) -> dict[str, Json]:
+    if not content:
+        # Read again from the digests, which is all that the steps now hold.
+        episode = analyse(episode.id, episode.steps)
+    tree = Tree(episode.steps)
+    call = next((step for step in episode.steps if step.role == "episode"), None)
+    fields = {
+        "agent": episode.agent,
+        "variant": episode.variant,
+        "task": episode.task,
+        "labels": dict(episode.labels) or None,
+        "input": call.input if call else None,
+        "max_attempts": episode.max_attempts,
+        "attempts": [_attempt(tree, attempt) for attempt in episode.attempts],
+    }
+    return _with_extras(fields, call)
+
+
+def _attempt(tree: Tree, attempt: Attempt) -> dict[str, Json]:
+    lessons = [text for step in attempt.steps if step.memory_operation == "read" for text in step.lessons]
+    fields = {
+        "steps": [entry for step in attempt.steps for entry in _entries(tree, attempt, step)] or None,
+        "lessons": lessons or None,
+        "output": attempt.output,
+        "feedback": attempt.feedback,
+        "score": attempt.score,
+        "scores": attempt.scores,
+        "passed": attempt.passed,
+        "correct": attempt.correct,
+        "reflection": attempt.reflection,
+    }
+    return _with_extras(fields, next((step for step in attempt.steps if step.role == "attempt"), None))
+
+
+def _entries(tree: Tree, attempt: Attempt, step: Step) -> Iterator[dict[str, Json]]:
+    if any(step.id == action.id for action in attempt.actions):
+        yield {"kind": "action", "text": _call(step)}
+        if step.text is not None:
+            yield {"kind": "observation", "text": step.text}
+    elif step.text is not None and all(up.kind not in ("critique", "reflect") for up in tree.ancestors(step)):
+        if step.kind == "plan":
+            yield {"kind": "thought", "text": step.text}
+        elif step.kind == "other" and step.role is None:
+            yield {"kind": step.name, "text": step.text}
+
+
+def _call(tool: Step) -> str:
+    """An action that came from a log is its text already."""
+    if isinstance(tool.input, str) and (tool.name == "action" or tool.input.lstrip().startswith(tool.name)):
+        return tool.input
+    return f"{tool.name}({'' if tool.input is None else orjson.dumps(tool.input).decode()})"
+
+
+def _with_extras(fields: dict[str, Json], holder: Step | None) -> dict[str, Json]:
+    """The keys that a log had besides ours go out as they came in."""
+    extra = plain(holder.content.get("extra")) if holder else None
+    known = {key: value for key, value in fields.items() if value is not None}
+    return {**extra, **known} if isinstance(extra, dict) else known
