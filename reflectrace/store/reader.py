@@ -66,6 +66,14 @@ class Reader:
             rows = db.execute(query, [*values, limit and min(limit, 2**60), offset]).fetchall()
         return [derived.summary_from(row) for row in rows]
 
+    def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
+        """Where `summaries` has the episode, from 0. None when it is not among them."""
+        where, values = selection.condition()
+        query = f"""SELECT row_number() OVER (ORDER BY {_ORDERS[order]}, latest_call_ns DESC, id) - 1
+            FROM internal.summaries WHERE {where} QUALIFY id = ?"""
+        with self.database.reading() as db:
+            return next((found for (found,) in db.execute(query, [*values, episode_id]).fetchall()), None)
+
     def totals(self, selection: Selection) -> Totals:
         where, values = selection.condition()
         query = f"""SELECT count(*), count(*) FILTER ({_STUCK}), count(*) FILTER (status = 'running'),

@@ -1,0 +1,109 @@
+"""The application: its tabs, the watch on the store, and what works on every screen."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from reflectrace.store.selection import Selection
+from reflectrace_tui import themes
+from reflectrace_tui.diff.screen import DiffScreen
+from reflectrace_tui.episodes.screen import EpisodesScreen
+from reflectrace_tui.help import HelpScreen
+from reflectrace_tui.jobs import Job
+from reflectrace_tui.keys import commands, key
+from reflectrace_tui.replay.screen import ReplayScreen
+from reflectrace_tui.screen import TraceScreen
+from reflectrace_tui.source import Source, Version
+
+# With the fold and the query after it, a new step is on screen within a second.
+POLL_S = 0.3
+
+
+class ReflectraceApp(App[None], inherit_bindings=False):
+    TITLE = "reflectrace"
+    CSS_PATH = "app.tcss"
+    # The top-level tabs. Each has its own stack of screens.
+    MODES: ClassVar[dict[str, str | Callable[[], Screen[Any]]]] = {"Episodes": EpisodesScreen}
+    DEFAULT_MODE = "Episodes"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("question_mark,f1", "help", "Show the keys and marks", bar="help"),
+        Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="Open the command palette"),
+        key("t", "switch_theme", "Switch between dark and light"),
+        key("q,ctrl+q,ctrl+c", "quit", "Quit", bar="quit"),
+    ]
+
+    def __init__(
+        self,
+        store: Path,
+        episode_id: str | None = None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        super().__init__()
+        self.source = Source(store)
+        self.clock = clock
+        # What the filter box says, for every tab.
+        self.selection = Selection()
+        # As of the last look at the store. The version is None while there is none.
+        self.version: Version | None = None
+        self.polled = False
+        self.had_store = False
+        self.store_problem = ""
+        self._first_episode = episode_id
+        self._polling = Job(self, "read the store", self._poll_failed)
+        self.HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (72, "-wide")]
+        self.VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]
+        self.animation_level = "none"
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_COLOURS, themes.LIGHT_COLOURS
+        self.theme = themes.COLOURLESS if self.no_color else themes.starting_theme(self.available_themes)
+
+    def on_mount(self) -> None:
+        self.poll()
+        self.set_interval(POLL_S, self.poll)
+        if self._first_episode:
+            self.open_replay(self._first_episode)
+
+    def on_unmount(self) -> None:
+        self.source.close()
+
+    def open_replay(self, episode_id: str, attempt: int | None = None) -> None:
+        self.push_screen(ReplayScreen(episode_id, attempt))
+
+    def open_diff(self, *episode_ids: str, attempt: int | None = None) -> None:
+        """Of two episodes, or within one: around the attempt, or else where its verdict was decided."""
+        self.push_screen(DiffScreen(episode_ids, attempt))
+
+    def poll(self) -> None:
+        if not self._polling.busy:
+            self._polling.run(self.source.poll, self._polled)
+
+    def _polled(self, version: Version | None, problem: str = "") -> None:
+        self.version, self.store_problem, self.polled = version, problem, True
+        self.had_store |= version is not None
+        if self.screen_stack and isinstance(self.screen, TraceScreen):
+            self.screen.catch_up()
+
+    def _poll_failed(self, problem: str) -> None:
+        self._polled(self.version, problem)
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        listed = sorted(commands(screen), key=lambda command: command.owner is not screen)
+        for command in listed:
+            if command.binding.action != "command_palette":
+                run = partial(self.run_action, command.binding.action, command.owner)
+                yield SystemCommand(command.binding.tooltip, "  ".join(command.keys), run)
+        yield SystemCommand("Choose a theme", "", self.action_change_theme)
+
+    def action_help(self) -> None:
+        self.push_screen(HelpScreen(list(commands(self.screen))))
+
+    def action_switch_theme(self) -> None:
+        if not self.no_color:
+            self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name

@@ -1,0 +1,1 @@
+"""Two attempts, or two episodes, against each other."""

@@ -1,0 +1,80 @@
+"""An episode's attempts, one to a row, with how alike each is to every other."""
+
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from reflectrace.analysis.diff import similarity_grid
+from reflectrace.model import Attempt, Episode
+from reflectrace.render import marks
+from reflectrace.render.columns import fitted
+from reflectrace.render.outline import outline
+from reflectrace.render.text import one_line
+from reflectrace_tui.widgets.bars import clickable
+
+_CELL = 5
+_MARK_CELLS = 8
+# The least share that each shade stands for. A repeat is the only solid one.
+_SHADES = ((1, "█", "magenta"), (0.8, "▓", "blue"), (0.5, "▒", "blue"), (0, "░", "dim blue"))
+LEGEND = "█ same  ▓ 80%  ▒ 50%  ░ less alike"
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    episode: Episode
+    shares: list[list[float | None]]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Grid":
+        return cls(episode, similarity_grid(episode), [one.note for one in outline(episode) if one.attempt])
+
+    def lines(self, pair: tuple[int, int], width: int, most: int) -> list[Text]:
+        """Of a long loop, the `most` attempts nearest to the two that are compared."""
+        attempts = self.episode.attempts
+        most = max(2, min(most, (width - 24) // _CELL))
+        nearest = sorted(attempts, key=lambda one: min(abs(one.index - side) for side in pair))[:most]
+        shown = sorted(nearest, key=lambda one: one.index)
+        digits = len(str(len(attempts)))
+        numbers = ((f"{one.index:^{_CELL}}", "bold" if one.index in pair else "dim") for one in shown)
+        lines = [Text.assemble(" " * (digits + _MARK_CELLS + 3), *numbers)]
+        for attempt in shown:
+            side = "a" if attempt.index == pair[0] else "b" if attempt.index == pair[1] else " "
+            note = self.notes[attempt.index - 1]
+            line = Text.assemble(
+                (f"{side} ", "bold blue"),
+                (f"{attempt.index:>{digits}} ", "bold" if side.strip() else ""),
+                fitted(marks.attempt_mark(attempt), _MARK_CELLS),
+                *(self._cell(attempt.index, other.index, pair) for other in shown),
+                " ",
+                (f"{note}  " if note else "", "italic green" if note == "best" else "italic magenta"),
+                (_gist(attempt), "" if side.strip() else "dim"),
+            )
+            lines.append(line)
+        return lines
+
+    def _cell(self, row: int, column: int, pair: tuple[int, int]) -> Text:
+        if row == column:
+            return Text("·".center(_CELL), "dim")
+        share = self.shares[row - 1][column - 1]
+        shade = (" ? ", "dim")
+        if share is not None:
+            shade = next((sign * 3, style) for least, sign, style in _SHADES if share >= least)
+        left, right = "[]" if (row, column) == pair else "  "
+        return clickable(Text.assemble((left, "bold"), shade, (right, "bold")), f"pair({row}, {column})")
+
+
+def _gist(attempt: Attempt) -> str:
+    return one_line(attempt.output or attempt.reflection or attempt.feedback or "")
+
+
+def attempt_label(attempt: Attempt) -> Text:
+    mark = fitted(marks.attempt_mark(attempt), _MARK_CELLS)
+    return Text.assemble(f"attempt {attempt.index:<3} ", mark, (_gist(attempt), "dim"))
+
+
+def telling_pair(episode: Episode, attempt: int | None = None) -> tuple[int, int]:
+    """An attempt and the one before it: by default where the loop got stuck, or first passed, or else ended."""
+    passed = next((one.index for one in episode.attempts if one.result), None)
+    later = max(2, min(attempt or episode.stuck_at or passed or episode.attempt_count, episode.attempt_count))
+    return later - 1, later

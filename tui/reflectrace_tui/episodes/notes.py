@@ -1,0 +1,85 @@
+"""What is said below the list, and in place of an empty one."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.text import Text
+
+from reflectrace.model import EpisodeSummary
+from reflectrace.render import marks
+from reflectrace.render.highlight import highlighted
+from reflectrace.render.listing import agent_name
+from reflectrace.render.outline import evidence, verdict_line
+from reflectrace.render.overview import STATUS_NOTES
+from reflectrace.render.text import literal, one_line
+from reflectrace.store.reader import Totals
+from reflectrace_tui.widgets.bars import dotted, paragraph
+
+_EXAMPLE = """\
+import reflectrace as rt
+
+@rt.generate
+def write(task, feedback=None): ...
+
+@rt.critique
+def judge(task, draft): ...
+
+@rt.episode
+def solve(task): ...  # your loop"""
+
+
+def totals_text(totals: Totals, width: int) -> Text:
+    """As many of the figures as fit."""
+    parts = [
+        Text(marks.counted(totals.episodes, "episode")),
+        Text(f"{totals.stuck:,} stuck", "red" if totals.stuck else ""),
+    ]
+    if totals.running:
+        parts.append(Text(f"● {totals.running:,} running", "cyan"))
+    if totals.cost_usd is not None:
+        parts.append(Text("≥" * totals.cost_partial + marks.dollars(totals.cost_usd)))
+    if totals.stuck_cost_usd:
+        parts.append(Text(f"{marks.dollars(totals.stuck_cost_usd)} spent while stuck", "yellow"))
+    while len(parts) > 1 and dotted(*parts).cell_len > width:
+        parts.pop()
+    return dotted(*parts)
+
+
+def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Text]:
+    status = STATUS_NOTES.get(episode.status)
+    said = Text.assemble(
+        (f"{status} " if status else "", marks.STATUS_STYLES[episode.status]),
+        verdict_line(episode),
+        ": ",
+        one_line(evidence(episode).plain, 1000),
+    )
+    facts = dotted(
+        literal(agent_name(episode)),
+        marks.counted(episode.span_count, "span"),
+        "" if episode.duration_s is None else marks.duration(episode.duration_s),
+        *(literal(one_line(f"{name}={value}", 40)) for name, value in episode.labels.items()),
+    )
+    facts.stylize("dim")
+    findings = [Text(f"! {'  ! '.join(episode.finding_kinds)}", "yellow")] if episode.finding_kinds else []
+    return [*paragraph(said, width, max(1, height - len(findings))), *findings, facts][:height]
+
+
+def no_episodes(store: Path, *, deleted: bool, width: int) -> Iterator[Text]:
+    title = "The store was deleted" if deleted else "No episodes yet"
+    yield from (Text(), Text(title, "bold"), Text())
+    yield from paragraph(
+        Text("Decorate your agent and run it. Its episodes show here as they happen."), width
+    )
+    yield Text()
+    for line in Text.assemble(*highlighted(_EXAMPLE, "python")).split(allow_blank=True):
+        yield Text.assemble("    ", line)
+    yield Text()
+    ways = Text.assemble(
+        "Or try ",
+        ("reflectrace demo", "cyan"),
+        ", or load a log with ",
+        ("reflectrace import FILE", "cyan"),
+        ".",
+    )
+    yield from paragraph(ways, width)
+    yield from paragraph(Text(f"Watching {one_line(str(store), 400)}", "dim"), width)

@@ -1,0 +1,60 @@
+"""What is typed in the filter box."""
+
+import re
+from collections import defaultdict
+
+from textual.suggester import Suggester
+
+from reflectrace.model import FINDING_KINDS, VERDICTS
+from reflectrace.store.selection import Selection, parse_labels, parse_time
+
+TERMS = {
+    'word  "two words"': "In a prompt, an output, the task or the id",
+    "verdict:stuck": "Any verdict, or several with commas",
+    "finding:tool_loop": "Any finding, or several with commas",
+    "agent:coder": "Also variant: and task:",
+    "label:tenant=acme": "Or label:tenant, for any value",
+    "since:2h": "An age or a date. Also before:",
+}
+_NAMES = ("verdict", "finding", "agent", "variant", "task", "label", "since", "before")
+# A quote need not be closed, since the list follows the typing. Any other `name:` is part of a word.
+_TERM = re.compile(rf'(?:({"|".join(_NAMES)}):)?(?:"([^"]*)"?|(\S*))', re.IGNORECASE)
+_COMPLETIONS = (
+    *(f"{name}:" for name in _NAMES),
+    *(f"verdict:{verdict}" for verdict in ("stuck", *VERDICTS)),
+    *(f"finding:{kind}" for kind in FINDING_KINDS),
+)
+
+
+def parse_filter(text: str) -> Selection:
+    """Raises a `ReflectraceError` for an unknown verdict or finding, or a bad time."""
+    given: defaultdict[str, list[str]] = defaultdict(list)
+    for name, quoted, bare in _TERM.findall(text):
+        if quoted or bare:
+            given[name.lower()].append(quoted or bare)
+    last = {name: values[-1] for name, values in given.items()}
+    verdicts, findings = (
+        [one for values in given[name] for one in values.lower().split(",") if one]
+        for name in ("verdict", "finding")
+    )
+    return Selection(
+        agent=last.get("agent"),
+        variant=last.get("variant"),
+        task=last.get("task"),
+        labels=parse_labels(given["label"]),
+        verdicts=tuple(verdicts),
+        findings=tuple(findings),
+        since=parse_time(last["since"]) if "since" in last else None,
+        before=parse_time(last["before"]) if "before" in last else None,
+        search=tuple(given[""]),
+    )
+
+
+class TermSuggester(Suggester):
+    def __init__(self) -> None:
+        super().__init__(case_sensitive=True)
+
+    async def get_suggestion(self, value: str) -> str | None:
+        started = value.rpartition(" ")[2]
+        longer = (term for term in _COMPLETIONS if started and term.startswith(started) and term != started)
+        return next((value + term[len(started) :] for term in longer), None)

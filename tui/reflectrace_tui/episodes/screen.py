@@ -1,0 +1,226 @@
+"""The first screen: filter and sort the episodes, and open one."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.widgets import Label
+
+from reflectrace.errors import ReflectraceError
+from reflectrace.render.overview import episode_blocks
+from reflectrace.render.text import literal, one_line
+from reflectrace.store.reader import Order
+from reflectrace.store.selection import Selection
+from reflectrace_tui.episodes.notes import evidence_lines, no_episodes, totals_text
+from reflectrace_tui.episodes.query import TermSuggester, parse_filter
+from reflectrace_tui.episodes.table import ORDERS, EpisodeTable
+from reflectrace_tui.episodes.window import Listing, Window
+from reflectrace_tui.keys import key
+from reflectrace_tui.screen import Subject, TraceScreen
+from reflectrace_tui.widgets.bars import Bar, paragraph
+from reflectrace_tui.widgets.picker import Picker
+from reflectrace_tui.widgets.search import SearchBox
+
+
+class EpisodesScreen(TraceScreen):
+    AUTO_FOCUS = "EpisodeTable"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter,right,l", "replay", "Replay the episode step by step", bar="replay"),
+        key("d", "diff", "Diff its attempts, or the marked episodes", bar="diff"),
+        key("w", "sort('worst')", "Go to the worst stuck loop", bar="worst first"),
+        key("slash", "filter", "Filter and search", bar="filter"),
+        key("s", "choose_order", "Sort", bar="sort"),
+        key("m", "mark", "Mark the episode, to diff it with another", bar="mark"),
+        key("escape", "clear", "Clear the marks, or else the filter"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = EpisodeTable(self.ui.clock)
+        self._box = SearchBox("words, verdict:stuck, agent:NAME, since:2h …", TermSuggester())
+        self._hint = Bar(self._draw_hint, id="hint")
+        self._evidence = Bar(self._draw_evidence, id="evidence")
+        self._empty = Bar(self._draw_empty, id="empty")
+        self._bad_filter = ""
+        # The listing that the table shows, which lags behind the one asked for while a query runs.
+        self._shown: Listing | None = None
+        # A key that was typed ahead of its row.
+        self._waiting: str | None = None
+
+    @property
+    def _listing(self) -> Listing:
+        return Listing(self.ui.source, self.ui.selection, self.table.order)
+
+    def compose_body(self) -> ComposeResult:
+        with Horizontal(classes="search"):
+            yield Label("/")
+            yield self._box
+        yield self._hint
+        yield self.table
+        yield self._empty
+        yield self._evidence
+
+    def headline(self, width: int) -> list[Text]:
+        totals, tabs = self.table.window.totals, self.tab_line(Text(), width).plain.rstrip()
+        return [self.tab_line(totals_text(totals, width - len(tabs) - 2) if totals else Text(), width)]
+
+    def subject(self) -> Subject | None:
+        if (episode := self.table.highlighted) is None:
+            return None
+        source = self.ui.source
+        return Subject(episode.id, lambda: episode_blocks(source.episode(episode.id)))
+
+    def catch_up(self) -> None:
+        super().catch_up()
+        self.table.keep_ages()
+        self._redraw()
+
+    def reload(self) -> None:
+        table, listing = self.table, self._listing
+        if self.ui.version is None:
+            self.loading_job.run(Window, partial(self._started_over, listing))
+        elif listing != self._shown:
+            self.loading_job.run(
+                partial(listing.around, 0), partial(self._started_over, listing), self._redraw
+            )
+        else:
+            anchor = table.highlighted.id if table.highlighted else None
+            middle = table.top + table.page_height // 2
+            self.loading_job.run(
+                partial(listing.again, middle, anchor, table.cursor), lambda found: self._loaded(*found)
+            )
+
+    def _started_over(self, listing: Listing, window: Window) -> None:
+        self._shown = listing
+        self.table.start_over(window)
+        self._loaded(window)
+
+    def _loaded(self, window: Window, shift: int = 0) -> None:
+        self.fail("")
+        self.table.show(window, shift)
+        self._redraw()
+        self._fetch_rows_in_view()
+        action, self._waiting = self._waiting, None
+        if action and window.count and self.is_active:
+            self.call_next(self.run_action, action)
+
+    def _fetch_rows_in_view(self) -> None:
+        table, height = self.table, self.table.page_height
+        if self.loading_job.busy or self._shown != self._listing:
+            return
+        if not table.window.covers(table.top - height, table.top + 2 * height):
+            around = partial(self._listing.around, table.top + height // 2, table.window.totals)
+            self.loading_job.run(around, self._loaded)
+
+    def _redraw(self) -> None:
+        table, episode = self.table, self.table.highlighted
+        searching = self.loading_job.busy and self._shown != self._listing
+        self.set_class(not table.count, "-empty")
+        title = "loading…" if searching else ORDERS[table.order][0]
+        marked = f"◆ {len(table.marked)} marked, d diffs · " if table.marked else ""
+        labels = (title, f"{marked}{table.cursor + 1:,} of {table.count:,}")
+        if (table.border_title, table.border_subtitle) != labels:
+            table.border_title, table.border_subtitle = labels
+        self._evidence.set_titles(
+            literal(one_line(episode.task or "")) if episode else Text(), episode.id[:8] if episode else ""
+        )
+        for bar in (self.top_bar, self._hint, self._evidence, self._empty):
+            bar.redraw()
+
+    def _draw_hint(self, width: int) -> list[Text]:
+        return paragraph(literal(self._bad_filter, "yellow"), width, 3) if self._bad_filter else []
+
+    def _draw_evidence(self, width: int) -> list[Text]:
+        episode = self.table.highlighted
+        return evidence_lines(episode, width, self._evidence.size.height or 1) if episode else []
+
+    def _draw_empty(self, width: int) -> list[Text]:
+        ui = self.ui
+        if self.table.count or ui.store_problem or self.problem:
+            return []
+        if not ui.polled or (ui.version and self._shown is None):
+            return [Text(), Text("Reading the store…", "dim")]
+        if ui.version and self._shown and self._shown.selection != Selection():
+            return [Text(), Text("No episode matches", "bold"), Text(), Text("Escape clears the filter.")]
+        return list(no_episodes(ui.source.path, deleted=ui.had_store and not ui.version, width=width))
+
+    def on_cursor_view_moved(self) -> None:
+        self._redraw()
+
+    def on_cursor_view_chosen(self) -> None:
+        self.action_replay()
+
+    def on_episode_table_scrolled(self) -> None:
+        self._fetch_rows_in_view()
+
+    def on_episode_table_sorted(self, event: EpisodeTable.Sorted) -> None:
+        self.action_sort(event.order)
+
+    def on_input_changed(self) -> None:
+        try:
+            selection, self._bad_filter = parse_filter(self._box.value), ""
+        except ReflectraceError as error:
+            selection, self._bad_filter = self.ui.selection, str(error)
+        self._hint.redraw()
+        if selection != self.ui.selection:
+            self.ui.selection = selection
+            self.reload()
+
+    def on_input_submitted(self) -> None:
+        self.set_focus(self.table)
+
+    def on_search_box_cancelled(self) -> None:
+        self.set_focus(self.table)
+
+    def action_filter(self) -> None:
+        self.set_focus(self._box)
+
+    def action_clear(self) -> None:
+        if self.table.marked:
+            self._set_marks([])
+        else:
+            self._box.clear()
+
+    def action_sort(self, order: Order) -> None:
+        self.table.order = order
+        self.table.place(0)
+        self.reload()
+
+    def action_choose_order(self) -> None:
+        orders = list(ORDERS)
+        rows = [Text(name) for name, _ in ORDERS.values()]
+        current = orders.index(self.table.order)
+        self.app.push_screen(Picker("Sort", rows, lambda index: self.action_sort(orders[index]), current))
+
+    def action_mark(self) -> None:
+        if episode := self.table.highlighted:
+            others = [one for one in self.table.marked if one != episode.id]
+            self._set_marks(others if episode.id in self.table.marked else [*others[-1:], episode.id])
+
+    def _set_marks(self, episode_ids: list[str]) -> None:
+        self.table.marked = episode_ids
+        self.table.refresh()
+        self._redraw()
+
+    def _must_wait(self, action: str) -> bool:
+        """Keys come faster than rows: `w` and then `d` must open the worst loop, not the row shown until then."""
+        if self._shown != self._listing or (self.table.count and not self.table.highlighted):
+            self._waiting = action
+            return True
+        return False
+
+    def action_replay(self) -> None:
+        if not self._must_wait("replay") and (episode := self.table.highlighted):
+            self.ui.open_replay(episode.id)
+
+    def action_diff(self) -> None:
+        if self._must_wait("diff") or (episode := self.table.highlighted) is None:
+            return
+        ids = list(dict.fromkeys([*self.table.marked, episode.id]))[:2]
+        if len(ids) == 1 and episode.attempt_count < 2:
+            self.say("This episode has no second attempt. To diff it with another episode, mark it with m.")
+        else:
+            self.ui.open_diff(*ids)

@@ -1,0 +1,158 @@
+"""What every screen shares: keeping up with the store, showing failures, and acting on what is under the cursor."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from rich.text import Text
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.binding import BindingType
+from textual.screen import Screen
+
+from reflectrace.errors import ReflectraceError
+from reflectrace.render import marks
+from reflectrace.render.blocks import Block, as_document
+from reflectrace.render.text import literal, one_line, safe
+from reflectrace_tui.jobs import Job
+from reflectrace_tui.keys import key
+from reflectrace_tui.pager import page
+from reflectrace_tui.source import Version
+from reflectrace_tui.widgets.bars import Bar, KeyBar, clickable, paragraph, spread
+from reflectrace_tui.widgets.picker import Picker
+
+if TYPE_CHECKING:
+    from reflectrace_tui.app import ReflectraceApp
+
+_PROBLEM_LINES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What is under the cursor. `values` is called in a worker."""
+
+    episode_id: str
+    values: Callable[[], Iterable[Block]]
+    step_id: str | None = None
+
+
+class TraceScreen(Screen[None], inherit_bindings=False):
+    """A new action on an episode or a step is one more key here, and a method that reads `subject`."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("y", "copy", "Copy the value under the cursor"),
+        key("c", "choose_value", "Choose a value to copy"),
+        key("Y", "copy_id", "Copy the episode's id"),
+        key("o", "page", "Open in $PAGER"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.problem = ""
+        # The version of the store that the screen shows, or is loading.
+        self._seen: Version | None = None
+        self.loading_job = Job(self, "read the store", self.fail)
+        self._fetching = Job(self, "read the value", partial(self.say, failed=True))
+        self.top_bar = Bar(self.headline, id="top")
+        self._problem_bar = Bar(self._draw_problem, id="problem")
+
+    @property
+    def ui(self) -> "ReflectraceApp":
+        return cast("ReflectraceApp", self.app)
+
+    def compose(self) -> ComposeResult:
+        yield self.top_bar
+        yield self._problem_bar
+        yield from self.compose_body()
+        yield KeyBar()
+
+    def compose_body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def headline(self, width: int) -> list[Text]:
+        """The lines at the top."""
+        raise NotImplementedError
+
+    def reload(self) -> None:
+        """Read the store again, as the `loading_job`."""
+        raise NotImplementedError
+
+    def subject(self) -> Subject | None:
+        raise NotImplementedError
+
+    def on_screen_resume(self) -> None:
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Called after each look at the store. A load under way is left to end, or a busy agent would starve it."""
+        if self.ui.version != self._seen and not self.loading_job.busy:
+            self._seen = self.ui.version
+            self.reload()
+        self._problem_bar.redraw()
+
+    def fail(self, problem: str) -> None:
+        """Shown until it is called again with no problem."""
+        self.problem = problem
+        self._problem_bar.redraw()
+
+    def say(self, message: str, *, failed: bool = False) -> None:
+        self.app.clear_notifications()
+        self.notify(safe(message), severity="error" if failed else "information", markup=False)
+
+    def tab_line(self, right: Text, width: int) -> Text:
+        """The headline of a top-level tab."""
+        line = Text.assemble(("↻ reflectrace ", "bold magenta"))
+        for name in self.app.MODES:
+            tab = Text(name, "bold underline" if name == self.app.current_mode else "dim")
+            line += Text.assemble(" ", clickable(tab, f"app.switch_mode({name!r})"), " ")
+        return spread(line, right, width)
+
+    def _draw_problem(self, width: int) -> list[Text]:
+        problem = self.ui.store_problem or self.problem
+        return paragraph(literal(f"✗ {one_line(problem, 600)}"), width, _PROBLEM_LINES) if problem else []
+
+    def action_copy_id(self) -> None:
+        if subject := self.subject():
+            self.app.copy_to_clipboard(subject.episode_id)
+            self.say(f"Copied the id {subject.episode_id}.")
+
+    def action_copy(self) -> None:
+        self._with_values(lambda values: self._copy(next((one for one in values if one.main), values[0])))
+
+    def action_choose_value(self) -> None:
+        def choose(values: list[Block]) -> None:
+            rows = [Text.assemble(one.heading[0], "  ", (one_line(one.text), "dim")) for one in values]
+            self.app.push_screen(Picker("Copy", rows, lambda index: self._copy(values[index])))
+
+        self._with_values(choose)
+
+    def action_page(self) -> None:
+        self._with_values(lambda values: self.open_pager(as_document(values)))
+
+    def open_pager(self, text: str) -> None:
+        problem = ""
+        try:
+            with self.app.suspend():
+                # Caught in here, since Textual takes the terminal back only if the block ends well.
+                try:
+                    page(text)
+                except ReflectraceError as error:
+                    problem = str(error)
+        except SuspendNotSupported:
+            problem = "This terminal cannot be handed to a pager."
+        if problem:
+            self.say(problem, failed=True)
+
+    def _with_values(self, use: Callable[[list[Block]], None]) -> None:
+        def fetched(values: list[Block]) -> None:
+            if values:
+                use(values)
+            else:
+                self.say("No value was recorded here.")
+
+        if subject := self.subject():
+            self._fetching.run(lambda: [one for one in subject.values() if one.title and one.text], fetched)
+
+    def _copy(self, value: Block) -> None:
+        self.app.copy_to_clipboard(value.text.encode(errors="replace").decode())
+        self.say(f"Copied {one_line(value.title, 40)}: {marks.counted(len(value.text), 'character')}.")

@@ -1,0 +1,68 @@
+"""The store as the UI sees it: it may not exist yet, and may be deleted at any time. For worker threads only."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from reflectrace.errors import MissingStoreError, ReflectraceError
+from reflectrace.model import Episode
+from reflectrace.store import location
+from reflectrace.store.reader import Reader
+from reflectrace.store.selection import Selection
+
+# Differs whenever the contents do. The file's time tells a new store from a deleted one of the same revision.
+Version: TypeAlias = tuple[int, int]
+
+# DuckDB must not be in a query when the interpreter ends, but a store that someone else holds is not waited for.
+_CLOSING_S = 10
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._reader: Reader | None = None
+        self._turn = threading.Lock()
+        self._closed = False
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with self._turn:
+            self._stop_if_closed()
+            # Checked each time, since a reader would make a new store in a folder that has been emptied.
+            if not location.is_store(self.path):
+                raise MissingStoreError(f"The store at {self.path} was deleted.")
+            self._reader = self._reader or Reader(self.path)
+            yield self._reader
+
+    def poll(self) -> Version | None:
+        """Brings in what agents have written. None while there is no store."""
+        try:
+            with self.reading() as reader:
+                revision = reader.refresh(lambda done, total: self._stop_if_closed())
+                return revision, reader.database.file.stat().st_mtime_ns
+        except (MissingStoreError, FileNotFoundError):
+            return None
+
+    def episode(self, episode_id: str, known: Episode | None = None) -> Episode:
+        """The `known` one itself, if it has ended and nothing was added since."""
+        with self.reading() as reader:
+            if known and known.status != "running":
+                found = reader.summaries(Selection(ids=[episode_id]))
+                if [(one.span_count, one.status) for one in found] == [(known.span_count, known.status)]:
+                    return known
+            if not reader.known_ids([episode_id]):
+                raise ReflectraceError(f"Episode {episode_id[:8]} is no longer in the store.")
+            return reader.episode(episode_id)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._turn.acquire(timeout=_CLOSING_S):
+            if self._reader:
+                self._reader.close()
+            self._turn.release()
+
+    def _stop_if_closed(self) -> None:
+        if self._closed:
+            raise ReflectraceError("The UI was closed.")

@@ -1,0 +1,24 @@
+"""The line that names an episode."""
+
+from rich.text import Text
+
+from reflectrace.model import EpisodeSummary
+from reflectrace.render import marks
+from reflectrace.render.listing import agent_name
+from reflectrace.render.outline import verdict_line
+from reflectrace.render.text import one_line
+from reflectrace_tui.widgets.bars import clickable, dotted, spread
+
+# The agent is named only while the task keeps this many cells.
+_TASK_KEEPS = 40
+
+
+def episode_headline(episode: EpisodeSummary | None, screen: str, width: int) -> Text:
+    left = Text.assemble(clickable(Text("‹ ", "dim"), "back"), (f"{screen}  ", "bold magenta"))
+    if episode is None:
+        return left
+    left.append(one_line(episode.task or episode.id[:8]), "bold")
+    status = Text("" if episode.status == "ok" else episode.status, marks.STATUS_STYLES[episode.status])
+    right = dotted(status, verdict_line(episode))
+    named = dotted(Text(agent_name(episode), "dim"), right)
+    return spread(left, named if width - named.cell_len > min(left.cell_len, _TASK_KEEPS) else right, width)
