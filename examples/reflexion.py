@@ -4,6 +4,7 @@ Usage: python examples/reflexion.py ["Which island does the Petrel sail to?" "Sk
 """
 
 import os
+import re
 import sys
 from typing import Annotated, Literal
 
@@ -95,7 +96,7 @@ def react(question: str, lessons: list[str]) -> tuple[str, list[str]]:
 
 @rt.critique
 def grade(answer: str, expected: str) -> bool:
-    return expected.lower() in answer.lower()
+    return bool(re.search(rf"(?<!\w){re.escape(expected)}(?!\w)", answer, re.IGNORECASE))
 
 
 @rt.reflect

@@ -178,6 +178,13 @@ def test_reflexion_carries_a_lesson_to_the_next_attempt_and_task(server, run_scr
     assert [(use.operation, use.text, use.in_prompt) for use in second.lessons] == [("read", lesson, True)]
 
 
+def test_reflexion_grades_by_whole_words(load):
+    graded = load("reflexion")["grade"]
+
+    assert graded("It is Red.", "red")
+    assert not graded("It is coloured.", "red")
+
+
 @pytest.mark.parametrize("name", ["code_tests", "reflexion"])
 def test_a_task_with_nothing_to_grade_it_is_refused(server, run_script, name):
     with pytest.raises(SystemExit, match="Give "):
