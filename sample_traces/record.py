@@ -117,10 +117,13 @@ def without_paths(value: object) -> object:
 def export(store: Path, target: Path) -> None:
     raw = store.with_suffix(".jsonl")
     command = ["export", "--store", str(store), "--format", "reflectrace", "-o", str(raw)]
-    subprocess.run([sys.executable, "-m", "reflectrace", *command], check=True)
+    ran = subprocess.run([sys.executable, "-m", "reflectrace", *command], capture_output=True, text=True)
+    if ran.returncode:
+        sys.exit(ran.stderr)
     records = (without_paths(json.loads(line)) for line in raw.read_bytes().splitlines())
     lines = (json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n" for record in records)
     target.write_bytes("".join(lines).encode())
+    print(f"Wrote {target}", file=sys.stderr)
 
 
 def main() -> None:
