@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 demo: $(VENV)/installed ## Open the UI on the sample traces
 	$(BIN)/reflectrace demo
 
-test: $(VENV)/installed-dev ## Needs no key, model or network beyond the first install
+test: $(VENV)/installed-dev $(VENV)/oldest-openai ## Needs no key, model or network beyond the first install
 	$(BIN)/python -m pytest -q -n auto
 
 lint: $(VENV)/installed-dev
@@ -32,3 +32,8 @@ $(VENV)/installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
 $(VENV)/installed-dev: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
 	$(INSTALL) -e '.[dev]'
 	@touch $@
+
+# The first openai with today's client, apart from the rest. A test runs an agent with it.
+$(VENV)/oldest-openai: | $(VENV)/installed-dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ \
+		openai==1.0.0 httpx==0.27.2 httpcore==1.0.9 certifi==2025.8.3 distro==1.9.0 tqdm==4.67.1

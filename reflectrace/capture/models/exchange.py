@@ -147,7 +147,7 @@ class Exchange:
         frame, body, problem = self._frame, None, None
         with suppress(ValueError):
             body = json.loads(raw)
-        if (self._status or 0) >= 400:
+        if (self._status or 0) >= 300:
             frame.attributes[attr.ERROR_TYPE] = str(self._status)
             frame.content["result"] = frame.recording.snapshots.take(
                 raw.decode(errors="replace") if body is None else body

@@ -1,7 +1,8 @@
 """Watch the HTTP client that the model SDKs share.
 
-`Client.send` is public, runs once for each try, and serves every version of `openai` and `anthropic`, also for
+Its `_send_single_request` runs once for each try, and serves every version of `openai` and `anthropic`, also for
 clients that were made before we came. Nothing is changed on the way: the response's bytes are only copied.
+The public `send` will not do, since `openai` reads and retries differently when it finds that one replaced.
 """
 
 import functools
@@ -31,11 +32,8 @@ def _watch(httpx: ModuleType) -> None:
     try:
         # One library may stand in for the other under its name.
         if httpx.Client.__module__ not in _watched:
-            send, send_async = (
-                _sending(httpx, httpx.Client.send),
-                _sending_async(httpx, httpx.AsyncClient.send),
-            )
-            httpx.Client.send, httpx.AsyncClient.send = send, send_async
+            for client, watching in ((httpx.Client, _sending), (httpx.AsyncClient, _sending_async)):
+                client._send_single_request = watching(httpx, client._send_single_request)
             _watched.add(httpx.Client.__module__)
     except Exception as error:
         faults.report(f"watch {httpx.__name__}, so only responses that steps return are counted", error)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reflectrace import attributes as attr
+from reflectrace import faults
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.models.prices import Billing
 from reflectrace.capture.models.usage import Tokens, read_tokens
@@ -96,5 +97,8 @@ def record_tokens(
     if cost is None:
         models = [name for name in (frame.attributes.get(attr.RESPONSE_MODEL), target.model) if name]
         billing = Billing(models, target.provider, moment(frame.step.start_ns), target.url, tier)
-        cost = frame.recording.settings.prices.cost(tokens, billing)
+        try:
+            cost = frame.recording.settings.prices.cost(tokens, billing)
+        except Exception as error:
+            faults.report("look up a price", error)
     frame.attributes[attr.COST] = number(cost)
