@@ -87,11 +87,16 @@ class Database:
                 db.begin()
                 try:
                     yield Writing(db, durable)
-                    schema.set_meta(db, schema.REVISION, schema.read_meta(db).get(schema.REVISION, 0) + 1)
                 except BaseException:
                     db.rollback()
                     raise
                 db.commit()
+
+    def drop_stand_in_if_free(self) -> None:
+        if self.has_stand_in and self.writable:
+            with self._explained(), turn(self.store, exclusive=True):
+                if self._is_free():
+                    _remove(self.store / _STAND_IN)
 
     def require_free(self) -> None:
         with self._explained(), turn(self.store, exclusive=True), self._attached(self.file, _WRITING):

@@ -53,6 +53,8 @@ def rederive(db: DuckDBPyConnection, units: list[Unit], known: set[int]) -> None
     if stale := [unit.number for unit in units if unit.number in known]:
         for table in schema.DERIVED:
             db.execute(f"DELETE FROM internal.{table} WHERE {schema.among(stale)}")
+    if units:
+        schema.note_change(db)
     rows: defaultdict[str, list[Row]] = defaultdict(list)
     reflections = _Reflections(db)
     recorded = [unit for unit in units if unit.spans]

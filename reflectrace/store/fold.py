@@ -22,6 +22,7 @@ _REANALYSIS_SPANS = 20_000
 
 def catch_up(database: Database, progress: Progress | None = None) -> int:
     """Bring the database up to the journals as they are now, and return its revision."""
+    database.drop_stand_in_if_free()
     with database.reading() as db:
         meta, offsets = schema.read_meta(db), _offsets(db)
     queue = backlog.pending(backlog.survey(database.store), offsets)

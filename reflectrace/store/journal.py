@@ -6,7 +6,6 @@ import time
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
 
 import orjson
 
@@ -27,6 +26,25 @@ def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+class _File:
+    """A descriptor that is checked before use: a daemon closes them all, and the number then is someone else's."""
+
+    def __init__(self, path: Path) -> None:
+        self.number = os.open(path, _FLAGS, 0o600)
+        self._opened = os.fstat(self.number)
+
+    def state(self) -> os.stat_result | None:
+        try:
+            state = os.fstat(self.number)
+        except OSError:
+            return None
+        return state if os.path.samestat(state, self._opened) else None
+
+    def close(self) -> None:
+        if self.state() is not None:
+            os.close(self.number)
+
+
 class Journal:
     """Opens its files at the first write. Every method that writes may raise OSError."""
 
@@ -35,11 +53,10 @@ class Journal:
         # Re-entrant, since the garbage collector may close a traced generator in the middle of a write.
         self._mutex = threading.RLock()
         self._epoch = object()
-        self._alive: IO[bytes] | None = None
+        self._alive: _File | None = None
         self._writer = ""
         self._segment = 0
-        self._file: int | None = None
-        self._identity = (0, 0)
+        self._file: _File | None = None
         self._torn = False
         _journals.add(self)
 
@@ -66,7 +83,7 @@ class Journal:
     def sync(self) -> None:
         with self._mutex:
             if self._file is not None:
-                os.fsync(self._file)
+                os.fsync(self._file.number)
 
     def close(self) -> None:
         """Readers take this as the end of the writer. A later write starts a new one."""
@@ -81,12 +98,12 @@ class Journal:
         assert self._file is not None
         data, self._torn = b"\n" + data if self._torn else data, True
         while data:
-            data = data[os.write(self._file, data) :]
+            data = data[os.write(self._file.number, data) :]
         self._torn = False
 
     def _make_ready(self) -> None:
         if self._file is not None:
-            state = self._state()
+            state = self._file.state()
             if state is not None and state.st_nlink and state.st_size < SEGMENT_BYTES:
                 return
             if state is None or not state.st_nlink:
@@ -100,36 +117,28 @@ class Journal:
         if self._alive is None:
             self._writer, self._segment = f"{time.time_ns():x}-{os.getpid()}-{os.urandom(3).hex()}", 0
             self._alive = _held(folder / f"{self._writer}.lock")
-        self._file = os.open(folder / f"{self._writer}.{self._segment + 1:06}.jsonl", _FLAGS, 0o600)
-        state = os.fstat(self._file)
-        self._segment, self._identity, self._torn = self._segment + 1, (state.st_dev, state.st_ino), False
+        self._file = _File(folder / f"{self._writer}.{self._segment + 1:06}.jsonl")
+        self._segment, self._torn = self._segment + 1, False
         self._append(HEADER)
 
-    def _state(self) -> os.stat_result | None:
-        """None when the descriptor is no longer ours: a daemon closes them all, and the number is reused."""
-        try:
-            state = os.fstat(self._file) if self._file is not None else None
-        except OSError:
-            return None
-        return state if state and (state.st_dev, state.st_ino) == self._identity else None
-
     def _close_segment(self) -> None:
-        file, ours, self._file = self._file, self._state(), None
-        if file is not None and ours:
-            os.close(file)
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
 
     def _after_fork(self) -> None:
         self._mutex = threading.RLock()
         self.close()
 
 
-def _held(path: Path) -> IO[bytes]:
+def _held(path: Path) -> _File:
     """A lock that lasts as long as this process: it is how readers tell running from interrupted."""
     import portalocker
 
-    file = open(path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
+    file = _File(path)
     try:
-        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        with open(file.number, "ab", closefd=False) as borrowed:
+            portalocker.lock(borrowed, portalocker.LOCK_EX | portalocker.LOCK_NB)
     except portalocker.LockException as error:
         faults.warn_once(
             "reflectrace cannot lock files here, so a dead agent will show as running", str(error)

@@ -4,6 +4,7 @@ No table has a primary key, which would double its size. Rows carry their unit's
 numbers rise with time, so DuckDB skips straight to an episode's rows.
 """
 
+import time
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
@@ -137,7 +138,7 @@ FORMAT = "format"
 ANALYSIS = "analysis"
 # The first unit that awaits a new analysis; absent when none does.
 ANALYSE_FROM = "analyse_from"
-# Rises with every change, so that a screen knows when to look again.
+# The time of the last change, so that a screen knows when to look again.
 REVISION = "revision"
 
 
@@ -170,6 +171,10 @@ def set_meta(db: DuckDBPyConnection, name: str, value: int | None) -> None:
     db.execute("DELETE FROM internal.meta WHERE name = ?", [name])
     if value is not None:
         db.execute("INSERT INTO internal.meta VALUES (?, ?)", [name, value])
+
+
+def note_change(db: DuckDBPyConnection) -> None:
+    set_meta(db, REVISION, time.time_ns())
 
 
 def insert(db: DuckDBPyConnection, table: str, rows: Sequence[dict[str, Any]]) -> None:

@@ -81,27 +81,30 @@ def prune(reader: Reader, selection: Selection, most_bytes: int | None = None, *
     """
     database, before = reader.database, _disk_bytes(reader.path)
     selection = replace(selection, task_may_be_part=False)
-    if dry_run:
-        with database.reading() as db:
-            doomed = _doomed(db, database, selection, most_bytes)
-        return Pruned(sum(not loose for _, loose, _ in doomed), sum(spans for _, _, spans in doomed), before)
-    database.require_free()
-    if most_bytes is not None and database.file.stat().st_size > most_bytes:
-        database.compact()
+    if not dry_run:
+        database.require_free()
+        if most_bytes is not None and database.file.stat().st_size > most_bytes:
+            database.compact()
     episodes = spans = 0
     while True:
-        with database.writing() as writing:
-            doomed = _doomed(writing.db, database, selection, most_bytes)
-            for table in _PER_UNIT if doomed else ():
-                writing.db.execute(
-                    f"DELETE FROM internal.{table} WHERE {schema.among(row[0] for row in doomed)}"
-                )
-        if doomed:
-            database.compact()
+        with database.reading() as db:
+            doomed = _doomed(db, database, selection, most_bytes)
         episodes += sum(not loose for _, loose, _ in doomed)
         spans += sum(count for _, _, count in doomed)
+        if dry_run:
+            return Pruned(episodes, spans, before)
+        if doomed:
+            _delete(database, [unit for unit, _, _ in doomed])
         if not doomed or most_bytes is None:
             return Pruned(episodes, spans, before, _disk_bytes(reader.path))
+
+
+def _delete(database: Database, units: list[int]) -> None:
+    with database.writing() as writing:
+        for table in _PER_UNIT:
+            writing.db.execute(f"DELETE FROM internal.{table} WHERE {schema.among(units)}")
+        schema.note_change(writing.db)
+    database.compact()
 
 
 def _doomed(
