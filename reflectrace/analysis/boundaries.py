@@ -74,6 +74,9 @@ class _Splitter:
             self._place(step, starts=self._judges_new_work(step))
         elif attr.OF_RESULT in step.attributes:
             pass
+        elif step.role == "outcome":
+            again = self._closed or any(earlier.role == "outcome" for earlier in self._current)
+            self._place(step, starts=again and not self._drafts_marked and self._work_waits())
         elif self._leads_up(step):
             self._waiting.append(step)
         else:
@@ -135,20 +138,23 @@ class _Splitter:
         return any(step.kind in ("tool", "llm") for step in self._waiting)
 
     def _round_is_over(self, step: Step) -> bool:
-        """A critique or reflection has finished, and no sibling draft or critique is still under way."""
-        if not self._has("critique") and not (
-            self._has("reflect") and (self._has_draft() or self._has_work())
+        """A critique, reflection or outcome has finished, and no sibling draft or critique is still under way."""
+        if not any(
+            earlier.kind in JUDGING or earlier.role == "outcome" for earlier in reversed(self._current)
         ):
+            return False
+        if not (self._has("critique") or self._has_draft() or self._has_work()):
             return False
         judged = False
         for earlier in self._current:
-            if earlier.kind not in (*DRAFTING, *JUDGING) or self._tree.contains(earlier, step):
+            judges = earlier.kind in JUDGING or earlier.role == "outcome"
+            if not (judges or earlier.kind in DRAFTING) or self._tree.contains(earlier, step):
                 continue
             if earlier.end_ns is not None and earlier.end_ns > step.start_ns:
                 return False
             if earlier.status == "running":
                 return False
-            judged = judged or earlier.kind in JUDGING
+            judged = judged or judges
         return judged
 
     def _judges_new_work(self, step: Step) -> bool:

@@ -24,6 +24,7 @@ _CODE_LINE = re.compile(
     r"|[;{}]\s*$|^\s*[\w.\[\]]+ [-+*/]?= \S|^\s*(?:if|elif|for|while) .*:\s*$",
     re.MULTILINE,
 )
+_SURELY_CODE = re.compile(r"^[ \t]*(?:```|(?:def|fn|func|function) \w+\(|return\b)", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"\s*(?:# |// |#$|```)")
 _NEGATION = re.compile(
     r"no|not|never|none|nor|cannot|without|yes|true|false|\w+n['’]t|不|没|无|非", re.IGNORECASE
@@ -56,9 +57,9 @@ def looks_like_code(text: str) -> bool:
     return len(_CODE_LINE.findall(sample)) >= max(1, CODE_LINE_SHARE * (sample.strip().count("\n") + 1))
 
 
-def share_in_common(left: str, right: str) -> float:
-    """From 0 to 1, by word."""
-    return Indel.normalized_similarity(words(left)[:NEAR_MAX_WORDS], words(right)[:NEAR_MAX_WORDS])
+def _holds_code(text: str) -> bool:
+    """Even among much prose, such as a long docstring, one changed word of code is a change."""
+    return looks_like_code(text) or bool(_SURELY_CODE.search(text))
 
 
 def likeness(left: str | None, right: str | None) -> Likeness | None:
@@ -83,7 +84,7 @@ class _Reading:
         self.flat = squeezed(text)
         # Indentation stays, since moving a line out of a loop is a fix. Blank lines and comments go.
         lines = (line.rstrip() for line in text.strip("\n").splitlines() if not _COMMENT_LINE.match(line))
-        self.code = tuple(line for line in lines if line) if looks_like_code(text) else None
+        self.code = tuple(line for line in lines if line) if _holds_code(text) else None
         self.terms: list[str] = [] if self.code is not None else _TERM.findall(text)
         self.folded = [term.casefold() for term in self.terms]
         ending = _SENTENCE_END.split(text.rstrip(" \n.!?。！？"))[-1] if self.terms else ""

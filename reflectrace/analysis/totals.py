@@ -27,7 +27,7 @@ def billed_requests(tree: Tree) -> list[Step]:
 def _refused(request: Step) -> bool:
     """Turned away by the server, or never delivered. A timeout is neither: it may well be on the bill."""
     error = request.attributes.get(attr.ERROR_TYPE, "")
-    return bool(request.attributes.get(attr.HTTP_STATUS, 0) >= 400 or error.startswith("Connect"))
+    return bool(request.attributes.get(attr.HTTP_STATUS, 0) >= 300 or error.startswith("Connect"))
 
 
 def total(requests: Iterable[Step]) -> Usage:

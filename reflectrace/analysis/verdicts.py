@@ -78,6 +78,13 @@ def _repeating(attempts: Sequence[Attempt]) -> Judgement | None:
         start, last = min(repeats), max(repeats)
     else:
         return _swinging_reviews(attempts)
+    # Where scores show that the drafts in between gained nothing, the loop was stuck from the first repeat.
+    if len(scored := _scored(attempts)) > 1:
+        top = max(score for _, score in scored)
+        best_index = next(index for index, score in scored if score >= top - SCORE_EPSILON)
+        start = min([start, *(position for position in repeats if position >= best_index)])
+    elif len(repeats) * 2 > last:
+        start = min(repeats)
     shown = {position: repeat for position, repeat in repeats.items() if position >= start}
     verdict: Verdict = "stalled" if repeats[last].of == last - 1 else "oscillating"
     return Judgement(verdict, describe_repeats(shown), start + 1)
@@ -138,7 +145,9 @@ def _by_scores(attempts: Sequence[Attempt]) -> Judgement | None:
         )
     after = attempts_phrase(range(best_index + 1, last_index + 1)).capitalize()
     return Judgement(
-        "churning", f"{after} did not beat the {score_phrase(top)} of attempt {best_index}.", best_index + 1
+        "churning",
+        f"{after} did not beat attempt {best_index}'s score of {score_phrase(top)}.",
+        best_index + 1,
     )
 
 
@@ -147,7 +156,7 @@ def _by_rejections(attempts: Sequence[Attempt]) -> Judgement:
     if len(failed) >= 2:
         subject = attempts_phrase(attempt.index for attempt in failed).capitalize()
         compared = sum(attempt.output is not None for attempt in failed) >= 2
-        detail = "although the output changed" if compared else "and no outputs were recorded to compare"
+        detail = "although the output changed" if compared else "with too few outputs recorded to compare"
         return Judgement("churning", f"{subject} failed, {detail}.", failed[1].index)
     if len(attempts) == 1:
         return Judgement("unknown", f"There is only one attempt{', and it failed' if failed else ''}.")
