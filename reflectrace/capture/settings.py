@@ -3,17 +3,23 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from reflectrace import faults
+from reflectrace.capture.imports import importing
 from reflectrace.capture.models.prices import PriceTable, read_prices
 from reflectrace.errors import ReflectraceError
 from reflectrace.redaction import READY_PATTERNS, Rule, mask_credentials, masker
 from reflectrace.store import location
 from reflectrace.store.journal import Journal
+
+if TYPE_CHECKING:
+    from reflectrace.capture.live import Mirror
 
 _STORE = "REFLECTRACE_STORE"
 _CONTENT = "REFLECTRACE_CONTENT"
@@ -22,8 +28,9 @@ _REDACT = "REFLECTRACE_REDACT"
 _PRICES = "REFLECTRACE_PRICES"
 _VARIANT = "REFLECTRACE_VARIANT"
 _LABELS = "REFLECTRACE_LABELS"
+_OTLP = "REFLECTRACE_OTLP"
 _DISABLED = "REFLECTRACE_DISABLED"
-_VARIABLES = (_STORE, _CONTENT, _SHARE, _REDACT, _PRICES, _VARIANT, _LABELS)
+_VARIABLES = (_STORE, _CONTENT, _SHARE, _REDACT, _PRICES, _VARIANT, _LABELS, _OTLP)
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 # Stands in REFLECTRACE_REDACT for rules that only the process that was given them has.
 _IN_PROCESS = "<function>"
@@ -31,7 +38,7 @@ _IN_PROCESS = "<function>"
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    journal: Journal
+    journal: "Journal | Mirror"
     content: bool
     share_content: bool
     mask: Callable[[str], str]
@@ -47,6 +54,7 @@ _latest: tuple[tuple[str | None, ...], Settings] | None = None
 def configure(
     *,
     store: str | os.PathLike[str] | None = None,
+    otlp: str | bool | None = None,
     content: bool | None = None,
     share_content: bool | None = None,
     redact: Rule | Iterable[Rule] | None = None,
@@ -58,15 +66,18 @@ def configure(
 
     Args:
         store: The folder to record into.
+        otlp: Also send each episode, text included, to this OTLP endpoint when it ends. True takes the endpoint
+            from the `OTEL_EXPORTER_OTLP_*` variables, and False turns sending off.
         content: False keeps no text, only digests by which exact repeats are still found.
         share_content: True puts text on the spans that the application's own `TracerProvider` exports.
+            False keeps it off those, and off what `otlp` sends.
         redact: What to mask besides credentials: "email", "phone", patterns, functions from text to text.
         prices: US dollars for a million tokens, as `{"model": {"input": 0.1, "output": 0.4}}` or a JSON file.
         variant: The variant of episodes that name none.
         labels: Labels for every episode, such as the deployment.
 
     Raises:
-        ReflectraceError: A pattern or price is not valid. Nothing has then been changed.
+        ReflectraceError: A pattern, price or endpoint is not valid. Nothing has then been changed.
     """
     global _latest
     changes = {
@@ -76,6 +87,8 @@ def configure(
     }
     if store is not None:
         changes[_STORE] = str(Path(store).expanduser().absolute())
+    if otlp is not None:
+        changes[_OTLP] = _checked_endpoint(otlp)
     if prices is not None:
         changes[_PRICES] = read_prices(prices).as_json()
     if variant is not None:
@@ -93,9 +106,12 @@ def configure(
 def flush() -> None:
     """Put what has been recorded on the disk itself, so that a power cut cannot lose it.
 
-    Nothing else needs this: a finished step outlives its process without it.
+    A finished step outlives its process without it. With `otlp`, this also waits up to 5 s for the episodes
+    that have ended to be sent.
     """
     try:
+        if live := sys.modules.get("reflectrace.capture.live"):
+            live.flush()
         if _latest is not None:
             _latest[1].journal.sync()
     except Exception as error:
@@ -114,7 +130,7 @@ def current() -> Settings:
         return latest[1]
     mask = _mask_from(os.environ.get(_REDACT, "").strip())
     settings = Settings(
-        journal=_journal_for(os.environ.get(_STORE) or None),
+        journal=_mirrored(_journal_for(os.environ.get(_STORE) or None), os.environ.get(_OTLP, "").strip()),
         content=_flag(_CONTENT, default=True) and mask is not None,
         share_content=_flag(_SHARE, default=False),
         mask=mask or mask_credentials,
@@ -137,6 +153,29 @@ def _journal_for(named: str | None) -> Journal:
     if len(_journals) > _MOST_JOURNALS:
         _journals.pop(next(iter(_journals))).close()
     return journal
+
+
+def _checked_endpoint(otlp: str | bool) -> str:
+    from reflectrace_exporters.otlp.endpoint import resolve
+
+    spelled = str(otlp).strip()
+    if spelled.lower() not in ("", *_NO):
+        resolve(None if spelled.lower() in _YES else spelled)
+    return spelled
+
+
+def _mirrored(journal: Journal, otlp: str) -> "Journal | Mirror":
+    if otlp.lower() in ("", *_NO):
+        return journal
+    with importing:
+        from reflectrace.capture.live import Mirror
+        from reflectrace_exporters.otlp.endpoint import resolve
+    try:
+        endpoint = resolve(None if otlp.lower() in _YES else otlp)
+    except ReflectraceError as error:
+        faults.warn_once(f"reflectrace ignores {_OTLP}, and sends nothing", str(error))
+        return journal
+    return Mirror(journal, endpoint, content=_flag(_SHARE, default=True))
 
 
 def _flag(name: str, *, default: bool) -> bool:
