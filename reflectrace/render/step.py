@@ -133,7 +133,7 @@ def _request_blocks(episode: Episode, request: Step) -> Iterator[Block]:
     before = request_before(episode, request) if messages else None
     if before:
         earlier = before.attempt and before.attempt != request.attempt
-        since = f"its request in attempt {before.attempt}" if earlier else "the request before"
+        since = f"the request of attempt {before.attempt}" if earlier else "the request before"
         facts += [("\n┃ ", "green"), (f"new since {since}", "dim")]
     yield Block.of("", facts)
     yield from message_blocks(messages, before) if messages else input_blocks(request)

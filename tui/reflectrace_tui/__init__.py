@@ -1,5 +1,6 @@
 """The terminal UI. docs/ui.md is its manual."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -8,17 +9,22 @@ __all__ = ["run_ui"]
 # While a worker computes a diff, the UI's thread waits this long for the interpreter at each write to the
 # terminal. Python's own 5 ms add up to a lag that can be felt.
 _SWITCH_INTERVAL_S = 0.0005
+# A large diff makes millions of objects. At Python's own threshold, collecting them halts the UI again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def run_ui(store: Path, episode_id: str | None = None) -> None:
     """Runs until the user quits. The store need not exist yet."""
     from reflectrace_tui.app import ReflectraceApp
 
-    app, usual = ReflectraceApp(store, episode_id), sys.getswitchinterval()
+    app = ReflectraceApp(store, episode_id)
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app.run()
     finally:
-        sys.setswitchinterval(usual)
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)
     if app.return_code:
         raise SystemExit(app.return_code)

@@ -1,5 +1,6 @@
 """The application: its tabs, the watch on the store, and what works on every screen."""
 
+import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import partial
@@ -44,7 +45,8 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         episode_id: str | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        super().__init__()
+        # Without this, Textual answers NO_COLOR with shades of grey, and not with the terminal's own two colours.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.source = Source(store)
         self.clock = clock
         # What the filter box says, for every tab.
@@ -99,7 +101,8 @@ class ReflectraceApp(App[None], inherit_bindings=False):
             if command.binding.action != "command_palette":
                 run = partial(self.run_action, command.binding.action, command.owner)
                 yield SystemCommand(command.binding.tooltip, "  ".join(command.keys), run)
-        yield SystemCommand("Choose a theme", "", self.action_change_theme)
+        if not self.no_color:
+            yield SystemCommand("Choose a theme", "", self.action_change_theme)
 
     def action_help(self) -> None:
         self.push_screen(HelpScreen(list(commands(self.screen))))

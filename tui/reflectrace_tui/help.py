@@ -13,10 +13,13 @@ from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace_tui.episodes.query import TERMS
 from reflectrace_tui.keys import Command, key
+from reflectrace_tui.screen import CURSOR_KEYS
 from reflectrace_tui.widgets.lines import TextView
 from reflectrace_tui.widgets.picker import Dialog
 
 _KEY_CELLS = 18
+_MOST_KEYS = 4
+_PLACES = _SCREEN, _CURSOR, _PANE, _EVERYWHERE = "This screen", "Under the cursor", "This pane", "Everywhere"
 _VERDICTS: dict[Verdict, str] = {
     "first_try": "Passed at once",
     "converged": "Passed after reflection",
@@ -27,6 +30,12 @@ _VERDICTS: dict[Verdict, str] = {
     "churning": "Stuck: keeps changing, with no gain",
     "unknown": "Too little evidence",
 }
+
+
+def _place(command: Command) -> str:
+    if not isinstance(command.owner, Screen):
+        return _EVERYWHERE if isinstance(command.owner, App) else _PANE
+    return _CURSOR if command.binding.tooltip in {one.tooltip for one in CURSOR_KEYS} else _SCREEN
 
 
 class HelpScreen(Dialog):
@@ -46,12 +55,10 @@ class HelpScreen(Dialog):
         self._text.show(list(self._lines())[1:])
 
     def _lines(self) -> Iterator[Text]:
-        groups: dict[str, list[tuple[Text, str]]] = {"This screen": [], "This pane": [], "Everywhere": []}
+        groups: dict[str, list[tuple[Text, str]]] = {place: [] for place in _PLACES}
         for one in self._commands:
-            place = "This screen" if isinstance(one.owner, Screen) else "This pane"
-            keys = one.keys if len(one.keys) < 5 else [one.keys[0], "…", one.keys[-1]]
-            row = Text(" ".join(keys), "bold blue"), one.binding.tooltip
-            groups["Everywhere" if isinstance(one.owner, App) else place].append(row)
+            keys = one.keys if len(one.keys) <= _MOST_KEYS else [one.keys[0], "…", one.keys[-1]]
+            groups[_place(one)].append((Text(" ".join(keys), "bold blue"), one.binding.tooltip))
         groups["Verdicts"] = [(marks.verdict_mark(name), meaning) for name, meaning in _VERDICTS.items()]
         groups["Attempts"] = [(marks.result_marks([True, False, None]), "Passed, failed, not judged")]
         groups["Filter"] = [(Text(term, "cyan"), meaning) for term, meaning in TERMS.items()]

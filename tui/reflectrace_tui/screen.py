@@ -25,6 +25,15 @@ if TYPE_CHECKING:
     from reflectrace_tui.app import ReflectraceApp
 
 _PROBLEM_LINES = 3
+_NO_VERSION = (-1, -1)
+
+# An action on an episode or a step is a key here, and a method of `TraceScreen` that reads `subject`.
+CURSOR_KEYS = (
+    key("y", "copy", "Copy the main value"),
+    key("c", "choose_value", "Choose a value to copy"),
+    key("Y", "copy_id", "Copy the episode's id"),
+    key("o", "page", "Open the values in $PAGER"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,21 +46,14 @@ class Subject:
 
 
 class TraceScreen(Screen[None], inherit_bindings=False):
-    """A new action on an episode or a step is one more key here, and a method that reads `subject`."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key("y", "copy", "Copy the value under the cursor"),
-        key("c", "choose_value", "Choose a value to copy"),
-        key("Y", "copy_id", "Copy the episode's id"),
-        key("o", "page", "Open in $PAGER"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
 
     def __init__(self) -> None:
         super().__init__()
         self.problem = ""
         # The version of the store that the screen shows, or is loading.
-        self._seen: Version | None = None
-        self.loading_job = Job(self, "read the store", self.fail)
+        self._seen: Version | None = _NO_VERSION
+        self.loading_job = Job(self, "read the store", self._not_loaded)
         self._fetching = Job(self, "read the value", partial(self.say, failed=True))
         self.top_bar = Bar(self.headline, id="top")
         self._problem_bar = Bar(self._draw_problem, id="problem")
@@ -85,10 +87,15 @@ class TraceScreen(Screen[None], inherit_bindings=False):
 
     def catch_up(self) -> None:
         """Called after each look at the store. A load under way is left to end, or a busy agent would starve it."""
-        if self.ui.version != self._seen and not self.loading_job.busy:
+        if self.ui.polled and self.ui.version != self._seen and not self.loading_job.busy:
             self._seen = self.ui.version
             self.reload()
         self._problem_bar.redraw()
+
+    def _not_loaded(self, problem: str) -> None:
+        """It is tried again after the next look at the store."""
+        self._seen = _NO_VERSION
+        self.fail(problem)
 
     def fail(self, problem: str) -> None:
         """Shown until it is called again with no problem."""

@@ -12,11 +12,10 @@ from reflectrace.render.outline import outline
 from reflectrace.render.text import one_line
 from reflectrace_tui.widgets.bars import clickable
 
-_CELL = 5
+_CELL = 6
 _MARK_CELLS = 8
-# The least share that each shade stands for. A repeat is the only solid one.
-_SHADES = ((1, "█", "magenta"), (0.8, "▓", "blue"), (0.5, "▒", "blue"), (0, "░", "dim blue"))
-LEGEND = "█ same  ▓ 80%  ▒ 50%  ░ less alike"
+# The least share that each style stands for. Only a repeat is a solid block, so that a cycle is a pattern.
+_SHADES = ((1, "bold magenta reverse"), (0.8, "bold blue"), (0.5, "blue"), (0, "dim"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +35,7 @@ class Grid:
         nearest = sorted(attempts, key=lambda one: min(abs(one.index - side) for side in pair))[:most]
         shown = sorted(nearest, key=lambda one: one.index)
         digits = len(str(len(attempts)))
-        numbers = ((f"{one.index:^{_CELL}}", "bold" if one.index in pair else "dim") for one in shown)
+        numbers = ((f"{one.index}  ".rjust(_CELL), "bold" if one.index in pair else "dim") for one in shown)
         lines = [Text.assemble(" " * (digits + _MARK_CELLS + 3), *numbers)]
         for attempt in shown:
             side = "a" if attempt.index == pair[0] else "b" if attempt.index == pair[1] else " "
@@ -55,11 +54,12 @@ class Grid:
 
     def _cell(self, row: int, column: int, pair: tuple[int, int]) -> Text:
         if row == column:
-            return Text("·".center(_CELL), "dim")
+            return Text("·  ".rjust(_CELL), "dim")
         share = self.shares[row - 1][column - 1]
-        shade = (" ? ", "dim")
+        shade = ("   ?", "dim")
         if share is not None:
-            shade = next((sign * 3, style) for least, sign, style in _SHADES if share >= least)
+            style = next(style for least, style in _SHADES if share >= least)
+            shade = ("same" if share == 1 else f"{share:4.0%}", style)
         left, right = "[]" if (row, column) == pair else "  "
         return clickable(Text.assemble((left, "bold"), shade, (right, "bold")), f"pair({row}, {column})")
 

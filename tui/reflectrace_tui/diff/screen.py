@@ -18,7 +18,7 @@ from reflectrace.render.diff_header import side_name
 from reflectrace.render.outline import evidence
 from reflectrace.render.step import value_blocks
 from reflectrace.render.text import literal, one_line
-from reflectrace_tui.diff.grid import LEGEND, Grid, attempt_label, telling_pair
+from reflectrace_tui.diff.grid import Grid, attempt_label, telling_pair
 from reflectrace_tui.diff.view import DiffView
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -90,7 +90,8 @@ class DiffScreen(TraceScreen):
             sides = zip(("Diff", "with"), self._episodes, strict=True)
             return [episode_headline(episode, name, width) for name, episode in sides]
         episode = self._episodes[0] if self._episodes else None
-        said = paragraph(literal(one_line(evidence(episode).plain, 1000)), width, 2) if episode else []
+        most = 2 if self.has_class("-tall") else 1
+        said = paragraph(literal(one_line(evidence(episode).plain, 1000)), width, most) if episode else []
         return [episode_headline(episode, "Diff", width), *said]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -125,14 +126,19 @@ class DiffScreen(TraceScreen):
         self._compare()
 
     def _show_grid(self, grid: Grid) -> None:
-        self._grid_bar.display = self._grid_bar.display or self._grid is None
+        if self._grid is None:
+            self._grid_bar.display = True
         self._grid = grid
-        self._grid_bar.set_titles(Text("attempts, and how alike they are"), LEGEND)
         self._grid_bar.redraw()
 
     def _draw_grid(self, width: int) -> list[Text]:
         most = (self.app.size.height + 1) // _ROWS_AN_ATTEMPT
-        return self._grid.lines(self.pair, width, most) if self._grid and self.pair else []
+        if self._grid is None or self.pair is None:
+            return []
+        lines, count = self._grid.lines(self.pair, width, most), self._grid.episode.attempt_count
+        part = f"the nearest {len(lines) - 1} of {count:,}" if len(lines) <= count else ""
+        self._grid_bar.set_titles(Text("how alike the attempts are"), part)
+        return lines
 
     def _compare(self) -> None:
         layout = _Layout(self.pair, self.view, self._fold, self.diff.text_width)

@@ -11,6 +11,8 @@ from reflectrace.render.listing import CELLS
 
 GAP = 2
 RIGHT = ("score", "tokens", "cost", "age")
+# Bars of full height would run into those of the row above.
+_LOWER = str.maketrans("▂▃▄▅▆▇█", "▁▂▃▃▄▅▆")
 _STATUS_SIGNS = {"running": "●", "error": "✗", "interrupted": "◌"}
 
 
@@ -22,7 +24,7 @@ def _task(episode: EpisodeSummary) -> Text:
 
 def _score(episode: EpisodeSummary) -> Text:
     line, _, last = CELLS["score"](episode).plain.rpartition(" ")
-    return Text.assemble((line, "blue"), f" {last:>5}") if last else Text()
+    return Text.assemble((line.translate(_LOWER), "blue"), f" {last:>5}") if last else Text()
 
 
 _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
@@ -36,15 +38,15 @@ _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "cost": CELLS["cost"],
     "id": CELLS["id"],
 }
-_MOST_CELLS = {"task": 90, "agent": 22, "findings": 36}
+_MOST_CELLS = {"task": 90, "agent": 32, "findings": 36}
 _AGE_CELLS = len("59 min")
 # Columns are added in this order, each only while the task keeps so many cells.
 _TASK_KEEPS = {
     "verdict": 0,
     "attempts": 8,
     "cost": 18,
-    "tokens": 18,
     "age": 20,
+    "tokens": 26,
     "score": 26,
     "agent": 26,
     "id": 50,
@@ -69,6 +71,10 @@ def needed_widths(episodes: Sequence[EpisodeSummary]) -> dict[str, int]:
 
 def fit_columns(needed: Mapping[str, int], width: int) -> dict[str, int]:
     chosen, task = {}, needed.get("task", 0)
+    if "agent" in needed:
+        # It gives way to a long task, down to a seventh of the line.
+        others = sum(cells + GAP for name, cells in needed.items() if name not in ("agent", "id", "findings"))
+        needed = {**needed, "agent": min(needed["agent"], max(width // 7, width - others))}
     for name, keeps in _TASK_KEEPS.items():
         if name in needed and width - needed[name] - GAP >= min(keeps, task):
             chosen[name] = needed[name]

@@ -56,6 +56,7 @@ def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Tex
     facts = dotted(
         literal(agent_name(episode)),
         marks.counted(episode.span_count, "span"),
+        "" if episode.usage.tokens is None else f"{marks.tokens(episode.usage)} tokens",
         "" if episode.duration_s is None else marks.duration(episode.duration_s),
         *(literal(one_line(f"{name}={value}", 40)) for name, value in episode.labels.items()),
     )

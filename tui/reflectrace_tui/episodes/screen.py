@@ -7,6 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
+from textual.timer import Timer
 from textual.widgets import Label
 
 from reflectrace.errors import ReflectraceError
@@ -24,6 +25,9 @@ from reflectrace_tui.widgets.bars import Bar, paragraph
 from reflectrace_tui.widgets.picker import Picker
 from reflectrace_tui.widgets.search import SearchBox
 
+# A pause in typing this long applies the filter. A search reads every text, which is too much for each letter.
+_TYPING_S = 0.2
+
 
 class EpisodesScreen(TraceScreen):
     AUTO_FOCUS = "EpisodeTable"
@@ -31,7 +35,7 @@ class EpisodesScreen(TraceScreen):
         key("enter,right,l", "replay", "Replay the episode step by step", bar="replay"),
         key("d", "diff", "Diff its attempts, or the marked episodes", bar="diff"),
         key("w", "sort('worst')", "Go to the worst stuck loop", bar="worst first"),
-        key("slash", "filter", "Filter and search", bar="filter"),
+        key("slash", "filter", "Filter and search", bar="filter", opens_box=True),
         key("s", "choose_order", "Sort", bar="sort"),
         key("m", "mark", "Mark the episode, to diff it with another", bar="mark"),
         key("escape", "clear", "Clear the marks, or else the filter"),
@@ -45,6 +49,7 @@ class EpisodesScreen(TraceScreen):
         self._evidence = Bar(self._draw_evidence, id="evidence")
         self._empty = Bar(self._draw_empty, id="empty")
         self._bad_filter = ""
+        self._typing: Timer | None = None
         # The listing that the table shows, which lags behind the one asked for while a query runs.
         self._shown: Listing | None = None
         # A key that was typed ahead of its row.
@@ -80,6 +85,8 @@ class EpisodesScreen(TraceScreen):
 
     def reload(self) -> None:
         table, listing = self.table, self._listing
+        if not self.ui.polled:
+            return
         if self.ui.version is None:
             self.loading_job.run(Window, partial(self._started_over, listing))
         elif listing != self._shown:
@@ -131,7 +138,11 @@ class EpisodesScreen(TraceScreen):
             bar.redraw()
 
     def _draw_hint(self, width: int) -> list[Text]:
-        return paragraph(literal(self._bad_filter, "yellow"), width, 3) if self._bad_filter else []
+        return (
+            paragraph(literal(self._bad_filter, "yellow"), width, 3)
+            if self._bad_filter and not self._typing
+            else []
+        )
 
     def _draw_evidence(self, width: int) -> list[Text]:
         episode = self.table.highlighted
@@ -160,17 +171,28 @@ class EpisodesScreen(TraceScreen):
         self.action_sort(event.order)
 
     def on_input_changed(self) -> None:
+        self.table.place(0)
         try:
-            selection, self._bad_filter = parse_filter(self._box.value), ""
+            self.ui.selection, self._bad_filter = parse_filter(self._box.value), ""
         except ReflectraceError as error:
-            selection, self._bad_filter = self.ui.selection, str(error)
+            self._bad_filter = str(error)
+        if self._typing:
+            self._typing.stop()
+        self._typing = self.set_timer(_TYPING_S, self._apply_filter) if self._box.value else None
+        if not self._typing:
+            self._apply_filter()
+
+    def _apply_filter(self) -> None:
+        self._typing = None
         self._hint.redraw()
-        if selection != self.ui.selection:
-            self.ui.selection = selection
+        if self._shown != self._listing:
             self.reload()
 
     def on_input_submitted(self) -> None:
         self.set_focus(self.table)
+        if self._typing:
+            self._typing.stop()
+            self._apply_filter()
 
     def on_search_box_cancelled(self) -> None:
         self.set_focus(self.table)

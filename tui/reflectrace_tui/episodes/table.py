@@ -18,7 +18,7 @@ from reflectrace_tui.widgets.lines import CursorView
 ORDERS: dict[Order, tuple[str, str]] = {
     "newest": ("newest first", "age"),
     "worst": ("worst first", "verdict"),
-    "cost": ("dearest first", "cost"),
+    "cost": ("highest cost first", "cost"),
     "tokens": ("most tokens first", "tokens"),
     "attempts": ("most attempts first", "attempts"),
     "task": ("by task", "task"),
@@ -52,9 +52,10 @@ class EpisodeTable(CursorView):
         return self.window.at(self.cursor)
 
     def start_over(self, window: Window) -> None:
-        self._widths = {}
-        self.show(window)
-        self.place(0)
+        """The cursor keeps its number, so that keys typed ahead of the rows count."""
+        self.window, self._widths = window, window.widths
+        self.set_count(window.count)
+        self.place(self.cursor)
 
     def show(self, window: Window, shift: int = 0) -> None:
         """The cursor stays on its episode, which is now `shift` rows further down."""
@@ -84,7 +85,7 @@ class EpisodeTable(CursorView):
         self.post_message(self.Scrolled())
 
     def draw(self, index: int, width: int) -> Text:
-        columns = fit_columns(self._widths, width - 2)
+        columns = fit_columns(self._widths, width - 3)
         if index < 0:
             lead, cells = Text("  "), [self._heading(name) for name in columns]
         elif episode := self.window.at(index):

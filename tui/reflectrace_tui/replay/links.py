@@ -103,14 +103,16 @@ class LinkList(CursorView):
         self._words_cells = 0
         self.display = False
 
-    def display_row(self, row: Row) -> None:
+    def display_row(self, row: Row) -> bool:
+        """Whether the links are other than they were."""
         links = self.source.of(row) if self.source else []
-        if links != self.links:
+        if changed := links != self.links:
             self.links, self._words_cells = links, max((len(link.words) for link in links), default=0)
             self.set_count(len(links))
             self.place(0)
         self.border_title = "lineage" if row.section else "go to"
         self.display = bool(links)
+        return changed
 
     def row_style(self, index: int) -> Style:
         return super().row_style(index) if self.has_focus else self.rich_style

@@ -14,6 +14,8 @@ SPEEDS = (0.5, 1, 2, 4, 8, 16)
 _STATE_CELLS = len("▶ playing 0.5x ")
 # A bar this wide has room for the totals of the whole episode too.
 _TOTALS_WIDTH = 110
+# Where the figures would leave less than this to the track, they get a line of their own.
+_LEAST_TRACK = 12
 
 
 class Player(Bar):
@@ -89,7 +91,8 @@ class Player(Bar):
         figures = progress(self._timeline, self._index, totals=width >= _TOTALS_WIDTH)
         # As wide as they will be at the end, so that the track keeps its length.
         widest = progress(self._timeline, self._last, totals=width >= _TOTALS_WIDTH).cell_len + 3
-        self._cells = cells = max(2, width - _STATE_CELLS - widest)
+        stacked = width - _STATE_CELLS - widest < _LEAST_TRACK
+        self._cells = cells = max(2, width - _STATE_CELLS - widest * (not stacked))
         scale = (cells - 1) / max(1, self._last)
         here = round(self._index * scale)
         track = [("━", "blue") if at < here else ("─", "dim") for at in range(cells)]
@@ -100,7 +103,8 @@ class Player(Bar):
         state = f"▶ playing {self.speed:g}x" if self.playing else f"‖ paused {self.speed:g}x"
         state = "● following" if self.following else state
         label = Text(state.ljust(_STATE_CELLS), "cyan" if self.playing or self.following else "dim")
-        return [spread(Text.assemble(clickable(label, "play"), *track), figures, width)]
+        line = Text.assemble(clickable(label, "play"), *track)
+        return [line, figures] if stacked else [spread(line, figures, width)]
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if 0 <= event.x - self.gutter.left - _STATE_CELLS < self._cells:

@@ -10,6 +10,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Label
 
+from reflectrace.model import Episode
 from reflectrace.render.marks import counted
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -20,10 +21,19 @@ from reflectrace_tui.replay.status import memory_lines
 from reflectrace_tui.replay.timeline import Timeline, attempt_key
 from reflectrace_tui.replay.tree import StepTree
 from reflectrace_tui.screen import Subject, TraceScreen
+from reflectrace_tui.source import Source
 from reflectrace_tui.widgets.bars import Bar
 from reflectrace_tui.widgets.headline import episode_headline
 from reflectrace_tui.widgets.lines import CursorView
 from reflectrace_tui.widgets.search import SearchBox
+
+_Loaded = tuple[Timeline, Links]
+
+
+def _load(source: Source, episode_id: str, known: Episode | None = None) -> _Loaded | None:
+    """None where the `known` episode has not changed."""
+    episode = source.episode(episode_id, known)
+    return None if episode is known else (Timeline(episode), Links(episode, source))
 
 
 class ReplayScreen(TraceScreen):
@@ -46,7 +56,7 @@ class ReplayScreen(TraceScreen):
         key("plus,equals_sign", "speed(1)", "Play faster"),
         key("minus", "speed(-1)", "Play slower"),
         key("f", "follow", "Follow a running episode"),
-        key("slash", "search", "Search the steps", bar="search"),
+        key("slash", "search", "Search the steps", bar="search", opens_box=True),
         key("x", "fold", "Fold or unfold this attempt"),
         key("X", "fold(True)", "Fold or unfold every attempt"),
         key("e", "expand", "Show or fold the messages that were sent before"),
@@ -62,6 +72,7 @@ class ReplayScreen(TraceScreen):
         self._memory = Bar(self._draw_memory, id="memory")
         self._box = SearchBox("search the steps of this episode")
         self._searching = Job(self, "search", self.fail)
+        self._jumping = Job(self, "follow the link", partial(self.say, failed=True))
         self._matches: list[int] = []
         self._episode_id = episode_id
         self._first_key = attempt_key(attempt) if attempt else None
@@ -96,26 +107,16 @@ class ReplayScreen(TraceScreen):
         return Subject(self._episode_id, self.detail.values(), step.id if step else None)
 
     def reload(self) -> None:
-        self._load(self._episode_id, None if self.timeline else self._first_key)
+        known = self.timeline.episode if self.timeline else None
 
-    def _load(self, episode_id: str, key: str | None, trail: list[tuple[str, str]] | None = None) -> None:
-        """Without a `key`, the cursor stays on its row. The `trail` counts only once the episode has loaded."""
-        source = self.ui.source
-        known = self.timeline.episode if self.timeline and episode_id == self._episode_id else None
-
-        def work() -> tuple[Timeline, Links] | None:
-            episode = source.episode(episode_id, known)
-            return None if episode is known else (Timeline(episode), Links(episode, source))
-
-        def done(loaded: tuple[Timeline, Links] | None) -> None:
+        def done(loaded: _Loaded | None) -> None:
             self.fail("")
-            if loaded:
-                self._trail = self._trail if trail is None else trail
-                self._show(*loaded, key)
+            # A jump may have led to another episode meanwhile.
+            if loaded and loaded[0].episode.id == self._episode_id:
+                self._show(*loaded, None if self.timeline else self._first_key)
 
-        self.loading_job.run(
-            work, done, None if known else lambda: self.detail.show([Text("Loading…", "dim")])
-        )
+        loading = None if known else partial(self.detail.show, [Text("Loading…", "dim")])
+        self.loading_job.run(partial(_load, self.ui.source, self._episode_id, known), done, loading)
 
     def _show(self, timeline: Timeline, links: Links, key: str | None) -> None:
         before = self.timeline
@@ -136,14 +137,16 @@ class ReplayScreen(TraceScreen):
 
     def _redraw(self) -> None:
         if timeline := self.timeline:
-            tree, index = self.tree_view, self.tree_view.index
+            index = self.tree_view.index
             self.detail.display_row(timeline, index)
-            if self.focused is self.links:
-                self.set_focus(self.detail if self.has_class("-zoomed") else tree)
-            self.links.display_row(timeline.rows[index])
+            if self.links.display_row(timeline.rows[index]) and self.focused is self.links:
+                self._focus_main_pane()
             self.player.show(timeline, index)
             self._memory.redraw()
             self.top_bar.redraw()
+
+    def _focus_main_pane(self) -> None:
+        self.set_focus(self.detail if self.has_class("-zoomed") else self.tree_view)
 
     def _draw_memory(self, width: int) -> list[Text]:
         if self.timeline is None:
@@ -205,12 +208,17 @@ class ReplayScreen(TraceScreen):
             self._travel(link.episode_id, link.step_id, [*self._trail, (self._episode_id, here)])
 
     def _travel(self, episode_id: str, key: str, trail: list[tuple[str, str]]) -> None:
+        def arrived(loaded: _Loaded | None) -> None:
+            if loaded:
+                self._trail = trail
+                self._show(*loaded, key)
+
         self.player.pause()
         if self.timeline and episode_id == self._episode_id:
             self._trail = trail
             self._go(self.timeline.index_of(key))
         else:
-            self._load(episode_id, key, trail)
+            self._jumping.run(partial(_load, self.ui.source, episode_id), arrived)
 
     def action_back(self) -> None:
         if self.has_class("-zoomed"):
@@ -261,7 +269,7 @@ class ReplayScreen(TraceScreen):
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")
-        self.set_focus(self.detail if self.has_class("-zoomed") else self.tree_view)
+        self._focus_main_pane()
 
     def action_pane(self, direction: int) -> None:
         (self.focus_next if direction > 0 else self.focus_previous)(".pane")
@@ -277,7 +285,7 @@ class ReplayScreen(TraceScreen):
 
         self.detail.sought = words = self._box.value.strip()
         self.set_class(bool(words), "-searching")
-        self.set_focus(self.detail if self.has_class("-zoomed") else self.tree_view)
+        self._focus_main_pane()
         if words and self.timeline:
             self._searching.run(partial(self.timeline.matching, words), found)
         else:

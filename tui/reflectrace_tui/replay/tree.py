@@ -91,9 +91,9 @@ class StepTree(CursorView):
         assert self.timeline is not None
         row = self.timeline.rows[self._visible[index]]
         if row.step:
-            line = self._step_line(self.timeline, row, row.step, width - 1)
+            line = self._step_line(self.timeline, row, row.step, width - 2)
         elif row.section:
-            line = self._heading(row, width - 1)
+            line = self._heading(row, width - 2)
         else:
             results = marks.result_marks(self.timeline.episode.results)
             line = Text.assemble(("◇ episode", "bold"), "  ", results)
