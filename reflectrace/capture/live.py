@@ -123,6 +123,8 @@ class _Courier:
             shipper = self._shipper = self._shipper or self._new_shipper()
             if units and (reason := shipper.ship(units)):
                 self.warn(reason)
+            # The backend may be back by the next episode, which is then worth waiting for again.
+            self._trouble_since = None
             return bool(units)
 
     def _new_shipper(self) -> "Shipper":

@@ -14,7 +14,6 @@ from reflectrace.model import Kind, Role, Status, Step
 from reflectrace.numbers import count
 from reflectrace.values import Json
 
-# What the encoder adds to a step's own attributes, besides those under `attr.EPISODE_PREFIX`.
 _ADDED = {
     *(attr.KIND, attr.ROLE, attr.NAME, attr.ATTEMPT, attr.STATUS, attr.UNENDED, attr.NANOSECONDS),
     *(attr.OPENINFERENCE_KIND, attr.OPENINFERENCE_COST, attr.TOOL_NAME),
@@ -92,14 +91,17 @@ def apparent_content(span: Span, shown: Shown) -> dict[str, Json]:
     return content | {key: value for key, value in ends.items() if value is not LOST}
 
 
+def is_added(key: str) -> bool:
+    """Whether the name is one that the encoder adds to a step's own attributes."""
+    return key in _ADDED or key.startswith(attr.EPISODE_PREFIX)
+
+
 def own_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """The step's attributes as they are when the span has no corrections."""
     return {
         key: _typed(key, value)
         for key, value in attributes.items()
-        if key not in _ADDED
-        and not key.startswith(attr.EPISODE_PREFIX)
-        and (key != attr.OPERATION or attributes[attr.KIND] == "llm")
+        if not is_added(key) and (key != attr.OPERATION or attributes[attr.KIND] == "llm")
     }
 
 
@@ -110,7 +112,7 @@ def _typed(key: str, value: Json) -> Json:
         with suppress(orjson.JSONDecodeError):
             read = orjson.loads(value)
     if wanted is float and type(read) is int:
-        return float(read)
+        return float(value)
     return read if type(read) is wanted else value
 
 

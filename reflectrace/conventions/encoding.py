@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from reflectrace import attributes as attr
-from reflectrace.conventions.decoding import apparent_content, own_attributes, shown_on
+from reflectrace.conventions.decoding import apparent_content, is_added, own_attributes, shown_on
 from reflectrace.conventions.exact import differences, is_digest, parsed
 from reflectrace.conventions.shown import shown_texts, span_name, standard_attributes, text_homes
 from reflectrace.conventions.span import Event, Link, Span
@@ -67,6 +67,8 @@ def step_span(step: Step, horizon: int = 0) -> Span:
     """A span must have an end, so a step that has none is drawn as far as `horizon`."""
     # A digest says nothing to a reader, so it travels among the corrections only.
     legible = replace(step, content={key: one for key, one in step.content.items() if not is_digest(one)})
+    # Another instrumentation's attribute under one of our names would be misread, so it is a correction too.
+    own = {key: value for key, value in step.attributes.items() if not is_added(key)}
     added = {
         **standard_attributes(step),
         **_text_attributes(legible),
@@ -82,7 +84,7 @@ def step_span(step: Step, horizon: int = 0) -> Span:
         end_ns=max(horizon, step.start_ns) if step.end_ns is None else step.end_ns,
         client=step.kind == "llm",
         error={"error": _first_line(legible.error), "interrupted": _INTERRUPTED}.get(step.status),
-        attributes={key: _flat(value) for key, value in {**step.attributes, **_known(added)}.items()},
+        attributes={key: _flat(value) for key, value in {**own, **_known(added)}.items()},
         events=(*_evaluations(legible), *_exception(legible)),
     )
     return replace(span, attributes={**span.attributes, **_corrections(step, span)})

@@ -13,14 +13,12 @@ from reflectrace_exporters.outgoing import Outgoing
 
 def episode_log(outgoing: Outgoing) -> Iterator[bytes]:
     for episode in outgoing.episodes(loose=False):
-        line = _episode(episode, content=outgoing.content)
-        yield orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+        # Without content the attempts are read again, from the digests that are all the steps now hold.
+        entry = log_entry(episode if outgoing.content else analyse(episode.id, episode.steps))
+        yield orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _episode(episode: Episode, *, content: bool) -> dict[str, Json]:
-    if not content:
-        # Read again from the digests, which is all that the steps now hold.
-        episode = analyse(episode.id, episode.steps)
+def log_entry(episode: Episode) -> dict[str, Json]:
     tree = Tree(episode.steps)
     call = next((step for step in episode.steps if step.role == "episode"), None)
     fields = {

@@ -3,10 +3,10 @@
 The SDK's exporters report success after a partial rejection, hence a sender of our own.
 """
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from random import SystemRandom
+from time import monotonic, sleep
 from urllib.parse import parse_qsl
 
 from reflectrace import attributes as attr
@@ -77,7 +77,7 @@ class Sender:
         invalid = 0
         for batch in batches(parcels, self._encoding, lambda: self._limit, cut=True):
             answer = self._insist(batch.request())
-            if answer.outcome == "too_large" and self._limit > _LEAST_BYTES:
+            if answer.outcome == "too_large" and min(self._limit, batch.size) > _LEAST_BYTES:
                 self._limit = min(self._limit, batch.size) // 2
                 self._send(batch.parcels, delivery)
             else:
@@ -88,15 +88,15 @@ class Sender:
                 return
 
     def _insist(self, request: bytes) -> Answer:
-        pauses, deadline = iter(PAUSES_S), time.monotonic() + _PATIENCE_S
+        pauses, deadline = iter(PAUSES_S), monotonic() + _PATIENCE_S
         while (answer := self._transport.send(request)).outcome == "again":
             # Jitter keeps a fleet from coming back in step. `random` itself may be the agent's, and seeded.
             pause = next(pauses, 0) * SystemRandom().uniform(0.8, 1.2)
             pause = max(pause, answer.wait_s or 0)
-            if not pause or time.monotonic() + pause > deadline:
+            if not pause or monotonic() + pause > deadline:
                 break
             self._on_pause(self._presentable(answer.message))
-            time.sleep(pause)
+            sleep(pause)
         return answer
 
     def _count(self, batch: Batch, answer: Answer, delivery: Delivery) -> None:
