@@ -3,13 +3,17 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint format
+.PHONY: demo test test-real lint format
 
 demo: $(VENV)/installed ## Open the UI on the sample traces
 	$(BIN)/reflectrace demo
 
 test: $(VENV)/installed-dev $(VENV)/oldest-openai ## Needs no key, model or network beyond the first install
 	$(BIN)/python -m pytest -q -n auto
+
+test-real: $(VENV)/installed-dev ## Phoenix, and Jaeger's UI in Chromium: see docs/exporting.md
+	$(INSTALL) -e '.[browser]'
+	$(BIN)/python -m pytest -q -rs tests/real
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

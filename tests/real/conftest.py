@@ -1,0 +1,84 @@
+"""Real backends and a real browser. `BACKENDS` names a folder of programs that run each in the foreground."""
+
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from tests.export.backends import wait_until
+
+BACKENDS = Path(os.environ.get("BACKENDS") or Path(__file__).parents[3] / "shared" / "bin")
+# The first start installs the backend.
+START_S = 900
+
+
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
+        return response.read()
+
+
+@contextmanager
+def started(name, ports, ready_path, folder):
+    if not (BACKENDS / name).is_file():
+        pytest.skip(f"There is no {BACKENDS / name}: set BACKENDS to a folder that has it.")
+    for port in ports:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                pytest.fail(f"Port {port} is in use, and {name} needs it.")
+    url, log = f"http://127.0.0.1:{ports[0]}", folder / "log.txt"
+
+    def ready():
+        assert process.poll() is None, log.read_text()[-2000:]
+        try:
+            return fetch(url + ready_path)
+        except OSError:
+            return None
+
+    with log.open("wb") as output:
+        process = subprocess.Popen([BACKENDS / name, folder], stdout=output, stderr=output)
+    try:
+        wait_until(ready, START_S)
+        yield url
+    finally:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="session")
+def phoenix(tmp_path_factory):
+    """Its UI, its REST API and OTLP/HTTP are at this URL; OTLP/gRPC is on port 24317."""
+    with started("phoenix", (26006, 24317), "/healthz", tmp_path_factory.mktemp("phoenix")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def jaeger(tmp_path_factory):
+    """Its UI and its query API are at this URL; it takes Zipkin JSON on port 29411."""
+    with started("jaeger", (26686, 29411), "/", tmp_path_factory.mktemp("jaeger")) as url:
+        yield url
+
+
+@pytest.fixture
+def page(request, tmp_path):
+    """A page that reaches only the loopback address. Its last state is saved in `SCREENSHOTS`, if that is set."""
+    playwright = pytest.importorskip(
+        "playwright.sync_api", reason="Playwright is missing: use `make test-real`."
+    )
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH.")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
+        opened = browser.new_page(viewport={"width": 1600, "height": 1000})
+        yield opened
+        opened.screenshot(path=Path(os.environ.get("SCREENSHOTS", tmp_path), f"{request.node.name}.png"))
+        browser.close()
