@@ -11,7 +11,7 @@ def summary_json(episode: EpisodeSummary) -> dict[str, Json]:
         **_named(episode, "id", "agent", "variant", "task", "labels", "status", "verdict", "evidence"),
         **_named(episode, "stuck", "stuck_at", "stuck_tokens", "stuck_cost_usd"),
         "finding_kinds": list(episode.finding_kinds),
-        **_named(episode, "attempt_count", "max_attempts", "span_count"),
+        **_named(episode, "attempt_count", "max_attempts", "span_count", "rerun", "origin"),
         **asdict(episode.usage),
         "started_at": episode.started_at.isoformat(),
         "duration_s": episode.duration_s,

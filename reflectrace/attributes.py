@@ -58,6 +58,17 @@ ABANDONED = "reflectrace.stream.abandoned"  # the caller stopped reading before 
 NO_CONTENT = "reflectrace.no_content"  # digests stand in for the text
 ADVISED_STOP = "reflectrace.advised_stop"  # `should_stop` said yes during this episode
 
+# On the episode of a replay or fork: which it is, of what, and for a fork from which step and with what change.
+RERUN = "reflectrace.rerun"
+ORIGIN = "reflectrace.rerun.origin"
+FORKED_AT = "reflectrace.rerun.at"
+CHANGE = "reflectrace.rerun.change"
+# On a step that was served from a recording. What it once used is kept under the prefix, where nothing adds it up.
+REPLAYED = "reflectrace.replayed"
+REPLAYED_PREFIX = "reflectrace.replayed."
+AWAITED = "reflectrace.awaited"  # a plain function returned a coroutine, and the result is that coroutine's
+USAGE = (INPUT_TOKENS, OUTPUT_TOKENS, CACHE_READ_TOKENS, CACHE_WRITE_TOKENS, REASONING_TOKENS, COST)
+
 # On exported spans only. A step has fields for these, or they are derived from its episode.
 STATUS = "reflectrace.status"  # running or interrupted, which a span's own status cannot say
 UNENDED = "reflectrace.unended"  # the step has no end, and the span's is made up

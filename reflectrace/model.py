@@ -13,6 +13,7 @@ Kind = Literal["plan", "generate", "critique", "reflect", "tool", "memory", "llm
 # What a step of kind `other` stands for, when it is one of ours.
 Role = Literal["episode", "attempt", "outcome"]
 Status = Literal["running", "ok", "error", "interrupted"]
+Rerun = Literal["replay", "fork"]
 MemoryOperation = Literal["read", "write", "update", "delete"]
 Verdict = Literal[
     "first_try", "converged", "improving", "stalled", "oscillating", "regressing", "churning", "unknown"
@@ -268,6 +269,9 @@ class EpisodeSummary:
     usage: Usage
     started_at: datetime
     duration_s: float | None
+    # For an episode that ran another again: how, and that one's id.
+    rerun: Rerun | None = None
+    origin: str | None = None
 
     @property
     def stuck(self) -> bool:

@@ -117,8 +117,15 @@ def _attempt(
         draft=draft,
         critiques=tuple(reviewers),
         reflections=tuple(reflections),
-        actions=tuple(step for step in own if step.kind == "tool"),
+        actions=_actions(own),
     )
+
+
+def _actions(own: list[Step]) -> tuple[Step, ...]:
+    """Tool calls that come after the last word on an attempt, such as a grader's, did not make its output."""
+    last = next((step for step in reversed(own) if step.kind in ("plan", "generate", "critique")), None)
+    end = last.end_ns if last is not None and last.kind == "critique" else None
+    return tuple(step for step in own if step.kind == "tool" and (end is None or step.start_ns < end))
 
 
 def _spans_attempts(tree: Tree, index: int, step: Step) -> bool:

@@ -14,7 +14,7 @@ from reflectrace.analysis.verdicts import judge
 from reflectrace.model import Episode, Status, Step
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2
 
 
 def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
@@ -63,6 +63,8 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
         usage=total(loop.requests),
         started_at=tree.by_time[0].started_at,
         duration_s=None if status in ("running", "interrupted") else busy_seconds(loop.calls or tree.roots),
+        rerun=about.get(attr.RERUN),
+        origin=about.get(attr.ORIGIN),
         output=loop.output,
         usage_by_kind=total_by_kind(tree, loop.requests),
         attempts=attempts,

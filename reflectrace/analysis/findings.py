@@ -86,10 +86,10 @@ def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:
     }
     if repeats:
         involved = _involved(repeats)
-        which = attempts_phrase(position + 1 for position in involved).capitalize()
+        which = attempts_phrase(position + 1 for position in involved)
         yield _finding(
             "repeated_critique",
-            f"{which} got a critique that comes more than once: {quoted(complaints[max(repeats)] or '')}",
+            f"A complaint comes back in {which}: {quoted(complaints[max(repeats)] or '')}",
             (step for position in involved for step in attempts[position].critiques),
         )
 

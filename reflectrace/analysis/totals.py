@@ -9,6 +9,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.model import Kind, Step, Usage
 
 _NOTHING = Usage()
+_FREE = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
 # A request counts for the outermost of these around it: a draft written inside a critique is critique.
 _OWNERS = ("critique", "reflect", "memory", "tool")
 
@@ -31,9 +32,10 @@ def _refused(request: Step) -> bool:
 
 
 def total(requests: Iterable[Step]) -> Usage:
-    usages = [request.usage for request in requests]
+    requests = list(requests)
+    usages = [request.usage for request in requests if attr.REPLAYED not in request.attributes]
     if not usages:
-        return _NOTHING
+        return _FREE if requests else _NOTHING
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     counted = sum(usage.tokens is not None for usage in usages)
     return Usage(

@@ -41,9 +41,7 @@ def _passed(attempts: Sequence[Attempt]) -> Judgement | None:
     verb = "passed" if first.passed else "was correct"
     if first.index == 1:
         return Judgement("first_try", f"Attempt 1 {verb}.")
-    return Judgement(
-        "converged", f"Attempt {first.index} {verb}, after {attempts_phrase(range(1, first.index))}."
-    )
+    return Judgement("converged", f"Attempt {first.index} was the first that {verb}.")
 
 
 def _score_fell(earlier: Attempt, later: Attempt) -> bool:

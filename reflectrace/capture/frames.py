@@ -1,11 +1,13 @@
 """A step while it runs, and which one is current."""
 
 import os
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reflectrace import attributes as attr
@@ -133,9 +135,7 @@ class Frame:
         self.content["error"] = text(_message(error))
         # The step in which it was raised has the traceback; those that it passed through do not repeat it.
         if self._explained != id(error) and isinstance(error, Exception) and self.step.kind != "llm":
-            self.content["traceback"] = text(
-                "".join(traceback.format_exception(error, limit=-_TRACEBACK_FRAMES))
-            )
+            self.content["traceback"] = text(_traceback(error))
         if self.parent is not None and self.step.kind != "llm":
             self.parent._explained = id(error)
 
@@ -152,6 +152,14 @@ class Frame:
         if final and self.span is not None and self.span.is_recording():
             settings = self.recording.settings
             host.end(self.span, self.step, content=settings.share_content and settings.content)
+
+
+def _traceback(error: Exception) -> str:
+    """With paths from where Python finds each module, since whole ones would tell an export's reader your name."""
+    text = "".join(traceback.format_exception(error, limit=-_TRACEBACK_FRAMES))
+    for folder in sorted({*map(str, sys.path), str(Path(__file__).parents[2])} - {""}, key=len, reverse=True):
+        text = text.replace(f'File "{folder}{os.sep}', 'File "')
+    return text
 
 
 def _message(error: BaseException) -> str:

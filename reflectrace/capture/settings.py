@@ -15,7 +15,7 @@ from reflectrace.capture.imports import importing
 from reflectrace.capture.models.prices import PriceTable, read_prices
 from reflectrace.errors import ReflectraceError
 from reflectrace.redaction import READY_PATTERNS, Rule, mask_credentials, masker
-from reflectrace.store import location
+from reflectrace.store import launch, location
 from reflectrace.store.journal import Journal
 
 if TYPE_CHECKING:
@@ -129,9 +129,12 @@ def current() -> Settings:
     if latest is not None and latest[0] == values:
         return latest[1]
     mask = _mask_from(os.environ.get(_REDACT, "").strip())
+    content = _flag(_CONTENT, default=True) and mask is not None
+    journal = journal_for(os.environ.get(_STORE) or None)
+    journal.launch = launch.of_this_process(mask) if content and mask else None
     settings = Settings(
-        journal=_mirrored(_journal_for(os.environ.get(_STORE) or None), os.environ.get(_OTLP, "").strip()),
-        content=_flag(_CONTENT, default=True) and mask is not None,
+        journal=_mirrored(journal, os.environ.get(_OTLP, "").strip()),
+        content=content,
         share_content=_flag(_SHARE, default=False),
         mask=mask or mask_credentials,
         prices=_prices_from(os.environ.get(_PRICES, "").strip()),
@@ -147,7 +150,7 @@ _journals: dict[str | None, Journal] = {}
 _MOST_JOURNALS = 8
 
 
-def _journal_for(named: str | None) -> Journal:
+def journal_for(named: str | None) -> Journal:
     known = _journals.pop(named, None)
     journal = _journals[named] = known or Journal(location.locate(named))
     if len(_journals) > _MOST_JOURNALS:

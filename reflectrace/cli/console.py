@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ def show(parts: Iterable[RenderableType], console: Console | None = None) -> Non
         for part in parts:
             console.print(part)
     # Written by us, since Rich exits with 1 when the reader, such as `head`, has had enough.
-    sys.stdout.write(captured.get())
+    sys.stdout.write(re.sub(r" +\n", "\n", captured.get()))
 
 
 def say(sentence: str) -> None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,7 +33,7 @@ def run(
 
     check_limit(max_loss)
     reader = open_reader(store)
-    history = read_history(reader.episodes(selection))
+    history = read_history(reader.episodes(replace(selection, reruns=False)))
     if not history.episodes:
         raise ReflectraceError(f"There is no history to learn from. {why_empty(reader)}")
     tuning = tune(history, max_loss)

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from reflectrace import attributes as attr
 from reflectrace.model import Episode, Step, Usage
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
@@ -21,7 +22,7 @@ _STEPS_NAMED = 8
 
 PARSE_HINT = (
     "No pass, fail or score could be read from {name}. For later runs, say how to read it:"
-    ' @rt.critique(parse=lambda reply: rt.Review(passed="OK" in reply)).'
+    ' @rt.critique(parse=lambda reply: rt.Review(passed=reply.startswith("OK"))).'
 )
 
 
@@ -32,6 +33,8 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
     yield _facts(episode)
     yield Text.assemble(verdict_line(episode), ": ", evidence(episode))
     for call in episode.steps:
+        if call.role == "episode" and call.attributes.get(attr.RERUN) and call is episode.steps[0]:
+            yield _origin(episode, call)
         if call.role == "episode" and call.error:
             yield literal(f"It raised {one_line(call.error, 400)}", "red")
     sections = outline(episode)
@@ -43,14 +46,21 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
     for section, group in zip(sections, labels, strict=True):
         yield Text()
         yield _heading(section)
+        said = {step.text for step, _ in section.rows if step.kind != "llm"}
         for (step, _), label in zip(section.rows, group, strict=True):
             line = Text.assemble(
-                (step.id[:STEP_ID], "dim"), " ", fitted(label, label_width), "  ", _detail(step)
+                (step.id[:STEP_ID], "dim"), " ", fitted(label, label_width), "  ", _detail(step, said)
             )
             line.truncate(width, overflow="ellipsis")
             line.rstrip()
             yield line
     yield from _footer(episode)
+
+
+def _origin(episode: Episode, call: Step) -> Text:
+    step, change = call.attributes.get(attr.FORKED_AT), call.attributes.get(attr.CHANGE)
+    fork = f" at step {str(step)[:STEP_ID]}, {change or 'unchanged'}" if step else ""
+    return literal(one_line(f"A {episode.rerun} of {(episode.origin or '')[:SHORT_ID]}{fork}.", 400), "cyan")
 
 
 def _spent(usage: Usage, seconds: float | None) -> list[str]:
@@ -104,14 +114,20 @@ def _label(step: Step, guide: str) -> Text:
     )
 
 
-def _detail(step: Step) -> Text:
+def _detail(step: Step, said: set[str | None]) -> Text:
+    """A request's reply is shown unless another step has `said` the same."""
     if step.kind != "llm" or step.status != "ok":
         return gist(step)
     usage = step.usage
     counts = [f"{usage.input_tokens:,} in" if usage.input_tokens is not None else "tokens unknown"]
     counts += [f"{usage.output_tokens:,} out"] if usage.output_tokens is not None else []
     cost = [marks.dollars(usage.cost_usd)] if usage.cost_usd is not None else []
-    return Text(" · ".join([", ".join(counts), *cost, marks.duration(step.duration_s)]), "dim")
+    facts = (
+        "replayed"
+        if attr.REPLAYED in step.attributes
+        else " · ".join([", ".join(counts), *cost, marks.duration(step.duration_s)])
+    )
+    return Text.assemble((facts, "dim"), "  ", "" if step.text in said else gist(step))
 
 
 def _footer(episode: Episode) -> Iterator[RenderableType]:
@@ -137,11 +153,12 @@ def _footer(episode: Episode) -> Iterator[RenderableType]:
             expand=False,
         )
         yield Padding(Text.assemble(finding.advice, (f" Steps: {steps}", "dim")), (0, 0, 0, 4), expand=False)
-    unread = (
-        one.critiques[0]
-        for one in episode.attempts
-        if one.critiques and one.passed is None and one.score is None
-    )
-    if critique := next(unread, None):
+    critiques = [step for attempt in episode.attempts for step in attempt.critiques]
+    read = {
+        step.name
+        for step in critiques
+        if (review := step.review) and (review.passed, review.score) != (None, None)
+    }
+    if name := next((step.name for step in critiques if step.name not in read), None):
         yield Text()
-        yield literal(PARSE_HINT.format(name=one_line(critique.name, 60)))
+        yield literal(PARSE_HINT.format(name=one_line(name, 60)))

@@ -8,7 +8,7 @@ from reflectrace import values
 from reflectrace.analysis.phrases import score_phrase
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
-from reflectrace.render.columns import aligned
+from reflectrace.render.columns import aligned, fitted
 from reflectrace.render.text import literal, one_line
 from reflectrace.store.reader import Totals
 
@@ -25,10 +25,19 @@ def _score(episode: EpisodeSummary) -> Text:
     return Text("" if last is None else f"{marks.sparkline(episode.scores, 6)} {score_phrase(last)}".lstrip())
 
 
+def _status(episode: EpisodeSummary) -> Text:
+    """Whatever the verdict does not say, and a reader should not miss."""
+    if episode.status != "ok":
+        return Text(episode.status, marks.STATUS_STYLES[episode.status])
+    if episode.rerun:
+        return Text(episode.rerun, "cyan")
+    return Text("wrong" if "false_approval" in episode.finding_kinds else "", "red")
+
+
 CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "id": lambda one: Text(one.id[:SHORT_ID], "dim"),
     "verdict": lambda one: marks.verdict_mark(one.verdict),
-    "status": lambda one: Text("" if one.status == "ok" else one.status, marks.STATUS_STYLES[one.status]),
+    "status": _status,
     "task": lambda one: literal(
         one_line(one.task or ""), "dim" if (one.task or "").startswith(values.HIDDEN) else ""
     ),
@@ -40,7 +49,9 @@ CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "age": lambda one: Text(marks.age(one.started_at), "dim"),
 }
 # What a narrow terminal does without, and below which width.
-_NEEDS_WIDTH = {"score": 120, "age": 100, "agent": 90}
+_NEEDS_WIDTH = {"score": 120, "age": 120, "agent": 90}
+# Below this width the agent gives way to the task.
+_ROOMY, _SHORT_AGENT = 140, 14
 
 
 def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Text]:
@@ -50,6 +61,8 @@ def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Te
         if width >= _NEEDS_WIDTH.get(name, 0)
     }
     columns = {name: cells for name, cells in columns.items() if any(cell.plain for cell in cells)}
+    if "agent" in columns and width < _ROOMY:
+        columns["agent"] = [fitted(cell, min(cell.cell_len, _SHORT_AGENT)) for cell in columns["agent"]]
     names = list(columns)
     right = [at for at, name in enumerate(names) if name in _RIGHT]
     flexible = [at for at, name in enumerate(names) if name in ("task", "agent")]

@@ -50,7 +50,9 @@ def result_marks(results: Sequence[bool | None], most: int = 10) -> Text:
 
 def attempt_mark(attempt: Attempt) -> Text:
     score = "" if attempt.score is None else f" {score_phrase(attempt.score)}"
-    return Text.assemble(_RESULTS[attempt.result], score)
+    disputed = attempt.correct is not None and attempt.correct != attempt.result
+    truth = (f" but {'correct' if attempt.correct else 'wrong'}", "yellow") if disputed else ""
+    return Text.assemble(_RESULTS[attempt.result], score, truth)
 
 
 def sparkline(scores: Sequence[float | None], most: int = 10) -> str:

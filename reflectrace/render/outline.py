@@ -1,5 +1,6 @@
 """An episode's steps laid out by attempt, and the few words that stand for each."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -14,6 +15,9 @@ from reflectrace.model import Attempt, Episode, EpisodeSummary, Step
 from reflectrace.render import marks
 from reflectrace.render.text import literal, one_line
 from reflectrace.values import text_of
+
+# Of a tool's arguments only so much is shown, which leaves room for its result.
+_ARGUMENTS_WIDTH = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +74,13 @@ def gist(step: Step, width: int = 200) -> Text:
         return Text({True: "correct", False: "wrong", None: "unknown"}[step.attributes.get(attr.CORRECT)])
     if step.kind == "memory":
         lessons = f"{step.memory_operation} {marks.counted(len(step.lessons), 'lesson')}"
-        return literal(one_line(f"{lessons}: {step.lessons[-1]}" if step.lessons else lessons, width))
-    said = one_line(step.text or "", width)
+        return literal(
+            one_line(f"{lessons}: {' | '.join(step.lessons[::-1])}" if step.lessons else lessons, width)
+        )
+    output = step.output
+    said = one_line(
+        json.dumps(output, ensure_ascii=False) if isinstance(output, dict | list) else step.text or "", width
+    )
     if step.kind == "tool":
         given = step.input
         parts = [
@@ -79,7 +88,7 @@ def gist(step: Step, width: int = 200) -> Text:
             for value in (given.values() if isinstance(given, dict) else [given or ""])
         ]
         return Text.assemble(
-            one_line(", ".join(parts), max(20, width // 2)), (" → ", "dim") if said else "", said
+            one_line(", ".join(parts), _ARGUMENTS_WIDTH), (" → ", "dim") if said else "", said
         )
     return Text.assemble(("abandoned ", "yellow") if attr.ABANDONED in step.attributes else "", said)
 

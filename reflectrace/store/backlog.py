@@ -38,6 +38,7 @@ class Batch:
     # For each unit, its lines and who wrote each.
     lines: defaultdict[str, list[tuple[Record, str]]] = field(default_factory=lambda: defaultdict(list))
     offsets: dict[str, int] = field(default_factory=dict)
+    launches: dict[str, object] = field(default_factory=dict)
     finished: list[Segment] = field(default_factory=list)
     rejected: list[tuple[Segment, bytes]] = field(default_factory=list)
     size: int = 0
@@ -108,6 +109,9 @@ def read_batch(queue: deque[Segment], offsets: Mapping[str, int]) -> Batch:
 
 def _read(segment: Segment, position: int, batch: Batch) -> bool:
     with segment.path.open("rb") as file:
+        if position:
+            with suppress(ValueError, KeyError, TypeError):
+                batch.launches[segment.writer] = orjson.loads(file.readline())["launch"]
         file.seek(position)
         while position < segment.size and batch.size < BATCH_BYTES:
             raw = file.readline()
@@ -125,6 +129,7 @@ def _take(raw: bytes, segment: Segment, batch: Batch) -> None:
         line = orjson.loads(raw)
         if is_header(line):
             check_header(line, segment.path)
+            batch.launches[segment.writer] = line.get("launch")
         else:
             batch.lines[unit_of(checked(line))].append((line, segment.writer))
     except ValueError:

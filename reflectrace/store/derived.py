@@ -125,7 +125,8 @@ def _rows(unit: Unit, episode: Episode) -> Iterator[tuple[str, Row]]:
         yield "edge_rows", _named(edge, "source", "relation", "target", "source_episode")
     for finding in episode.findings:
         yield "finding_rows", _named(finding, "kind", "message", "steps", "advice")
-    for use in episode.lessons:
+    # What a replay or fork writes reaches no real memory, so nothing can recall it.
+    for use in () if episode.rerun else episode.lessons:
         row = _named(use, "lesson_id", "text", "operation", "step", "in_prompt")
         yield (
             "lesson_rows",

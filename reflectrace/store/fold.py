@@ -4,6 +4,7 @@ A batch commits together with its journal offsets, and folding a line twice chan
 killed at any point.
 """
 
+import json
 from collections.abc import Callable
 
 from duckdb import DuckDBPyConnection
@@ -84,6 +85,7 @@ def _fold(db: DuckDBPyConnection, batch: backlog.Batch) -> None:
     new = [unit_id for unit_id in batch.lines if unit_id not in touched]
     touched |= {unit_id: units.Unit(number, unit_id) for number, unit_id in enumerate(new, last + 1)}
     schema.insert(db, "units", [{"unit": touched[unit_id].number, "id": unit_id} for unit_id in new])
+    _keep_launches(db, batch, [touched[unit_id] for unit_id in new])
     gone = set(ended)
     for unit in touched.values():
         for line, writer in batch.lines.get(unit.id, ()):
@@ -92,6 +94,14 @@ def _fold(db: DuckDBPyConnection, batch: backlog.Batch) -> None:
     changed = [unit for unit in touched.values() if unit.changed]
     units.save(db, changed)
     derived.rederive(db, changed, known)
+
+
+def _keep_launches(db: DuckDBPyConnection, batch: backlog.Batch, new: list[units.Unit]) -> None:
+    """The command behind each new unit is that of its first writer."""
+    spelled = {writer: json.dumps(launch) for writer, launch in batch.launches.items() if launch}
+    writers = ((unit.number, batch.lines[unit.id][0][1]) for unit in new)
+    rows = [{"unit": number, "launch": spelled[writer]} for number, writer in writers if writer in spelled]
+    schema.insert(db, "launches", rows)
 
 
 def _reanalyse_some(db: DuckDBPyConnection) -> bool:

@@ -11,9 +11,9 @@ import orjson
 
 from reflectrace import faults
 from reflectrace.model import Step
-from reflectrace.store import location
+from reflectrace.store import launch, location
 from reflectrace.store.packing import Packer
-from reflectrace.store.records import HEADER, span_record
+from reflectrace.store.records import FORMAT_VERSION, span_record
 
 # A segment can be deleted only when its writer has moved on, so this is the most that lies folded but undeleted.
 SEGMENT_BYTES = 8 * 1024 * 1024
@@ -50,6 +50,7 @@ class Journal:
 
     def __init__(self, store: Path) -> None:
         self.store = store
+        self.launch: launch.Launch | None = None
         # Re-entrant, since the garbage collector may close a traced generator in the middle of a write.
         self._mutex = threading.RLock()
         self._epoch = object()
@@ -119,7 +120,8 @@ class Journal:
             self._alive = _held(folder / f"{self._writer}.lock")
         self._file = _File(folder / f"{self._writer}.{self._segment + 1:06}.jsonl")
         self._segment, self._torn = self._segment + 1, False
-        self._append(HEADER)
+        about = {"launch": launch.stamped(self.launch, self.store)} if self.launch else {}
+        self._append(orjson.dumps({"reflectrace": FORMAT_VERSION, **about}, option=orjson.OPT_APPEND_NEWLINE))
 
     def _close_segment(self) -> None:
         file, self._file = self._file, None

@@ -1,5 +1,6 @@
 """Everything that the command line, the UI and scripts ask of a store."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from reflectrace.errors import ReflectraceError
 from reflectrace.model import STUCK, Edge, Episode, EpisodeSummary
-from reflectrace.store import derived, fold, location, schema, units
+from reflectrace.store import derived, fold, launch, location, schema, units
 from reflectrace.store.database import Database
 from reflectrace.store.selection import Selection
 
@@ -98,6 +99,13 @@ class Reader:
             number, _ = self._resolve(db, name)
             [unit], outside = units.load(db, [number]), _edges_across(db, [number])
         return _whole(unit, outside)
+
+    def launch(self, episode_id: str) -> launch.Launch | None:
+        """The command that recorded the episode, if it did so into this very store."""
+        query = "SELECT launch FROM internal.launches JOIN internal.units USING (unit) WHERE id = ?"
+        with self.database.reading() as db:
+            found = db.execute(query, [episode_id]).fetchall()
+        return launch.trusted(json.loads(found[0][0]), self.path) if found else None
 
     def episodes(self, selection: Selection) -> Iterator[Episode]:
         """Whole episodes, in the order in which they were stored, and in bounded memory."""

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, get_args
 
 from reflectrace import attributes as attr
 from reflectrace.errors import NewerFormatError
-from reflectrace.model import Kind, MemoryOperation, Role, Status, Step
+from reflectrace.model import Kind, MemoryOperation, Rerun, Role, Status, Step
 from reflectrace.numbers import MOST_COUNT, MOST_NUMBER
 from reflectrace.values import Json
 
@@ -28,7 +28,15 @@ _COUNTS = (
     attr.MAX_ATTEMPTS,
     attr.HTTP_STATUS,
 )
-_TEXTS = (attr.AGENT, attr.VARIANT, attr.TASK, attr.ERROR_TYPE, attr.REQUEST_MODEL, attr.RESPONSE_MODEL)
+_TEXTS = (
+    attr.AGENT,
+    attr.VARIANT,
+    attr.TASK,
+    attr.ORIGIN,
+    attr.ERROR_TYPE,
+    attr.REQUEST_MODEL,
+    attr.RESPONSE_MODEL,
+)
 
 
 class MalformedError(ValueError):
@@ -146,6 +154,8 @@ def _fits(key: str, value: Json) -> bool:
         return type(value) is bool
     if key in (attr.SCORE, attr.COST) or key.startswith(attr.SCORES_PREFIX):
         return type(value) in (int, float) and abs(value) < MOST_NUMBER
+    if key == attr.RERUN:
+        return value in get_args(Rerun)
     if key == attr.MEMORY_OPERATION:
         return value in get_args(MemoryOperation)
     return value is not None

@@ -36,6 +36,7 @@ RECORDED = {
     "meta": {"name": "VARCHAR", "value": "BIGINT"},
     "offsets": {"segment": "VARCHAR", "position": "BIGINT"},
     "units": {"unit": "BIGINT", "id": "VARCHAR"},
+    "launches": {"unit": "BIGINT", "launch": "VARCHAR"},
     # `open_by` is the journal's writer for as long as the span runs.
     "spans": {"unit": "BIGINT", "id": "VARCHAR", "open_by": "VARCHAR", "record": _TEXT},
     "texts": {
@@ -72,6 +73,8 @@ DERIVED = {
         "start_ns": "BIGINT",
         "latest_call_ns": "BIGINT",
         "duration_s": "DOUBLE",
+        "rerun": "VARCHAR",
+        "origin": "VARCHAR",
         "short_texts": _TEXT,
     },
     "attempt_rows": {

@@ -33,6 +33,8 @@ class Selection:
     task_may_be_part: bool = True
     # Traces of steps outside any episode, in place of episodes.
     loose: bool = False
+    # False leaves out replays and forks, which are no evidence of how an agent does.
+    reruns: bool = True
 
     def __post_init__(self) -> None:
         _check("verdict", self.verdicts, (*VERDICTS, "stuck"))
@@ -41,6 +43,8 @@ class Selection:
     def condition(self) -> tuple[str, list[object]]:
         """SQL over `internal.summaries`, and its parameters."""
         parts: list[tuple[str, Sequence[object]]] = [("loose" if self.loose else "NOT loose", ())]
+        if not self.reruns:
+            parts.append(("rerun IS NULL", ()))
         if self.ids:
             parts.append((f"id {schema.IN_LIST}", [schema.as_list(self.ids)]))
         named = (("agent", self.agent), ("variant", self.variant))

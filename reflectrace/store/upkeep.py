@@ -11,7 +11,7 @@ from reflectrace.store.database import Database
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection
 
-_PER_UNIT = ("units", "spans", "texts", *schema.DERIVED)
+_PER_UNIT = ("units", "launches", "spans", "texts", *schema.DERIVED)
 # Sizes by episode are estimates, so each round of pruning to a size aims a little below it.
 _SIZE_MARGIN = 0.95
 

@@ -59,6 +59,12 @@ def test_these_are_no_tool_loops(calls, last):
     assert last().findings == ()
 
 
+def test_a_graders_tool_call_is_no_action_of_the_agent(last):
+    with rt.episode(), rt.attempt():
+        call("look", 1), write("a"), judge(False), call("hidden tests", 0)
+    assert [step.input["argument"] for step in last().attempts[0].actions] == ["look"]
+
+
 def test_a_rising_score_finds_nothing_even_with_the_same_complaint():
     reviews = [rt.Review(False, score, feedback=COMPLAINT.feedback) for score in (1, 2, 3)]
     episode = loop("abc", reviews, returns="c")

@@ -152,6 +152,7 @@ def test_the_traceback_is_kept_where_the_error_was_raised(last):
     outer, inner = last().steps
     assert outer.error == inner.error == "ZeroDivisionError: division by zero"
     assert "1 / 0" in inner.content["traceback"]
+    assert 'File "tests' in inner.content["traceback"]
     assert "traceback" not in outer.content
 
 

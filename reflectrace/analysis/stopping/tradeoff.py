@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import fsum, sqrt
+from math import fsum
 
+from reflectrace.analysis.intervals import wilson
 from reflectrace.analysis.stopping.history import Run
 from reflectrace.analysis.stopping.policy import Policy
-
-_Z_95 = 1.96
 
 # A run, and the number of failures after which it would have been stopped, if ever.
 Stop = tuple[Run, int | None]
@@ -84,7 +83,7 @@ def _share(items: Iterable[tuple[str, float, bool]]) -> Share | None:
     if not wholes:
         return None
     part, whole = fsum(parts.values()), fsum(wholes.values())
-    return Share(part, whole, *_wilson(part / whole, min(count.total(), _effective_size(parts, wholes))))
+    return Share(part, whole, *wilson(part / whole, min(count.total(), _effective_size(parts, wholes))))
 
 
 def _effective_size(parts: Mapping[str, float], wholes: Mapping[str, float]) -> float:
@@ -95,10 +94,3 @@ def _effective_size(parts: Mapping[str, float], wholes: Mapping[str, float]) -> 
     if tasks < 2 or scatter < 1e-12:
         return tasks
     return max(1, share * (1 - share) / scatter * (tasks - 1) / tasks)
-
-
-def _wilson(share: float, size: float) -> tuple[float, float]:
-    pad = _Z_95**2 / size
-    centre = (share + pad / 2) / (1 + pad)
-    reach = sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
-    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
