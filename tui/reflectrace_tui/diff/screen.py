@@ -56,10 +56,10 @@ class DiffScreen(TraceScreen):
         key("v,tab", "next_view(1)", "Next view: summary, trajectory, output, prompt", bar="view"),
         key("V,shift+tab", "next_view(-1)", "Previous view"),
         key("enter", "replay", "Replay the right side", bar="replay"),
-        key("a", "choose(0)", "Choose the attempt on the left", bar="left"),
-        key("b", "choose(1)", "Choose the attempt on the right", bar="right"),
-        key("x", "swap", "Swap the sides"),
         key("e", "expand", "Show or fold what is unchanged", bar="expand"),
+        key("a", "choose(0)", "Choose the attempt on the left", bar="pick left"),
+        key("b", "choose(1)", "Choose the attempt on the right", bar="pick right"),
+        key("x", "swap", "Swap the sides"),
         key("z", "zoom", "Hide or show the grid of attempts"),
     ]
 

@@ -111,7 +111,7 @@ class StepTree(CursorView):
             (f"  {note}", "italic green" if note == "best" else "italic magenta"),
         )
         spent = Text("" if attempt.usage.tokens is None else f"{marks.tokens(attempt.usage)} tokens", "dim")
-        return spread(line, spent, width) if line.cell_len + spent.cell_len < width else line
+        return spread(line, spent, width) if line.cell_len + spent.cell_len + 2 <= width else line
 
     def _step_line(self, timeline: Timeline, row: Row, step: Step, width: int) -> Text:
         kind, name, colour = step.role or step.kind, step_name(step), marks.KIND_STYLES[step.kind]
