@@ -13,7 +13,7 @@ from reflectrace.values import Json, hidden
 _NAMES = {
     *(attr.OPERATION, attr.PROVIDER, attr.REQUEST_MODEL, attr.RESPONSE_MODEL, attr.RESPONSE_ID),
     *(attr.FINISH_REASONS, attr.SERVER, attr.ERROR_TYPE, attr.MEMORY_OPERATION, attr.OPENINFERENCE_KIND),
-    *(attr.AGENT, attr.VARIANT, attr.SERIES),
+    *(attr.AGENT, attr.VARIANT, attr.SERIES, attr.RERUN, attr.ORIGIN, attr.FORKED_AT),
 }
 
 

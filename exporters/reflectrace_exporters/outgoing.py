@@ -17,21 +17,14 @@ _MOST_REMEMBERED = 10_000
 
 
 class Outgoing:
-    def __init__(
-        self,
-        reader: Reader,
-        selection: Selection,
-        *,
-        content: bool = True,
-        on_progress: Callable[[int, int], None] = lambda done, total: None,
-    ) -> None:
+    def __init__(self, reader: Reader, selection: Selection, *, content: bool) -> None:
         self.reader = reader
         self.selection = selection
         self.content = content
         # Steps outside any episode go by the same filters. A part of a task must not match more of them.
         self.selections = (selection, replace(selection, loose=True, task_may_be_part=False))
         self.episode_count, self.loose_count = (reader.totals(one).episodes for one in self.selections)
-        self._on_progress = on_progress
+        self.on_progress: Callable[[int, int], None] = lambda done, total: None
         self._traces: OrderedDict[str, dict[str, str]] = OrderedDict()
 
     def episodes(self, *, loose: bool = True) -> Iterator[Episode]:
@@ -41,7 +34,7 @@ class Outgoing:
             for episode in self.reader.episodes(selection):
                 self._remember(episode)
                 yield episode if self.content else without_content(episode)
-                self._on_progress(done := done + 1, total)
+                self.on_progress(done := done + 1, total)
 
     def spans(self, episode: Episode, without: Container[str] = ()) -> Iterator[Span]:
         return episode_spans(episode, without, self._trace_of)

@@ -37,9 +37,7 @@ def run(
     selection: "Selection",
     episodes: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[EPISODE]...", help="The start of an id, or 'last'. Default: all that match."
-        ),
+        typer.Argument(metavar="EPISODE", help="The start of an id, or 'last'. Default: all that match."),
     ] = None,
     output: Annotated[
         Path | None, _to_file("--output", "-o", metavar="FILE", help="- is standard output; .gz compresses.")
@@ -77,12 +75,11 @@ def run(
     endpoint = None if otlp is None else resolve(None if otlp == "env" else otlp, protocol)
     reader = open_reader(store)
     selection = replace(selection, ids=[reader.resolve(name) for name in episodes or ()])
-    with progress_bar("Exporting") as advance:
-        outgoing = Outgoing(reader, selection, content=not no_content, on_progress=advance)
-        if output is not None:
-            _write(outgoing, output, file_format, view, as_json)
-        elif endpoint is not None:
-            _send(outgoing, endpoint, resend, as_json)
+    outgoing = Outgoing(reader, selection, content=not no_content)
+    if output is not None:
+        _write(outgoing, output, file_format, view, as_json)
+    elif endpoint is not None:
+        _send(outgoing, endpoint, resend, as_json)
 
 
 def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | None, as_json: bool) -> None:
@@ -102,7 +99,10 @@ def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | 
         raise ReflectraceError(
             "No episode matches, so nothing was written: `reflectrace list` shows what there is."
         )
-    destination.write(path, _chunks(outgoing, file_format, view or "episodes"))
+    with progress_bar("Exporting") as advance:
+        if not piped:  # the bar would be drawn over the output
+            outgoing.on_progress = advance
+        destination.write(path, _chunks(outgoing, file_format, view or "episodes"))
     if as_json:
         show_json({"file": str(path), "format": file_format, "episodes": outgoing.episode_count})
     elif not piped:
@@ -127,7 +127,9 @@ def _chunks(outgoing: "Outgoing", file_format: Format, view: View) -> Iterator[b
 def _send(outgoing: "Outgoing", endpoint: "Endpoint", resend: bool, as_json: bool) -> None:
     from reflectrace_exporters.otlp.stored import send_stored
 
-    sent = send_stored(outgoing, endpoint, resend=resend, warn=note)
+    with progress_bar("Sending") as advance:
+        outgoing.on_progress = advance
+        sent = send_stored(outgoing, endpoint, resend=resend, warn=note)
     delivery = sent.delivery
     if as_json:
         waiting = {"sent_before": sent.spans_sent_before, "episodes_running": sent.episodes_running}

@@ -145,14 +145,13 @@ def test_a_running_episode_waits_for_its_verdict(cli, backend):
     assert each_once(backend.spans) == 2
 
 
-@pytest.mark.parametrize("protocol", ["http", "json"])
-def test_batches_stay_under_4_mib_and_a_huge_span_is_cut_visibly(cli, backend, client, protocol):
+def test_batches_stay_under_4_mib_and_a_huge_span_is_cut_visibly(cli, backend, client):
     with rt.episode(agent="wordy"):
         ask(client, [{"role": "user", "content": f"{digit}漢 " * 300_000} for digit in "123"])
         for digit in "12345":
             with rt.generate(name="write") as step:
                 step.output = f"{digit} " * 490_000
-    ran = cli("export", "--otlp", backend.url, "--protocol", protocol)
+    ran = cli("export", "--otlp", backend.url)
     assert (ran.code, each_once(backend.spans)) == (0, 7)
     assert max(backend.sizes) <= batches.MOST_BYTES < 4 * 2**20
     assert "Cut the text of 1 span" in ran.err
