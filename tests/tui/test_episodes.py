@@ -71,6 +71,9 @@ async def test_a_long_list_is_held_a_window_at_a_time(ui, store_path, monkeypatc
         await app.until("287 of 300")
         assert "task 186 " in app.cursor_line
         assert app.place_of("task 186 ") == before
+        app.screen.table.scroll_to(y=110, animate=False)
+        await app.until("task 10 ")
+        assert "task 22 " in app.cursor_line
 
 
 @pytest.mark.parametrize("order", ["newest", "worst", "task", "cost"])

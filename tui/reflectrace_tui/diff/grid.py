@@ -1,5 +1,6 @@
 """An episode's attempts, one to a row, with how alike each is to every other."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -13,7 +14,6 @@ from reflectrace.render.text import one_line
 from reflectrace_tui.widgets.bars import clickable
 
 _CELL = 6
-_MARK_CELLS = 8
 # The least share that each style stands for. Only a repeat is a solid block, so that a cycle is a pattern.
 _SHADES = ((1, "bold magenta reverse"), (0.8, "bold blue"), (0.5, "blue"), (0, "dim"))
 
@@ -34,16 +34,16 @@ class Grid:
         most = max(2, min(most, (width - 24) // _CELL))
         nearest = sorted(attempts, key=lambda one: min(abs(one.index - side) for side in pair))[:most]
         shown = sorted(nearest, key=lambda one: one.index)
-        digits = len(str(len(attempts)))
+        digits, mark_cells = len(str(len(attempts))), _mark_cells(shown)
         numbers = ((f"{one.index}  ".rjust(_CELL), "bold" if one.index in pair else "dim") for one in shown)
-        lines = [Text.assemble(" " * (digits + _MARK_CELLS + 3), *numbers)]
+        lines = [Text.assemble(" " * (digits + mark_cells + 3), *numbers)]
         for attempt in shown:
             side = "a" if attempt.index == pair[0] else "b" if attempt.index == pair[1] else " "
             note = self.notes[attempt.index - 1]
             line = Text.assemble(
                 (f"{side} ", "bold blue"),
                 (f"{attempt.index:>{digits}} ", "bold" if side.strip() else ""),
-                fitted(marks.attempt_mark(attempt), _MARK_CELLS),
+                fitted(marks.attempt_mark(attempt), mark_cells),
                 *(self._cell(attempt.index, other.index, pair) for other in shown),
                 " ",
                 (f"{note}  " if note else "", "italic green" if note == "best" else "italic magenta"),
@@ -68,9 +68,16 @@ def _gist(attempt: Attempt) -> str:
     return one_line(attempt.output or attempt.reflection or attempt.feedback or "")
 
 
-def attempt_label(attempt: Attempt) -> Text:
-    mark = fitted(marks.attempt_mark(attempt), _MARK_CELLS)
-    return Text.assemble(f"attempt {attempt.index:<3} ", mark, (_gist(attempt), "dim"))
+def _mark_cells(attempts: Sequence[Attempt]) -> int:
+    return 1 + max(marks.attempt_mark(attempt).cell_len for attempt in attempts)
+
+
+def attempt_labels(attempts: Sequence[Attempt]) -> list[Text]:
+    cells = _mark_cells(attempts)
+    return [
+        Text.assemble(f"attempt {one.index:<3} ", fitted(marks.attempt_mark(one), cells), (_gist(one), "dim"))
+        for one in attempts
+    ]
 
 
 def telling_pair(episode: Episode, attempt: int | None = None) -> tuple[int, int]:

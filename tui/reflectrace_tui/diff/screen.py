@@ -18,7 +18,7 @@ from reflectrace.render.diff_header import side_name
 from reflectrace.render.outline import evidence
 from reflectrace.render.step import value_blocks
 from reflectrace.render.text import literal, one_line
-from reflectrace_tui.diff.grid import Grid, attempt_label, telling_pair
+from reflectrace_tui.diff.grid import Grid, attempt_labels, telling_pair
 from reflectrace_tui.diff.view import DiffView
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -196,7 +196,7 @@ class DiffScreen(TraceScreen):
             other = pair[side] if index + 1 == pair[1 - side] else pair[1 - side]
             self.action_pair(*((other, index + 1) if side else (index + 1, other)))
 
-        rows = [attempt_label(attempt) for attempt in self._episodes[0].attempts]
+        rows = attempt_labels(self._episodes[0].attempts)
         self.app.push_screen(Picker(("On the left", "On the right")[side], rows, chosen, pair[side] - 1))
 
     def action_swap(self) -> None:

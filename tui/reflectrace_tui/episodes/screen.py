@@ -230,7 +230,7 @@ class EpisodesScreen(TraceScreen):
     def _must_wait(self, action: str) -> bool:
         """Keys come faster than rows: `w` and then `d` must open the worst loop, not the row shown until then."""
         if self._shown != self._listing or (self.table.count and not self.table.highlighted):
-            self._waiting = action
+            self._waiting = None if self.problem else action
             return True
         return False
 

@@ -72,6 +72,9 @@ class EpisodeTable(CursorView):
             self.scroll_top_to(top + shift)
         if in_view and not 0 <= self.cursor - self.top < self.page_height:
             self.place(self.cursor)
+        elif self.highlighted is None:
+            # The mouse has scrolled so far that the cursor's row is no longer held.
+            self.cursor = max(self.top, min(self.cursor, self.top + self.page_height - 1))
 
     def keep_ages(self) -> None:
         episodes = map(self.window.at, range(self.top, self.top + self.page_height))
