@@ -4,6 +4,8 @@ The names in `__all__` are the public API, and are kept from release to release.
 """
 
 import os
+from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from reflectrace.analysis.stopping.advice import Advice
@@ -11,16 +13,18 @@ from reflectrace.capture.advice import best, should_stop
 from reflectrace.capture.decorators import attempt, critique, episode, generate, memory, plan, reflect, tool
 from reflectrace.capture.inline import episode_id, outcome, review, usage
 from reflectrace.capture.settings import configure, flush
-from reflectrace.errors import ReflectraceError
+from reflectrace.errors import DivergenceError, ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary, Review
 
 if TYPE_CHECKING:
+    from reflectrace.rerun.api import Ignored, Rerun
     from reflectrace.store.public import Store
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Advice",
+    "DivergenceError",
     "Episode",
     "EpisodeSummary",
     "ReflectraceError",
@@ -32,12 +36,14 @@ __all__ = [
     "episode",
     "episode_id",
     "flush",
+    "fork",
     "generate",
     "memory",
     "open_store",
     "outcome",
     "plan",
     "reflect",
+    "replay",
     "review",
     "should_stop",
     "tool",
@@ -50,3 +56,73 @@ def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
     from reflectrace.store.public import Store
 
     return Store(path)
+
+
+def replay(
+    episode: str | os.PathLike[str],
+    *,
+    ignore: "Ignored | Iterable[Ignored]" = (),
+    allow_network: bool = False,
+    store: str | os.PathLike[str] | None = None,
+) -> "Rerun":
+    """In this `with` block, the agent's own code runs against a recording: no request is sent, and no tool runs.
+
+    Args:
+        episode: The start of an id, "last", or an exported file.
+        ignore: Text that varies from run to run, as patterns or as functions from text to text.
+        allow_network: Let steps that run open connections. Requests to a model are still never sent.
+        store: Where the recording is, and where the replay goes.
+
+    Raises:
+        DivergenceError: The code asked for something else, for less, or ended otherwise.
+    """
+    from reflectrace.rerun.api import Rerun
+
+    return Rerun(episode, store, ignore, allow_network)
+
+
+def fork(
+    episode: str | os.PathLike[str],
+    at: str | int = 1,
+    *,
+    output: object = None,
+    model: str | None = None,
+    drop_reflection: bool = False,
+    drop_lesson: str | None = None,
+    add_lesson: str | None = None,
+    write_memory: bool = False,
+    ignore: "Ignored | Iterable[Ignored]" = (),
+    allow_network: bool = False,
+    store: str | os.PathLike[str] | None = None,
+) -> "Rerun":
+    """Like `replay` up to a step; from there the agent runs live, with a change. `.trial` compares many forks.
+
+    Args:
+        at: A step's id, an attempt (2), or a step of an attempt by kind or name ("2:critique").
+        output: What that step gives instead.
+        model: The model to ask from there on.
+        drop_reflection: Empty the reflection at or before that point.
+        drop_lesson: A lesson to leave out of memory reads and prompts, by its id or text.
+        add_lesson: A lesson to add to what memory reads give.
+        write_memory: Read and write the real memory, rather than the fork's own copy.
+    """
+    from reflectrace.rerun.api import Rerun
+    from reflectrace.rerun.plan import change_for
+
+    change = partial(
+        change_for,
+        at=at,
+        output=output,
+        model=model,
+        drop_reflection=drop_reflection,
+        drop_lesson=drop_lesson,
+        add_lesson=add_lesson,
+        write_memory=write_memory,
+    )
+    return Rerun(episode, store, ignore, allow_network, change)
+
+
+if "REFLECTRACE_RERUN" in os.environ:
+    from reflectrace.rerun.report import join_as_child
+
+    join_as_child()

@@ -9,6 +9,10 @@ class MissingStoreError(ReflectraceError):
     """There is no store at the given place."""
 
 
+class DivergenceError(ReflectraceError):
+    """The code did not do what was recorded, or the recording cannot answer it."""
+
+
 class NewerFormatError(ReflectraceError):
     """A store or file was written by a later release."""
 

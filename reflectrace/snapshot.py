@@ -7,7 +7,7 @@ import dataclasses
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from itertools import islice
 from math import isfinite
@@ -34,6 +34,8 @@ _ARRAY_ITEMS = 1000
 _MEMO_CHARACTERS = 16_000_000
 # Masking looks this far past a cut, so that no half of a secret is left standing.
 _CUT_MARGIN = 4096
+# Shorter base64 may be a signature or encrypted reasoning, which a replay has to hand back.
+_LONGEST_SIGNATURE = 32 * 1024
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,60});base64,[A-Za-z\d+/=]{1024,}+")
 _BASE64 = re.compile(r"(?=.*?[a-z])(?=.*?[A-Z])(?=.*?\d)[A-Za-z\d+/]{4096}")
@@ -98,7 +100,7 @@ def _is_media(text: str) -> bool:
 
 
 def _without_media(text: str) -> str:
-    if _BASE64.match(text, 0, 4096) and " " not in text:
+    if len(text) > _LONGEST_SIGNATURE and _BASE64.match(text, 0, 4096) and " " not in text:
         return f"{CUT}base64 data, {digest(text)}]"
     if ";base64," in text:
         return _DATA_URL.sub(lambda found: f"{CUT}{found[1]} data, {digest(found[0])}]", text)
@@ -135,7 +137,7 @@ class _Walk:
         self._open.add(id(value))
         try:
             if kind is dict:
-                return self._mapping(value.items(), len(value), depth)
+                return _with_key_type(value, self._mapping(value.items(), len(value), depth))
             if kind is list:
                 return self._sequence(value, len(value), depth)
             return self._uncommon(value, kind, depth)
@@ -182,7 +184,7 @@ class _Walk:
                 return self.copy(exact(value), depth)
         if issubclass(kind, dict) or kind is MappingProxyType:
             items = dict.items(value) if issubclass(kind, dict) else value.items()
-            return self._mapping(items, len(items), depth)
+            return {TYPE: type_name(kind), **_with_key_type(value, self._mapping(items, len(items), depth))}
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             return self._record(kind, dict(zip(value._fields, tuple.__iter__(value), strict=True)), depth)
         for holder in (list, tuple, deque, set, frozenset):
@@ -198,7 +200,8 @@ class _Walk:
         if package == "numpy" and hasattr(kind, "tolist"):
             return self._array(value, depth)
         if issubclass(kind, BaseException):
-            return self._record(kind, {"args": list(value.args)}, depth)
+            named = {"filename": value.filename} if issubclass(kind, OSError) else {}
+            return self._record(kind, {"args": list(value.args), **named, **fields_of(value)}, depth)
         return self._object(value, kind, package, depth)
 
     def _object(self, value: object, kind: type, package: str, depth: int) -> Json:
@@ -257,10 +260,16 @@ def fields_of(value: object) -> dict[str, Any]:
     return {name: item for name, item in found.items() if type(name) is str and not name.startswith("_")}
 
 
+def _with_key_type(value: Mapping[object, object], copied: dict[str, Json]) -> dict[str, Json]:
+    """Keys become text, so a replay has to be told when they were not."""
+    kinds = set(map(type, islice(value, len(copied))))
+    return copied if kinds <= {str} else {TYPE: "dict:int" if kinds == {int} else "dict:any", **copied}
+
+
 def _hides(name: str, value: object) -> bool:
     """Whether a value under a secret's name is one. Flags, schemas and a tokenizer's tokens are not."""
     if type(value) is str:
-        if name == "token" and len(value) < 16 and value.strip().isalpha():
+        if name == "token" and (len(value.strip()) < 6 or (len(value) < 16 and value.strip().isalpha())):
             return False
         remember_secret(value.removeprefix("Bearer "))
         return bool(value)

@@ -104,7 +104,7 @@ class Marker:
     def _enter(self) -> Block:
         spec = self._spec
         name = spec.name or (_caller_name() if spec.role == "episode" else spec.role or spec.kind)
-        call = begin(spec, name, NO_ARGUMENTS)
+        call = begin(spec, name, NO_ARGUMENTS, block=True)
         if call is not None:
             call.scope.__enter__()
         self._open.append(block := Block(call))

@@ -5,7 +5,7 @@ from typing import Any, get_args, overload
 
 from reflectrace.capture.blocks import Decorated, Marker
 from reflectrace.capture.episodes import EpisodeSpec, Label
-from reflectrace.capture.specs import CritiqueSpec, MemorySpec, Picker, Spec
+from reflectrace.capture.specs import CritiqueSpec, MemorySpec, Picker, Replay, Spec
 from reflectrace.model import Kind, MemoryOperation
 
 
@@ -27,20 +27,39 @@ class _StepDecorator:
         Args:
             name: Defaults to the function's.
             output: Picks the text that matters, given the call's result and then any of its arguments.
+            replay: "live" runs it in a replay, and "recorded" serves it from the recording.
         """
 
     @overload
     def __call__(
-        self, target: Decorated, /, *, name: str | None = None, output: Picker | None = None
+        self,
+        target: Decorated,
+        /,
+        *,
+        name: str | None = None,
+        output: Picker | None = None,
+        replay: Replay = None,
     ) -> Decorated: ...
     @overload
     def __call__(
-        self, target: str | None = None, /, *, name: str | None = None, output: Picker | None = None
+        self,
+        target: str | None = None,
+        /,
+        *,
+        name: str | None = None,
+        output: Picker | None = None,
+        replay: Replay = None,
     ) -> Marker: ...
     def __call__(
-        self, target: Any = None, /, *, name: str | None = None, output: Picker | None = None
+        self,
+        target: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        output: Picker | None = None,
+        replay: Replay = None,
     ) -> Any:
-        return _apply(Spec(kind=self._kind, name=_name(target, name), output=output), target)
+        return _apply(Spec(kind=self._kind, name=_name(target, name), output=output, replay=replay), target)
 
 
 plan = _StepDecorator("plan", "Mark a step that decides what to do.")
@@ -56,6 +75,7 @@ def critique(
     *,
     name: str | None = None,
     output: Picker | None = None,
+    replay: Replay = None,
     parse: Picker | None = None,
     pass_at: float | None = None,
     draft: object = None,
@@ -67,6 +87,7 @@ def critique(
     *,
     name: str | None = None,
     output: Picker | None = None,
+    replay: Replay = None,
     parse: Picker | None = None,
     pass_at: float | None = None,
     draft: object = None,
@@ -77,6 +98,7 @@ def critique(
     *,
     name: str | None = None,
     output: Picker | None = None,
+    replay: Replay = None,
     parse: Picker | None = None,
     pass_at: float | None = None,
     draft: object = None,
@@ -86,12 +108,19 @@ def critique(
     Args:
         name: Defaults to the function's.
         output: Picks the text that matters, given the call's result and then any of its arguments.
+        replay: "live" runs it in a replay, and "recorded" serves it from the recording.
         parse: Turns the result into a `Review`, or into anything that can be read as one.
         pass_at: The least score that passes.
         draft: The name of the argument being judged, for loops with no generate step. In a block, the draft.
     """
     spec = CritiqueSpec(
-        kind="critique", name=_name(target, name), output=output, parse=parse, pass_at=pass_at, draft=draft
+        kind="critique",
+        name=_name(target, name),
+        output=output,
+        replay=replay,
+        parse=parse,
+        pass_at=pass_at,
+        draft=draft,
     )
     return _apply(spec, target)
 
@@ -160,17 +189,20 @@ def episode(
     return _apply(spec, target)
 
 
-def memory(operation: MemoryOperation, *, name: str | None = None, text: Picker | None = None) -> Marker:
+def memory(
+    operation: MemoryOperation, *, name: str | None = None, text: Picker | None = None, replay: Replay = None
+) -> Marker:
     """Mark a use of the agent's memory. What a read returns, and what the others are given, are the lessons.
 
     Args:
         operation: "read", "write", "update" or "delete".
         name: Defaults to the function's.
         text: Picks a lesson's text out of one structured record.
+        replay: "live" runs it in a replay, rather than serving it from the recording.
     """
     if operation not in get_args(MemoryOperation):
         raise ValueError('memory takes "read", "write", "update" or "delete", as in @rt.memory("read")')
-    return Marker(MemorySpec(kind="memory", name=name, operation=operation, text=text))
+    return Marker(MemorySpec(kind="memory", name=name, operation=operation, text=text, replay=replay))
 
 
 @overload

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from reflectrace import attributes as attr
-from reflectrace.capture import settings
+from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
+from reflectrace.capture.interception import Identity
 from reflectrace.capture.picking import task_digest
 from reflectrace.capture.recording import History, Recording, new_id, series_history
 from reflectrace.capture.specs import FAILED, Picker, Spec, tried
@@ -41,7 +42,12 @@ class EpisodeSpec(Spec):
             return None  # the function has called itself, and the episode goes on
         given = recording.snapshots.take(arguments.given())
         task, series = _label(option("task")) or task_digest(given), _label(option("series"))
-        if series is not None:
+        rerun = {}
+        if interception.session is not None:
+            rerun = interception.session.adopt_episode(
+                recording, parent, Identity(agent, variant, task, series, given)
+            )
+        elif series is not None:
             recording.episode_id = digest(repr((series, agent, variant, task)), 16)
             recording.history = series_history(recording.episode_id)
         own = option("labels")
@@ -54,6 +60,7 @@ class EpisodeSpec(Spec):
             attr.MAX_ATTEMPTS: count(option("max_attempts")),
             attr.NO_CONTENT: None if recording.settings.content else True,
             **{attr.LABEL_PREFIX + key: _label(value) for key, value in labels.items()},
+            **rerun,
         }
         content = {"input": given} if given else {}
         frame = Frame.open(

@@ -92,7 +92,8 @@ class Frame:
             kept,
         )
         frame = cls(recording, parent, step)
-        frame._join_host_trace()
+        if recording.director is None:
+            frame._join_host_trace()
         if brief:
             frame.content = content or {}
         else:
@@ -133,6 +134,8 @@ class Frame:
         text = self.recording.snapshots.text
         self.attributes[attr.ERROR_TYPE] = text(type(error).__name__)
         self.content["error"] = text(_message(error))
+        if self.step.role is None and self.step.kind != "llm":
+            self.content["raised"] = self.recording.snapshots.take(error)
         # The step in which it was raised has the traceback; those that it passed through do not repeat it.
         if self._explained != id(error) and isinstance(error, Exception) and self.step.kind != "llm":
             self.content["traceback"] = text(_traceback(error))

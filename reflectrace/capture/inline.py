@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from reflectrace import attributes as attr
 from reflectrace import faults
-from reflectrace.capture import frames, settings
+from reflectrace.capture import frames, interception, settings
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.models import reported
 from reflectrace.capture.models.usage import Tokens
@@ -83,6 +83,8 @@ def outcome(correct: bool | None, episode: str | None = None) -> None:
         else:
             own = parent is not None and episode == episode_id()
             recording = recording_for(parent) if own else Recording(settings.current(), episode)
+            if not own and interception.session is not None:
+                interception.session.adopt(recording)
             flag = {attr.OF_RESULT: True}
             frame = Frame.open(
                 recording,

@@ -7,10 +7,13 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from reflectrace.capture import frames, settings
+from reflectrace.capture import frames, interception, settings
 from reflectrace.capture.frames import Frame, Scope
+from reflectrace.capture.models import http
 from reflectrace.capture.recording import Recording
+from reflectrace.errors import ReflectraceError
 from reflectrace.model import Step
+from reflectrace.values import Json
 
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 _SUBMITTERS = {
@@ -43,11 +46,28 @@ class _Carried:
             return _Carried, (self.__wrapped__, None)
         # The other process reports its own requests, whose responses may come back as results.
         self._frame.note_usage()
-        return _arrived, (self.__wrapped__, replace(self._frame.step, attributes={}, content={}))
+        around, director = (
+            replace(self._frame.step, attributes={}, content={}),
+            self._frame.recording.director,
+        )
+        return _arrived, (self.__wrapped__, around, director and director.ticket())
 
 
-def _arrived(function: Callable[..., Any], around: Step) -> _Carried:
-    return _Carried(function, Frame(Recording(settings.current(), around.episode_id), None, around))
+def _arrived(function: Callable[..., Any], around: Step, ticket: Json) -> _Carried:
+    recording = Recording(settings.current(), around.episode_id)
+    if interception.session is not None:
+        interception.session.adopt(recording, ticket)
+    elif ticket is not None:
+        return _Carried(_refuse, None)
+    # A spawned worker has had no step of its own yet, and so has not hooked the HTTP clients.
+    http.install()
+    return _Carried(function, Frame(recording, None, around))
+
+
+def _refuse(*args: object, **kwargs: object) -> None:
+    raise ReflectraceError(
+        "This pool's workers were started before the replay, and would run live: start it inside."
+    )
 
 
 def install() -> None:

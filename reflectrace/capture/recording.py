@@ -4,8 +4,10 @@ import os
 from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 
+from reflectrace import attributes as attr
 from reflectrace import faults
 from reflectrace.analysis.findings import COMPLAINT_WORDS
+from reflectrace.capture.interception import Director
 from reflectrace.capture.settings import Settings
 from reflectrace.model import Step
 from reflectrace.snapshot import Snapshots
@@ -27,7 +29,10 @@ class History:
 
     def add(self, step: Step) -> None:
         if step.kind == "llm":
-            step = replace(step, content={"output": step.content.get("output")})
+            # A replayed request counts as it once did, so that limits of tokens and cost stop the loop alike.
+            once = step.attributes_under(attr.REPLAYED_PREFIX) if attr.REPLAYED in step.attributes else None
+            attributes = step.attributes if once is None else once
+            step = replace(step, attributes=attributes, content={"output": step.content.get("output")})
         self.steps[step.id] = step
         if len(self.steps) > MOST_STEPS:
             for old in list(self.steps.values())[: MOST_STEPS // 10]:
@@ -59,6 +64,9 @@ class Recording:
         self.episode_id = episode_id
         self.history = history
         self.snapshots = Snapshots(settings.mask)
+        self.director: Director | None = None
+        # A replay does not record the episodes that it only passes through.
+        self.silent = False
         self._packer: Packer | None = None
 
     def kept(self, content: dict[str, Json]) -> dict[str, Json]:
@@ -77,6 +85,8 @@ class Recording:
         """Journal the step's state. Of its content, only what has not been written yet."""
         if self.history is not None:
             self.history.add(step)
+        if self.silent:
+            return
         try:
             self._packer = self._packer or Packer(step.unit)
             self.settings.journal.write([replace(step, content=new_content)], self._packer)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from reflectrace import attributes as attr
 from reflectrace import faults
-from reflectrace.capture import settings
+from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import Arguments, Shape
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.picking import LESSON_NAMES, lessons_in, unwrapped
@@ -17,6 +17,7 @@ from reflectrace.numbers import number
 from reflectrace.values import Json, is_opaque
 
 Picker: TypeAlias = Callable[..., Any]
+Replay: TypeAlias = Literal["live", "recorded"] | None
 
 FAILED = object()
 _LABEL_WIDTH = 2000
@@ -32,7 +33,12 @@ def tried(option: str, call: Callable[[], Any]) -> Any:
 
 
 def recording_for(parent: Frame | None) -> Recording:
-    return parent.recording if parent else Recording(settings.current())
+    if parent is not None:
+        return parent.recording
+    recording = Recording(settings.current())
+    if interception.session is not None:
+        interception.session.adopt(recording)
+    return recording
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +47,11 @@ class Spec:
     role: Role | None = None
     name: str | None = None
     output: Picker | None = None
+    replay: Replay = None
+
+    def __post_init__(self) -> None:
+        if self.replay not in (None, "live", "recorded"):
+            raise ValueError('replay= takes "live" or "recorded"')
 
     def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
         """None when the call is no step of its own."""
@@ -71,10 +82,10 @@ class Spec:
         if output is not None:
             frame.content["output"] = output
         if self.kind == "generate" or self.role == "attempt":
-            _keep_draft(frame, result, recorded if output is None else output)
+            keep_draft(frame, result, recorded if output is None else output)
 
 
-def _keep_draft(frame: Frame, draft: object, recorded: Json) -> None:
+def keep_draft(frame: Frame, draft: object, recorded: Json) -> None:
     # Holding on to a stream or a client would keep it open.
     if frame.recording.history is not None and draft is not None and not is_opaque(recorded):
         frame.recording.history.drafts[frame.step.id] = draft
@@ -90,7 +101,7 @@ class CritiqueSpec(Spec):
     def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
         frame = super().open(parent, name, arguments)
         if frame is not None and "draft" in frame.step.content:
-            _keep_draft(frame, self._draft(arguments), frame.step.content["draft"])
+            keep_draft(frame, self._draft(arguments), frame.step.content["draft"])
         return frame
 
     def _draft(self, arguments: Arguments) -> object:

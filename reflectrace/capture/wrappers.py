@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import nullcontext
 from typing import Any
 
+from reflectrace import attributes as attr
 from reflectrace.capture.arguments import Arguments, Shape
 from reflectrace.capture.calls import Call, begin
 from reflectrace.capture.specs import Spec
@@ -65,12 +66,13 @@ def _plain_function(target: Function, start: Begin) -> Function:
             return target(*args, **kwargs)
         try:
             with call.scope:
-                result = target(*args, **kwargs)
+                result = call.stand_in.plain() if call.stand_in else target(*args, **kwargs)
         except BaseException as error:
             call.raised(error)
             raise
         if inspect.iscoroutine(result):
             # An async function behind a plain decorator, such as a retry: its work is still to come.
+            call.frame.attributes[attr.AWAITED] = True
             return _awaited(call, lambda: result)
         call.returned(result)
         return result
@@ -94,8 +96,10 @@ def _coroutine_function(target: Function, start: Begin) -> Function:
     async def traced(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         call = start(args, kwargs)
-        return await (
-            target(*args, **kwargs) if call is None else _awaited(call, lambda: target(*args, **kwargs))
+        if call is None:
+            return await target(*args, **kwargs)
+        return await _awaited(
+            call, call.stand_in.coroutine if call.stand_in else lambda: target(*args, **kwargs)
         )
 
     return traced
@@ -108,6 +112,7 @@ def _generator_function(target: Function, start: Begin) -> Function:
         call = start(args, kwargs)
         if call is None:
             return (yield from inner)
+        inner = call.stand_in.generator() if call.stand_in else inner
         advance, given = inner.send, None
         while True:
             try:
@@ -134,6 +139,7 @@ def _async_generator_function(target: Function, start: Begin) -> Function:
         __tracebackhide__ = True
         inner = target(*args, **kwargs)
         call = start(args, kwargs)
+        inner = call.stand_in.async_generator() if call and call.stand_in else inner
         advancing, given = _first_step(inner), None
         while True:
             try:

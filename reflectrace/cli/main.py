@@ -9,7 +9,25 @@ from typing import Annotated
 import typer
 
 from reflectrace import __version__
-from reflectrace.cli import demo, diff, export, import_, list_, prune, show, sql, status, tune, ui
+from reflectrace.cli import (
+    check,
+    compare,
+    demo,
+    diff,
+    export,
+    fork,
+    import_,
+    lessons,
+    list_,
+    prune,
+    replay,
+    report,
+    show,
+    sql,
+    status,
+    tune,
+    ui,
+)
 from reflectrace.cli.console import note
 from reflectrace.cli.options import StoreOption
 from reflectrace.errors import ReflectraceError
@@ -23,7 +41,13 @@ app.command("demo", rich_help_panel="Look")(demo.run)
 app.command("list", rich_help_panel="Look")(list_.run)
 app.command("show", rich_help_panel="Look")(show.run)
 app.command("diff", rich_help_panel="Look")(diff.run)
+app.command("report", rich_help_panel="Judge many episodes")(report.run)
+app.command("compare", rich_help_panel="Judge many episodes")(compare.run)
+app.command("lessons", rich_help_panel="Judge many episodes")(lessons.run)
+app.command("check", rich_help_panel="Judge many episodes")(check.run)
 app.command("tune", rich_help_panel="Judge many episodes")(tune.run)
+app.command("replay", rich_help_panel="Run again")(replay.run)
+app.command("fork", rich_help_panel="Run again")(fork.run)
 app.command("import", rich_help_panel="In and out")(import_.run)
 app.command("export", rich_help_panel="In and out")(export.run)
 app.command("sql", rich_help_panel="The store")(sql.run)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from reflectrace.snapshot import encodable
@@ -32,9 +33,7 @@ def of_this_process(mask: Callable[[str], str]) -> Launch | None:
     interactive = sys.argv[:1] in ([], [""], ["-"]) or "ipykernel" in sys.modules or hasattr(sys, "ps1")
     line = " ".join(arguments)
     # As `--api-key VALUE` would be written in a file, where masking knows it.
-    secret = any(
-        mask(text) != text for text in (line, *map("=".join, zip(arguments, arguments[1:], strict=False)))
-    )
+    secret = any(mask(text) != text for text in (line, *map("=".join, pairwise(arguments))))
     if (
         interactive
         or secret

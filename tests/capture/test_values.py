@@ -147,7 +147,7 @@ def test_a_long_text_keeps_its_ends_and_differs_by_its_middle():
         (numpy.zeros((3000, 3000)), "[cut: float64 array of shape (3000, 3000)"),
         ({"url": "data:image/png;base64," + "aB3+" * 500_000}, "[cut: image/png data"),
         ("see data:image/png;base64," + "aB3+" * 1000 + " above", "see [cut: image/png data"),
-        ("aB3+" * 5000, "[cut: base64 data"),
+        ("aB3+" * 10_000, "[cut: base64 data"),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from reflectrace import attributes as attr
 from reflectrace import faults
@@ -29,10 +29,15 @@ _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)/")
 _MOST_BYTES = 64 * 1024 * 1024
 
 
-def begin(httpx: ModuleType, request: Any) -> "Exchange | None":
-    """None for any request that is not to a model, or is made outside every step."""
-    parent = frames.current.get()
-    if parent is None or request.method != "POST":
+class Asked(NamedTuple):
+    target: Target
+    body: dict[str, Json]
+    retry: int | None
+
+
+def recognise(httpx: ModuleType, request: Any) -> Asked | None:
+    """None for any request that is not to a model."""
+    if request.method != "POST":
         return None
     path = request.url.path.rstrip("/")
     api = next((api for ending, api in _APIS.items() if path.endswith(ending)), None)
@@ -54,8 +59,7 @@ def begin(httpx: ModuleType, request: Any) -> "Exchange | None":
     target = Target(
         api[0], str(model) if model else None, provider, url.host, f"{url.scheme}://{url.host}{path}"
     )
-    retry = count(request.headers.get("x-stainless-retry-count"))
-    return Exchange(httpx, open_request(parent.recording, parent, target, body, retry), target)
+    return Asked(target, body, count(request.headers.get("x-stainless-retry-count")))
 
 
 def _is_from_sdk(request: Any, body: dict[str, Json]) -> bool:
@@ -68,7 +72,7 @@ class Exchange:
 
     def __init__(self, httpx: ModuleType, frame: Frame, target: Target) -> None:
         self._httpx = httpx
-        self._frame = frame
+        self.frame = frame
         self._target = target
         self._status: int | None = None
         self._encoding = ""
@@ -78,6 +82,10 @@ class Exchange:
         self._over = False
         for around in frame.outwards():
             around.streams[frame] = self.settle
+
+    @classmethod
+    def open(cls, httpx: ModuleType, parent: Frame, asked: Asked) -> "Exchange":
+        return cls(httpx, open_request(parent.recording, parent, *asked), asked.target)
 
     def answered(self, response: Any) -> bool:
         """Whether the body is still to be read."""
@@ -95,7 +103,7 @@ class Exchange:
 
     def received(self, chunk: bytes) -> None:
         if not self._chunks:
-            self._first_chunk_s = (frames.now() - self._frame.step.start_ns) / 1e9
+            self._first_chunk_s = (frames.now() - self.frame.step.start_ns) / 1e9
         self._chunks.append(chunk)
         self._size += len(chunk)
         if self._size > _MOST_BYTES:
@@ -112,12 +120,12 @@ class Exchange:
             self._over = True
             self._write(None if isinstance(error, GeneratorExit) else error, final=True)
             self._chunks = []
-            for around in self._frame.outwards():
-                around.streams.pop(self._frame, None)
-                around.request = self._frame if around is not self._frame else None
+            for around in self.frame.outwards():
+                around.streams.pop(self.frame, None)
+                around.request = self.frame if around is not self.frame else None
 
     def _write(self, error: BaseException | None, *, final: bool) -> None:
-        frame = self._frame
+        frame = self.frame
         try:
             frame.attributes[attr.HTTP_STATUS] = self._status
             if error is not None:
@@ -144,7 +152,7 @@ class Exchange:
         return b"".join(parts)
 
     def _read(self, raw: bytes, *, failed: bool) -> None:
-        frame, body, problem = self._frame, None, None
+        frame, body, problem = self.frame, None, None
         with suppress(ValueError):
             body = json.loads(raw)
         if (self._status or 0) >= 300:
@@ -161,6 +169,7 @@ class Exchange:
             problem = body.get("error")
         else:
             stream = assemble(raw)
+            frame.content["chunks"] = frame.recording.snapshots.take(stream.chunks)
             frame.attributes[attr.ABANDONED] = None if stream.complete or stream.error or failed else True
             frame.attributes[attr.TIME_TO_FIRST_CHUNK] = self._first_chunk_s
             record_response(frame, self._target, stream.body)

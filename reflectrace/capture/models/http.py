@@ -11,12 +11,15 @@ from types import ModuleType
 from typing import Any
 
 from reflectrace import faults
+from reflectrace.capture import frames, interception
+from reflectrace.capture.interception import Route
 from reflectrace.capture.models import exchange
 from reflectrace.capture.models.exchange import Exchange
 
 _watched: set[str] = set()
 
 
+@functools.cache
 def install() -> None:
     import wrapt
 
@@ -39,12 +42,16 @@ def _watch(httpx: ModuleType) -> None:
         faults.report(f"watch {httpx.__name__}, so only responses that steps return are counted", error)
 
 
-def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
+def _route(httpx: ModuleType, request: Any) -> Route:
+    if interception.session is not None:
+        return interception.session.route(httpx, request)
     try:
-        return exchange.begin(httpx, request)
+        parent = frames.current.get()
+        asked = None if parent is None else exchange.recognise(httpx, request)
+        return Route(Exchange.open(httpx, parent, asked) if parent and asked else None, request)
     except Exception as error:
         faults.report("record a model request", error)
-        return None
+        return Route(None, request)
 
 
 class _Copied:
@@ -77,10 +84,11 @@ def _sending(httpx: ModuleType, send: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(send)
     def watched(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        if (watcher := _begin(httpx, request)) is None:
+        watcher, request, stand_in = _route(httpx, request)
+        if watcher is None:
             return send(client, request, *args, **kwargs)
         try:
-            response = send(client, request, *args, **kwargs)
+            response = stand_in.plain() if stand_in else send(client, request, *args, **kwargs)
         except BaseException as error:
             watcher.finish(error)
             raise
@@ -113,10 +121,11 @@ def _sending_async(httpx: ModuleType, send: Callable[..., Any]) -> Callable[...,
 
     @functools.wraps(send)
     async def watched(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        if (watcher := _begin(httpx, request)) is None:
+        watcher, request, stand_in = _route(httpx, request)
+        if watcher is None:
             return await send(client, request, *args, **kwargs)
         try:
-            response = await send(client, request, *args, **kwargs)
+            response = await (stand_in.coroutine() if stand_in else send(client, request, *args, **kwargs))
         except BaseException as error:
             watcher.finish(error)
             raise

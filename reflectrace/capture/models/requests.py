@@ -1,6 +1,8 @@
 """One model request as an `llm` step."""
 
+import json
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +20,9 @@ from reflectrace.values import CUT, Json
 # The ids of the latest responses that were seen going by, so that returning one does not count it again.
 _MOST_COUNTED = 10_000
 _counted: OrderedDict[str, None] = OrderedDict()
+
+# About thirty embeddings: enough for queries and lessons, and not for indexing a library.
+_MOST_VECTOR_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +84,11 @@ def record_response(
         attr.FINISH_REASONS: snapshots.take(reasons) or None,
     }
     reply = None if target.operation == "embeddings" else reply_text(response)
-    kept = {**response, "data": f"{CUT}the vectors]"} if target.operation == "embeddings" else response
+    kept = response
+    if target.operation == "embeddings":
+        # Apart from the rest, and as one text: no reader wants to see them, and only a replay needs them.
+        kept, vectors = {**response, "data": []}, json.dumps(response.get("data"), separators=(",", ":"))
+        frame.content["vectors"] = vectors if len(vectors) <= _MOST_VECTOR_BYTES else f"{CUT}the vectors]"
     frame.content |= {"result": snapshots.take(kept), "output": snapshots.take(reply)}
     for around in frame.parent.outwards() if frame.parent and reply is not None else ():
         around.reply = reply
@@ -102,3 +111,20 @@ def record_tokens(
         except Exception as error:
             faults.report("look up a price", error)
     frame.attributes[attr.COST] = number(cost)
+    director = frame.recording.director
+    if attr.REPLAYED in frame.attributes or (
+        director and not director.spends and "input" not in frame.step.content
+    ):
+        frame.attributes = as_replayed(frame.attributes)
+
+
+def as_replayed(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """With the usage moved to where nothing adds it up. What is there already stays."""
+    moved = {
+        attr.REPLAYED_PREFIX + key: attributes[key] for key in attr.USAGE if attributes.get(key) is not None
+    }
+    return {
+        **moved,
+        **{key: attributes[key] for key in attributes if key not in attr.USAGE},
+        attr.REPLAYED: True,
+    }

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from reflectrace.capture.models.chunks import DONE, packed
 from reflectrace.values import Json
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
@@ -18,38 +19,34 @@ _LABELS = ("role", "type", "id", "name", "finish_reason", "format")
 class Assembled:
     body: dict[str, Json]
     complete: bool
-    error: Json = None
+    error: Json
+    chunks: Json
 
 
 def assemble(raw: bytes) -> Assembled:
-    events = list(_events(raw))
+    sent = list(_events(raw))
+    # Before the events are merged into one another.
+    chunks = packed(sent)
+    events = _dicts(sent)
     kinds = [str(event.get("type")) for event in events]
-    error = next(
-        (
-            event.get("error") or event
-            for event in events
-            if event.get("error") or event.get("type") == "error"
-        ),
-        None,
-    )
+    failures = (event for event in events if event.get("error") or event.get("type") == "error")
+    error = next((event.get("error") or event for event in failures), None)
     if "message_start" in kinds:
-        return Assembled(_anthropic(events), "message_delta" in kinds, error)
+        return Assembled(_anthropic(events), "message_delta" in kinds, error, chunks)
     if any(kind.startswith("response.") for kind in kinds):
         body = _responses(events)
-        return Assembled(
-            body, body.get("status") in ("completed", "incomplete", "failed"), error or body.get("error")
-        )
+        complete = body.get("status") in ("completed", "incomplete", "failed")
+        return Assembled(body, complete, error or body.get("error"), chunks)
     body = _chat(events)
     finished = bool(body["choices"]) and all(choice.get("finish_reason") for choice in body["choices"])
-    return Assembled(body, finished or raw.rstrip().endswith(b"[DONE]"), error)
+    return Assembled(body, finished or DONE in sent[-1:], error, chunks)
 
 
-def _events(raw: bytes) -> Iterator[dict[str, Json]]:
+def _events(raw: bytes) -> Iterator[Json]:
     for block in _EVENT_END.split(raw):
         data = b"\n".join(line[5:] for line in block.splitlines() if line.startswith(b"data:"))
         with suppress(ValueError):
-            if isinstance(event := json.loads(data), dict):
-                yield event
+            yield DONE if data.strip() == DONE.encode() else json.loads(data)
 
 
 def _dicts(value: Json) -> list[dict[str, Json]]:

@@ -1,0 +1,108 @@
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reflectrace.cli.console import note, say, show, show_json
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader
+from reflectrace.cli.rerunning import CommandArgument, IgnoreOption, NetworkOption, Runner, SourceArgument
+from reflectrace.store import location
+
+if TYPE_CHECKING:
+    from reflectrace.rerun.plan import Plan
+    from reflectrace.rerun.trial import Arm, Trial
+
+
+def _change(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="Changes")
+
+
+def run(
+    name: SourceArgument,
+    command: CommandArgument = None,
+    at: Annotated[
+        str, typer.Option(metavar="STEP", help="A step's id, an attempt (2), or its step (2:critique).")
+    ] = "1",
+    output: Annotated[
+        str | None, _change("output", "That step's output: text, or JSON for its fields.", "TEXT")
+    ] = None,
+    model: Annotated[str | None, _change("model", "Ask this model from there on.", "NAME")] = None,
+    drop_reflection: Annotated[
+        bool, _change("drop-reflection", "Empty the reflection at or before there.")
+    ] = False,
+    drop_lesson: Annotated[
+        str | None, _change("drop-lesson", "Leave out this lesson, by id or text.", "LESSON")
+    ] = None,
+    add_lesson: Annotated[
+        str | None, _change("add-lesson", "Add this lesson to what memory gives.", "TEXT")
+    ] = None,
+    runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Compare N changed with N unchanged forks.")
+    ] = None,
+    write_memory: Annotated[
+        bool, typer.Option("--write-memory", help="Read and write the real memory.")
+    ] = False,
+    ignore: IgnoreOption = None,
+    allow_network: NetworkOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Replay an episode up to a step, change something, and go on live."""
+    from reflectrace.as_json import summary_json
+    from reflectrace.render.outline import evidence, verdict_line
+    from reflectrace.rerun.api import Rerun, warn_if_unapplied
+    from reflectrace.rerun.plan import change_for
+
+    change = partial(
+        change_for,
+        at=at,
+        output=output,
+        model=model,
+        drop_reflection=drop_reflection,
+        drop_lesson=drop_lesson,
+        add_lesson=add_lesson,
+        write_memory=write_memory,
+    )
+    rerun = Rerun(name, location.locate(store), ignore or (), allow_network, change)
+    runner, origin = Runner(rerun, command, keep_stdout=as_json or bool(runs)), rerun.origin.id[:8]
+
+    def fork(plan: "Plan") -> str:
+        told = runner.run(plan)
+        if told.divergence or not told.episode_id:
+            note(f"The fork of {origin} diverged. {told.divergence}")
+            raise typer.Exit(1)
+        warn_if_unapplied(told)
+        return told.episode_id
+
+    if runs:
+        trial = rerun.compare(fork, runs)
+        return show_json(asdict(trial)) if as_json else say(_trial_text(trial))
+    note(rerun.announcement(1))
+    new = fork(rerun.plan)
+    episode = open_reader(store).episode(new)
+    if as_json:
+        return show_json(summary_json(episode))
+    show([verdict_line(episode).append(": ").append(evidence(episode))])
+    return say(f"The fork is episode {new[:8]}. Compare it with: reflectrace diff {origin} {new[:8]}")
+
+
+def _trial_text(trial: "Trial") -> str:
+    from reflectrace.render.marks import dollars
+
+    def line(name: str, arm: "Arm") -> str:
+        rate = (
+            "no pass or fail"
+            if arm.rate is None
+            else f"{arm.passed} of {arm.passed + arm.failed} passed ({arm.rate:.0%})"
+        )
+        return f"{name:<10} {rate}   {' '.join(one[:8] for one in arm.episode_ids[:5])}"
+
+    lines = [line("changed", trial.changed), line("unchanged", trial.unchanged)]
+    if trial.difference is not None and trial.interval is not None:
+        points, low, high = (100 * share for share in (trial.difference, *trial.interval))
+        meaning = (
+            "The change helps." if low > 0 else "The change hurts." if high < 0 else "That may be chance."
+        )
+        lines.append(f"difference {points:+.0f} points (95% interval {low:+.0f} to {high:+.0f}). {meaning}")
+    return "\n".join(lines if trial.cost_usd is None else [*lines, f"cost       {dollars(trial.cost_usd)}"])

@@ -1,0 +1,30 @@
+import typer
+
+from reflectrace.cli.console import say, show_json
+from reflectrace.cli.options import JsonOption, StoreOption
+from reflectrace.cli.rerunning import CommandArgument, IgnoreOption, NetworkOption, Runner, SourceArgument
+from reflectrace.store import location
+
+
+def run(
+    name: SourceArgument,
+    command: CommandArgument = None,
+    ignore: IgnoreOption = None,
+    allow_network: NetworkOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Run the agent's own code against the recording, offline. Exit 1 if it does anything else."""
+    from reflectrace.rerun.api import Rerun
+
+    rerun = Rerun(name, location.locate(store), ignore or (), allow_network)
+    told, origin = Runner(rerun, command, keep_stdout=as_json).run(rerun.plan), rerun.origin.id
+    new = told.episode_id or ""
+    if as_json:
+        show_json({"origin": origin, "id": told.episode_id, "divergence": told.divergence})
+    elif told.divergence:
+        say(f"The replay of {origin[:8]} diverged. {told.divergence}")
+    else:
+        say(f"The replay of {origin[:8]} made the same calls and gave the same result: episode {new[:8]}.")
+    if told.divergence:
+        raise typer.Exit(1)

@@ -1,0 +1,75 @@
+"""What `replay` and `fork` share: starting the agent's command, and hearing how it went."""
+
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reflectrace.cli.console import note
+from reflectrace.errors import ReflectraceError
+
+if TYPE_CHECKING:
+    from reflectrace.rerun.api import Rerun
+    from reflectrace.rerun.plan import Plan
+    from reflectrace.rerun.report import Report
+
+SourceArgument = Annotated[
+    str, typer.Argument(metavar="EPISODE", help="The start of an id, 'last', or an exported file.")
+]
+CommandArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[-- COMMAND]", help="What runs the agent. Default: what recorded it into this store."
+    ),
+]
+IgnoreOption = Annotated[
+    list[str] | None, typer.Option(metavar="PATTERN", help="Text that varies, such as a date. Repeatable.")
+]
+NetworkOption = Annotated[
+    bool, typer.Option("--allow-network", help="Let replayed steps open connections other than to a model.")
+]
+
+
+class Runner:
+    def __init__(self, rerun: "Rerun", command: list[str] | None, *, keep_stdout: bool) -> None:
+        from reflectrace.store.reader import Reader
+
+        self._rerun, self._keep_stdout = rerun, keep_stdout
+        self._command, self._folder = command or [], None
+        if not command:
+            with closing(Reader(Path(rerun.plan.source))) as reader:
+                launch = reader.launch(rerun.origin.id)
+            if launch is None:
+                raise ReflectraceError(
+                    f"This store has no command of its own for episode {rerun.origin.id[:8]}:"
+                    " add the one that runs the agent, as in `-- python agent.py`."
+                )
+            self._command, self._folder = launch.command, launch.folder
+            note(f"Running, in {launch.folder}: {shlex.join(launch.command)}")
+
+    def run(self, plan: "Plan") -> "Report":
+        from reflectrace.rerun.plan import VARIABLE
+        from reflectrace.rerun.report import Report, read_report
+        from reflectrace.rerun.session import KEYS, never_ran
+
+        told = Path(str(plan.report))
+        told.write_bytes(b"")
+
+        environment = {**os.environ, VARIABLE: plan.as_json(), "REFLECTRACE_STORE": plan.store}
+        if plan.change is None:
+            # For a client that is made before reflectrace is imported.
+            environment = dict.fromkeys(KEYS, "replay") | environment
+        sys.stdout.flush()
+        try:
+            ran = subprocess.run(
+                self._command, cwd=self._folder, env=environment, stdout=2 if self._keep_stdout else None
+            )
+        except OSError as error:
+            raise ReflectraceError(f"Cannot run {shlex.join(self._command)}: {error.strerror}.") from None
+        ending = f" The command exited with code {ran.returncode}." * bool(ran.returncode)
+        return read_report(told) or Report(None, never_ran(self._rerun.origin) + ending)

@@ -1,0 +1,1 @@
+"""Run an agent's own code again, against a recording: wholly (replay) or up to a point (fork)."""

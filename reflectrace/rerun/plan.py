@@ -1,0 +1,157 @@
+"""What to run again. A plan travels to child processes as JSON, in a variable."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.lineage import lesson_id
+from reflectrace.analysis.phrases import quoted
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Episode, Step
+
+VARIABLE = "REFLECTRACE_RERUN"
+# Fewer digits than this are an attempt's number, and more are the start of a step's id.
+_LEAST_ID_DIGITS = 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """What a fork does differently. With nothing set, it is the control."""
+
+    at: str
+    output: object = None
+    model: str | None = None
+    drop_lesson: str | None = None
+    add_lesson: str | None = None
+    write_memory: bool = False
+
+    def describe(self) -> str | None:
+        parts = [
+            self.output is not None and ("with no output" if self.output == "" else "with another output"),
+            self.model and f"with the model {self.model}",
+            self.drop_lesson and f"without the lesson {quoted(self.drop_lesson, 50)}",
+            self.add_lesson and f"with the lesson {quoted(self.add_lesson, 50)}",
+        ]
+        return " and ".join(part for part in parts if part) or None
+
+    def control(self) -> "Change":
+        return Change(at=self.at, write_memory=self.write_memory)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    # Where the recording is, and where the new episode goes.
+    source: str
+    store: str
+    episode_id: str
+    ignore: list[str] = field(default_factory=list)
+    allow_network: bool = False
+    change: Change | None = None
+    # A file to which child processes add how it went.
+    report: str | None = None
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self), default=str)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Plan":
+        fields = json.loads(text)
+        return cls(**{**fields, "change": fields["change"] and Change(**fields["change"])})
+
+
+def check_replayable(episode: Episode) -> None:
+    calls = [step for step in episode.steps if step.role == "episode"]
+    name = f"Episode {episode.id[:8]}"
+    if not calls or attr.UNTIMED in calls[0].attributes:
+        raise ReflectraceError(f"{name} was not recorded by @rt.episode, so no code can be run against it.")
+    if attr.NO_CONTENT in calls[0].attributes:
+        raise ReflectraceError(
+            f"{name} was recorded without its text: record it again without content=False."
+        )
+
+
+def change_for(
+    episode: Episode,
+    at: str | int,
+    *,
+    output: object,
+    model: str | None,
+    drop_reflection: bool,
+    drop_lesson: str | None,
+    add_lesson: str | None,
+    write_memory: bool,
+) -> Change:
+    spelled = str(at).strip().lower()
+    step, whole_attempt = _step_at(episode, spelled), spelled.isdecimal() and len(spelled) < _LEAST_ID_DIGITS
+    if output is not None and (whole_attempt or drop_reflection):
+        raise ReflectraceError(
+            "Another output needs one step to stand for, such as --at 2:critique, and no other."
+        )
+    if drop_reflection:
+        step, output = _reflection_at(episode, step), ""
+    return Change(
+        at=step.id,
+        output=output,
+        model=model,
+        drop_lesson=None if drop_lesson is None else _lesson_text(episode, drop_lesson),
+        add_lesson=add_lesson,
+        write_memory=write_memory,
+    )
+
+
+def _step_at(episode: Episode, at: str) -> Step:
+    """By the start of its id, by attempt (its first step), or by attempt and kind or name (the last such)."""
+    steps = [step for step in episode.steps if step.role is None and not is_stated(step)]
+    number, _, kind = at.partition(":")
+    if number.isdecimal() and len(number) < _LEAST_ID_DIGITS:
+        inside = [step for step in steps if step.attempt == int(number)]
+        found = (
+            [step for step in inside if kind in (step.kind, step.name.lower())][-1:] if kind else inside[:1]
+        )
+    else:
+        found = [step for step in steps if at and step.id.startswith(at)]
+    if len(found) != 1:
+        raise ReflectraceError(
+            f'"{at}" names {"several steps" if found else "no step"} at which episode {episode.id[:8]} can be forked:'
+            f" give an attempt from 1 to {episode.attempt_count}, ATTEMPT:KIND, or a step's id from `reflectrace show`."
+        )
+    return found[0]
+
+
+def is_stated(step: Step) -> bool:
+    """Made by `review()` or `usage()`, and so no call that could be answered or changed."""
+    return "input" not in step.content and (
+        step.kind == "llm" or (step.kind, step.name) == ("critique", "review")
+    )
+
+
+def _reflection_at(episode: Episode, step: Step) -> Step:
+    """The step itself, or else the reflection that its attempt had to go on."""
+    earlier = [one for one in episode.steps if one.kind == "reflect" and one.start_ns <= step.start_ns]
+    if not earlier:
+        raise ReflectraceError(
+            f"No reflection comes before that point of episode {episode.id[:8]}: fork it later."
+        )
+    return max(earlier, key=lambda one: one.start_ns)
+
+
+def _lesson_text(episode: Episode, given: str) -> str:
+    """From its id, or a part of its text. A text that is no known lesson is taken out of prompts as it is."""
+    texts: Sequence[str] = list(dict.fromkeys(use.text for use in episode.lessons))
+    by_id = [text for text in texts if len(given) >= _LEAST_ID_DIGITS and lesson_id(text).startswith(given)]
+    found = by_id or (
+        [given] if given in texts else [text for text in texts if given.strip() and given in text]
+    )
+    if len(found) > 1:
+        raise ReflectraceError(
+            f"{len(found)} lessons of this episode hold {quoted(given)}: give more of one."
+        )
+    in_prompts = given.strip() and any(
+        given in str(step.input) for step in episode.steps if step.kind == "llm"
+    )
+    if not found and not in_prompts:
+        raise ReflectraceError(
+            f"Episode {episode.id[:8]} has no lesson {quoted(given)}: see `reflectrace lessons`."
+        )
+    return found[0] if found else given

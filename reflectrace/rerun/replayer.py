@@ -1,0 +1,194 @@
+"""Answer one episode's calls from its recording, and notice where the code leaves it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from reflectrace import attributes as attr
+from reflectrace.capture.calls import Call
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.interception import Route, StepStandIn
+from reflectrace.capture.models.exchange import Asked, Exchange
+from reflectrace.capture.recording import History, new_id
+from reflectrace.errors import DivergenceError
+from reflectrace.model import Step
+from reflectrace.rerun import explain
+from reflectrace.rerun.responses import Answer
+from reflectrace.rerun.serving import Served, refusal
+from reflectrace.rerun.tape import Tape
+from reflectrace.values import Json
+
+# An agent that catches every error and tries again is stopped after this many, by one that it cannot catch.
+_MOST_REFUSALS = 100
+
+
+class Halt(BaseException):
+    """Ends an agent that will not stop. The session puts the divergence in its place."""
+
+
+class Replayer:
+    def __init__(self, origin: str | None, tape: Tape, outer: "Replayer | None" = None) -> None:
+        self.origin = origin
+        self.tape = tape
+        self.episode_id = new_id(16)
+        self.history = History()
+        self.divergence: DivergenceError | None = None
+        self.calls_begun = self.calls_ended = 0
+        self.on_change: Callable[[], None] = lambda: None
+        self._outer = outer
+        self._lock = threading.RLock()
+        self._refusals = 0
+        # For each step that runs, the recorded one that it stands for; and those that opted to run live.
+        self._standing_for: dict[str, str] = {}
+        self._live: set[str] = set()
+        self._handed_over = False
+        self._hint = ""
+
+    @property
+    def spends(self) -> bool:
+        return False
+
+    def may_connect(self, frame: Frame) -> bool:
+        return self.spends or any(around.step.id in self._live for around in frame.outwards())
+
+    def diverge(self, sentence: str) -> BaseException:
+        """The first divergence stands: all that follows it is refused with the same."""
+        if self.divergence is None:
+            self.divergence = DivergenceError(sentence)
+            if self._outer is not None:
+                self._outer.diverge(sentence)
+            self.on_change()
+        self._refusals += 1
+        return Halt() if self._refusals > _MOST_REFUSALS else DivergenceError(str(self.divergence))
+
+    def step(self, call: Call, *, block: bool) -> StepStandIn | None:
+        with self._lock:
+            if call.spec.role is not None:
+                return None
+            try:
+                if self.divergence is not None:
+                    raise self.diverge("")
+                return self._step(call, self._recorded_for(call, block=block), block=block)
+            except DivergenceError as error:
+                if block:
+                    raise
+                return refusal(error)
+
+    def _recorded_for(self, call: Call, *, block: bool) -> Step | None:
+        asked = call.frame.step
+        found = self.tape.find(asked, self._standing_for.get(asked.parent or ""))
+        if (
+            found is None
+            and (waiting := self.tape.unused(asked))
+            and (block or not self._serves(call, waiting[0]))
+        ):
+            # It is going to run, so what counts is what it asks for inside, and not what it was given.
+            return waiting[0]
+        return found
+
+    def _serves(self, call: Call, recorded: Step) -> bool:
+        if call.spec.replay is not None:
+            return call.spec.replay == "recorded"
+        return recorded.kind in ("tool", "memory") or not self.tape.asks_a_model(recorded)
+
+    def _step(self, call: Call, recorded: Step | None, *, block: bool) -> StepStandIn | None:
+        asked, spec = call.frame.step, call.spec
+        has_effects = spec.replay == "recorded" or (spec.replay is None and asked.kind in ("tool", "memory"))
+        if recorded is None:
+            like = [
+                step for step in self.tape.tree.order if (step.kind, step.name) == (asked.kind, asked.name)
+            ]
+            if has_effects or any(not self.tape.asks_a_model(step) for step in like):
+                raise self._unanswered(asked)
+        elif block and has_effects:
+            raise self.diverge(
+                f"Cannot serve {explain.named(recorded)}: a `with` block cannot be skipped."
+                ' Make it a decorated function, or give it replay="live".'
+            )
+        elif not block and self._serves(call, recorded):
+            self.tape.use(recorded, whole=True)
+            if "result" not in recorded.content and recorded.status == "ok" and recorded.kind != "memory":
+                self._hint = (
+                    f'\nIf {asked.name}, which was served, changes the agent\'s state, give it replay="live".'
+                )
+            return Served(call, recorded, self.tape.tree, self.diverge)
+        self._run(call, recorded)
+        return None
+
+    def _run(self, call: Call, recorded: Step | None) -> None:
+        if recorded is not None:
+            self.tape.use(recorded)
+            self._standing_for[call.frame.step.id] = recorded.id
+        if call.spec.replay == "live":
+            self._live.add(call.frame.step.id)
+
+    def _unanswered(self, asked: Step) -> BaseException:
+        return self.diverge(explain.unanswered(self.tape, asked) + self._hint)
+
+    def route(self, httpx: ModuleType, request: Any, parent: Frame, asked: Asked) -> Route:
+        with self._lock:
+            question = replace(
+                parent.step,
+                kind="llm",
+                attributes={attr.OPERATION: asked.target.operation, attr.REQUEST_MODEL: asked.target.model},
+                content={"input": parent.recording.snapshots.take(asked.body)},
+            )
+            recorded = (
+                None if self.divergence else self.tape.find(question, self._standing_for.get(parent.step.id))
+            )
+            return self._route(httpx, request, parent, asked, question, recorded)
+
+    def _route(
+        self,
+        httpx: ModuleType,
+        request: Any,
+        parent: Frame,
+        asked: Asked,
+        question: Step,
+        recorded: Step | None,
+    ) -> Route:
+        watcher = Exchange.open(httpx, parent, asked)
+        watcher.frame.attributes[attr.REPLAYED] = True
+        if recorded is None:
+            return Route(
+                watcher, request, refusal(self.diverge("") if self.divergence else self._unanswered(question))
+            )
+        self.tape.use(recorded)
+        for key in (attr.COST, attr.REPLAYED_PREFIX + attr.COST):
+            if key in recorded.attributes:
+                watcher.frame.attributes[attr.REPLAYED_PREFIX + attr.COST] = recorded.attributes[key]
+        return Route(watcher, request, Answer(httpx, request, recorded, self.diverge))
+
+    def ticket(self) -> Json:
+        self._handed_over = True
+        return {"origin": self.origin, "spends": self.spends}
+
+    def call_ended(self, frame: Frame) -> None:
+        self.calls_ended += 1
+        if self.divergence is None and (sentence := self._how_it_ended_otherwise(frame.step)):
+            self.diverge(sentence)
+        self.on_change()
+
+    def _how_it_ended_otherwise(self, now: Step) -> str | None:
+        calls = [step for step in self.tape.tree.by_time if step.role == "episode"]
+        if self.calls_ended > len(calls):
+            return (
+                f"The code made {self.calls_ended} calls of this series, and the recording has {len(calls)}."
+            )
+        then, matcher = calls[self.calls_ended - 1], self.tape.matcher
+        failed, fails = (step.attributes.get(attr.ERROR_TYPE) for step in (then, now))
+        if failed != fails:
+            return f"The episode raised {now.error or 'nothing'}, and in the recording {then.error or 'nothing'}."
+        if matcher.same(then.tagged_output, now.tagged_output):
+            return None
+        changes = explain.difference(matcher.evened(then.tagged_output), matcher.evened(now.tagged_output))
+        return self.left_over() or f"The episode ended with another result than in the recording:\n{changes}"
+
+    def left_over(self) -> str | None:
+        """Not known where workers in other processes have taken part."""
+        if self._handed_over or not (owed := self.tape.owed()):
+            return None
+        more = f", nor for {len(owed) - 1} more" * (len(owed) > 1)
+        return f"The code never asked for {explain.named(owed[0])}{more}."

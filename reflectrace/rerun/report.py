@@ -1,0 +1,71 @@
+"""How a rerun went, told by whichever process ran the episode to the one that started it."""
+
+import atexit
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from types import TracebackType
+
+from reflectrace.errors import DivergenceError
+from reflectrace.rerun.forker import Forker
+from reflectrace.rerun.plan import VARIABLE, Plan
+from reflectrace.rerun.replayer import Halt
+from reflectrace.rerun.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    # The new episode. None where the code never got to it.
+    episode_id: str | None
+    divergence: str | None
+    unapplied: list[str] = field(default_factory=list)
+
+
+def report_of(session: Session) -> Report:
+    target, problem = session.target, session.problem()
+    unapplied = target.unapplied if isinstance(target, Forker) else []
+    return Report(
+        target.episode_id if target.calls_begun else None, str(problem) if problem else None, unapplied
+    )
+
+
+def read_report(path: Path) -> Report | None:
+    """The last word of the first process that ran the episode."""
+    reports = [Report(**json.loads(line)) for line in path.read_text(encoding="utf-8").splitlines()]
+    ran = [report for report in reports if report.episode_id]
+    return next(
+        (one for one in reversed(ran) if one.episode_id == ran[0].episode_id),
+        reports[-1] if reports else None,
+    )
+
+
+def join_as_child() -> None:
+    """In a process that a replay or fork has started, from the moment that it imports reflectrace."""
+    plan = Plan.from_json(os.environ[VARIABLE])
+    session = Session(plan)
+    session.start()
+    tell_at_every_change(session)
+    usual = sys.excepthook
+
+    def quietly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        # The starting process prints the divergence, and a traceback would bury it.
+        if session.target.divergence is None and isinstance(error, DivergenceError):
+            print(error, file=sys.stderr)
+        elif session.target.divergence is None and not isinstance(error, Halt):
+            usual(kind, error, traceback)
+
+    sys.excepthook = quietly
+    atexit.register(session.target.on_change)
+
+
+def tell_at_every_change(session: Session, *, unless_in: int | None = None) -> None:
+    """Not only at exit, which a pool's workers never reach."""
+
+    def tell() -> None:
+        if session.plan.report and session.target.calls_begun and os.getpid() != unless_in:
+            with Path(session.plan.report).open("a", encoding="utf-8") as file:
+                file.write(json.dumps(asdict(report_of(session))) + "\n")
+
+    session.target.on_change = tell

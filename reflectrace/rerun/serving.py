@@ -1,0 +1,157 @@
+"""What runs in the place of a step's own function."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any, NoReturn
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.tree import Tree
+from reflectrace.capture import frames
+from reflectrace.capture.calls import Call
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.models.requests import as_replayed
+from reflectrace.capture.recording import new_id
+from reflectrace.capture.specs import keep_draft
+from reflectrace.model import Step
+from reflectrace.rebuild import NotRebuiltError, rebuild, rebuild_error
+from reflectrace.rerun.explain import named
+from reflectrace.values import text_of
+
+# Makes the error that stops the replay, from a sentence.
+Diverge = Callable[[str], BaseException]
+
+# A call that was cancelled is waited on this much longer than it took, for the same time-out to strike again.
+_CANCELLATION_GRACE_S = 5
+
+
+async def wait_to_be_cancelled(step: Step, diverge: Diverge) -> None:
+    if step.attributes.get(attr.ERROR_TYPE) == "CancelledError":
+        await asyncio.sleep((step.duration_s or 0) + _CANCELLATION_GRACE_S)
+        raise diverge(f"In the recording, {named(step)} was cancelled, and now it was not.")
+
+
+def require_finished(step: Step, diverge: Diverge) -> None:
+    if step.end_ns is None:
+        raise diverge(f"The recording ends inside {named(step)}: `reflectrace fork` can go on from there.")
+
+
+class Given:
+    """A value that does not come from the recording."""
+
+    def __init__(self, value: Callable[[], object], *, awaited: bool = False) -> None:
+        self._value = value
+        self._awaited = awaited
+
+    def plain(self) -> Any:
+        return self.coroutine() if self._awaited else self._value()
+
+    async def coroutine(self) -> Any:
+        return self._value()
+
+    def generator(self) -> Generator[Any, Any, Any]:
+        yield self._value()
+
+    async def async_generator(self) -> AsyncGenerator[Any, Any]:
+        for item in self.generator():
+            yield item
+
+    def recorded(self, frame: Frame) -> bool:
+        return False
+
+
+def refusal(error: BaseException) -> Given:
+    def refuse() -> NoReturn:
+        raise error
+
+    return Given(refuse)
+
+
+class Served(Given):
+    """A step's recorded result. The steps that ran inside it are copied, so that the new episode is whole."""
+
+    def __init__(self, call: Call, step: Step, tree: Tree, diverge: Diverge) -> None:
+        super().__init__(self._result, awaited=attr.AWAITED in step.attributes)
+        self._call = call
+        self._step = step
+        self._tree = tree
+        self._diverge = diverge
+        self._failed = False
+
+    async def coroutine(self) -> Any:
+        await wait_to_be_cancelled(self._step, self._stop)
+        return self._result()
+
+    def generator(self) -> Generator[Any, Any, Any]:
+        given = self._rebuilt(lambda: rebuild(self._step.content.get("yielded") or {"items": []}))
+        ends = accumulate(map(int, given.get("lengths", "").split()), initial=0)
+        # A generator, since a list takes no `send`.
+        yield from (item for item in given.get("items") or [given["text"][a:b] for a, b in pairwise(ends)])
+        if attr.ABANDONED in self._step.attributes:
+            raise self._stop(f"The code reads further from {named(self._step)} than it did in the recording.")
+        self._raise_its_error()
+        return given.get("returned")
+
+    def _result(self) -> object:
+        self._raise_its_error()
+        result = self._rebuilt(lambda: rebuild(self._step.content.get("result")))
+        if self._step.kind == "generate" and self._call.spec.output is None:
+            keep_draft(self._call.frame, result, None)
+        return result
+
+    def _raise_its_error(self) -> None:
+        step = self._step
+        require_finished(step, self._stop)
+        if step.status == "error":
+            message = text_of(step.content.get("error")) or ""
+            error = self._rebuilt(lambda: rebuild_error(step.content.get("raised"), message))
+            raise (
+                error
+                if isinstance(error, Exception)
+                else self._stop(f"The recording was stopped in {named(step)}.")
+            )
+
+    def _rebuilt(self, build: Callable[[], Any]) -> Any:
+        try:
+            return build()
+        except NotRebuiltError as error:
+            advice = 'Give the step replay="live" to run it instead.'
+            raise self._stop(f"Cannot serve {named(self._step)}: its result {error}. {advice}") from None
+
+    def _stop(self, sentence: str) -> BaseException:
+        self._failed = True
+        return self._diverge(sentence)
+
+    def recorded(self, frame: Frame) -> bool:
+        if not self._failed:
+            ids = {self._step.id: frame.step.id}
+            _copy(self._tree.descendants(self._step), ids, frame)
+            frame.attributes |= as_replayed(self._step.attributes)
+            frame.content |= {
+                key: value for key, value in self._step.content.items() if key not in frame.step.content
+            }
+            frame.note_usage()
+        return True
+
+
+def _copy(steps: list[Step], ids: dict[str, str], into: Frame) -> None:
+    """With new ids, and new times in the old order."""
+    ids |= {step.id: new_id(8) for step in steps}
+    moments = sorted({moment for step in steps for moment in (step.start_ns, step.end_ns or step.start_ns)})
+    clock = {moment: frames.now() for moment in moments}
+    for step in steps:
+        copy = replace(
+            step,
+            id=ids[step.id],
+            parent=ids[step.parent or ""],
+            trace_id=into.step.trace_id,
+            episode_id=into.step.episode_id,
+            start_ns=clock[step.start_ns],
+            end_ns=clock[step.end_ns or step.start_ns],
+            status="interrupted" if step.status == "running" else step.status,
+            attributes=as_replayed(step.attributes),
+            content=into.recording.kept(dict(step.content)),
+            attempt=None,
+        )
+        into.recording.write(copy, dict(copy.content))

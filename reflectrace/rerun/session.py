@@ -1,0 +1,245 @@
+"""A process in which no model request goes out unless a fork has reached its live part."""
+
+import os
+import re
+import socket
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache, cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.phrases import quoted
+from reflectrace.capture import calls, frames, interception, settings
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.interception import Identity, Route
+from reflectrace.capture.models import exchange
+from reflectrace.capture.recording import Recording
+from reflectrace.errors import DivergenceError, ReflectraceError
+from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.rerun import plan as plans
+from reflectrace.rerun.forker import Forker
+from reflectrace.rerun.plan import Plan
+from reflectrace.rerun.replayer import Replayer
+from reflectrace.rerun.tape import Matcher, Tape
+from reflectrace.store.reader import Reader
+from reflectrace.store.selection import Selection
+from reflectrace.values import Json
+
+# The clients refuse to be made without one, although a replay sends nothing.
+KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+# Steps outside any episode are served from at most this many traces, recorded within a day of the episode.
+_MOST_LOOSE = 5000
+# Of other recordings of one task, so many of the nearest in time are compared with the call.
+_MOST_RIVALS = 8
+
+
+class Session:
+    def __init__(self, plan: Plan, rules: Sequence[re.Pattern[str] | Callable[[str], str]] = ()) -> None:
+        self.plan = plan
+        self._matcher = Matcher([*map(re.compile, plan.ignore), *rules])
+        self.origin = self._load(plan.episode_id)
+        tape = Tape(self.origin.steps, self._matcher)
+        self.target = (
+            Forker(self.origin.id, tape, plan.change) if plan.change else Replayer(self.origin.id, tape)
+        )
+        self._lock = threading.RLock()
+        self._taken: set[str] = set()
+        self._series: dict[tuple[object, ...], Replayer] = {}
+        self._remote: dict[str, Replayer] = {}
+        self._recorded = {self.target.episode_id}
+        self._environment: dict[str, str | None] = {}
+
+    def start(self) -> None:
+        if settings.disabled():
+            raise ReflectraceError("Nothing can be replayed under REFLECTRACE_DISABLED: unset it.")
+        if interception.session is not None:
+            raise ReflectraceError("A replay or fork is already running in this process: end it first.")
+        changes = {} if self.plan.change else {key: "replay" for key in KEYS if not os.environ.get(key)}
+        changes[plans.VARIABLE] = self.plan.as_json()
+        self._environment = {name: os.environ.get(name) for name in changes}
+        os.environ.update(changes)
+        calls.set_up()
+        _watch_sockets()
+        interception.session = self
+
+    def stop(self) -> None:
+        interception.session = None
+        for name, value in self._environment.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+    def problem(self) -> DivergenceError | None:
+        """How the episode has left its recording, taking it to be over."""
+        if self.target.divergence is not None:
+            return self.target.divergence
+        sentence = self.target.left_over() if self.target.calls_begun else never_ran(self.origin)
+        return None if sentence is None else DivergenceError(sentence)
+
+    def adopt_episode(self, recording: Recording, parent: Frame | None, identity: Identity) -> dict[str, Any]:
+        outer = parent.recording.director if parent else None
+        key = (identity.agent, identity.variant, identity.task, identity.series)
+        with self._lock:
+            if isinstance(outer, Forker) and outer.spends:
+                director: Replayer = Forker(outer.origin, Tape((), self._matcher), outer.change, live=True)
+                self._recorded.add(director.episode_id)
+            else:
+                director = self._series.get(key) or self._director_for(identity, outer)
+            if identity.series is not None:
+                self._series[key] = director
+            director.calls_begun += 1
+        recording.episode_id, recording.history = director.episode_id, director.history
+        self._attach(recording, director)
+        change = self.plan.change
+        about = {attr.RERUN: "fork" if change else "replay", attr.ORIGIN: director.origin}
+        described = change and recording.snapshots.take(change.describe())
+        return about | ({attr.FORKED_AT: change.at, attr.CHANGE: described} if change else {})
+
+    def adopt(self, recording: Recording, ticket: Json = None) -> None:
+        with self._lock:
+            if ticket is None or ticket["origin"] is None:
+                self._attach(recording, self._loose())
+                return
+            key = str(recording.episode_id)
+            if key not in self._remote:
+                tape = Tape(self._load(ticket["origin"]).steps, self._matcher)
+                change = self.plan.change if ticket["origin"] == self.origin.id else None
+                forker = change and Forker(ticket["origin"], tape, change, live=ticket["spends"])
+                self._remote[key] = forker or Replayer(ticket["origin"], tape)
+                self._recorded |= {key} if ticket["origin"] == self.origin.id else set()
+            self._attach(recording, self._remote[key])
+
+    def route(self, httpx: ModuleType, request: Any) -> Route:
+        asked, frame = exchange.recognise(httpx, request), frames.current.get()
+        director = frame.recording.director if frame else None
+        if asked is None:
+            return Route(None, request)
+        if frame is not None and isinstance(director, Replayer):
+            return director.route(httpx, request, frame, asked)
+        running = self.target.calls_begun > self.target.calls_ended
+        if running and self.target.spends:
+            return Route(None, request)
+        sentence = (
+            f"The code made a request to {asked.target.model} outside every step, where none is recorded."
+        )
+        raise self.target.diverge(sentence) if running else DivergenceError(sentence)
+
+    def _attach(self, recording: Recording, director: Replayer) -> None:
+        recording.director, recording.silent = director, recording.episode_id not in self._recorded
+        # Straight to the store: a backend is for what really happened.
+        journal = settings.journal_for(self.plan.store)
+        recording.settings = replace(recording.settings, journal=journal)
+
+    def _director_for(self, identity: Identity, outer: object) -> Replayer:
+        chosen = self._recording_of(identity)
+        if chosen is None:
+            what = f"{identity.agent} on {quoted(identity.task or 'no task')}"
+            sentence = (
+                f"The code ran {what}, which has no recording. The one to replay is {_title(self.origin)}."
+            )
+            raise outer.diverge(sentence) if isinstance(outer, Replayer) else DivergenceError(sentence)
+        fresh = chosen.id not in self._taken
+        self._taken.add(chosen.id)
+        if chosen is self.origin and fresh:
+            return self.target
+        return Replayer(
+            chosen.id, Tape(chosen.steps, self._matcher), outer if isinstance(outer, Replayer) else None
+        )
+
+    def _recording_of(self, identity: Identity) -> Episode | None:
+        """The one to replay where it fits as well as any; else the best fit that is nearest to it in time."""
+
+        def same_input(episode: Episode) -> bool:
+            return self._matcher.same(episode.steps[0].content.get("input", {}), identity.given)
+
+        def fit(episode: Episode) -> tuple[bool, ...]:
+            return episode.id not in self._taken, episode.variant == identity.variant, same_input(episode)
+
+        origin = self.origin
+        same_task = self._matcher.same(origin.task, identity.task) or (
+            bool(identity.given) and same_input(origin)
+        )
+        found = [origin] if origin.agent == identity.agent and same_task else []
+        if not found or not all(fit(origin)):
+            selection = Selection(
+                agent=identity.agent, task=identity.task, task_may_be_part=False, reruns=False
+            )
+            rivals = [
+                one for one in self._summaries(selection) if one.task == identity.task and one.id != origin.id
+            ]
+            rivals.sort(key=lambda one: (one.id in self._taken, abs(one.started_at - origin.started_at)))
+            found += [self._load(one.id) for one in rivals[:_MOST_RIVALS]]
+        return max(found, key=fit, default=None)
+
+    def _loose(self) -> Replayer:
+        """One for each outermost step, so that a divergence in one does not stop the next."""
+        return Replayer(None, self._loose_tape)
+
+    @cached_property
+    def _loose_tape(self) -> Tape:
+        start, day = self.origin.started_at, timedelta(days=1)
+        near = self._summaries(Selection(loose=True, since=start - day, before=start + day))
+        ids = [one.id for one in sorted(near, key=lambda one: abs(one.started_at - start))[:_MOST_LOOSE]]
+        traces = (
+            self._read(lambda reader: list(reader.episodes(Selection(loose=True, ids=ids)))) if ids else []
+        )
+        begun = self.origin.steps[0].start_ns
+        steps = (step for trace in traces for step in trace.steps)
+        return Tape(steps, self._matcher, order=lambda step: abs(step.start_ns - begun))
+
+    def _summaries(self, selection: Selection) -> list[EpisodeSummary]:
+        return list(self._read(lambda reader: reader.summaries(selection)))
+
+    def _load(self, episode_id: str) -> Episode:
+        episode: Episode = self._read(lambda reader: reader.episode(episode_id))
+        return episode
+
+    def _read(self, ask: Callable[[Reader], Any]) -> Any:
+        # Closed each time: the agent may fork, and DuckDB does not survive that.
+        reader = Reader(Path(self.plan.source))
+        try:
+            return ask(reader)
+        finally:
+            reader.close()
+
+
+def _title(episode: Episode) -> str:
+    return f"{episode.agent} on {quoted(episode.task or 'no task')}"
+
+
+def never_ran(episode: Episode) -> str:
+    return f"The code never ran {_title(episode)}, which is episode {episode.id[:8]}."
+
+
+@cache
+def _watch_sockets() -> None:
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """A client that we cannot see would otherwise go live from inside a step that has to run."""
+    if event != "socket.connect" or not isinstance(session := interception.session, Session):
+        return
+    frame = frames.current.get()
+    director = frame.recording.director if frame else None
+    if (
+        frame is None
+        or not isinstance(director, Replayer)
+        or session.plan.allow_network
+        or director.may_connect(frame)
+    ):
+        return
+    # On Windows an event loop talks to itself through a pair of sockets.
+    if (
+        arguments[0].family in (socket.AF_INET, socket.AF_INET6)
+        and "socketpair" not in sys._getframe(1).f_code.co_name
+    ):
+        raise director.diverge(
+            f"The code opened a network connection in {frame.step.name}, which a replay does not allow."
+            ' Make that call a tool, give the step replay="live", or allow the network.'
+        )

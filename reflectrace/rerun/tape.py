@@ -1,0 +1,132 @@
+"""A recording's steps, found by what was asked rather than by order, and each given out once."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.tree import Tree
+from reflectrace.model import Step
+from reflectrace.redaction import MASK
+from reflectrace.rerun.plan import is_stated
+from reflectrace.values import Json, digest, plain
+
+IGNORED = "[ignored]"
+
+_ONE_WORD = re.compile(r'[^\s"]+')
+
+
+class Matcher:
+    """Compares recorded values, without their types and without the text that the user said to ignore."""
+
+    def __init__(self, ignore: Iterable[re.Pattern[str] | Callable[[str], str]]) -> None:
+        self._ignore = list(ignore)
+        self._evened: dict[str, str] = {}
+
+    def evened(self, value: Json) -> Json:
+        return self._even(plain(value)) if self._ignore else plain(value)
+
+    def _even(self, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: self._even(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._even(item) for item in value]
+        if isinstance(value, str) and value not in self._evened:
+            text = value
+            for rule in self._ignore:
+                text = rule(text) if callable(rule) else rule.sub(IGNORED, text)
+            self._evened[value] = text
+        return self._evened[value] if isinstance(value, str) else value
+
+    def spelled(self, value: Json) -> str:
+        return json.dumps(self.evened(value), sort_keys=True, ensure_ascii=False)
+
+    def same(self, recorded: Json, new: Json) -> bool:
+        return fits(self.spelled(recorded), self.spelled(new))
+
+
+def fits(recorded: str, new: str) -> bool:
+    """What was masked in the recording may be any one word now: this process may not know it for a secret."""
+    if recorded == new or MASK not in recorded:
+        return recorded == new
+    first, *parts = recorded.split(MASK)
+    position = len(first)
+    for number, part in enumerate(parts, 1):
+        found = len(new) - len(part) if number == len(parts) else new.find(part, position + 1)
+        if (
+            found <= position
+            or not new.startswith(part, found)
+            or not _ONE_WORD.fullmatch(new, position, found)
+        ):
+            return False
+        position = found + len(part)
+    return new.startswith(first)
+
+
+def family(step: Step) -> tuple[str, str]:
+    """Only steps of one family can answer for each other."""
+    return step.kind, str(step.attributes.get(attr.OPERATION)) if step.kind == "llm" else step.name
+
+
+class Tape:
+    def __init__(
+        self, steps: Iterable[Step], matcher: Matcher, order: Callable[[Step], int] | None = None
+    ) -> None:
+        self.tree = Tree(steps)
+        self.matcher = matcher
+        asked = [
+            step
+            for step in self.tree.by_time
+            if step.role is None and not is_stated(step) and not _moved(step)
+        ]
+        self._unused = {step.id: step for step in sorted(asked, key=order or (lambda step: step.start_ns))}
+        self._by_question: defaultdict[tuple[object, str], list[Step]] = defaultdict(list)
+        self._masked: list[Step] = []
+        self._families = {family(step) for step in asked}
+        self._asking = {up.id for step in asked if step.kind == "llm" for up in self.tree.ancestors(step)}
+        for step in self._unused.values():
+            question = matcher.spelled(step.content.get("input"))
+            self._by_question[family(step), digest(question)].append(step)
+            if MASK in question:
+                self._masked.append(step)
+
+    def knows(self, asked: Step) -> bool:
+        return family(asked) in self._families
+
+    def asks_a_model(self, step: Step) -> bool:
+        return step.id in self._asking
+
+    def unused(self, like: Step | None = None) -> list[Step]:
+        return [step for step in self._unused.values() if like is None or family(step) == family(like)]
+
+    def find(self, asked: Step, parent: str | None) -> Step | None:
+        """Of equal questions the earliest, and first those under the same parent, as in parallel branches."""
+        question = self.matcher.spelled(asked.content.get("input"))
+        found: Sequence[Step] = [
+            s for s in self._by_question[family(asked), digest(question)] if s.id in self._unused
+        ]
+        found = found or [
+            step
+            for step in self._masked
+            if step.id in self._unused
+            and family(step) == family(asked)
+            and fits(self.matcher.spelled(step.content.get("input")), question)
+        ]
+        return next((step for step in found if step.parent == parent), found[0] if found else None)
+
+    def use(self, step: Step, *, whole: bool = False) -> None:
+        for one in (step, *self.tree.descendants(step)) if whole else (step,):
+            self._unused.pop(one.id, None)
+
+    def owed(self) -> list[Step]:
+        """What the code has yet to ask for. A step that only holds requests is judged by those."""
+        return [
+            step
+            for step in self._unused.values()
+            if step.kind in ("tool", "memory") or step.id not in self._asking
+        ]
+
+
+def _moved(step: Step) -> bool:
+    return bool(300 <= step.attributes.get(attr.HTTP_STATUS, 0) < 400)
