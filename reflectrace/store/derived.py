@@ -11,6 +11,8 @@ from reflectrace import attributes as attr
 from reflectrace import faults
 from reflectrace.analysis.episode import analyse, describe_loose
 from reflectrace.analysis.lineage import EarlierLesson
+from reflectrace.analysis.reporting.facts import facts_of
+from reflectrace.analysis.reporting.recalls import Recall, recalls_of
 from reflectrace.analysis.totals import billed_requests, purpose
 from reflectrace.analysis.tree import Tree
 from reflectrace.model import Episode, EpisodeSummary, Step, Usage, moment
@@ -24,6 +26,7 @@ Row = dict[str, Any]
 EARLIER_LESSONS = 50
 
 _USAGE = [field.name for field in fields(Usage)]
+_RECALL = [field.name for field in fields(Recall)]
 _SUMMARY = [field.name for field in fields(EpisodeSummary) if field.name not in ("usage", "started_at")]
 SUMMARY_COLUMNS = ", ".join([*_SUMMARY, *_USAGE, "start_ns"])
 
@@ -60,8 +63,9 @@ def rederive(db: DuckDBPyConnection, units: list[Unit], known: set[int]) -> None
     recorded = [unit for unit in units if unit.spans]
     for unit in sorted(recorded, key=lambda unit: min(record["start"] for record in unit.spans.values())):
         steps = unit.steps()
-        episode = episode_of(unit, steps, reflections.before(steps))
-        for table, row in _rows(unit, episode):
+        earlier = reflections.before(steps)
+        episode = episode_of(unit, steps, earlier)
+        for table, row in _rows(unit, episode, earlier):
             rows[table].append({"unit": unit.number, **row})
             if table == "lesson_rows":
                 reflections.add(episode.id, row)
@@ -101,7 +105,7 @@ class _Reflections:
         return list(latest.values())[-EARLIER_LESSONS:]
 
 
-def _rows(unit: Unit, episode: Episode) -> Iterator[tuple[str, Row]]:
+def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Iterator[tuple[str, Row]]:
     keys = {line["text"]: key for key, line in unit.texts.items() if "text" in line and "base" not in line}
 
     def shared(name: str, text: str | None) -> Row:
@@ -132,6 +136,8 @@ def _rows(unit: Unit, episode: Episode) -> Iterator[tuple[str, Row]]:
             "lesson_rows",
             row | _named(tree.by_id[use.step], "kind", "attempt", "start_ns") | {"agent": episode.agent},
         )
+    for recall in () if episode.rerun else recalls_of(episode, earlier):
+        yield "recall_rows", _named(recall, *_RECALL)
 
 
 def _summary_row(unit: Unit, episode: Episode) -> Row:
@@ -144,6 +150,7 @@ def _summary_row(unit: Unit, episode: Episode) -> Row:
     return {
         **_named(episode, *_SUMMARY),
         **_named(episode.usage, *_USAGE),
+        **_named(facts_of(episode), *schema.FACTS),
         "loose": unit.loose,
         "start_ns": start,
         "latest_call_ns": max(

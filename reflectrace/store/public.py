@@ -4,13 +4,29 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Self, TypedDict, Unpack
 
+from reflectrace.analysis.reporting.comparison import VariantComparison
+from reflectrace.analysis.reporting.figures import Report
+from reflectrace.analysis.reporting.lessons import LessonReport
 from reflectrace.model import Episode, EpisodeSummary
-from reflectrace.store import location
+from reflectrace.store import location, reports
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection, parse_time
 from reflectrace.store.sql import Rows, run_query
+
+
+class Filters(TypedDict, total=False):
+    """Those of the command line."""
+
+    agent: str | None
+    variant: str | None
+    task: str | None
+    labels: Mapping[str, str] | None
+    verdict: str | None
+    finding: str | None
+    since: datetime | str | None
+    search: str | None
 
 
 class Store:
@@ -24,30 +40,9 @@ class Store:
     def path(self) -> Path:
         return self._reader.path
 
-    def episodes(
-        self,
-        *,
-        agent: str | None = None,
-        variant: str | None = None,
-        task: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        verdict: str | None = None,
-        finding: str | None = None,
-        since: datetime | str | None = None,
-        search: str | None = None,
-        limit: int | None = None,
-    ) -> list[EpisodeSummary]:
-        """Newest first. The filters are those of the command line."""
-        selection = Selection(
-            agent=agent,
-            variant=variant,
-            task=task,
-            labels={name: str(value) for name, value in (labels or {}).items()},
-            verdicts=[verdict] if verdict else [],
-            findings=[finding] if finding else [],
-            since=parse_time(since) if isinstance(since, str) else since,
-            search=[search] if search else [],
-        )
+    def episodes(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> list[EpisodeSummary]:
+        """Newest first."""
+        selection = _selection(filters)
         self._reader.refresh()
         return self._reader.summaries(selection, limit=limit or None)
 
@@ -55,6 +50,26 @@ class Store:
         """One whole episode, by any unambiguous start of its id, or `last`."""
         self._reader.refresh()
         return self._reader.episode(episode_id)
+
+    def report(
+        self, *, by: str | Sequence[str] = (), latency_budget: float | None = None, **filters: Unpack[Filters]
+    ) -> Report:
+        """Whether reflection pays. `by` is any of `agent`, `variant`, `model`, `day` and `label:NAME`."""
+        selection = _selection(filters)
+        self._reader.refresh()
+        return reports.report(self._reader, selection, [by] if isinstance(by, str) else by, latency_budget)
+
+    def compare(self, a: str, b: str, **filters: Unpack[Filters]) -> VariantComparison:
+        """Two variants, paired by task. Differences are `b` less `a`."""
+        selection = _selection(filters)
+        self._reader.refresh()
+        return reports.compare(self._reader, selection, a, b)
+
+    def lessons(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> LessonReport:
+        """The lessons that the episodes wrote or recalled, with their health. Flagged ones come first."""
+        selection = _selection(filters)
+        self._reader.refresh()
+        return reports.lessons(self._reader, selection, limit or None)
 
     def sql(self, query: str, parameters: Sequence[object] = ()) -> Rows:
         """One read-only query over the views, with `?` for each parameter."""
@@ -69,3 +84,20 @@ class Store:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _selection(filters: Filters) -> Selection:
+    if unknown := sorted(filters.keys() - Filters.__optional_keys__):
+        raise TypeError(f"{unknown[0]!r} is not a filter: choose from {', '.join(Filters.__annotations__)}")
+    verdict, finding, search = filters.get("verdict"), filters.get("finding"), filters.get("search")
+    since = filters.get("since")
+    return Selection(
+        agent=filters.get("agent"),
+        variant=filters.get("variant"),
+        task=filters.get("task"),
+        labels={name: str(value) for name, value in (filters.get("labels") or {}).items()},
+        verdicts=[verdict] if verdict else [],
+        findings=[finding] if finding else [],
+        since=parse_time(since) if isinstance(since, str) else since,
+        search=[search] if search else [],
+    )

@@ -26,6 +26,19 @@ _USAGE = {
 }
 _TOTAL = {**_USAGE, "tokens_partial": "BOOLEAN", "cost_partial": "BOOLEAN"}
 
+# The fields of `analysis.reporting.facts.Facts`.
+FACTS = {
+    "model": "VARCHAR",
+    **dict.fromkeys(("timed", "guided", "reasoned", "wrote_lesson"), "BOOLEAN"),
+    **dict.fromkeys(("first_passed", "passed", "judge_changed"), "BOOLEAN"),
+    **dict.fromkeys(("first_score", "score", "best_score"), "DOUBLE"),
+    **dict.fromkeys(("passed_at", "watched", "lessons_tried", "relapses"), "BIGINT"),
+    **dict.fromkeys(("wrong_revised", "fixed", "right_revised", "broken"), "BIGINT"),
+    **dict.fromkeys(("approvals", "false_approvals", "rejections", "false_rejections"), "BIGINT"),
+    **dict.fromkeys(("standing_scores", "score_gains", "attempt_tokens", "attempt_costs"), "DOUBLE[]"),
+    **dict.fromkeys(("kind_tokens", "kind_costs", "kind_seconds"), "DOUBLE[]"),
+}
+
 
 def _shared(name: str) -> dict[str, str]:
     """A text that is either here or, where the episode has it already, in `texts` under a key."""
@@ -76,6 +89,7 @@ DERIVED = {
         "rerun": "VARCHAR",
         "origin": "VARCHAR",
         "short_texts": _TEXT,
+        **FACTS,
     },
     "attempt_rows": {
         "unit": "BIGINT",
@@ -133,6 +147,15 @@ DERIVED = {
         "attempt": "BIGINT",
         "in_prompt": "BOOLEAN",
         "start_ns": "BIGINT",
+    },
+    "recall_rows": {
+        "unit": "BIGINT",
+        "lesson_id": "VARCHAR",
+        "attempt": "BIGINT",
+        "in_prompt": "BOOLEAN",
+        "passed": "BOOLEAN",
+        "tokens": "BIGINT",
+        "forkable": "BOOLEAN",
     },
 }
 _TABLES = RECORDED | DERIVED

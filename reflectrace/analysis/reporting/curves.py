@@ -1,0 +1,69 @@
+"""Figures that move: from attempt to attempt, and from episode to episode."""
+
+from collections.abc import Iterator, Sequence
+from math import sqrt
+
+from reflectrace.analysis.intervals import Estimate, Sums, mean, rate, ratio, t_95, wilson
+from reflectrace.analysis.reporting.figures import AttemptFigures
+from reflectrace.analysis.reporting.tallies import Tally, Trend
+
+# A line through fewer of a variant's episodes would be stretched too far to reach 100.
+FEWEST_FOR_TREND = 30
+
+
+def by_attempt(tally: Tally) -> list[AttemptFigures]:
+    figures = []
+    # Episodes that have ended keep their last score: the mean of those still trying would be that of the worst.
+    ended = Sums()
+    for (index, (made, sums)), passed in zip(enumerate(tally.attempts, 1), pass_curve(tally), strict=True):
+        figures.append(
+            AttemptFigures(
+                attempt=index,
+                episodes=made,
+                pass_rate=passed,
+                pass_chance=rate(sums["chance"].x, sums["chance"].n),
+                score=mean(sums["score"] + ended) if sums["score"].n else None,
+                score_gain=mean(sums["score_gain"]),
+                tokens=mean(sums["tokens"], least=0),
+                cost_usd=mean(sums["cost"], least=0),
+                cost_per_pass_usd=ratio(sums["cost_per_pass"]),
+            )
+        )
+        ended += sums["last_score"]
+    return figures
+
+
+def pass_curve(tally: Tally) -> Iterator[Estimate | None]:
+    """Kaplan and Meier's estimate of the share that has passed by each attempt.
+
+    The interval is Wilson's on Peto's effective size. With nothing cut short, both are the plain ones.
+    """
+    judged = at_risk = tally.passed_at.total() + tally.unpassed_at.total()
+    failing, size, seen = 1.0, float(judged), False
+    for index, (_, sums) in enumerate(tally.attempts, 1):
+        seen = seen or sums["chance"].n > 0
+        if at_risk:
+            size = at_risk / failing
+            failing *= 1 - tally.passed_at[index] / at_risk
+        if seen and (at_risk or not failing):
+            # Rounded, so that 16 of 50 is 0.32 here as it is everywhere else.
+            share = round(1 - failing, 12)
+            yield Estimate(share, *wilson(share, size), round(size))
+        else:
+            yield None
+        at_risk -= tally.passed_at[index] + tally.unpassed_at[index]
+
+
+def slope_per_100(trends: Sequence[Trend]) -> Estimate | None:
+    """Least squares within each variant, so that a better one run after a worse one is not taken for learning."""
+    trends = [one for one in trends if one.n >= FEWEST_FOR_TREND]
+    n = sum(one.n for one in trends)
+    xx = sum((one.n**3 - one.n) / 12 for one in trends)
+    xy = sum(one.positions - one.passes * (one.n + 1) / 2 for one in trends)
+    yy = sum(one.passes * (1 - one.passes / one.n) for one in trends)
+    freedom = n - len(trends) - 1
+    if not yy:
+        return None
+    slope = xy / xx
+    reach = t_95(freedom) * sqrt(max(0.0, yy - slope * xy) / freedom / xx)
+    return Estimate(100 * slope, 100 * (slope - reach), 100 * (slope + reach), n)

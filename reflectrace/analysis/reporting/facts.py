@@ -1,0 +1,212 @@
+"""What reports need to know of one episode besides its summary, as plain values and arrays.
+
+`report`, `compare` and `check` read nothing else, so any store with a row for each episode can serve them.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.similarity import likeness, same_text, words
+from reflectrace.analysis.totals import billed_requests, busy_seconds, purpose, total
+from reflectrace.analysis.tree import Tree
+from reflectrace.model import Attempt, Episode, Kind, Step
+
+T = TypeVar("T")
+
+# The order of the arrays by kind. `other` has the requests that stand alone, and the agent's own time.
+KINDS: tuple[Kind, ...] = ("generate", "plan", "critique", "reflect", "memory", "tool", "other")
+REFLECTIVE: tuple[Kind, ...] = ("critique", "reflect", "memory")
+# For `watched`: the episode will not pass, however many attempts others make.
+FOR_EVER = 2**31
+# Feedback that is shorter is a bare verdict. It neither guides a retry nor names a failure.
+_COMPLAINT_WORDS = 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Facts:
+    """Unknown is None. Tokens and costs are known only where those of every request are."""
+
+    # The model that made the most drafts.
+    model: str | None
+    # False for an imported log, whose times only keep its order.
+    timed: bool
+    # A retry had a reflection or a real complaint to go on. The drafting model spent reasoning tokens.
+    guided: bool
+    reasoned: bool
+    # Of the first attempt, and of the one that the episode ended with. A crash before any review is a failure.
+    first_passed: bool | None
+    passed: bool | None
+    first_score: float | None
+    score: float | None
+    best_score: float | None
+    # The first attempt that passed; and up to which attempt we know whether one had, 0 if for none.
+    passed_at: int | None
+    watched: int
+    # Its pass is an outcome, and its failures before that were only the critic's: they may have been right too.
+    judge_changed: bool
+    # By attempt. A score stands until the next. A reflection is paid for by the attempt that it prepares.
+    standing_scores: Sequence[float | None]
+    score_gains: Sequence[float | None]
+    attempt_tokens: Sequence[float | None]
+    attempt_costs: Sequence[float | None]
+    # By `KINDS`.
+    kind_tokens: Sequence[float | None]
+    kind_costs: Sequence[float | None]
+    kind_seconds: Sequence[float | None]
+    # Of attempts with an outcome: revisions of wrong and of right answers, and the critic's decisions.
+    wrong_revised: int
+    fixed: int
+    right_revised: int
+    broken: int
+    approvals: int
+    false_approvals: int
+    rejections: int
+    false_rejections: int
+    # Failures that left a lesson and were retried, and those of them that the retry repeated.
+    wrote_lesson: bool
+    lessons_tried: int
+    relapses: int
+
+
+def facts_of(episode: Episode) -> Facts:
+    attempts, tree = episode.attempts, Tree(episode.steps)
+    served = [(request, purpose(tree, request)) for request in billed_requests(tree)]
+    drafting = [request for request, kind in served if kind not in (*REFLECTIVE, "tool")]
+    models = Counter(model for request in drafting or (one for one, _ in served) if (model := request.model))
+    timed = not any(attr.UNTIMED in step.attributes for step in episode.steps)
+    returned = [one for one in attempts if same_text(one.output, episode.output)]
+    scores = [score for score in episode.scores if score is not None]
+    passed = _latest(one.result for one in (*attempts, *returned))
+    crashed = passed is None and not scores and episode.status in ("error", "interrupted")
+    passed_at = next((one.index for one in attempts if one.result), None)
+    standing = list(accumulate(episode.scores, _standing))
+    last = len(attempts)
+    payers = [min(last, (request.attempt or 1) + (kind == "reflect")) - 1 for request, kind in served]
+    attempt_tokens, attempt_costs = _spend(episode, served, payers, last)
+    kind_tokens, kind_costs = _spend(episode, served, [_place(kind) for _, kind in served], len(KINDS))
+    revisions = Counter((old.correct, new.correct) for old, new in pairwise(attempts))
+    decisions = Counter((one.passed, one.correct) for one in attempts)
+    writes = [use for use in episode.lessons if use.operation in ("write", "update")]
+    relapses = _relapses(attempts, {tree.by_id[use.step].attempt for use in writes})
+    return Facts(
+        model=max(models, key=models.__getitem__, default=None),
+        timed=timed,
+        guided=any(one.reflection or _is_complaint(one.feedback) for one in attempts[:-1]),
+        reasoned=any(request.usage.reasoning_tokens for request in drafting),
+        first_passed=False if crashed else attempts[0].result if attempts else None,
+        passed=False if crashed else passed,
+        first_score=attempts[0].score if attempts else None,
+        score=_latest(one.score for one in (*attempts, *returned)),
+        best_score=max(scores, default=None),
+        passed_at=passed_at,
+        watched=passed_at or _failed_through(episode),
+        judge_changed=_judge_changed(attempts[: passed_at or 0]),
+        standing_scores=standing,
+        score_gains=[
+            None if old is None or new is None else new - old
+            for old, new in zip([None, *standing], episode.scores, strict=False)
+        ],
+        attempt_tokens=attempt_tokens,
+        attempt_costs=attempt_costs,
+        kind_tokens=kind_tokens,
+        kind_costs=kind_costs,
+        kind_seconds=[None] * len(KINDS) if episode.duration_s is None else _seconds_by_kind(tree),
+        wrong_revised=revisions[False, True] + revisions[False, False],
+        fixed=revisions[False, True],
+        right_revised=revisions[True, True] + revisions[True, False],
+        broken=revisions[True, False],
+        approvals=decisions[True, True] + decisions[True, False],
+        false_approvals=decisions[True, False],
+        rejections=decisions[False, True] + decisions[False, False],
+        false_rejections=decisions[False, True],
+        wrote_lesson=bool(writes),
+        lessons_tried=len(relapses),
+        relapses=sum(relapses),
+    )
+
+
+def _latest(values: Iterable[T | None]) -> T | None:
+    return next((value for value in reversed(list(values)) if value is not None), None)
+
+
+def _standing(old: float | None, new: float | None) -> float | None:
+    return old if new is None else new
+
+
+def _is_complaint(feedback: str | None) -> bool:
+    return feedback is not None and len(words(feedback[:200])) >= _COMPLAINT_WORDS
+
+
+def _judge_changed(up_to_a_pass: Sequence[Attempt]) -> bool:
+    if len(up_to_a_pass) < 2:
+        return False
+    first, last = up_to_a_pass[0], up_to_a_pass[-1]
+    return last.passed is None and first.passed is False and first.correct is not False
+
+
+def _failed_through(episode: Episode) -> int:
+    """A cap, a crash or the clock says nothing of the next attempt. Giving up does: it picks the hopeless."""
+    failed = max((one.index for one in episode.attempts if one.result is False), default=0)
+    if not failed or episode.status != "ok":
+        return failed
+    about = {key for step in episode.steps if step.role == "episode" for key in step.attributes}
+    advised, cap = attr.ADVISED_STOP in about, episode.max_attempts
+    if cap is None:
+        return FOR_EVER if advised else failed
+    # A series below its cap may be waiting for its next call.
+    return cap if episode.attempt_count < cap and (advised or attr.SERIES not in about) else failed
+
+
+def _place(kind: Kind) -> int:
+    return KINDS.index(kind if kind in KINDS else "other")
+
+
+def _spend(
+    episode: Episode, served: list[tuple[Step, Kind]], places: list[int], size: int
+) -> tuple[list[float | None], list[float | None]]:
+    """Tokens and costs in `size` parts, with each request in its place."""
+    parts: list[list[Step]] = [[] for _ in range(size)]
+    for (request, _), place in zip(served, places, strict=True) if size else ():
+        parts[place].append(request)
+    usages, whole = [total(part) for part in parts], episode.usage
+    counted = whole.tokens is not None and not whole.tokens_partial
+    priced = whole.cost_usd is not None and not whole.cost_partial
+    return (
+        [(usage.tokens or 0) if counted else None for usage in usages],
+        [(usage.cost_usd or 0.0) if priced else None for usage in usages],
+    )
+
+
+def _seconds_by_kind(tree: Tree) -> list[float]:
+    """Each step's own time, without that of the steps inside it, for the kind that a request there would serve."""
+    inside: dict[str | None, list[Step]] = {}
+    for step in tree.order:
+        inside.setdefault(step.parent, []).append(step)
+    seconds = [0.0] * len(KINDS)
+    for step in tree.order:
+        kinds = (purpose(tree, step), step.kind)
+        owner = next((kind for kind in kinds if kind in (*REFLECTIVE, "tool")), None)
+        kind = owner or ("plan" if "plan" in kinds else "generate" if "generate" in kinds else "other")
+        own = (step.duration_s or 0) - (busy_seconds(inside.get(step.id, ())) or 0)
+        seconds[_place(kind)] += max(0.0, own)
+    return seconds
+
+
+def _relapses(attempts: Sequence[Attempt], taught: set[int | None]) -> list[bool]:
+    """For each failure with a lesson and a judged retry: whether that had the same output or complaint."""
+    return [
+        not new.result
+        and bool(
+            likeness(old.output, new.output)
+            or (_is_complaint(old.feedback) and likeness(old.feedback, new.feedback))
+        )
+        for old, new in pairwise(attempts)
+        if old.index in taught
+        and old.result is False
+        and new.result is not None
+        and (old.output is not None or _is_complaint(old.feedback))
+    ]

@@ -1,0 +1,187 @@
+"""What a report says in words: its answer, and what the data cannot support."""
+
+from collections.abc import Iterator
+
+from reflectrace.analysis.intervals import mean, ratio
+from reflectrace.analysis.reporting.figures import Report
+from reflectrace.analysis.reporting.tallies import Tally
+from reflectrace.analysis.reporting.wording import (
+    count_of,
+    money,
+    ordinal,
+    percent,
+    score,
+    some,
+    tenths,
+    whole,
+    with_interval,
+)
+
+# No advice rests on fewer episodes or tries than this: 0 of 10 still allows a rate of 28%.
+FEWEST_FOR_ADVICE = 10
+# Below this, an interval on a rate near a half is more than 30 points wide.
+FEW_EPISODES = 30
+# Retries that rescue less than one episode in twenty have gained nothing to speak of.
+NEGLIGIBLE_GAIN = 0.05
+# From this many runs a task on, the runs say clearly less than as many different tasks would.
+REPEATED_RUNS = 2
+
+
+def summary(report: Report, tally: Tally) -> Iterator[str]:
+    if report.episodes == report.running:
+        yield "No episode has finished yet." if report.episodes else "There are no episodes."
+        return
+    yield from _gain(report, tally)
+    if changed := tally.sums["judge_changed"].x:
+        yield (
+            f"That may overstate the gain: in {some(changed, 'episode')} the pass is the outcome of an unreviewed"
+            " attempt, and the attempts that the critic failed before it may have been right too."
+        )
+    yield from _where_gains_end(report)
+    yield from _thrown_away(report, tally)
+    yield from _price(report)
+    if (wrong := report.outcomes.false_approvals) and wrong.value:
+        yield f"A pass is not proof: {count_of(wrong)} approved answers with a known outcome proved wrong."
+    yield from _stuck(report)
+    yield from _stacked_on_reasoning(tally)
+
+
+def _gain(report: Report, tally: Tally) -> Iterator[str]:
+    counts, first, final, gain = tally.counts, report.first_pass_rate, report.pass_rate, report.score_gain
+    subject = "Reflection" if counts.guided * 2 >= counts.retried else "Retrying"
+    if not counts.retried:
+        passing = f" {count_of(final)} passed ({percent(final.value)})." if final else ""
+        yield f"No episode made a second attempt, so there is no reflection to judge.{passing}"
+        return
+    effort = _effort(report, tally)
+    if first and final:
+        before, after = percent(first.value), percent(final.value)
+        if before == after and first.value != final.value:
+            before, after = f"{first.value:.1%}", f"{final.value:.1%}"
+        verb = "lifts" if final.value > first.value else "lowers"
+        change = f"{verb} the pass rate from {before} to" if before != after else "leaves the pass rate at"
+        yield f"{subject} {change} {after} {effort}."
+    elif final:
+        yield (
+            f"{count_of(final)} episodes passed ({percent(final.value)}). Their first attempts were not judged,"
+            " so what the retries added to that is unknown."
+        )
+    if not gain and not final:
+        yield "No first attempt has a pass, a fail or a score, so whether reflection pays is unknown."
+    # Different agents score on different scales, so their pooled mean is only said for want of anything else.
+    elif gain and (not first or counts.scored_agents <= 1):
+        start = tally.sums["first_score"].x / tally.sums["first_score"].n
+        before, after = score(start), score(start + gain.value)
+        level = before == after
+        change = f"at {after}" if level else f"from {before} to {after}"
+        if not first:
+            verb = "leaves" if level else {1: "raises", -1: "lowers", 0: "moves"}[gain.sign]
+            said = f"{subject} {verb} the mean score {change} {effort}"
+        else:
+            said = f"The mean score {'stays' if level else 'goes'} {change}"
+        yield f"{said}." if gain.sign or level else f"{said}, which chance could explain."
+
+
+def _effort(report: Report, tally: Tally) -> str:
+    effort = f"for {tenths(report.attempts.value if report.attempts else 1)} times the attempts"
+    for name in ("cost", "tokens"):
+        # Only where it is known of them all: the sentence is about one set of episodes.
+        if (times := ratio(tally.sums[f"{name}_times"])) and times.n >= tally.counts.billed:
+            return f"{effort} and {tenths(times.value)} times the {name}"
+    return effort
+
+
+def _where_gains_end(report: Report) -> Iterator[str]:
+    attempts = report.by_attempt
+    if report.first_pass_rate:
+        last = max((one.attempt for one in attempts if one.pass_chance and one.pass_chance.value), default=0)
+        tries = sum(one.pass_chance.n for one in attempts[last:] if one.pass_chance)
+        if last and tries >= FEWEST_FOR_ADVICE:
+            yield f"Attempts after the {ordinal(last)} recovered nothing in {tries:,} tries."
+    elif report.score_gain and report.score_gain.sign > 0:
+        last = max((one.attempt for one in attempts if one.score_gain and one.score_gain.sign > 0), default=0)
+        tries = sum(one.score_gain.n for one in attempts[last:] if one.score_gain)
+        if last and tries >= FEWEST_FOR_ADVICE:
+            yield f"No attempt after the {ordinal(last)} clearly raised the score, in {tries:,} tries."
+
+
+def _thrown_away(report: Report, tally: Tally) -> Iterator[str]:
+    if report.pass_rate and (lost := tally.sums["lost_pass"].x):
+        kept = percent(report.pass_rate.value + lost / report.pass_rate.n)
+        yield f"{some(lost, 'episode')} passed and then ended on a failure: stopping at a pass would give {kept}."
+    elif not report.pass_rate and report.score and (below := tally.sums["below_best"].x):
+        best = score(tally.sums["best_score"].x / tally.sums["best_score"].n)
+        yield f"{some(below, 'episode')} ended below the best score reached: keeping the best would give {best}."
+
+
+def _price(report: Report) -> Iterator[str]:
+    each, share = report.spend.cost_per_extra_pass_usd, report.spend.reflection.tokens
+    if each and each.value:
+        yield f"Each extra pass costs {with_interval(each, money)}."
+    if share and share.value:
+        yield f"Critique, reflection and memory take {percent(share.value)} of the tokens."
+
+
+def _stuck(report: Report) -> Iterator[str]:
+    stuck, spend = report.stuck_rate, report.spend
+    if stuck and stuck.value:
+        spent = ""
+        if spend.stuck_cost_usd:
+            spent = (
+                f", and spent {'at least ' * spend.cost_partial}{money(spend.stuck_cost_usd)} from there on"
+            )
+        elif spend.stuck_tokens:
+            spent = (
+                f", and spent {'at least ' * spend.tokens_partial}{spend.stuck_tokens:,} tokens from there on"
+            )
+        yield f"{count_of(stuck)} episodes got stuck{spent}."
+
+
+def _stacked_on_reasoning(tally: Tally) -> Iterator[str]:
+    passes, scores = (mean(tally.sums[f"reasoned_{name}"]) for name in ("gain", "score_gain"))
+    retried = max(one.n if one else 0 for one in (passes, scores))
+    gained = (passes and passes.value >= NEGLIGIBLE_GAIN) or (scores and scores.sign > 0)
+    if retried >= FEWEST_FOR_ADVICE and not gained:
+        yield (
+            f"Warning: {retried:,} episodes added reflection to a model that already spends reasoning tokens,"
+            " and it brought no clear gain. Try that model with one attempt."
+        )
+
+
+def notes(report: Report, tally: Tally) -> Iterator[str]:
+    counts, finished = tally.counts, report.episodes - report.running
+    if counts.setups > 1:
+        yield f"This pools {counts.setups:,} agents or variants. --by agent,variant keeps them apart."
+    if counts.scored_agents > 1:
+        yield f"The scores come from {counts.scored_agents:,} agents, whose scales may differ."
+    if 0 < finished < FEW_EPISODES:
+        yield f"With {some(finished, 'finished episode')}, the intervals are wide: read them before the figures."
+    if counts.tasks and counts.episodes >= REPEATED_RUNS * counts.tasks:
+        yield (
+            f"The episodes repeat {some(counts.tasks, 'task')}. The intervals take each as independent,"
+            " and are too narrow for tasks not yet seen."
+        )
+    if counts.running:
+        yield (
+            f"Still running: {some(counts.running, 'episode')}, counted in the verdicts, the totals and the"
+            " passes by attempt only."
+        )
+    if report.pass_rate and (unjudged := finished - report.pass_rate.n):
+        yield f"Left out of the pass rates: {some(unjudged, 'episode')} with no pass or fail."
+    if report.score and not report.pass_rate:
+        yield "The reviews have scores only. Give the critique pass_at= to get pass rates."
+    if cut := sum(count for at, count in tally.unpassed_at.items() if at < len(tally.attempts)):
+        yield (
+            f"Cut short by a lower cap, a crash, a missing review or the clock: {some(cut, 'episode')}."
+            " The pass rate by attempt takes such episodes to go on as the others did; the counts do not."
+        )
+    priced = report.spend.cost_per_episode_usd
+    if (unpriced := counts.billed - (priced.n if priced else 0)) > 0:
+        yield (
+            f"Left out of the cost rates: {some(unpriced, 'episode')} with a request of unknown cost."
+            " rt.configure(prices=) gives a model its price."
+        )
+    if counts.untimed:
+        yield f"Left out of latency and trends: {whole(counts.untimed)} imported without times."
+    if counts.guided and report.pass_rate and counts.setups == 1:
+        yield "Plain retries also recover some failures. To tell the two apart, use `reflectrace compare`."

@@ -1,0 +1,101 @@
+"""Judge many episodes: the sums come from the store, and the statistics and words from the analysis.
+
+Replays and forks are no evidence of how an agent does, and are always left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+
+from reflectrace.analysis.phrases import quoted
+from reflectrace.analysis.reporting.comparison import VariantComparison, make_comparison
+from reflectrace.analysis.reporting.figures import Report
+from reflectrace.analysis.reporting.gate import Check, Limit, run_checks
+from reflectrace.analysis.reporting.lessons import LessonReport, make_lesson_report
+from reflectrace.analysis.reporting.report import make_report
+from reflectrace.analysis.reporting.tallies import Tally
+from reflectrace.errors import ReflectraceError
+from reflectrace.store.aggregates import Aggregates
+from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.reader import Reader
+from reflectrace.store.selection import Selection
+
+# Enough to start on. `list` has the rest.
+MOST_CASES = 5
+# Of the tasks that flipped each way.
+MOST_FLIPS = 1000
+_MOST_VARIANTS_NAMED = 12
+
+
+def report(
+    reader: Reader, selection: Selection, by: Sequence[str] = (), budget_s: float | None = None
+) -> Report:
+    if budget_s is not None and not 0 < budget_s < inf:
+        raise ReflectraceError(f"The latency budget must be a number of seconds above 0, not {budget_s}.")
+    by = list(dict.fromkeys(by))
+    with reader.database.reading() as db:
+        aggregates = Aggregates(db, replace(selection, reruns=False))
+        groups = aggregates.tallies(by, budget_s) if by else {}
+        whole = aggregates.tallies((), budget_s).get((), Tally())
+        stuck = aggregates.cases("max_stuck", 0, MOST_CASES)
+    return replace(
+        make_report(whole, budget_s),
+        costliest_stuck=stuck,
+        groups=[
+            replace(make_report(tally, budget_s), group=dict(zip(by, key, strict=True)))
+            for key, tally in groups.items()
+        ],
+    )
+
+
+def compare(reader: Reader, selection: Selection, a: str, b: str) -> VariantComparison:
+    if a == b:
+        raise ReflectraceError(f"Both variants are {quoted(a)}: name two different ones.")
+    if selection.variant is not None:
+        raise ReflectraceError("A filter on the variant would leave one side empty: drop it.")
+    with reader.database.reading() as db:
+        aggregates = Aggregates(db, replace(selection, reruns=False))
+        pairing = aggregates.pairing(a, b, MOST_FLIPS)
+        for name, side in ((a, pairing.a), (b, pairing.b)):
+            if not side.episodes:
+                known = ", ".join(map(quoted, aggregates.variants(_MOST_VARIANTS_NAMED)))
+                hint = f"The commonest are {known}." if known else "Name one with rt.episode(variant=)."
+                raise ReflectraceError(f"No finished episode here has the variant {quoted(name)}. {hint}")
+    if not pairing.paired:
+        raise ReflectraceError(
+            f"{quoted(a)} and {quoted(b)} have no task in common, so they cannot be paired."
+            " `reflectrace report --by variant` shows them side by side."
+        )
+    found = make_comparison(a, b, pairing)
+    if selection.verdicts or selection.findings:
+        warning = "The filter picks episodes by how they went, which biases every difference."
+        return replace(found, notes=[warning, *found.notes])
+    return found
+
+
+def check(reader: Reader, selection: Selection, limits: Sequence[tuple[Limit, float | str]]) -> list[Check]:
+    """Empty when no selected episode has finished."""
+    with reader.database.reading() as db:
+        aggregates = Aggregates(db, replace(selection, reruns=False))
+        tally = aggregates.tallies().get((), Tally())
+        if tally.counts.episodes == tally.counts.running:
+            return []
+        return [
+            replace(one, episodes=aggregates.cases(one.name, one.limit, MOST_CASES))
+            if one.passed is False
+            else one
+            for one in run_checks(make_report(tally), tally, limits)
+        ]
+
+
+def lessons(reader: Reader, selection: Selection, limit: int | None = None) -> LessonReport:
+    """The counts are of all the lessons, and the list is of the first `limit`."""
+    selection = replace(selection, reruns=False)
+    with reader.database.reading() as db:
+        queries = LessonQueries(db, selection)
+        known = queries.tallies(), queries.operations(), queries.followed_by_a_pass(), queries.any_untimed()
+    found = make_lesson_report(*known)
+    shown = found.lessons[:limit]
+    with reader.database.reading() as db:
+        sources = LessonQueries(db, selection).sources(one.id for one in shown)
+    return replace(found, lessons=[replace(one, source=sources.get(one.id)) for one in shown])
