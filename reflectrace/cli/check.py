@@ -1,0 +1,89 @@
+from dataclasses import asdict
+from math import inf
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reflectrace.cli.console import show, show_json, stdout
+from reflectrace.cli.documents import why_nothing
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import FINDING_KINDS
+
+if TYPE_CHECKING:
+    from reflectrace.analysis.reporting.gate import Limit
+    from reflectrace.store.selection import Selection
+
+
+def _limit(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Limits")
+
+
+@with_filters
+def run(
+    selection: "Selection",
+    max_stuck: Annotated[str | None, _limit("SHARE", "Of the episodes, as 0.1 or 10%.")] = None,
+    min_pass_rate: Annotated[str | None, _limit("SHARE", "Of the episodes with a pass or fail.")] = None,
+    max_cost: Annotated[str | None, _limit("USD", "The mean cost of an episode.")] = None,
+    max_reflection_share: Annotated[
+        str | None, _limit("SHARE", "Of the tokens: critique, reflection and memory.")
+    ] = None,
+    max_p95: Annotated[str | None, _limit("SECONDS", "The 95th percentile of latency.", "--max-p95")] = None,
+    forbid: Annotated[
+        list[str] | None, _limit("KIND", "No episode may have this finding. Repeatable.")
+    ] = None,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """A gate for CI. Exit 1 if a limit is broken, and 2 if one cannot be measured."""
+    from reflectrace.render.report_check import check_lines
+    from reflectrace.store import reports
+
+    given: dict[Limit, tuple[str | None, float]] = {
+        "max_stuck": (max_stuck, 1),
+        "min_pass_rate": (min_pass_rate, 1),
+        "max_cost": (max_cost, inf),
+        "max_reflection_share": (max_reflection_share, 1),
+        "max_p95": (max_p95, inf),
+    }
+    limits: list[tuple[Limit, float | str]] = [
+        (name, _number(name, text, most)) for name, (text, most) in given.items() if text is not None
+    ]
+    limits += [("forbid", _finding(kind)) for kinds in forbid or () for kind in kinds.split(",")]
+    if not limits:
+        raise ReflectraceError("There is nothing to check: give a limit, such as --max-stuck 10%.")
+    reader = open_reader(store)
+    checks = reports.check(reader, selection, limits)
+    if not checks:
+        raise ReflectraceError(
+            f"There is nothing to check, which is no pass. {why_nothing(reader, selection)}"
+        )
+    results = {one.passed for one in checks}
+    if as_json:
+        show_json({"passed": results == {True}, "checks": list(map(asdict, checks))})
+    else:
+        console = stdout()
+        console.soft_wrap = True
+        show(check_lines(checks), console)
+    if False in results:
+        raise typer.Exit(1)
+    if None in results:
+        raise ReflectraceError("A limit that cannot be measured is no pass.")
+
+
+def _number(name: str, text: str, most: float) -> float:
+    spelled = text.strip()
+    try:
+        value = float(spelled[:-1]) / 100 if most == 1 and spelled.endswith("%") else float(spelled)
+    except ValueError:
+        value = inf
+    if not 0 <= value <= most or value == inf:
+        wanted = "a share from 0 to 1, or a percentage such as 10%" if most == 1 else "a number from 0 up"
+        raise ReflectraceError(f'--{name.replace("_", "-")} takes {wanted}, not "{text}".')
+    return value
+
+
+def _finding(text: str) -> str:
+    if (kind := text.strip().lower()) not in FINDING_KINDS:
+        raise ReflectraceError(f'"{text}" is not a finding: choose from {", ".join(FINDING_KINDS)}.')
+    return kind

@@ -1,0 +1,31 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, deliver, scope_of
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+
+if TYPE_CHECKING:
+    from reflectrace.store.selection import Selection
+
+
+@with_filters
+def run(
+    selection: "Selection",
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="The variant to compare against, such as plain retries.")
+    ],
+    b: Annotated[str, typer.Argument(metavar="B", help="The variant on trial. Differences are B less A.")],
+    form: FormatOption = None,
+    output: OutputOption = None,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Compare two variants task by task: pass rate, score, attempts, cost and latency."""
+    from reflectrace.render.report_compare import comparison_sections
+    from reflectrace.store import reports
+
+    form = chosen_format(form, as_json, output)
+    found = reports.compare(open_reader(store), selection, a, b)
+    deliver(comparison_sections(found, scope_of(selection)), asdict(found), form, output)

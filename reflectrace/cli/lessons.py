@@ -1,0 +1,34 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reflectrace.cli.console import note, say, show_json
+from reflectrace.cli.documents import deliver, scope_of, why_nothing
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+
+if TYPE_CHECKING:
+    from reflectrace.store.selection import Selection
+
+
+@with_filters
+def run(
+    selection: "Selection",
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to show; 0 means all.")] = 20,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """List the lessons in memory: where each came from, how it was used, and which to delete."""
+    from reflectrace.render.report_lessons import lesson_sections
+    from reflectrace.store import reports
+
+    reader = open_reader(store)
+    found = reports.lessons(reader, selection, limit or None)
+    if as_json:
+        show_json(asdict(found))
+    if not reader.totals(selection).episodes:
+        note(why_nothing(reader, selection))
+    elif not as_json and found.count:
+        deliver(lesson_sections(found, scope_of(selection)), None, None)
+    elif not as_json:
+        say(found.summary[0])

@@ -1,0 +1,52 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reflectrace.cli.console import note
+from reflectrace.cli.documents import (
+    Format,
+    FormatOption,
+    OutputOption,
+    chosen_format,
+    deliver,
+    scope_of,
+    why_nothing,
+)
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+
+if TYPE_CHECKING:
+    from reflectrace.store.selection import Selection
+
+
+@with_filters
+def run(
+    selection: "Selection",
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Group by agent, variant, model, day or label:NAME. Repeatable."),
+    ] = None,
+    latency_budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Show the share of episodes that took no longer.")
+    ] = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Say whether reflection pays: what each further attempt gains and costs, and where loops get stuck."""
+    from reflectrace.render.report import report_sections
+    from reflectrace.render.report_attempts import stuck_diff
+    from reflectrace.store import reports
+
+    form = chosen_format(form, as_json, output)
+    reader = open_reader(store)
+    keys = [key.strip() for given in by or () for key in given.split(",")]
+    report = reports.report(reader, selection, keys, latency_budget)
+    if not report.episodes:
+        note(why_nothing(reader, selection))
+        if form is None:
+            return
+    cases = report.costliest_stuck if form is Format.html else ()
+    diffs = [diff for case in cases if (diff := stuck_diff(reader.episode(case.id)))]
+    deliver(report_sections(report, scope_of(selection), diffs), asdict(report), form, output)
