@@ -33,7 +33,7 @@ def step(kind, name, *inner, attributes=None, status="ok", **content):
 
 def request(*messages, reply="", tokens=None, cost=None, **settings):
     body = {"model": "small", **settings, "messages": [{"role": r, "content": text} for r, text in messages]}
-    known = {attr.INPUT_TOKENS: tokens, attr.COST: cost}
+    known = {attr.INPUT_TOKENS: tokens, attr.OUTPUT_TOKENS: None if tokens is None else 0, attr.COST: cost}
     attributes = {key: value for key, value in known.items() if value is not None}
     return step("llm", "chat small", attributes=attributes, input=body, output=reply)
 
