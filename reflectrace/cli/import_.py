@@ -11,35 +11,71 @@ from reflectrace.cli.options import JsonOption, StoreOption
 from reflectrace.store import location
 
 if TYPE_CHECKING:
+    from reflectrace.importers.foreign.mapping import KindMapping
     from reflectrace.importers.loading import Imported
 
-_ENDINGS = (".json", ".jsonl", ".ndjson")
+_ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp")
+_PANEL = "Spans of other instrumentations"
+
+KindOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kind",
+        metavar="KIND=PATTERN",
+        help="Spans whose names fit are an episode, or a plan, generate, critique, reflect, tool or other step,"
+        " as in critique='review*'. Repeatable.",
+        rich_help_panel=_PANEL,
+    ),
+]
+PassOption = Annotated[
+    str | None,
+    typer.Option(
+        "--pass",
+        metavar="REGEX",
+        help="A critique passes if this is in its output, and fails if not.",
+        rich_help_panel=_PANEL,
+    ),
+]
+PassAtOption = Annotated[
+    float | None,
+    typer.Option("--pass-at", metavar="SCORE", help="The lowest score that passes.", rich_help_panel=_PANEL),
+]
 
 
 def run(
     paths: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")
     ],
+    kinds: KindOption = None,
+    passes: PassOption = None,
+    pass_at: PassAtOption = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Load reflectrace's own exports and plain episode logs. Loading a file twice adds nothing."""
+    """Load OTLP, Jaeger and Tempo files, our own exports and plain episode logs. A file adds nothing twice."""
+    from reflectrace.importers.foreign.mapping import read_mapping
     from reflectrace.render.marks import counted
 
     target = location.locate(store)
-    imported = load(paths, target)
-    for problem in imported.problems:
-        note(problem)
+    imported = load(paths, target, read_mapping(kinds or (), passes, pass_at))
+    for sentence in (*imported.problems, *imported.warnings):
+        note(sentence)
     if as_json:
         show_json(asdict(imported))
-    elif imported.added or imported.already_there or not imported.problems:
-        known = f"; {imported.already_there:,} already there" * bool(imported.already_there)
-        say(f"Imported {counted(imported.added, 'episode')} into {target}{known}.")
+    else:
+        others = {
+            f"{counted(imported.loose_spans, 'span')} outside any": imported.loose_spans,
+            f"{imported.updated:,} updated": imported.updated,
+            f"{imported.already_there:,} already there": imported.already_there,
+        }
+        more = "".join(f"; {words}" for words, amount in others.items() if amount)
+        if imported.added or more or not imported.problems:
+            say(f"Imported {counted(imported.added, 'episode')} into {target}{more}.")
     if imported.problems:
         raise typer.Exit(2)
 
 
-def load(paths: list[Path], store: Path) -> "Imported":
+def load(paths: list[Path], store: Path, mapping: "KindMapping | None" = None) -> "Imported":
     from reflectrace.importers.loading import Loader
 
     files = [file for path in paths for file in _files_in(path)]
@@ -47,7 +83,9 @@ def load(paths: list[Path], store: Path) -> "Imported":
     reading: IO[bytes] | None = None
     with progress_bar("Importing") as advance:
         loader = Loader(
-            store, lambda: advance(done + (reading.tell() if reading and not reading.closed else 0), total)
+            store,
+            lambda: advance(done + (reading.tell() if reading and not reading.closed else 0), total),
+            mapping,
         )
         for file in files:
             if str(file) == "-":

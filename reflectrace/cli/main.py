@@ -22,6 +22,7 @@ from reflectrace.cli import (
     prune,
     replay,
     report,
+    serve,
     show,
     sql,
     status,
@@ -50,6 +51,7 @@ app.command("replay", rich_help_panel="Run again")(replay.run)
 app.command("fork", rich_help_panel="Run again")(fork.run)
 app.command("import", rich_help_panel="In and out")(import_.run)
 app.command("export", rich_help_panel="In and out")(export.run)
+app.command("serve", rich_help_panel="In and out")(serve.run)
 app.command("sql", rich_help_panel="The store")(sql.run)
 app.command("status", rich_help_panel="The store")(status.run)
 app.command("prune", rich_help_panel="The store")(prune.run)

@@ -14,7 +14,13 @@ from reflectrace.model import Kind, Role, Status, Step
 from reflectrace.numbers import count
 from reflectrace.values import Json
 
+# Jaeger's format has these fields of a span among its tags, so an attribute cannot travel under their names.
+JAEGER_TAGS = (
+    *("error", "span.kind", "otel.status_code", "otel.status_description", "internal.span.format"),
+    *("otel.scope.name", "otel.scope.version", "otel.library.name", "otel.library.version"),
+)
 _ADDED = {
+    *JAEGER_TAGS,
     *(attr.KIND, attr.ROLE, attr.NAME, attr.ATTEMPT, attr.STATUS, attr.UNENDED, attr.NANOSECONDS),
     *(attr.OPENINFERENCE_KIND, attr.OPENINFERENCE_COST, attr.TOOL_NAME),
     *(attr.INPUT, attr.INPUT_VALUE, attr.INPUT_TYPE, attr.INPUT_MESSAGES, attr.TOOL_ARGUMENTS),
@@ -38,7 +44,8 @@ _TYPES: dict[str, type] = {
 
 
 def is_ours(span: Span) -> bool:
-    return span.attributes.get(attr.KIND) in get_args(Kind)
+    """A kind without a name was set by hand, on a span that follows some other convention."""
+    return span.attributes.get(attr.KIND) in get_args(Kind) and attr.NAME in span.attributes
 
 
 def step_of(span: Span) -> Step:

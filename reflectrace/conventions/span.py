@@ -37,3 +37,6 @@ class Span:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
     links: tuple[Link, ...] = ()
+    # On spans that were read: the attributes of the process, and the name of the instrumentation.
+    resource: Mapping[str, Any] = field(default_factory=dict)
+    scope: str | None = None

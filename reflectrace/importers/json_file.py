@@ -1,7 +1,6 @@
 """Read JSON values from a file as people save it: one a line or pretty-printed, gzipped, in any UTF."""
 
 import codecs
-import gzip
 import io
 import json
 import re
@@ -12,6 +11,7 @@ from typing import IO, cast
 
 import orjson
 
+from reflectrace.importers.source import Source
 from reflectrace.values import Json
 
 # One value is parsed whole, and takes about ten times its size in memory.
@@ -19,8 +19,8 @@ MOST_CHARACTERS = 64 * 1024 * 1024
 # Well above any real trace, and well below what Python's stack takes.
 MOST_DEPTH = 120
 
-_TOO_LARGE = f"larger than the limit of {MOST_CHARACTERS // 2**20} MB for one JSON value"
-_TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
+TOO_LARGE = f"larger than the limit of {MOST_CHARACTERS // 2**20} MB for one JSON value"
+TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
 _SPACE = re.compile(r"[\s\ufeff]*")
 _EDGES = " \t\r\n\ufeff\x1a\x1e\0"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
@@ -37,24 +37,30 @@ class Entry:
 
 def read_entries(binary: IO[bytes]) -> Iterator[Entry]:
     """The items of a top-level array come one by one, like lines."""
-    lines = _lines(_as_text(binary))
+    return entries_of(Source(binary))
+
+
+def entries_of(source: Source) -> Iterator[Entry]:
+    lines = _lines(as_text(source))
     head = list(islice(lines, 3))
     one_a_line = len(head) < 2 or any(text is None or _stands_alone(text) for _, text in head)
     rest = chain(head, lines)
-    for entry in (_parse(*line) for line in rest) if one_a_line else _documents(rest):
+    for entry in (parse_line(*line) for line in rest) if one_a_line else _documents(rest):
         if isinstance(entry.value, list):
             yield from (Entry(entry.line, item) for item in entry.value)
         else:
             yield entry
 
 
-def _as_text(binary: IO[bytes]) -> IO[str]:
-    buffered = io.BufferedReader(cast(io.RawIOBase, binary))
-    if buffered.peek(2)[:2] == b"\x1f\x8b":
-        buffered = io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=buffered)))
-    encoding = json.detect_encoding(buffered.peek(4)[:4])
+def as_text(source: Source) -> IO[str]:
+    """For `mended`."""
+    encoding = json.detect_encoding(source.head[:4])
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return io.TextIOWrapper(buffered, encoding=encoding, errors=errors)
+    return io.TextIOWrapper(source.stream, encoding=encoding, errors=errors)
+
+
+def mended(text: str) -> str:
+    return text if text.isascii() else _NOT_UTF8.sub(_as_windows_text, text)
 
 
 def _lines(text: IO[str]) -> Iterator[tuple[int, str | None]]:
@@ -67,7 +73,7 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str | None]]:
             while line and not line.endswith("\n"):
                 line = text.readline(2**20)
         elif line.strip(_EDGES):
-            yield number, line if line.isascii() else _NOT_UTF8.sub(_as_windows_text, line)
+            yield number, mended(line)
 
 
 def _as_windows_text(match: re.Match[str]) -> str:
@@ -76,12 +82,12 @@ def _as_windows_text(match: re.Match[str]) -> str:
 
 
 def _stands_alone(line: str) -> bool:
-    return line.lstrip("\ufeff").startswith("{") and _parse(0, line).problem is None
+    return line.lstrip("\ufeff").startswith("{") and parse_line(0, line).problem is None
 
 
-def _parse(number: int, line: str | None) -> Entry:
+def parse_line(number: int, line: str | None) -> Entry:
     if line is None:
-        return Entry(number, problem=_TOO_LARGE)
+        return Entry(number, problem=TOO_LARGE)
     line = line.strip(_EDGES).removesuffix(",")
     if line in ("[", "]"):
         return Entry(number, [])
@@ -100,7 +106,7 @@ def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
     for number, line in lines:
         size += len(line or "")
         if line is None or size > MOST_CHARACTERS:
-            yield Entry(number, problem=f"{_TOO_LARGE} (write one value a line)")
+            yield Entry(number, problem=f"{TOO_LARGE} (write one value a line)")
             return
         numbers.append(number)
         texts.append(line)
@@ -122,7 +128,7 @@ def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
 def _explain(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-    return _TOO_DEEP if isinstance(error, RecursionError) else "not valid JSON (a number is too long)"
+    return TOO_DEEP if isinstance(error, RecursionError) else "not valid JSON (a number is too long)"
 
 
 def _checked(number: int, value: Json) -> Entry:
@@ -132,4 +138,4 @@ def _checked(number: int, value: Json) -> Entry:
         if not holders:
             return Entry(number, value)
         level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
-    return Entry(number, problem=_TOO_DEEP)
+    return Entry(number, problem=TOO_DEEP)

@@ -1,9 +1,9 @@
 """Bring files into a store. They take the same road as an agent's spans: a journal, and then the fold."""
 
 import time
-import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -12,7 +12,12 @@ import orjson
 
 from reflectrace.errors import NewerFormatError, ReflectraceError
 from reflectrace.importers import plain_log
-from reflectrace.importers.json_file import Entry, read_entries
+from reflectrace.importers.foreign.mapping import KindMapping
+from reflectrace.importers.formats import documents, large_json, otlp_protobuf
+from reflectrace.importers.formats.fields import Found
+from reflectrace.importers.json_file import entries_of
+from reflectrace.importers.source import READ_ERRORS, Source
+from reflectrace.importers.spans import Spans
 from reflectrace.model import Step
 from reflectrace.store import location, records
 from reflectrace.store.journal import Journal
@@ -26,26 +31,34 @@ _BATCH_BYTES = 4 * 1024 * 1024
 # A file that opens with this many bad lines is no trace, and is not read to its end.
 _MOST_BAD_AT_START = 100
 _MOST_PROBLEMS_SHOWN = 10
+_FORMATS = "OTLP, Jaeger's or Tempo's JSON, a reflectrace export or a plain episode log"
 
 
 @dataclass(slots=True)
 class Imported:
     added: int = 0
+    # Episodes that the store had, and that got more spans or other kinds.
+    updated: int = 0
     already_there: int = 0
+    loose_spans: int = 0
     bad_lines: int = 0
     # One sentence each.
     problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Loader:
     """The store is made only when there is something to put in it."""
 
-    def __init__(self, store: Path, on_progress: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, store: Path, on_progress: Callable[[], None] = lambda: None, mapping: KindMapping | None = None
+    ) -> None:
         self.imported = Imported()
         self._store = store
         self._on_progress = on_progress
         self._journal = Journal(store)
         self._reader: Reader | None = None
+        self._traces = Spans(mapping or KindMapping())
         self._episodes: dict[str, list[Step]] = {}
         self._lines: list[bytes] = []
         self._named: set[str] = set()
@@ -53,14 +66,14 @@ class Loader:
         self._spans = self._bytes = self._clock = 0
 
     def load(self, name: str, file: IO[bytes]) -> None:
-        good, bad, twins = 0, 0, Counter[str]()
+        good = bad = 0
         problems: list[str] = []
         try:
-            for entry in read_entries(file):
-                if problem := self._take(name, entry, twins):
+            for line, problem in self._read(name, Source(file)):
+                if problem:
                     bad += 1
                     if bad <= _MOST_PROBLEMS_SHOWN:
-                        problems.append(f"line {entry.line}: {problem}")
+                        problems.append(f"line {line}: {problem}" if line else problem)
                     if not good and bad >= _MOST_BAD_AT_START:
                         break
                 else:
@@ -68,7 +81,7 @@ class Loader:
                 if self._spans >= _BATCH_SPANS or self._bytes >= _BATCH_BYTES:
                     self._write()
                 self._on_progress()
-        except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        except (*READ_ERRORS, otlp_protobuf.NotProtobufError) as error:
             self.imported.problems.append(
                 f"{name} cannot be read to its end ({error}): get a whole copy of it."
             )
@@ -82,17 +95,33 @@ class Loader:
 
     def finish(self) -> Imported:
         self._write()
+        self._write_traces()
         self._journal.close()
         if self._reader is not None:
             self._reader.refresh()
             self._reader.close()
         return self.imported
 
-    def _take(self, name: str, entry: Entry, twins: Counter[str]) -> str | None:
-        """What is wrong with the entry, if anything."""
-        value = entry.value
-        if entry.problem:
-            return entry.problem
+    def _read(self, name: str, source: Source) -> Iterator[tuple[int | None, str | None]]:
+        """Takes each episode, record or span, and gives its line and what is wrong with it, if anything."""
+        twins = Counter[str]()
+        if otlp_protobuf.is_protobuf(source.head):
+            yield from self._take_spans(None, otlp_protobuf.spans_of_file(source.stream, source.head))
+        elif large_json.is_large_document(source):
+            yield from self._take_spans(None, large_json.spans_of_large(source))
+        else:
+            for entry in entries_of(source):
+                if not plain_log.is_episode(entry.value) and documents.holds_spans(entry.value):
+                    yield from self._take_spans(entry.line, documents.spans_in(entry.value))
+                else:
+                    yield entry.line, entry.problem or self._take(name, entry.value, twins)
+
+    def _take_spans(
+        self, line: int | None, spans: Iterable[Found]
+    ) -> Iterator[tuple[int | None, str | None]]:
+        return ((line, self._traces.take(span)) for span in spans)
+
+    def _take(self, name: str, value: Json, twins: Counter[str]) -> str | None:
         try:
             if records.is_header(value):
                 records.check_header(value, name)
@@ -129,28 +158,56 @@ class Loader:
     def _write(self) -> None:
         if not self._lines and not self._episodes:
             return
-        try:
-            self._reader = self._reader or Reader(location.create(self._store))
-            self._reader.refresh()
+        with self._writing():
+            reader = self._opened()
+            reader.refresh()
             arrived = (self._named | self._episodes.keys()) - self._counted
-            known = self._reader.known_ids(arrived)
+            known = reader.known_ids(arrived)
             for episode_id, steps in self._episodes.items():
                 if episode_id in arrived and episode_id not in known:
                     self._journal.write(steps, Packer(episode_id))
             if self._lines:
                 self._journal.write_lines(b"".join(self._lines))
-        except OSError as error:
-            raise ReflectraceError(f"Cannot write to the store at {self._store}: {error.strerror}.") from None
         self.imported.added += len(arrived) - len(known)
         self.imported.already_there += len(known)
         self._counted |= arrived
         self._episodes, self._lines, self._named, self._spans, self._bytes = {}, [], set(), 0, 0
 
+    def _write_traces(self) -> None:
+        imported, stranded = self.imported, 0
+        with self._writing():
+            for filed in self._traces.file(self._opened, self._journal):
+                imported.added += len(filed.added - self._counted)
+                imported.updated += len(filed.updated - self._counted)
+                imported.already_there += len(filed.unchanged - self._counted)
+                imported.loose_spans += filed.loose_spans
+                stranded += filed.stranded
+                self._counted |= filed.added | filed.updated | filed.unchanged
+        imported.warnings += [
+            f"No span has a name that fits --kind {rule}." for rule in self._traces.converter.unmet
+        ]
+        if stranded:
+            imported.warnings.append(
+                "Some spans were stored before their episode was known, and cannot be moved into it:"
+                " import all the files in one command, into a new store."
+            )
+
+    def _opened(self) -> Reader:
+        self._reader = self._reader or Reader(location.create(self._store))
+        return self._reader
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ReflectraceError(f"Cannot write to the store at {self._store}: {error.strerror}.") from None
+
 
 def _sentences(name: str, problems: list[str], good: int, bad: int) -> list[str]:
     if not good and not bad:
-        return [f"{name} is empty: give a file that holds episodes."]
+        return [f"{name} is empty: give a file that holds episodes or spans."]
     if not good:
-        return [f"{name} holds no trace ({problems[0]}): give a reflectrace export or a plain episode log."]
-    more = [f"{name} has {bad - len(problems):,} more bad lines."] * (bad > len(problems))
-    return [*(f"{name}, {problem}; mend the line and import the file again." for problem in problems), *more]
+        return [f"{name} holds no trace ({problems[0]}): give {_FORMATS}."]
+    more = [f"{name} has {bad - len(problems):,} more such faults."] * (bad > len(problems))
+    return [*(f"{name}, {problem}; mend it and import the file again." for problem in problems), *more]

@@ -1,0 +1,1 @@
+"""A span of another instrumentation as a step."""

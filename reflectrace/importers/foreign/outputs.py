@@ -1,0 +1,83 @@
+"""The text that matters in what a node of a graph returned, and the review in a critic's."""
+
+from dataclasses import replace
+
+from reflectrace import attributes as attr
+from reflectrace.capture.reviews import read_review
+from reflectrace.importers.foreign.chat import chat_messages, first, is_message
+from reflectrace.importers.foreign.mapping import KindMapping
+from reflectrace.messages import reply_text
+from reflectrace.numbers import number
+from reflectrace.values import Json, strings_in, text_of
+
+_WRAPPERS = ("update", "outputs", "inputs")  # LangGraph's Command, and OpenLLMetry's record of a call
+_OUTPUT_NAMES = ("draft", "answer", "output", "result", "response", "generation", "solution", "code", "text")
+
+
+def unwrapped(value: Json) -> Json:
+    inner = first(value, *_WRAPPERS)
+    return inner if inner and ("goto" in value or "kwargs" in value or len(value) == 1) else value
+
+
+def last_message(value: Json) -> str | None:
+    """Of a message, a list of them, a state that has such a list, or a model's response."""
+    if isinstance(value, dict) and not is_message(value):
+        if "messages" not in value:
+            return reply_text(value)
+        value = value["messages"]
+    last = value[-1] if isinstance(value, list) and value else value
+    if isinstance(last, list) and len(last) == 2 and last[0] in ("user", "human", "assistant", "ai"):
+        last = {"role": last[0], "content": last[1]}
+    return reply_text(chat_messages(last, "assistant")[-1]) if is_message(last) else None
+
+
+def chosen_output(result: Json, given: Json, replies: list[str], *, is_draft: bool) -> str | None:
+    """None where the whole result is the best there is. `replies` are those of the requests inside the step."""
+    if result is None:
+        return replies[-1] if replies else None
+    result, given = unwrapped(result), unwrapped(given)
+    if not isinstance(result, dict | list):
+        return None
+    # A counter beside the draft would make every attempt differ, and the rest of a state would drown the diff.
+    held = {text.strip(): text for text in strings_in(result)}
+    if found := next((held[reply.strip()] for reply in reversed(replies) if reply.strip() in held), None):
+        return found
+    fields = result if isinstance(result, dict) and not is_message(result) else {}
+    texts = {key: value for key, value in fields.items() if isinstance(value, str) and value}
+    if is_draft and (named := first(texts, *_OUTPUT_NAMES)):
+        return str(named)
+    changed = [text for key, text in texts.items() if text != first(given, key)]
+    return last_message(result) or next(
+        (only[0] for only in (list(texts.values()), changed) if len(only) == 1), None
+    )
+
+
+def review_of(result: Json, mapping: KindMapping) -> tuple[dict[str, Json], dict[str, Json]]:
+    """The attributes and the content that a critique gets from its result."""
+    value = unwrapped(result)
+    words = last_message(value)
+    fields = (
+        {key: item for key, item in value.items() if key != "messages"} if isinstance(value, dict) else None
+    )
+    if words is None and fields and len(fields) == 1 and isinstance(only := next(iter(fields.values())), str):
+        words = only
+    review = read_review(
+        fields if fields and words is not None and "messages" in value else value, mapping.pass_at
+    )
+    if words is not None:
+        if review.passed is None and review.score is None:
+            review = read_review(words, mapping.pass_at)
+        review = replace(review, feedback=review.feedback or words)
+    passed = review.passed
+    if mapping.passes is not None:
+        beside = [text_of(fields)] if fields and len(value) > 1 and "messages" in value else []
+        texts = [text_of(value)] if words is None else [words, *beside]
+        passed = any(mapping.passes.search(text or "") for text in texts)
+    scores = {f"{attr.SCORES_PREFIX}{name}": number(score) for name, score in (review.scores or {}).items()}
+    attributes = {attr.PASSED: passed, attr.SCORE: number(review.score), **scores}
+    content = {"feedback": review.feedback, "output": words if words == review.feedback else None}
+    return known(attributes), known(content)
+
+
+def known(values: dict[str, Json]) -> dict[str, Json]:
+    return {key: value for key, value in values.items() if value is not None}

@@ -1,0 +1,191 @@
+"""What the rest of an episode says about a foreign step. All of it can be undone, since more spans may come."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from dataclasses import replace
+
+from reflectrace import attributes as attr
+from reflectrace.analysis.totals import billed_requests
+from reflectrace.analysis.tree import Tree
+from reflectrace.capture.picking import task_digest
+from reflectrace.importers.foreign import marks
+from reflectrace.importers.foreign.chat import first
+from reflectrace.importers.foreign.mapping import KindMapping
+from reflectrace.importers.foreign.outputs import chosen_output, known, last_message, review_of, unwrapped
+from reflectrace.messages import prompt_messages
+from reflectrace.model import Step
+from reflectrace.values import Json
+
+_ROLE, _KIND, _CONTENT = "role", "kind", "content."
+_AGENT_NAMES = (attr.AGENT, "agent.name", "agent_name", "traceloop.workflow.name")
+# Requests with equal tokens are compared with this many of those that started just before.
+_NEIGHBOURS = 64
+
+
+def as_arrived(step: Step) -> Step:
+    listed = step.attributes.get(marks.INFERRED)
+    inferred = {marks.INFERRED, *map(str, listed if isinstance(listed, list) else ())}
+    return replace(
+        step,
+        kind="llm" if _KIND in inferred else step.kind,
+        role=None if _ROLE in inferred else step.role,
+        attributes={
+            key: value for key, value in step.attributes.items() if key not in inferred - {_ROLE, _KIND}
+        },
+        content={key: value for key, value in step.content.items() if _CONTENT + key not in inferred},
+    )
+
+
+def completed(steps: list[Step], foreign: Container[str], mapping: KindMapping) -> list[Step]:
+    """The foreign ones among the steps of one episode, or of one trace outside any."""
+    tree = Tree(steps)
+    doubles = set(_doubles(tree, foreign))
+    head = _head(tree, foreign)
+    return [
+        _complete(tree, step, mapping, is_head=step is head, is_double=step.id in doubles)
+        for step in tree.by_time
+        if step.id in foreign
+    ]
+
+
+def _head(tree: Tree, foreign: Container[str]) -> Step | None:
+    """The step that has the episode's agent and task."""
+    if any(step.role == "episode" and step.id not in foreign for step in tree.order):
+        return None
+    roots = sorted(tree.roots, key=lambda root: root.parent is not None)
+    return next((root for root in roots if root.id in foreign and root.episode_id), None)
+
+
+def _complete(tree: Tree, step: Step, mapping: KindMapping, *, is_head: bool, is_double: bool) -> Step:
+    attributes: dict[str, Json] = {}
+    content: dict[str, Json] = {}
+    result = step.content.get("result")
+    if step.kind == "llm":
+        attributes, content = _from_outer_request(tree, step)
+    elif step.kind == "critique":
+        if result is None and (replies := _replies(tree, step)):
+            attributes, content = review_of(replies[-1], mapping)
+            content["output"] = replies[-1]
+    elif step.kind in ("plan", "generate", "reflect"):
+        given, replies = step.content.get("input"), _replies(tree, step)
+        content["output"] = chosen_output(result, given, replies, is_draft=step.kind == "generate")
+    elif is_head and result is not None:
+        content["output"] = _returned(tree, step)
+    if is_head:
+        attributes |= _labels(tree, step)
+    # One of several orphans is not the whole episode, and a step of the loop has its own part to play.
+    is_whole = (
+        is_head and (step.parent is None or len(tree.roots) == 1) and step.kind in ("other", "llm", "tool")
+    )
+    attributes = {key: value for key, value in known(attributes).items() if key not in step.attributes}
+    content = {key: value for key, value in known(content).items() if key not in step.content}
+    changed = {_ROLE: is_whole and step.role is None, _KIND: is_double}
+    inferred = [
+        *(name for name in changed if changed[name]),
+        *attributes,
+        *(_CONTENT + key for key in content),
+    ]
+    if not inferred:
+        return step
+    return replace(
+        step,
+        kind="other" if is_double else step.kind,
+        role="episode" if is_whole else step.role,
+        attributes={**step.attributes, **attributes, marks.INFERRED: inferred},
+        content={**step.content, **content},
+    )
+
+
+def _replies(tree: Tree, step: Step) -> list[str]:
+    requests = sorted(
+        (one for one in tree.descendants(step) if one.kind == "llm"), key=lambda one: one.end_ns or 0
+    )
+    return [text for request in requests if (text := request.text)]
+
+
+def _returned(tree: Tree, head: Step) -> str | None:
+    """A graph returns its whole state, and its last message may be the critic's."""
+    drafts = [
+        text
+        for step in tree.by_time
+        if step.kind == "generate"
+        for result in [step.content.get("result")]
+        if (
+            text := chosen_output(result, step.content.get("input"), _replies(tree, step), is_draft=True)
+            or step.text
+        )
+    ]
+    return chosen_output(head.content["result"], head.content.get("input"), drafts, is_draft=True)
+
+
+def _tokens(step: Step) -> tuple[Json, Json]:
+    return step.attributes.get(attr.INPUT_TOKENS), step.attributes.get(attr.OUTPUT_TOKENS)
+
+
+def _from_outer_request(tree: Tree, step: Step) -> tuple[dict[str, Json], dict[str, Json]]:
+    """Of nested spans for one call the innermost is counted, and may be the one that says least."""
+    outer = tree.parent(step)
+    if outer is None or outer.kind != "llm" or _tokens(outer) != _tokens(step):
+        return {}, {}
+    attributes = {key: outer.attributes.get(key) for key in (attr.REQUEST_MODEL, attr.COST)}
+    return attributes, {key: outer.content.get(key) for key in ("input", "result", "output")}
+
+
+def _labels(tree: Tree, head: Step) -> dict[str, Json]:
+    def stated(*keys: str) -> Json:
+        found = (first(dict(step.attributes), *keys) for step in tree.order)
+        return next((value for value in found if value and isinstance(value, str)), None)
+
+    service = str(head.attributes.get(marks.SERVICE) or "unknown_service")
+    version = first(first(head.content.get("extra"), "resource"), "service.version")
+    return {
+        attr.AGENT: stated(*_AGENT_NAMES)
+        or (head.name if service.startswith("unknown_service") else service),
+        attr.VARIANT: stated(attr.VARIANT) or (None if version is None else str(version)),
+        attr.TASK: stated(attr.TASK) or next(filter(None, _tasks(tree, head)), head.name),
+    }
+
+
+def _tasks(tree: Tree, head: Step) -> Iterator[str | None]:
+    """The input of the outermost step that has one or, for a request, what the user said last."""
+    for step in (head, *tree.by_time):
+        given = step.content.get("input")
+        if step.kind == "llm":
+            asked = [message.text for message in prompt_messages(given) if message.role == "user"]
+            yield task_digest({"input": asked[-1:]})
+        elif step.kind != "tool":
+            given = unwrapped(given)
+            yield task_digest({"input": last_message(given) or given})
+
+
+def _doubles(tree: Tree, foreign: Container[str]) -> Iterator[str]:
+    """Requests that another instrumentation reports too, on a span that is not inside theirs."""
+    alike = defaultdict(list)
+    for request in billed_requests(tree):
+        if _tokens(request)[0]:
+            alike[_tokens(request)].append(request)
+    for requests in alike.values():
+        # Each call that has been seen, as the spans that report it.
+        calls: list[list[Step]] = []
+        for request in sorted(requests, key=lambda step: (step.start_ns, -(step.end_ns or 0), step.id)):
+            same = (call for call in calls[-_NEIGHBOURS:] if all(_is_same_call(one, request) for one in call))
+            if call := next(same, None):
+                call.append(request)
+            else:
+                calls.append([request])
+        for call in calls:
+            # Ours if there is one, and else the outermost, which is the one that lies inside the loop's steps.
+            kept = next((step for step in call if step.id not in foreign), call[0])
+            for double in (step for step in call if step is not kept):
+                around = (
+                    up for up in tree.ancestors(double) if up.kind == "llm" and not tree.contains(up, kept)
+                )
+                yield from (step.id for step in (double, *around) if _tokens(step) == _tokens(kept))
+
+
+def _is_same_call(outer: Step, inner: Step) -> bool:
+    """One instrumentation reports a call once, so its equal spans are calls that ran side by side."""
+    if outer.attributes.get(marks.SOURCE) == inner.attributes.get(marks.SOURCE):
+        return False
+    ids = [step.attributes.get(attr.RESPONSE_ID) for step in (outer, inner)]
+    return bool(ids[0] == ids[1] if all(ids) else (inner.end_ns or 0) <= (outer.end_ns or 0))
