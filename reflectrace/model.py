@@ -79,7 +79,8 @@ class Usage:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would make it five times as slow to build. None is changed once it has been passed on.
+@dataclass(slots=True)
 class Step:
     """One span.
 
@@ -101,6 +102,11 @@ class Step:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     content: Mapping[str, Json] = field(default_factory=dict)
     attempt: int | None = None
+
+    def but(self, *, content: Mapping[str, Json], attempt: int | None = None) -> "Step":
+        """As `dataclasses.replace`, which is slow, for the places that copy every step."""
+        head = (self.id, self.trace_id, self.parent, self.episode_id, self.kind, self.name, self.start_ns)
+        return Step(*head, self.end_ns, self.status, self.role, self.attributes, content, attempt)
 
     @property
     def unit(self) -> str:

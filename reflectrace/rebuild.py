@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
-from reflectrace.redaction import MASK
+from reflectrace.credentials import MASK
 from reflectrace.snapshot import type_name
 from reflectrace.values import CUT, ESCAPED_KEY, OPAQUE, TYPE, VALUE, Json
 

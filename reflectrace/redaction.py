@@ -3,12 +3,11 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
 from reflectrace import faults
-
-MASK = "[masked]"
+from reflectrace.credentials import MASK, without_credentials
 
 Rule: TypeAlias = str | re.Pattern[str] | Callable[[str], str]
 
@@ -19,49 +18,13 @@ READY_PATTERNS = {
     r"|(?<![\w.-])(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![\w-])",
 }
 
-# A word starts after a non-word character, or after the `\n` of an escaped text.
-_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
-_SECRET_WORD = r"pass(?:word|wd|phrase)|secret(?:[_-]?(?:access[_-]?)?key)?|(?:api|private|account)[_-]?key"
-_TOKEN_WORD = r"(?:access|auth|api|bot|refresh|session|id|github|hf|slack)[_-]?token"
-_ASSIGNED = r"""\\?["']?[ \t]{0,3}[:=][ \t]{0,3}"""
-_BARE = r"""[^\s"'\\&;,()\[\]{}<>]"""
-
-# Each pattern runs only on texts that hold one of its hints: a substring test is many times cheaper.
-# Where a pattern has a group, the group is what stays.
-_CREDENTIALS: tuple[tuple[tuple[str, ...], str], ...] = (
-    (
-        ("private key",),
-        r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]+-----|\Z)",
-    ),
-    (("sk-", "xai-"), _START + r"(?:sk|xai)-(?=[\w-]{0,64}[A-Z\d]|[\w-]{0,12}[a-z]{20})[\w-]{16,}"),
-    (("k_",), _START + r"(?:[sr]k_(?:live|test)_|gsk_)[A-Za-z\d]{16,}"),
-    (("akia", "asia"), _START + r"(?:AKIA|ASIA)[A-Z\d]{16}\b"),
-    (("ghp_", "gho_", "ghu_", "ghs_", "hf_", "_pat_"), _START + r"(?:gh[pous]_|hf_|github_pat_)\w{30,}"),
-    (("glpat-", "xox"), _START + r"(?:glpat|xox[abeprs])-[\w-]{10,}"),
-    (("aiza",), _START + r"AIza[\w-]{30,}"),
-    (("eyj",), _START + r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"),
-    (("bearer",), r"(?i)(bearer[ \t]+)(?=[\w.~+/=-]{0,64}[\d_=]|[\w.~+/-]{20})[\w.~+/=-]{8,}"),
-    (
-        ("authorization",),
-        rf"""(?i)(authorization{_ASSIGNED}\\?["']?(?:basic|bearer|token) )[\w.~+/=-]{{4,}}""",
-    ),
-    (("://",), r"""(://[^\s:/@"']{0,128}:)[^\s/"']{1,256}(?=@)"""),
-    (
-        ("passw", "passphrase", "secret", "key", "token"),
-        rf"(?i)((?:{_SECRET_WORD}|{_TOKEN_WORD}){_ASSIGNED}\\?[\"'])(?![{{$<\[])[^\s\"'\\]{{4,256}}(?=\\?[\"'])"
-        # Unquoted, it must not read as code or prose: `api_key=settings.key`, `password: required`.
-        rf"|((?:{_SECRET_WORD}|{_TOKEN_WORD}){_ASSIGNED})(?={_BARE}{{0,64}}\d){_BARE}{{6,256}}+(?![(\[])"
-        rf"|((?:{_SECRET_WORD}|{_TOKEN_WORD})=)[^\W_]{{4,256}}+(?=[\s;&\"']|\Z)"
-        rf"|(\b(?:token|key){_ASSIGNED}\\?[\"']?)(?=[\w.-]{{0,64}}\d)(?:[A-Za-z\d]{{20}}[\w.-]*+)(?![(\[])",
-    ),
-)
-
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:pass(?:word|wd|phrase)|secrets?|apikey|authorization|auth|cookies?|credentials?|token"
-    r"|(?:api|secret|private|access|signing|encryption|account|subscription)_key)$"
+    r"pass(?:word|wd|phrase)s?$|(?:db|user|admin|smtp|root|proxy)_pass$"
+    r"|(?:^|_)(?:pwd|secrets?|apikey|authorization|auth|cookies?|credentials?|token"
+    r"|(?:api|secret|private|access|signing|encryption|account|subscription|license|master|openai|anthropic)_keys?)$"
 )
 _HARMLESS_TOKEN = re.compile(
-    r"(?:page|next|continuation|cursor|eos|bos|pad|unk|stop|start|end|first|last|per)_token$"
+    r"(?:page|next|continuation|cursor|eos|bos|pad|unk|stop|start|end|first|last|per|max|min|num)_token$"
 )
 
 # The secrets of an application are few. This bounds the work for each text where they are not.
@@ -82,27 +45,12 @@ def remember_secret(secret: str) -> None:
         _remembered.append(secret)
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
-
-
-def _masked(match: re.Match[str]) -> str:
-    return (match[match.lastindex] if match.lastindex else "") + MASK
-
-
 def mask_credentials(text: str) -> str:
     if len(text) < 7:
         return text
     for secret in tuple(_remembered):
         text = text.replace(secret, MASK)
-    lowered = text.lower()
-    for hints, pattern in _CREDENTIALS:
-        for hint in hints:
-            if hint in lowered:
-                text = _compiled(pattern).sub(_masked, text)
-                break
-    return text
+    return without_credentials(text)
 
 
 def masker(rules: Iterable[Rule] = ()) -> Callable[[str], str]:

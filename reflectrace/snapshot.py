@@ -14,8 +14,9 @@ from math import isfinite
 from types import MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from reflectrace.redaction import MASK, is_secret_name, mask_credentials, remember_secret
-from reflectrace.values import CUT, OPAQUE, TYPE, Json, digest, escape_key, tagged
+from reflectrace.credentials import MASK
+from reflectrace.redaction import is_secret_name, mask_credentials, remember_secret
+from reflectrace.values import CUT, OPAQUE, TYPE, VALUE, Json, digest, escape_key, tagged
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Limits:
     depth: int = 32
 
 
+_USUAL = Limits()
 # Plain objects lead to the whole application, so they are followed only this far.
 _OBJECT_DEPTH = 3
 _ARRAY_ITEMS = 1000
@@ -40,6 +42,8 @@ _LONGEST_SIGNATURE = 32 * 1024
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,60});base64,[A-Za-z\d+/=]{1024,}+")
 _BASE64 = re.compile(r"(?=.*?[a-z])(?=.*?[A-Z])(?=.*?\d)[A-Za-z\d+/]{4096}")
 _PRINTED_MODULES = {"datetime", "decimal", "fractions", "uuid", "pathlib", "ipaddress"}
+_HEADERS = ("authorization", "cookie", "password")
+_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
 _CLIENT_MODULES = {"openai", "anthropic", "httpx", "httpx2", "requests", "aiohttp", "botocore", "logging"}
 _CLIENT_NAME = re.compile(
     r"(?:Client|Session|Connection|Engine|Pool|Executor|Thread|(?<!Completed)Process|Environ)$"
@@ -63,9 +67,10 @@ class Snapshots:
     """One instance serves an episode, so that each of its texts is masked once."""
 
     def __init__(self, mask: Callable[[str], str] = mask_credentials, limits: Limits | None = None) -> None:
-        self.limits = limits or Limits()
+        self.limits = limits or _USUAL
         self._mask = mask
         self._memo: dict[str, str] = {}
+        self.messages: dict[tuple[str, ...], dict[str, str]] = {}
         self._memo_size = 0
 
     def take(self, value: object) -> Json:
@@ -73,18 +78,38 @@ class Snapshots:
             return self.text(value)
         return _Walk(self).copy(value, 0)
 
+    def arguments(self, given: dict[str, object]) -> Json:
+        """As `take`. Most calls are given a few texts, which need none of its care."""
+        if len(given) <= 4:
+            taken = {}
+            for name, value in given.items():
+                if type(value) is not str or not name.isidentifier() or is_secret_name(name):
+                    break
+                taken[name] = self.text(value)
+            else:
+                return taken
+        return self.take(given)
+
     def text(self, text: str, limit: int | None = None) -> str:
-        limit = min(self.limits.text, limit or self.limits.text)
+        if limit is None or limit > self.limits.text:
+            limit = self.limits.text
         if len(text) > limit:
             return _without_media(text[: limit * 16]) if _is_media(text) else self._cut(text, limit)
         known = self._memo.get(text)
         if known is None:
             known = encodable(self._mask(_without_media(text) if len(text) > 1024 else text))
-            self._memo_size += len(text) + 100
-            if self._memo_size > _MEMO_CHARACTERS:
-                self._memo, self._memo_size = {}, 0
+            self._make_room(len(text))
             self._memo[text] = known
         return known
+
+    def remember(self, parts: tuple[str, ...], message: dict[str, str]) -> None:
+        self._make_room(sum(map(len, parts)))
+        self.messages[parts] = message
+
+    def _make_room(self, characters: int) -> None:
+        self._memo_size += characters + 100
+        if self._memo_size > _MEMO_CHARACTERS:
+            self._memo, self.messages, self._memo_size = {}, {}, 0
 
     def _cut(self, text: str, limit: int) -> str:
         half = limit // 2
@@ -130,6 +155,8 @@ class _Walk:
             return value if -(2**63) <= value < 2**63 else _huge(value)
         if kind is float:
             return value if isfinite(value) else tagged("float", repr(value))
+        if kind is dict and depth and (flat := self._flat(value)) is not None:
+            return flat
         if id(value) in self._open:
             return f"{CUT}cycle]"
         if depth >= self._snapshots.limits.depth:
@@ -147,20 +174,40 @@ class _Walk:
         finally:
             self._open.discard(id(value))
 
+    def _flat(self, value: dict[Any, Any]) -> Json:
+        """A small dictionary of texts, such as a message. Histories are resent, so each is copied once."""
+        if len(value) > 8 or self._characters < self._snapshots.limits.text:
+            return None
+        parts = (*value, *value.values())
+        if {*map(type, parts)} != {str}:
+            return None
+        known = self._snapshots.messages.get(parts)
+        if known is None:
+            copied = self._mapping(value.items(), len(value), 0)
+            self._snapshots.remember(parts, copied)
+            return copied
+        self._items -= len(value)
+        self._characters -= sum(map(len, known.values()))
+        return known
+
     def _sequence(self, items: Iterable[object], size: int, depth: int) -> list[Json]:
-        copied = []
+        copied: list[Json] = []
         for item in list(islice(items, max(0, self._items))):
             if self._items <= 0 or self._characters < -self._snapshots.limits.text:
                 break
-            copied.append(self.copy(item, depth + 1))
+            secret = (
+                type(item) in (str, bytes)
+                and copied
+                and _names_a_secret(copied[-1], size)
+                and _hides("", item)
+            )
+            copied.append(MASK if secret else self.copy(item, depth + 1))
         return copied if len(copied) >= size else [*copied, f"{CUT}{size - len(copied):,} more items]"]
 
     def _mapping(self, items: Iterable[tuple[Any, Any]], size: int, depth: int) -> dict[str, Json]:
         copied: dict[str, Json] = {}
         pairs = list(islice(items, max(0, self._items)))
-        secret = {
-            key for key, item in pairs if type(key) is str and is_secret_name(key) and _hides(key, item)
-        }
+        secret = {key for key, item in pairs if (name := _secret_name(key)) and _hides(name, item)}
         for key, item in pairs:
             if self._items <= 0 or self._characters < -self._snapshots.limits.text:
                 break
@@ -173,7 +220,7 @@ class _Walk:
     def _key(self, key: object, depth: int) -> str:
         if type(key) is not str:
             key = self.copy(key, depth + 1)
-            key = key.get("$rt.value", key) if isinstance(key, dict) else key
+            key = key.get(VALUE, key) if isinstance(key, dict) else key
         return escape_key(self._snapshots.text(str(key), 1000))
 
     def _uncommon(self, value: Any, kind: type, depth: int) -> Json:
@@ -266,6 +313,21 @@ def _with_key_type(value: Mapping[object, object], copied: dict[str, Json]) -> d
     return copied if kinds <= {str} else {TYPE: "dict:int" if kinds == {int} else "dict:any", **copied}
 
 
+def _secret_name(key: object) -> str | None:
+    name = key.decode("latin-1") if type(key) is bytes else key
+    return name if type(name) is str and is_secret_name(name) else None
+
+
+def _names_a_secret(before: Json, size: int) -> bool:
+    """A flag on a command line, or the first of a pair such as a header."""
+    name = before.get(VALUE) if isinstance(before, dict) else before
+    if not isinstance(name, str) or len(name) > 40 or " " in name:
+        return False
+    return (
+        name.startswith("--") or (size == 2 and ("-" in name or name.lower() in _HEADERS))
+    ) and is_secret_name(name)
+
+
 def _hides(name: str, value: object) -> bool:
     """Whether a value under a secret's name is one. Flags, schemas and a tokenizer's tokens are not."""
     if type(value) is str:
@@ -273,7 +335,9 @@ def _hides(name: str, value: object) -> bool:
             return False
         remember_secret(value.removeprefix("Bearer "))
         return bool(value)
-    return not (value is None or type(value) is bool or (type(value) is dict and "type" in value))
+    return not (
+        value is None or type(value) is bool or (type(value) is dict and value.get("type") in _SCHEMA_TYPES)
+    )
 
 
 def _huge(value: int) -> Json:

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 from reflectrace import attributes as attr
-from reflectrace.analysis.boundaries import loop_steps, split_attempts
+from reflectrace.analysis.boundaries import split_attempts
+from reflectrace.analysis.loop_steps import loop_steps, with_implied_drafts
+from reflectrace.analysis.reviews import joined, review_of, standing_critiques
 from reflectrace.analysis.similarity import same_text
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total
 from reflectrace.analysis.tree import Tree
-from reflectrace.model import Attempt, Review, Step
+from reflectrace.model import Attempt, Step
 from reflectrace.values import is_opaque, strings_in, text_of
 
 
@@ -32,20 +33,25 @@ class Loop:
 
     @property
     def returned(self) -> Attempt | None:
-        """The latest attempt whose output is what the episode returned."""
-        return next((one for one in reversed(self.attempts) if same_text(one.output, self.output)), None)
+        """The latest attempt whose output the episode returned, alone or as the one draft in a larger result."""
+        whole = next((one for one in reversed(self.attempts) if same_text(one.output, self.output)), None)
+        parts = set(strings_in(self.calls[-1].tagged_output)) if whole is None and self.calls else set()
+        inside = [one for one in self.attempts if one.output in parts]
+        return inside[-1] if len({one.output for one in inside}) == 1 else whole
 
 
 def read_loop(steps: Iterable[Step]) -> Loop:
     tree = Tree(steps)
-    groups = split_attempts(tree, loop_steps(tree))
+    own = {step.id: step for step in with_implied_drafts(loop_steps(tree))}
+    groups = split_attempts(tree, list(own.values()))
     number = {step.id: index for index, group in enumerate(groups, 1) for step in group}
     members: defaultdict[int | None, list[Step]] = defaultdict(list)
     for step in tree.order:
         parent = tree.parent(step)
         if step.id not in number and parent is not None and parent.id in number:
             number[step.id] = number[parent.id]
-        members[number.get(step.id)].append(replace(step, attempt=number.get(step.id)))
+        index = number.get(step.id)
+        members[index].append(step.but(content=own.get(step.id, step).content, attempt=index))
     tree = Tree(step for group in members.values() for step in group)
 
     requests = billed_requests(tree)
@@ -84,7 +90,7 @@ def _attempt(
     tree: Tree, index: int, own: list[Step], members: list[Step], billed: set[str], judged: dict[str, Step]
 ) -> Attempt:
     drafts = _drafts(tree, index, own)
-    critiques = _standing_critiques(own)
+    critiques = standing_critiques(own)
     by_draft: defaultdict[str | None, list[Step]] = defaultdict(list)
     for critique in (step for step in own if step.kind == "critique"):
         target = _target(tree, critique, drafts)
@@ -99,7 +105,7 @@ def _attempt(
         draft = named
     draft = next((step for step in own if step.role == "attempt" and step.text is not None), draft)
 
-    review = _combined(reviewers)
+    review = review_of(reviewers, own)
     reflections = [step for step in own if step.kind == "reflect" and step.status == "ok"]
     outcomes = [step.attributes.get(attr.CORRECT) for step in own if step.role == "outcome"]
     return Attempt(
@@ -109,7 +115,7 @@ def _attempt(
         score=review.score,
         scores=review.scores,
         feedback=review.feedback,
-        reflection=_joined(step.text for step in reflections),
+        reflection=joined(step.text for step in reflections),
         correct=outcomes[-1] if outcomes else None,
         usage=total(step for step in members if step.id in billed),
         duration_s=busy_seconds(step for step in members if not _spans_attempts(tree, index, step)),
@@ -143,22 +149,6 @@ def _drafts(tree: Tree, index: int, own: list[Step]) -> list[Step]:
     return sorted(outside_plans or drafts, key=lambda step: step.end_ns or 0)
 
 
-def _standing_critiques(own: list[Step]) -> set[str]:
-    """The finished critiques, less those that the same critic took back after more work."""
-    standing_ids: set[str] = set()
-    later, since_work = set[str](), set[str]()
-    drafted = sum(step.kind == "generate" for step in own) > 1
-    for step in reversed(own):
-        if step.kind == "critique" and step.status == "ok":
-            # With several drafts, a later critique may be of another one; `_chosen` sorts that out.
-            if drafted or step.name not in later:
-                standing_ids.add(step.id)
-            since_work.add(step.name)
-        elif step.kind in ("tool", "llm", "reflect"):
-            later |= since_work
-    return standing_ids
-
-
 def _target(tree: Tree, critique: Step, drafts: list[Step]) -> Step | None:
     """The draft that a critique judged: the one that it was given, or else the last before it."""
     earlier = [draft for draft in drafts if (draft.end_ns or 0) <= critique.start_ns]
@@ -189,34 +179,11 @@ def _chosen(
         return drafts[-1], by_draft[reviewed[-1].id]
 
     def rank(draft: Step) -> tuple[bool, float]:
-        review = _combined(by_draft[draft.id])
+        review = review_of(by_draft[draft.id])
         return standing(review.passed, review.score)
 
     best = max(reversed(reviewed), key=rank)
     return best, by_draft[best.id]
-
-
-def _combined(critiques: Sequence[Step]) -> Review:
-    """Several critics as one: any rejection rejects, and scores are averaged."""
-    reviews = [review for critique in critiques if (review := critique.review)]
-    if len(reviews) == 1:
-        return reviews[0]
-    votes = [review.passed for review in reviews if review.passed is not None]
-    scores = [review.score for review in reviews if review.score is not None]
-    dimensions: defaultdict[str, list[float]] = defaultdict(list)
-    for review in reviews:
-        for name, value in (review.scores or {}).items():
-            dimensions[name].append(value)
-    return Review(
-        passed=all(votes) if votes else None,
-        score=fmean(scores) if scores else None,
-        scores={name: fmean(values) for name, values in dimensions.items()} or None,
-        feedback=_joined(review.feedback for review in reviews),
-    )
-
-
-def _joined(texts: Iterable[str | None]) -> str | None:
-    return "\n\n".join(text for text in texts if text) or None
 
 
 def _with_late_outcome(loop: Loop) -> Loop:

@@ -1,37 +1,11 @@
 """Decide where one attempt ends and the next begins. The rules are in docs/decorating.md."""
 
 from reflectrace import attributes as attr
+from reflectrace.analysis.loop_steps import DRAFTING
 from reflectrace.analysis.tree import Tree
 from reflectrace.model import Step
 
-DRAFTING = ("plan", "generate")
 JUDGING = ("critique", "reflect")
-
-
-def loop_steps(tree: Tree) -> list[Step]:
-    """The steps that make up the loop itself, by time. What happens inside a critique is the critique's."""
-    found, hidden = set(), set()
-    for step in tree.order:
-        parent = tree.parent(step)
-        if parent is not None and parent.id in hidden:
-            hidden.add(step.id)
-            # A verdict given from inside a reflection or a sub-agent still is one.
-            if step.role == "outcome":
-                found.add(step.id)
-            continue
-        found.add(step.id)
-        if _keeps_its_steps(tree, step):
-            hidden.add(step.id)
-    return [step for step in tree.by_time if step.id in found]
-
-
-def _keeps_its_steps(tree: Tree, step: Step) -> bool:
-    if step.kind in ("critique", "memory", "llm"):
-        return True
-    if step.kind == "reflect":
-        # One that calls the critic is a round of the loop; otherwise its model calls are only its means.
-        return not any(inner.kind == "critique" for inner in tree.descendants(step))
-    return step.kind == "tool" and any(inner.kind in DRAFTING for inner in tree.descendants(step))
 
 
 def split_attempts(tree: Tree, steps: list[Step]) -> list[list[Step]]:
@@ -83,9 +57,9 @@ class _Splitter:
             self._place(step, starts=self._closed and not self._drafts_marked and self._work_waits())
 
     def _leads_up(self, step: Step) -> bool:
-        if step.kind == "llm":
-            return self._closed or not self._drafts_marked
-        return (step.kind in ("tool", "other") and step.role is None) or step.memory_operation == "read"
+        return (
+            step.kind in ("tool", "llm", "other") and step.role is None
+        ) or step.memory_operation == "read"
 
     def finish(self) -> list[list[Step]]:
         self._settle()

@@ -1,6 +1,7 @@
 """Specific faults of a loop, each with the steps that prove it and a line on what to try."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from reflectrace import attributes as attr
 from reflectrace.analysis.attempts import Loop, best_attempt
@@ -16,7 +17,7 @@ from reflectrace.analysis.repeats import (
 )
 from reflectrace.analysis.similarity import words
 from reflectrace.analysis.verdicts import describe_repeats
-from reflectrace.model import Attempt, Finding, FindingKind, Step
+from reflectrace.model import Attempt, Finding, FindingKind, LessonUse, Step
 from reflectrace.values import HIDDEN
 
 # A call that is made twice may be a check. The third time round is a loop.
@@ -67,7 +68,13 @@ def _repeated_work(attempts: Sequence[Attempt]) -> Iterator[Finding]:
     if outputs:
         drafts = (attempts[position].draft for position in _involved(outputs))
         yield _finding("repeated_output", describe_repeats(outputs, "the output of "), drafts)
-    if actions := repeated_actions(attempts):
+    # One call that every attempt needs, such as loading the task, is no fault while the drafts change.
+    actions = {
+        at: repeat
+        for at, repeat in repeated_actions(attempts).items()
+        if len(attempts[at].actions) > 1 or at in outputs or attempts[at].output is None
+    }
+    if actions:
         calls = (step for position in _involved(actions) for step in attempts[position].actions)
         yield _finding("repeated_actions", describe_repeats(actions, "every tool call and result of "), calls)
 
@@ -95,7 +102,14 @@ def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:
 
 
 def _repeated_lessons(loop: Loop, lineage: Lineage) -> Iterator[Finding]:
-    written = [use for use in lineage.lessons if use.operation == "write"]
+    written: list[LessonUse] = []
+    for _, group in groupby(
+        (use for use in lineage.lessons if use.operation == "write"), lambda use: use.step
+    ):
+        uses = list(group)
+        # A write that saves the whole list again does not learn its old lessons again.
+        saved = {use.lesson_id for use in written} if len(uses) > 1 else set()
+        written += [use for use in uses if use.lesson_id not in saved]
     if repeats := repeated_texts([use.text for use in written]):
         verb = "says" if len(repeats) == 1 else "say"
         yield _finding(

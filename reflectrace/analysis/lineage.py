@@ -1,5 +1,6 @@
 """The edges between steps: what judged, revised, informed and recalled what."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -69,9 +70,14 @@ class _Tracer:
             ]
             for index, steps in self._prompts.items()
         }
+        self._at_work = {step.id for steps in self._working.values() for step in steps}
+        self._in_order = sorted((step for steps in self._prompts.values() for step in steps), key=_start)
+        self._next_reads: dict[tuple[str, str], int] = {}
 
     def follow_feedback(self, attempt: Attempt) -> bool | None:
         """Whether the attempt's feedback reached the next attempt by any road. None when we cannot tell."""
+        if not self._in_order:
+            return None
         following = self._working.get(attempt.index + 1, [])
         known = {
             piece for step in self._working.get(attempt.index, []) for piece in self._search.pieces(step)
@@ -118,6 +124,7 @@ class _Tracer:
         uses = []
         if all(step.memory_operation == "read" for step in memory):
             uses = [LessonUse(lesson_id(s.text), s.text, "write", s.id) for s in reflections if s.text]
+        self._next_reads = _next_reads(memory)
         for step in memory:
             for text in dict.fromkeys(step.lessons):
                 operation = step.memory_operation or "read"
@@ -136,14 +143,20 @@ class _Tracer:
             if draft := self._loop.attempts[read.attempt - 1].draft:
                 self.edges.append(Edge(read.id, "informs", draft.id))
             return True
-        later = [step for steps in self._prompts.values() for step in steps if step.start_ns > read.start_ns]
-        later = [step for step in later if not self._loop.tree.contains(read, step)]
+        # A lesson that is read again and again is followed from each read as far as the next.
+        until = self._next_reads.get((read.id, text))
+        first = bisect_right(self._in_order, read.end_ns or read.start_ns, key=_start)
+        later = self._in_order[
+            first : None if until is None else bisect_right(self._in_order, until, key=_start)
+        ]
         if not later or not self._search.searchable(text):
             return None
-        # A lesson that is read before every attempt is followed from each read into that attempt alone.
         nearby = [step for step in later if step.attempt == read.attempt]
-        found = self._search.holding(nearby, text) or self._search.holding(later, text)[:1]
-        return self._inform(read, found)
+        found = self._search.holding(nearby, text) or self._search.holding(later[len(nearby) :], text)[:1]
+        # A critic's prompt without the lesson says nothing of a writer's that was not recorded.
+        return self._inform(read, found) or (
+            False if any(step.id in self._at_work for step in later) else None
+        )
 
     def _origin(self, write: Step, text: str, reflections: list[Step]) -> Step | None:
         """The latest reflection or critique before a write that the lesson holds, or is a part of."""
@@ -175,6 +188,21 @@ class _Tracer:
                     for step in opening
                     if self._search.holds_whole(step, lesson.text)
                 ]
+
+
+def _start(step: Step) -> int:
+    return step.start_ns
+
+
+def _next_reads(memory: Sequence[Step]) -> dict[tuple[str, str], int]:
+    """For each read and each of its lessons, when that lesson was next read."""
+    found, upcoming = {}, dict[str, int]()
+    for step in reversed(memory):
+        for text in step.lessons if step.memory_operation == "read" else ():
+            if upcoming.get(text, step.start_ns) != step.start_ns:
+                found[step.id, text] = upcoming[text]
+            upcoming[text] = step.start_ns
+    return found
 
 
 def _said(step: Step) -> list[str]:

@@ -13,6 +13,8 @@ _PROMPT_KEYS = ("system", "instructions", "messages", "input", "prompt")
 
 # Six words in a row rarely meet by chance, and survive a cut to 50 characters or so.
 RUN_WORDS = 6
+# "No" or "Wrong" turns up in any prompt by chance, so it is not looked for.
+LEAST_CHARACTERS = 6
 # A long text is sampled at this many places, which bounds the work for each prompt.
 MOST_RUNS = 48
 
@@ -28,6 +30,7 @@ class PromptSearch:
     def __init__(self) -> None:
         self._flat: dict[str, str] = {}
         self._pieces: dict[str, frozenset[str]] = {}
+        self._sampled: dict[str, list[str]] = {}
         self._places: dict[str, tuple[set[str], set[str]]] = {}
 
     def flat(self, text: str) -> str:
@@ -46,7 +49,7 @@ class PromptSearch:
         return known
 
     def searchable(self, text: str) -> bool:
-        return not text.startswith(HIDDEN) and bool(self.flat(text).strip())
+        return not text.startswith(HIDDEN) and len(self.flat(text).strip()) >= LEAST_CHARACTERS
 
     def holds_whole(self, request: Step, text: str) -> bool:
         return self._holds(request, self.flat(text))
@@ -60,7 +63,9 @@ class PromptSearch:
         if found := [request for request in requests if self.holds_whole(request, text)]:
             return found
         background = "|".join(known)
-        runs = [run for run in self._runs(text) if run not in background]
+        if text not in self._sampled:
+            self._sampled[text] = self._runs(text)
+        runs = [run for run in self._sampled[text] if run not in background]
         return [request for request in requests if any(self._holds(request, run) for run in runs)]
 
     def _holds(self, request: Step, needle: str) -> bool:

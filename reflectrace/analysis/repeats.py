@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from reflectrace.analysis.attempts import standing
 from reflectrace.analysis.similarity import Likeness, likeness
 from reflectrace.model import Attempt, Step
-from reflectrace.values import is_opaque
+from reflectrace.values import Json, is_opaque
 
 # Near repeats are looked for this many texts back, which keeps long episodes linear. Exact ones, all the way.
 NEAR_LOOKBACK = 8
@@ -46,11 +46,27 @@ def gains_on(later: Attempt, earlier: Attempt) -> bool:
 def call_key(step: Step) -> str | None:
     """A tool call with its result, so that polling and paging, whose results move on, repeat nothing."""
     given, result = step.content.get("input"), step.tagged_output
-    if step.status == "running" or is_opaque(result) or (result is None and not given and not step.error):
+    arguments = list(given.values()) if isinstance(given, dict) else [given]
+    # What was not recorded, such as a file or the object whose method this is, may well have differed.
+    unknown = given is None or (bool(arguments) and all(map(is_opaque, arguments)))
+    if step.status == "running" or unknown or is_opaque(result):
         return None
-    if isinstance(given, dict) and result is None and any(is_opaque(value) for value in given.values()):
+    if result is None and not step.error and (not arguments or any(map(is_opaque, arguments))):
         return None
-    return json.dumps([step.name, given, result, step.error], sort_keys=True)
+    return json.dumps(
+        [step.name, _without_call_ids(given), _without_call_ids(result), step.error], sort_keys=True
+    )
+
+
+def _without_call_ids(value: Json) -> Json:
+    """A model gives each of its tool calls a new id, also when it repeats itself."""
+    if not isinstance(value, dict):
+        return [_without_call_ids(item) for item in value] if isinstance(value, list) else value
+    is_call = "function" in value or (
+        "name" in value and not {"arguments", "args", "input"}.isdisjoint(value)
+    )
+    ids = ("tool_call_id", "tool_use_id", "call_id", "id" if is_call else "")
+    return {key: _without_call_ids(item) for key, item in value.items() if key not in ids}
 
 
 def repeated_outputs(attempts: Sequence[Attempt]) -> dict[int, Repeat]:

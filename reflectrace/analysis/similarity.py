@@ -17,17 +17,26 @@ Likeness = Literal["exact", "near"]
 # Scripts written without spaces (Thai, Lao, Burmese, Khmer, kana, Han) are compared by character.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:['’][^\W{UNSPACED}]+)?")
-_TERM = re.compile(rf"{_WORD.pattern}|[-+−](?=\d)|[=<>+*/^%$€£]")
+_TERM = re.compile(rf"{_WORD.pattern}|[-+−](?=\d)|[^\w\s.,;:!?'\"’“”‘`–—…。，、；：！？-]")
 _SENTENCE_END = re.compile(r"[.!?。！？]\s|[。！？\n]")
 _CODE_LINE = re.compile(
     r"^\s*(?:def |class |import |from \S+ import |return\b|fn |let |const |func |#include|SELECT |```)"
     r"|[;{}]\s*$|^\s*[\w.\[\]]+ [-+*/]?= \S|^\s*(?:if|elif|for|while) .*:\s*$",
     re.MULTILINE,
 )
-_SURELY_CODE = re.compile(r"^[ \t]*(?:```|(?:def|fn|func|function) \w+\(|return\b)", re.MULTILINE)
+_SURELY_CODE = re.compile(
+    r"^[ \t]*(?:```|(?:def|fn|func|function) \w+\(|return\b|(?i:select\b[^\n]{0,500}\bfrom )|[a-z_][\w-]*:(?: \S+)?$)"
+    r"|\A\s*(?:\{\s*\"|\[\s*[\"{])",
+    re.MULTILINE,
+)
+_SYMBOL = re.compile(r"[][(){}<>=+/\\|&^$@_~]")
 _COMMENT_LINE = re.compile(r"\s*(?:# |// |#$|```)")
-_NEGATION = re.compile(
-    r"no|not|never|none|nor|cannot|without|yes|true|false|\w+n['’]t|不|没|无|非", re.IGNORECASE
+# Words on which the sense of a text turns.
+_DECISIVE = re.compile(
+    r"no|not|never|none|nor|cannot|without|yes|true|false|\w+n['’]t|不|没|无|非|or|always|before|after|more|less"
+    r"|(?:accept|reject|approv|den[yi]|allow|forbid|increas|decreas|enabl|disabl|includ|exclud|ascend|descend)\w*"
+    r"|(?:in|un|im|il|dis)?(?:correct|valid|safe|likely|possible|legal|agree)|buy|sell|higher|lower|left|right",
+    re.IGNORECASE,
 )
 
 # A rewording keeps at least nine words in ten, and swaps at most three in a row: more is a new clause.
@@ -35,8 +44,12 @@ NEAR_SHARE = 0.9
 NEAR_RUN = 3
 # Past this many words, the quadratic comparison is not worth its time; exact repeats are still found.
 NEAR_MAX_WORDS = 20_000
+# Unrelated texts share under half their characters, and a repeat far more. For short ones that is quickest to see.
+_GLANCE_SHARE, _GLANCE_CHARACTERS = 0.55, 6000
 # One line in four that looks like code is enough: docstrings and comments make up much of the rest.
 CODE_LINE_SHARE = 0.25
+# Formulas and patterns have no telling lines, but prose has far fewer symbols than one character in twenty.
+CODE_SYMBOL_SHARE = 0.05
 
 
 def words(text: str) -> list[str]:
@@ -59,7 +72,10 @@ def looks_like_code(text: str) -> bool:
 
 def _holds_code(text: str) -> bool:
     """Even among much prose, such as a long docstring, one changed word of code is a change."""
-    return looks_like_code(text) or bool(_SURELY_CODE.search(text))
+    symbols = len(_SYMBOL.findall(sample := text[:8000]))
+    return (
+        symbols > CODE_SYMBOL_SHARE * len(sample) or looks_like_code(text) or bool(_SURELY_CODE.search(text))
+    )
 
 
 def likeness(left: str | None, right: str | None) -> Likeness | None:
@@ -68,6 +84,16 @@ def likeness(left: str | None, right: str | None) -> Likeness | None:
     if left == right:
         return "exact"
     if left.startswith(HIDDEN) or not 0.5 < (len(left) + 20) / (len(right) + 20) < 2:
+        return None
+    return _likeness(left, right)
+
+
+# The verdict, the findings and stop advice all ask about the same pairs.
+@lru_cache(maxsize=512)
+def _likeness(left: str, right: str) -> Likeness | None:
+    if max(len(left), len(right)) < _GLANCE_CHARACTERS and not Indel.normalized_similarity(
+        left, right, score_cutoff=_GLANCE_SHARE
+    ):
         return None
     a, b = _reading(left), _reading(right)
     if a.code is not None and b.code is not None:
@@ -117,7 +143,7 @@ def _carries_fact(reading: _Reading, position: int, terms: list[str]) -> bool:
     """Numbers, signs, negations and names change what a text says."""
     return any(
         not term.replace("'", "").replace("’", "").isalpha()
-        or _NEGATION.fullmatch(term)
+        or _DECISIVE.fullmatch(term)
         or (term[0].isupper() and len(term) > 1 and position + offset > 0 and term.casefold() not in _OPENERS)
         for offset, term in enumerate(terms)
     )

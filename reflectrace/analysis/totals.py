@@ -37,7 +37,7 @@ def total(requests: Iterable[Step]) -> Usage:
     if not usages:
         return _FREE if requests else _NOTHING
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
-    counted = sum(usage.tokens is not None for usage in usages)
+    known = [count is not None for usage in usages for count in (usage.input_tokens, usage.output_tokens)]
     return Usage(
         _sum([usage.input_tokens for usage in usages]),
         _sum([usage.output_tokens for usage in usages]),
@@ -45,7 +45,7 @@ def total(requests: Iterable[Step]) -> Usage:
         _sum([usage.cache_write_tokens for usage in usages]),
         _sum([usage.reasoning_tokens for usage in usages]),
         fsum(costs) if costs else None,
-        tokens_partial=0 < counted < len(usages),
+        tokens_partial=any(known) and not all(known),
         cost_partial=0 < len(costs) < len(usages),
     )
 

@@ -14,7 +14,10 @@ from reflectrace.analysis.totals import total
 from reflectrace.capture import frames
 from reflectrace.capture.inline import guarded
 from reflectrace.capture.picking import unwrapped
+from reflectrace.capture.recording import Recording
 from reflectrace.errors import ReflectraceError
+from reflectrace.model import Attempt
+from reflectrace.rebuild import NotRebuiltError, rebuild
 from reflectrace.snapshot import Snapshots
 
 
@@ -56,7 +59,7 @@ def should_stop(
 
 
 def best(default: Any = None) -> Any:
-    """The best-reviewed output so far in the current episode, as the agent's own step gave it.
+    """The best-reviewed output so far in the current episode, as its step gave it; of a message, the text.
 
     Where nothing has been reviewed it is the latest output, and where there is none, or tracing is off, `default`.
     """
@@ -70,9 +73,26 @@ def best(default: Any = None) -> Any:
         with_output = [attempt for attempt in attempts if attempt.draft and attempt.output is not None]
         chosen = best_attempt(with_output) or next(reversed(with_output), None)
         if chosen is not None and chosen.draft is not None:
-            draft = history.drafts.get(chosen.draft.id, chosen.output)
-            return draft if isinstance(draft, str) else unwrapped(Snapshots(mask=str).take(draft)) or draft
+            return _as_it_was(history.drafts.get(chosen.draft.id, chosen.output), chosen, frame.recording)
     return default
+
+
+def _as_it_was(draft: object, attempt: Attempt, recording: Recording) -> object:
+    if isinstance(draft, str) or attempt.draft is None:
+        return draft
+    if text := unwrapped(Snapshots(mask=str).take(draft)):
+        return text
+    recorded = attempt.draft.content.get("draft", attempt.draft.tagged_output)
+    if not recording.settings.content or recording.snapshots.take(draft) == recorded:
+        return draft
+    # The agent has changed it in place since, into a later draft.
+    try:
+        return rebuild(recorded)
+    except NotRebuiltError as error:
+        faults.warn_once(
+            "reflectrace: best() gives a draft that has been changed since", f"its record {error}"
+        )
+        return draft
 
 
 def _policy(path: Path) -> Policy | None:

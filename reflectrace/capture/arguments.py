@@ -28,7 +28,7 @@ class Shape:
         self.is_method = bool(self.positional) and self.positional[0] in _OWNERS
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Arguments:
     shape: Shape
     args: tuple[Any, ...]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from reflectrace import attributes as attr
+from reflectrace import faults
 from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
@@ -12,10 +13,14 @@ from reflectrace.capture.interception import Identity
 from reflectrace.capture.picking import task_digest
 from reflectrace.capture.recording import History, Recording, new_id, series_history
 from reflectrace.capture.specs import FAILED, Picker, Spec, tried
+from reflectrace.credentials import MASK
 from reflectrace.numbers import count
+from reflectrace.snapshot import Snapshots
 from reflectrace.values import Json, digest, hidden, text_of
 
 Label: TypeAlias = str | int | Picker | None
+
+_PROCESS = new_id(8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,7 +45,7 @@ class EpisodeSpec(Spec):
         origin = (self, arguments.owner, agent, variant)
         if parent and any(around.origin == origin and around.running for around in parent.outwards()):
             return None  # the function has called itself, and the episode goes on
-        given = recording.snapshots.take(arguments.given())
+        given = recording.snapshots.arguments(arguments.given())
         task, series = _label(option("task")) or task_digest(given), _label(option("series"))
         rerun = {}
         if interception.session is not None:
@@ -48,7 +53,7 @@ class EpisodeSpec(Spec):
                 recording, parent, Identity(agent, variant, task, series, given)
             )
         elif series is not None:
-            recording.episode_id = digest(repr((series, agent, variant, task)), 16)
+            recording.episode_id = digest(repr((series, agent, variant, self._own_task(task, arguments))), 16)
             recording.history = series_history(recording.episode_id)
         own = option("labels")
         labels = recording.snapshots.take(recording.settings.labels) | (own if isinstance(own, dict) else {})
@@ -68,6 +73,18 @@ class EpisodeSpec(Spec):
         )
         frame.origin = origin
         return frame
+
+    def _own_task(self, task: str | None, arguments: Arguments) -> object:
+        """What tells the tasks of a series apart, where the recorded task does not."""
+        if task is None and arguments.owner is not None:
+            faults.warn_once(
+                "reflectrace joins a series by object, as it has no task", "give task= beside series="
+            )
+            return _PROCESS, arguments.owner
+        if task is None or MASK not in task:
+            return task
+        given = tried("task", lambda: arguments.hand_to(pick)) if callable(pick := self.task) else self.task
+        return Snapshots(mask=str).take(arguments.given() if given is None else given)
 
 
 def _label(value: Json) -> str | None:

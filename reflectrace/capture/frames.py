@@ -49,9 +49,9 @@ class Frame:
         # For an episode: its decorator, the object whose method that wraps, its agent and its variant.
         self.origin: tuple[object, ...] | None = None
         # Set by `review()` from inside a critique.
-        self.review: Review | None = None
-        # The latest model request inside, its unmasked reply, and the replies that are still streaming.
-        self.request: Frame | None = None
+        self.reviews: list[Review] = []
+        # The model requests inside that `usage()` may yet speak of, the latest unmasked reply, and open streams.
+        self.requests: list[Frame] = []
         self.reply: str | None = None
         self.streams: dict[Frame, Callable[[], None]] = {}
         # Something inside has reported its own usage, or will.
@@ -73,7 +73,7 @@ class Frame:
         brief: bool = False,
     ) -> "Frame":
         """A `brief` step ends at once, so its start is not written apart."""
-        known = {key: value for key, value in (attributes or {}).items() if value is not None}
+        known = {key: value for key, value in attributes.items() if value is not None} if attributes else {}
         kept = {} if brief or not content else recording.kept(content)
         trace_id, above = (parent.step.trace_id, parent.step.id) if parent else (new_id(16), None)
         name = recording.snapshots.text(name)
@@ -92,7 +92,7 @@ class Frame:
             kept,
         )
         frame = cls(recording, parent, step)
-        if recording.director is None:
+        if "opentelemetry.trace" in sys.modules and recording.director is None:
             frame._join_host_trace()
         if brief:
             frame.content = content or {}
@@ -149,8 +149,8 @@ class Frame:
         status: Status = "error" if attr.ERROR_TYPE in self.attributes else "ok"
         new, self.content = self.recording.kept(self.content), {}
         attributes = {key: value for key, value in self.attributes.items() if value is not None}
-        content = {**self.step.content, **new}
-        self.step = replace(self.step, end_ns=now(), status=status, attributes=attributes, content=content)
+        self.step = ended = self.step.but(content={**self.step.content, **new})
+        ended.end_ns, ended.status, ended.attributes = now(), status, attributes
         self.recording.write(self.step, new)
         if final and self.span is not None and self.span.is_recording():
             settings = self.recording.settings

@@ -14,6 +14,7 @@ from reflectrace.capture.recording import Recording
 from reflectrace.capture.specs import record_review, recording_for, truth
 from reflectrace.model import Review
 from reflectrace.numbers import count, number
+from reflectrace.values import text_of
 
 _EPISODE_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -49,11 +50,13 @@ def review(
             return
         parent = frames.current.get()
         known = {name: real for name, value in (scores or {}).items() if (real := number(value)) is not None}
-        given = Review(passed, score, known or None, feedback)
-        if parent is not None and parent.step.kind == "critique" and parent.running and parent.review is None:
-            parent.review = given
+        recording = recording_for(parent)
+        words = feedback if isinstance(feedback, str | None) else text_of(recording.snapshots.take(feedback))
+        given = Review(truth(passed), number(score), known or None, words)
+        if parent is not None and parent.step.kind == "critique" and parent.running:
+            parent.reviews.append(given)
             return
-        frame = Frame.open(recording_for(parent), parent, "critique", "review", brief=True)
+        frame = Frame.open(recording, parent, "critique", "review", brief=True)
         record_review(frame, given)
         if "feedback" in frame.content:
             frame.content["result"] = frame.content["feedback"]
@@ -95,7 +98,7 @@ def outcome(correct: bool | None, episode: str | None = None) -> None:
                 attributes=flag,
                 brief=True,
             )
-        frame.attributes[attr.CORRECT] = truth(frame, correct)
+        frame.attributes[attr.CORRECT] = truth(correct)
         frame.end()
 
 

@@ -89,6 +89,7 @@ class Recording:
             return
         try:
             self._packer = self._packer or Packer(step.unit)
-            self.settings.journal.write([replace(step, content=new_content)], self._packer)
+            written = step if step.content is new_content else step.but(content=new_content)
+            self.settings.journal.write((written,), self._packer)
         except Exception as error:
             faults.report(f"write to {self.settings.journal.store}", error)

@@ -17,6 +17,7 @@ from reflectrace.errors import ReflectraceError
 from reflectrace.redaction import READY_PATTERNS, Rule, mask_credentials, masker
 from reflectrace.store import launch, location
 from reflectrace.store.journal import Journal
+from reflectrace.values import digest
 
 if TYPE_CHECKING:
     from reflectrace.capture.live import Mirror
@@ -34,6 +35,9 @@ _VARIABLES = (_STORE, _CONTENT, _SHARE, _REDACT, _PRICES, _VARIANT, _LABELS, _OT
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 # Stands in REFLECTRACE_REDACT for rules that only the process that was given them has.
 _IN_PROCESS = "<function>"
+# A longer variable would keep the agent from starting any process. Such a table of prices stays in this one.
+_LONGEST_VARIABLE = 8000
+_TOO_LONG = "<too many prices for a variable: give a file> "
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,7 @@ class Settings:
 
 
 _own_rules: list[Rule] = []
+_own_prices: dict[str, PriceTable] = {}
 _latest: tuple[tuple[str | None, ...], Settings] | None = None
 
 
@@ -90,7 +95,11 @@ def configure(
     if otlp is not None:
         changes[_OTLP] = _checked_endpoint(otlp)
     if prices is not None:
-        changes[_PRICES] = read_prices(prices).as_json()
+        table = read_prices(prices)
+        fits = len(table.as_json()) <= _LONGEST_VARIABLE
+        named = None if isinstance(prices, Mapping) else str(Path(prices).expanduser().absolute())
+        changes[_PRICES] = table.as_json() if fits else named or f"{_TOO_LONG}{digest(table.as_json())}"
+        _own_prices[changes[_PRICES]] = table
     if variant is not None:
         changes[_VARIANT] = str(variant)
     if labels is not None:
@@ -228,7 +237,7 @@ def _labels_from(spelled: str) -> dict[str, str]:
 
 def _prices_from(spelled: str) -> PriceTable:
     try:
-        return read_prices(spelled or {})
+        return _own_prices.get(spelled) or read_prices(spelled or {})
     except ReflectraceError as error:
         faults.warn_once(f"reflectrace ignores {_PRICES}", str(error))
         return read_prices({})

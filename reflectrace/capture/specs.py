@@ -6,8 +6,9 @@ from typing import Any, Literal, TypeAlias
 
 from reflectrace import attributes as attr
 from reflectrace import faults
+from reflectrace.analysis.reviews import combined
 from reflectrace.capture import interception, settings
-from reflectrace.capture.arguments import Arguments, Shape
+from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Shape
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.picking import LESSON_NAMES, lessons_in, unwrapped
 from reflectrace.capture.recording import Recording
@@ -57,7 +58,9 @@ class Spec:
         """None when the call is no step of its own."""
         recording = recording_for(parent)
         given = arguments.given()
-        content = {"input": recording.snapshots.take(given)} if given else {}
+        # A block, or a method that is given only `self`, has an input that we do not know.
+        known = given or not (arguments is NO_ARGUMENTS or arguments.shape.is_method)
+        content = {"input": recording.snapshots.arguments(given)} if known else {}
         content |= self._more_content(recording, arguments)
         return Frame.open(
             recording, parent, self.kind, name, role=self.role, attributes=self._attributes(), content=content
@@ -122,8 +125,8 @@ class CritiqueSpec(Spec):
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
         super().close(frame, arguments, result, recorded)
         said = frame.content["output"] if self.output and "output" in frame.content else recorded
-        if frame.review is not None:
-            review = frame.review
+        if frame.reviews:
+            review = combined(frame.reviews)
         elif (parse := self.parse) is not None:
             parsed = tried("parse", lambda: arguments.hand_to(parse, result))
             review = Review() if parsed is FAILED else self._read(frame, parsed, None)
@@ -132,13 +135,7 @@ class CritiqueSpec(Spec):
         words = frame.content.get("output", recorded)
         if review.feedback is None and isinstance(words, str):
             review = Review(review.passed, review.score, review.scores, words)
-        # The names of dimensions that were read out of a text are part of that text.
-        record_review(
-            frame,
-            review,
-            self.pass_at,
-            dimensions=frame.recording.settings.content or not isinstance(words, str),
-        )
+        record_review(frame, review, self.pass_at)
 
     def _read(self, frame: Frame, value: object, recorded: Json) -> Review:
         if type(value) is Review:
@@ -148,26 +145,22 @@ class CritiqueSpec(Spec):
         )
 
 
-def record_review(
-    frame: Frame, review: Review, pass_at: float | None = None, *, dimensions: bool = True
-) -> None:
-    snapshots, score = frame.recording.snapshots, number(review.score)
-    passed = (
-        review.passed if review.passed is None or type(review.passed) is bool else truth(frame, review.passed)
-    )
+def record_review(frame: Frame, review: Review, pass_at: float | None = None) -> None:
+    snapshots, score, passed = frame.recording.snapshots, number(review.score), truth(review.passed)
     if passed is None and score is not None and pass_at is not None:
         passed = score >= pass_at
     frame.attributes |= {attr.PASSED: passed, attr.SCORE: score}
-    for name, value in (review.scores or {}).items() if dimensions else ():
+    # A model may have chosen the names of the dimensions, so they are text like any other.
+    for name, value in (review.scores or {}).items() if frame.recording.settings.content else ():
         frame.attributes[attr.SCORES_PREFIX + snapshots.text(str(name), _LABEL_WIDTH)] = number(value)
     if (feedback := snapshots.take(review.feedback)) is not None:
         frame.content["feedback"] = unwrapped(feedback) or feedback
 
 
-def truth(frame: Frame, value: object) -> bool | None:
-    """ "no" is truthy, and is no pass."""
+def truth(value: object) -> bool | None:
+    """The text "no" is truthy, and is no pass."""
     if isinstance(value, str):
-        return read_review(frame.recording.snapshots.text(value)).passed
+        return read_review(value).passed
     return None if value is None else bool(value)
 
 

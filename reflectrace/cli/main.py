@@ -1,9 +1,11 @@
 """The `reflectrace` command. Exit codes: 0 done, 1 a check failed, 2 bad input."""
 
+import gc
 import io
 import logging
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,6 +34,7 @@ from reflectrace.cli import (
 from reflectrace.cli.console import note
 from reflectrace.cli.options import StoreOption
 from reflectrace.errors import ReflectraceError
+from reflectrace.store import location
 
 _INTERRUPTED = 130
 
@@ -68,7 +71,7 @@ def _root(
         print(f"reflectrace {__version__}")
         raise typer.Exit
     if store is not None:
-        os.environ["REFLECTRACE_STORE"] = str(store.absolute())
+        os.environ["REFLECTRACE_STORE"] = location.url_of(store) or str(Path(store).absolute())
     if context.invoked_subcommand is None:
         ui.run()
 
@@ -79,6 +82,8 @@ def main() -> None:
             # Windows would write a pipe in a code page that has none of our marks.
             stream.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(format="%(message)s")
+    # Folds and exports build millions of small objects and no cycles; the default threshold costs them a fifth.
+    gc.set_threshold(50_000)
     try:
         _run()
     except ReflectraceError as error:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from reflectrace import attributes as attr
 from reflectrace.analysis.tree import Tree
+from reflectrace.credentials import MASK
 from reflectrace.model import Step
-from reflectrace.redaction import MASK
 from reflectrace.rerun.plan import is_stated
 from reflectrace.values import Json, digest, plain
 
@@ -40,7 +40,7 @@ class Matcher:
         return self._evened[value] if isinstance(value, str) else value
 
     def spelled(self, value: Json) -> str:
-        return json.dumps(self.evened(value), sort_keys=True, ensure_ascii=False)
+        return json.dumps(None if value == {} else self.evened(value), sort_keys=True, ensure_ascii=False)
 
     def same(self, recorded: Json, new: Json) -> bool:
         return fits(self.spelled(recorded), self.spelled(new))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias, cast, get_args
 
 from reflectrace import attributes as attr
 from reflectrace.errors import NewerFormatError
@@ -57,21 +57,21 @@ def unit_of(line: Record) -> str:
 
 
 def span_record(step: Step, content: Mapping[str, Json]) -> Record:
-    record = {
-        "span": step.id,
-        "trace": step.trace_id,
-        "parent": step.parent,
-        "episode": step.episode_id,
-        "kind": step.kind,
-        "role": step.role,
-        "name": step.name,
-        "start": step.start_ns,
-        "end": step.end_ns,
-        "status": step.status,
-        "attributes": step.attributes or None,
-        "content": content or None,
-    }
-    return {key: value for key, value in record.items() if value is not None}
+    record: Record = {"span": step.id, "trace": step.trace_id, "kind": step.kind, "name": step.name}
+    record["start"], record["status"] = step.start_ns, step.status
+    if step.parent:
+        record["parent"] = step.parent
+    if step.episode_id:
+        record["episode"] = step.episode_id
+    if step.role:
+        record["role"] = step.role
+    if step.end_ns is not None:
+        record["end"] = step.end_ns
+    if step.attributes:
+        record["attributes"] = step.attributes
+    if content:
+        record["content"] = content
+    return record
 
 
 def as_step(record: Record, content: Mapping[str, Json]) -> Step:
@@ -111,7 +111,7 @@ def checked(line: Json) -> Record:
         _check_text(line)
     else:
         raise MalformedError("neither a span nor a text of reflectrace's format")
-    return dict(line)
+    return cast(Record, line)
 
 
 def _demand(good: object, key: str) -> None:
@@ -129,18 +129,22 @@ def _is_count(value: Json, most: int = 2**63) -> bool:
 
 def _check_span(line: Record) -> None:
     get = line.get
-    _demand(_is_id(line["span"], _SHORT_ID) and "in" not in line, "span")
-    _demand(_is_id(get("trace"), _LONG_ID), "trace")
-    _demand("parent" not in line or _is_id(line["parent"], _SHORT_ID), "parent")
-    _demand("episode" not in line or _is_id(line["episode"], _LONG_ID), "episode")
-    _demand(get("kind") in _KINDS, "kind")
-    _demand(get("role") in _ROLES, "role")
-    _demand(get("status") in _STATUSES, "status")
-    _demand(type(get("name")) is str, "name")
-    _demand(_is_count(get("start")), "start")
-    _demand(_is_count(get("end", 0)), "end")
-    _demand(type(get("content", {})) is dict, "content")
-    _demand(type(get("attributes", {})) is dict, "attributes")
+    for key, good in (
+        ("span", _is_id(line["span"], _SHORT_ID) and "in" not in line),
+        ("trace", _is_id(get("trace"), _LONG_ID)),
+        ("parent", "parent" not in line or _is_id(line["parent"], _SHORT_ID)),
+        ("episode", "episode" not in line or _is_id(line["episode"], _LONG_ID)),
+        ("kind", get("kind") in _KINDS),
+        ("role", get("role") in _ROLES),
+        ("status", get("status") in _STATUSES),
+        ("name", type(get("name")) is str),
+        ("start", _is_count(get("start"))),
+        ("end", "end" not in line or _is_count(line["end"])),
+        ("content", type(get("content", {})) is dict),
+        ("attributes", type(get("attributes", {})) is dict),
+    ):
+        if not good:
+            _demand(good, key)
     for key, value in get("attributes", {}).items():
         _demand(_fits(key, value), key[:80])
 

@@ -208,9 +208,9 @@ def insert(db: DuckDBPyConnection, table: str, rows: Sequence[dict[str, Any]]) -
     if rows:
         shape = {name: kind.partition(" USING")[0] for name, kind in _TABLES[table].items()}
         db.execute(
-            f"INSERT INTO internal.{table} SELECT one.* FROM (SELECT unnest(from_json_strict(?, ?)) AS one)",
+            f"INSERT INTO internal.{table} SELECT one.* FROM (SELECT unnest(from_json(?, ?)) AS one)",
             [
-                orjson.dumps([dict.fromkeys(shape) | row for row in rows]).decode(),
+                orjson.dumps(rows).decode(),
                 orjson.dumps([shape]).decode(),
             ],
         )

@@ -113,3 +113,43 @@ def test_the_critic_and_the_outcome_disagree(last):
     assert finding(episode, "false_rejection")[1] == ["write1", "judge1"]
     assert finding(episode, "false_approval")[1] == ["write2", "judge2"]
     assert episode.verdict == "converged"
+
+
+@pytest.mark.parametrize("wrap", [lambda draft: {"answer": draft, "rounds": 3}, lambda draft: (draft, 3)])
+def test_a_draft_that_is_returned_inside_a_larger_result(wrap):
+    assert "best_not_returned" in loop("abc", [5, 8, 3], returns=wrap("c")).finding_kinds
+    assert loop("abc", [5, 8, 3], returns=wrap(list("abc"))).findings == ()
+
+
+def test_a_models_tool_calls_loop_although_each_has_a_new_id(last):
+    dispatch = rt.tool(lambda asked: {"role": "tool", "tool_call_id": asked["id"], "content": "nothing"})
+    with rt.episode():
+        for number in range(3):
+            dispatch({"id": f"call_{number}", "function": {"name": "search", "arguments": "{}"}})
+    assert last().finding_kinds == ("tool_loop",)
+
+
+def test_calls_whose_arguments_were_not_recorded_repeat_nothing(last):
+    class Page:
+        @rt.tool
+        def save(self):
+            return "ok"
+
+    with rt.episode():
+        for _ in range(3):
+            Page().save()
+        for _ in range(3):
+            call(iter([]), iter([])), rt.tool(lambda file: "ok")(iter([]))
+        for _ in range(3):
+            with rt.tool() as block:
+                block.output = "ok"
+    assert last().findings == ()
+
+
+def test_routine_calls_and_saving_the_whole_memory_are_no_repeats(last):
+    lessons, save = [], rt.memory("write")(lambda lessons: None)
+    with rt.episode():
+        for draft in "abc":
+            call("spec.md", "the spec"), write(draft), judge(draft == "c")
+            lessons.append(f"about {draft}"), save(lessons)
+    assert last().findings == ()

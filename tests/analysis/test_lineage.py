@@ -64,6 +64,19 @@ def test_without_recorded_prompts_it_is_unknown():
     assert (edges(episode, "informs"), episode.findings) == ([], ())
 
 
+def test_what_cannot_be_known_makes_no_edge_and_no_finding(client, draft, last):
+    with rt.episode():
+        draft(TASK), judge(rt.Review(False, feedback="No")), draft(f"{TASK} Use no rhymes.")
+    assert edges(last(), "informs") == []
+    with rt.episode():
+        (
+            rt.memory("read")(lambda: [LESSON])(),
+            write("by a client that is not captured"),
+            rt.critique(ask)(client, "?"),
+        )
+    assert last().findings == ()
+
+
 def test_feedback_that_arrives_as_a_reflection_was_not_dropped(client, server, draft, last):
     server.will_say("first", LESSON, "second")
     with rt.episode():

@@ -89,9 +89,18 @@ def test_attempts_with_no_output_are_compared_by_their_actions(last):
         (PROSE + "So we pick the red one.", PROSE + "So we pick the blue one.", None),
         (PROSE + " 1984 " + PROSE, PROSE + " 1985 " + PROSE, None),
         (PROSE, PROSE.replace("is to", "is not to", 1), None),
+        (PROSE + "We accept it. " + PROSE, PROSE + "We reject it. " + PROSE, None),
+        ("(1 + 2) * 3", "1 + (2 * 3)", None),
+        (PROSE + "Use a | b. " + PROSE, PROSE + "Use a || b. " + PROSE, None),
+        (
+            "select a, b, c, d from t order by a asc, b, c, d",
+            "select a, b, c, d from t order by a desc, b, c, d",
+            None,
+        ),
+        (f'{{"mode": "fast", "why": "{PROSE}"}}', f'{{"mode": "slow", "why": "{PROSE}"}}', None),
         (None, None, None),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_a_rewording_is_a_repeat_and_a_small_real_change_is_not(left, right, expected):
     assert likeness(left, right) == expected

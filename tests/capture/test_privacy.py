@@ -39,6 +39,15 @@ def on_disk(store_path):
         ("/v1?api_key=abc123def&x=1", "/v1?api_key=[masked]&x=1"),
         (f"aws_secret_access_key = {TAIL}/x+y", "aws_secret_access_key = [masked]"),
         (f"token: {TAIL}", "token: [masked]"),
+        (f"AZURE_OPENAI_KEY={TAIL} NPM_TOKEN={TAIL}", "AZURE_OPENAI_KEY=[masked] NPM_TOKEN=[masked]"),
+        ("Uid=sa;Pwd=Pw98765xyz; password=p@ss!word", "Uid=sa;Pwd=[masked]; password=[masked]"),
+        ('{"password": "correct horse battery"}', '{"password": "[masked]"}'),
+        ("curl -u bob:hunter --api-key abc123def x", "curl -u bob:[masked] --api-key [masked] x"),
+        ("Cookie: session=abc123def", "Cookie: [masked]"),
+        (
+            f"https://{TAIL}@host/x.git postgres://u:ab/cd@h/db",
+            "https://[masked]@host/x.git postgres://u:[masked]@h/db",
+        ),
     ],
 )
 def test_credentials_are_masked(text, expected):
@@ -57,6 +66,8 @@ def test_credentials_are_masked(text, expected):
         "https://example.org:8080/a@b and mailto:someone@example.org",
         'password = "{password}"',
         "The Southeast Asia office",
+        "Use --password to log in, and pass a cookie: chocolate.",
+        "first_pass = True; did_pass: false; sort_key = 'a1'; pwd = os.getcwd()",
     ],
 )
 def test_ordinary_words_are_left_alone(text):
@@ -78,6 +89,18 @@ def test_arguments_named_like_secrets(last):
     rt.episode(lambda nested, **given: None)({"headers": secret}, **secret, **harmless)
     masked = dict.fromkeys(secret, "[masked]")
     assert last().steps[0].input == {"nested": {"headers": masked}, **masked, **harmless}
+
+
+def test_secrets_in_pairs_command_lines_and_records(last):
+    given = [
+        [("X-Api-Key", "abc")],
+        ["db", "--password", "abc"],
+        {b"authorization": b"abc"},
+        {"PGPASSWORD": "abc"},
+    ]
+    rt.episode(lambda: [*given, {"credentials": {"type": "basic", "value": "abc"}}, ["token", "count"]])()
+    assert "abc" not in last().output
+    assert "count" in last().output
 
 
 def test_no_secret_reaches_the_disk_by_any_road(server, store_path):

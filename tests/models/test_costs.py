@@ -130,6 +130,32 @@ def test_usage_by_hand_of_a_captured_request_counts_once(client, last):
     assert (episode.input_tokens, episode.usage.tokens_partial, episode.span_count) == (107, False, 3)
 
 
+def test_usage_by_hand_is_matched_to_each_request_and_its_model(client, last):
+    with rt.episode():
+        for _ in range(3):
+            ask(client, "hello")
+        for model in ["another", *["gpt-4o-mini"] * 3]:
+            rt.usage(model=model, input_tokens=100, output_tokens=20)
+    assert last().input_tokens == 400
+
+
+def test_half_a_count_makes_the_total_partial(last):
+    rt.episode(rt.usage)(model="m", input_tokens=5)
+    assert (last().usage.tokens, last().usage.tokens_partial) == (5, True)
+
+
+@pytest.mark.parametrize("model", ["deepseek-r1:7b", "gpt-oss-20b"])
+def test_an_open_model_on_an_unknown_server_has_no_price(model, client, last):
+    rt.episode(ask)(client, "hello", model)
+    assert last().cost_usd is None
+
+
+def test_a_large_price_table_does_not_keep_processes_from_starting(client, last, script):
+    rt.configure(prices={f"model-{number}": (2, 10) for number in range(5000)})
+    rt.episode(ask)(client, "hello", "model-7")
+    assert (last().cost_usd, script("print(1)").out) == (pytest.approx(ONE_CALL), "1\n")
+
+
 def test_a_response_of_another_client_is_counted_from_the_return_value(last):
     rt.configure(prices=PRICES)
     response = {

@@ -27,6 +27,8 @@ _APIS = {
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)/")
 # A stream is kept as it came until it ends. Of a longer one, the first and the last part are kept: usage is last.
 _MOST_BYTES = 64 * 1024 * 1024
+# How many of a step's latest requests `usage()` is compared with.
+_MOST_REQUESTS = 64
 
 
 class Asked(NamedTuple):
@@ -122,7 +124,8 @@ class Exchange:
             self._chunks = []
             for around in self.frame.outwards():
                 around.streams.pop(self.frame, None)
-                around.request = self.frame if around is not self.frame else None
+                if around is not self.frame:
+                    around.requests = [*around.requests[-_MOST_REQUESTS:], self.frame]
 
     def _write(self, error: BaseException | None, *, final: bool) -> None:
         frame = self.frame

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,6 +22,10 @@ _EXAMPLE = '{"my-model": {"input": 0.1, "output": 0.4}}, in US dollars for a mil
 _MOST_BYTES = 1024 * 1024
 # Where the conventions' name for a provider is not genai-prices' own.
 _PROVIDER_IDS = {"azure.ai.openai": "azure"}
+
+_SOLD_BY_ITS_MAKER = re.compile(
+    r"gpt-(?!oss)|chatgpt|o\d|text-|davinci|babbage|codex|ft:|claude|gemini|grok", re.I
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,13 +82,15 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
         **tokens.others,
     }
     context = {"service_tier": billing.service_tier} if billing.service_tier else None
-    # A proxy's address says nothing, so the model's own name has the last word.
     sellers: list[dict[str, str]] = [{"provider_api_url": billing.url}] if billing.url else []
     sellers += (
         [{"provider_id": _PROVIDER_IDS.get(billing.provider, billing.provider)}] if billing.provider else []
     )
     for seller in (*sellers, {}):
         for model in billing.models:
+            # An unknown address may be a proxy, but a model that anyone can host is likelier to be hosted there.
+            if billing.url and "provider_api_url" not in seller and not _SOLD_BY_ITS_MAKER.match(model):
+                continue
             try:
                 usage = prices.Usage(**counts)
                 found = prices.calc_price(

@@ -59,11 +59,14 @@ def by_hand(
     cost: float | None,
 ) -> None:
     target = Target("chat", None if model is None else str(model), provider)
-    request = parent.request if parent else None
-    if parent is not None and request is not None and _is_same(request, target, tokens):
+    captured = parent.requests if parent else []
+    # One with these very counts is likelier to be meant than one that reported none.
+    alike = [one for one in captured if _is_same(one, target, tokens)]
+    request = max(reversed(alike), key=lambda one: one.step.usage.tokens is not None, default=None)
+    if request is not None:
         # It was captured too. What the agent knows and we did not is added to it.
         for around in request.outwards():
-            around.request = None
+            around.requests = [one for one in around.requests if one is not request]
         known = request.step.usage
         if known.tokens is not None and cost is None and known.cost_usd is not None:
             return
@@ -75,10 +78,12 @@ def by_hand(
 
 def _is_same(request: Frame, target: Target, tokens: Tokens) -> bool:
     known = request.step.usage
-    if request.step.status != "ok":
+    names = [name for name in (request.step.model, request.attributes.get(attr.REQUEST_MODEL)) if name]
+    model = target.model or ""
+    if request.step.status != "ok" or not any(model in name or name in model for name in names or [model]):
         return False
     if known.tokens is None:
-        return target.model in (None, request.step.model, request.attributes.get(attr.REQUEST_MODEL))
+        return True
     uncached = (known.input_tokens or 0) - (known.cache_read_tokens or 0) - (known.cache_write_tokens or 0)
     return tokens.input in (known.input_tokens, uncached) and (tokens.output or 0) == (
         known.output_tokens or 0

@@ -1,0 +1,141 @@
+"""Find credentials in a text.
+
+This runs on every text of every step, and nearly all hold none. A pattern takes 100 times as long over a text as
+a search for a fixed string, so each is guarded by a cheap sign, and is tried only where one of its hints stands.
+"""
+
+import re
+import string
+from functools import cache
+from typing import NamedTuple
+
+MASK = "[masked]"
+
+
+class _Rule(NamedTuple):
+    # In lower case. A match starts at most `reach` characters before a hint.
+    hints: tuple[bytes, ...]
+    reach: int
+    # Where it has a group, the group is what stays.
+    pattern: str
+
+
+# A word starts after a non-word character, or after the `\n` of an escaped text.
+_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+_SECRET = (
+    r"pass(?:word|wd|phrase)|\bpwd|_pass|secret(?:[_-]?(?:access[_-]?)?key)?|(?:api|private|account)[_-]?key"
+)
+_NAME = rf"(?:{_SECRET}|(?:access|auth|api|bot|refresh|session|id|github|hf|slack)[_-]?token)"
+_IS = r"""\\?["']?[ \t]{0,3}[:=][ \t]{0,3}"""
+_QUOTE = r"""\\?["']"""
+_BARE = r"""[^\s"'\\&;,()\[\]{}<>]"""
+
+_KEYS = (
+    _Rule((b"sk-", b"xai-"), 0, _START + r"(?:sk|xai)-(?=[\w-]{0,64}[A-Z\d]|[\w-]{0,12}[a-z]{20})[\w-]{16,}"),
+    _Rule((b"k_",), 2, _START + r"(?:[sr]k_(?:live|test)_|gsk_)[A-Za-z\d]{16,}"),
+    _Rule((b"akia", b"asia"), 0, _START + r"(?:AKIA|ASIA)[A-Z\d]{16}\b"),
+    _Rule(
+        (b"ghp_", b"gho_", b"ghu_", b"ghs_", b"hf_", b"github_pat_"),
+        0,
+        _START + r"(?:gh[pous]_|hf_|github_pat_)\w{30,}",
+    ),
+    _Rule((b"glpat-", b"xox"), 0, _START + r"(?:glpat|xox[abeprs])-[\w-]{14,}"),
+    _Rule((b"aiza",), 0, _START + r"AIza[\w-]{30,}"),
+    _Rule((b"eyj",), 0, _START + r"eyJ[\w-]{16,}+\.[\w-]{8,}+\.[\w-]*"),
+)
+_ASSIGNMENTS = (
+    _Rule(
+        (b"authorization",),
+        0,
+        rf"(?i)(authorization{_IS}(?:{_QUOTE})?(?:basic|bearer|token) )[\w.~+/=-]{{4,}}",
+    ),
+    _Rule((b"cookie",), 0, r"""(?i)(\bcookie: )[\w-]+=[^\r\n"'\\]{6,4096}"""),
+    _Rule(
+        (b"pass", b"pwd", b"secret", b"key", b"token"),
+        8,
+        rf"(?i)({_NAME}{_IS}{_QUOTE})(?![{{$<\[])[^\s\"'\\]{{4,256}}(?={_QUOTE})"
+        rf"|(pass(?:word|wd|phrase){_IS}{_QUOTE})\w[^\r\n\"'\\]{{3,64}}(?={_QUOTE})"
+        # Unquoted, it must not read as code or prose: `api_key=settings.key`, `password: required`.
+        rf"|({_NAME}{_IS})(?={_BARE}{{0,64}}[\d@!#%^*]){_BARE}{{6,256}}+(?![(\[])"
+        rf"|({_NAME}=)[^\W_]{{4,256}}+(?=[\s;&\"']|\Z)"
+        # "key" and "token" alone are everyday words, so here the value has to look the part.
+        rf"|((?:\b|(?-i:[A-Z]_))(?:token|key){_IS}(?:{_QUOTE})?)(?=[\w.-]{{0,64}}\d)"
+        rf"[\w-]{{0,8}}?[A-Za-z\d]{{20}}[\w.-]*+(?![(\[])"
+        rf"|(\btoken{_IS}{_QUOTE})(?=[a-z]{{0,64}}\d)(?=\d{{0,64}}[a-z])[\w.-]{{10,256}}(?={_QUOTE})",
+    ),
+)
+_PRIVATE_KEY = _Rule(
+    (b"-----begin",),
+    0,
+    r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]+-----|\Z)",
+)
+_FLAG = _Rule(
+    (b" --",), 0, rf"(?i)( --[\w-]{{0,30}}?(?:{_SECRET}|token) )(?=\S{{0,64}}\d|\S{{16}})[^\s-]\S{{3,256}}"
+)
+_BEARER = _Rule((b"bearer",), 0, r"(?i)(bearer[ \t]+)(?=[\w.~+/=-]{0,64}[\d_=]|[\w.~+/-]{20})[\w.~+/=-]{8,}")
+_CURL = _Rule((b" -u", b" --user"), 0, r"""( (?:-u|--user)[ =]["']?[^\s:]{1,128}:)[^\s"']{1,256}""")
+_URL = _Rule(
+    (b"://",),
+    0,
+    r"""(://[^\s:/@"']{0,128}:)(?:[^\s/"']{1,256}|(?!\d+/)[^\s@"']{1,256})(?=@)|(://)[\w-]{20,256}(?=@)""",
+)
+
+_DASHED = (("-----BEGIN", _PRIVATE_KEY), (" --", _FLAG), ("curl ", _CURL))
+_DASHES = re.compile(b"-[-u]")
+
+_WORD_BYTES = (string.ascii_letters + string.digits + "_-").encode()
+# A text's outline, in which every key is a long run of `a`.
+_OUTLINE = bytes(ord("a") if byte in _WORD_BYTES else ord(" ") for byte in range(256))
+_SHORTEST_KEY = b"a" * 19
+# Lower case, with `=` for `:` and a space for what may stand between a name and its value.
+_EVENED = bytes.maketrans(
+    f"{string.ascii_uppercase}:\"'\\\t".encode(), f"{string.ascii_lowercase}=    ".encode()
+)
+# The last four letters of each name that an assignment rule knows.
+_ENDING = "(?:word|sswd|rase|.pwd|pass|cret|.key|oken|okie|tion)"
+_SPACED = "|".join(f"(?<={_ENDING} {{{spaces}}}=)" for spaces in range(1, 6))
+_ASSIGNS = re.compile(f"=(?:(?<={_ENDING}=)|(?<= =)(?:{_SPACED}))".encode())
+
+
+def without_credentials(text: str) -> str:
+    # One byte for each character, so that positions carry over.
+    raw = text.encode("ascii", "replace")
+    evened = raw.translate(_EVENED)
+    rules: list[_Rule] = []
+    if _DASHES.search(raw):
+        rules += [rule for sign, rule in _DASHED if sign in text]
+    if raw.translate(_OUTLINE).find(_SHORTEST_KEY) >= 0:
+        rules += _KEYS
+    if evened.find(b"bearer") >= 0:
+        rules.append(_BEARER)
+    if "@" in text:
+        rules.append(_URL)
+    if _ASSIGNS.search(b" " + evened):
+        rules += _ASSIGNMENTS
+    lowered = raw.lower() if rules else b""
+    for rule in rules:
+        if (masked := _applied(rule, text, lowered)) is not text:
+            text, lowered = masked, masked.encode("ascii", "replace").lower()
+    return text
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern)
+
+
+def _applied(rule: _Rule, text: str, lowered: bytes) -> str:
+    starts: set[int] = set()
+    for hint in rule.hints:
+        found = lowered.find(hint)
+        while found >= 0:
+            starts.update(range(max(0, found - rule.reach), found + 1))
+            found = lowered.find(hint, found + 1)
+    if not starts:
+        return text
+    match_at, parts, done = _compiled(rule.pattern).match, [], 0
+    for start in sorted(starts):
+        if start >= done and (match := match_at(text, start)):
+            parts += [text[done:start], match[match.lastindex] if match.lastindex else "", MASK]
+            done = match.end()
+    return "".join([*parts, text[done:]]) if parts else text
