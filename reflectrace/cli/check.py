@@ -6,7 +6,7 @@ import typer
 
 from reflectrace.cli.console import show, show_json, stdout
 from reflectrace.cli.documents import why_nothing
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.errors import ReflectraceError
 from reflectrace.model import FINDING_KINDS
 
@@ -52,7 +52,7 @@ def run(
     limits += [("forbid", _finding(kind)) for kinds in forbid or () for kind in kinds.split(",")]
     if not limits:
         raise ReflectraceError("There is nothing to check: give a limit, such as --max-stuck 10%.")
-    reader = open_reader(store)
+    reader, selection = open_selected(store, selection)
     checks = reports.check(reader, selection, limits)
     if not checks:
         raise ReflectraceError(

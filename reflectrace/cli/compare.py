@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, deliver, scope_of
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 
 if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
@@ -27,5 +27,6 @@ def run(
     from reflectrace.store import reports
 
     form = chosen_format(form, as_json, output)
-    found = reports.compare(open_reader(store), selection, a, b)
+    reader, selection = open_selected(store, selection)
+    found = reports.compare(reader, selection, a, b)
     deliver(comparison_sections(found, scope_of(selection)), asdict(found), form, output)

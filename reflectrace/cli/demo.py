@@ -33,7 +33,7 @@ def run(
         note(f"Look at one with: reflectrace --store {path} show ID")
         return
     try:
-        ui.run(store=path)
+        ui.run(store=str(path))
     finally:
         if scratch:
             shutil.rmtree(path, ignore_errors=True)

@@ -9,7 +9,7 @@ from reflectrace.errors import ReflectraceError
 if TYPE_CHECKING:
     from reflectrace.analysis.diff import Comparison
     from reflectrace.model import Episode
-    from reflectrace.store.reader import Reader
+    from reflectrace.store.interface import EpisodeReader
 
 
 def run(
@@ -44,7 +44,7 @@ def run(
         show([*[""] * (at > 0), *rendered.lines], console)
 
 
-def _comparisons(reader: "Reader", episode: "Episode", others: list[str]) -> "list[Comparison]":
+def _comparisons(reader: "EpisodeReader", episode: "Episode", others: list[str]) -> "list[Comparison]":
     from reflectrace.analysis.diff import diff_attempts, diff_episodes
 
     count = episode.attempt_count

@@ -16,7 +16,7 @@ from reflectrace.errors import ReflectraceError
 
 if TYPE_CHECKING:
     from reflectrace.render.document import Section
-    from reflectrace.store.reader import Reader
+    from reflectrace.store.interface import EpisodeReader
     from reflectrace.store.selection import Selection
 
 
@@ -95,7 +95,7 @@ def scope_of(selection: "Selection") -> str:
     return " · ".join(f"{name} {one_line(value, 60)}" for name, value in named if value)
 
 
-def why_nothing(reader: "Reader", selection: "Selection") -> str:
+def why_nothing(reader: "EpisodeReader", selection: "Selection") -> str:
     """For a selection with no finished episode."""
     if reader.totals(replace(selection, reruns=False)).episodes:
         return "The episodes that match are all still running."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from reflectrace.cli.console import note, progress_bar, say, show_json
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_local, with_filters
 from reflectrace.errors import ReflectraceError
 from reflectrace.store import location
 
@@ -73,7 +73,7 @@ def run(
     if otlp is not None and (file_format or view):
         raise ReflectraceError("--format and --view go with -o, not with --otlp.")
     endpoint = None if otlp is None else resolve(None if otlp == "env" else otlp, protocol)
-    reader = open_reader(store)
+    reader = open_local(store, "`export` needs a local store.")
     selection = replace(selection, ids=[reader.resolve(name) for name in episodes or ()])
     outgoing = Outgoing(reader, selection, content=not no_content)
     if output is not None:

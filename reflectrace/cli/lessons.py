@@ -5,7 +5,7 @@ import typer
 
 from reflectrace.cli.console import note, say, show_json
 from reflectrace.cli.documents import deliver, scope_of, why_nothing
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 
 if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
@@ -22,7 +22,7 @@ def run(
     from reflectrace.render.report_lessons import lesson_sections
     from reflectrace.store import reports
 
-    reader = open_reader(store)
+    reader, selection = open_selected(store, selection)
     found = reports.lessons(reader, selection, limit or None)
     if as_json:
         show_json(asdict(found))

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflectrace.cli.console import note, show, show_json, stdout
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
+from reflectrace.errors import ReflectraceError
 from reflectrace.store import location
 
 if TYPE_CHECKING:
-    from reflectrace.store.reader import Order, Reader
+    from reflectrace.store.interface import EpisodeReader, Order
     from reflectrace.store.selection import Selection
 
 
@@ -23,11 +24,14 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """List episodes, newest first, with their verdicts, attempts, tokens and cost."""
-    print_list(open_reader(store), replace(selection, loose=loose), limit, as_json=as_json)
+    if loose and location.url_of(store):
+        raise ReflectraceError("--loose needs a local store: in ClickHouse, only episodes are listed.")
+    reader, selection = open_selected(store, selection)
+    print_list(reader, replace(selection, loose=loose), limit, as_json=as_json)
 
 
 def print_list(
-    reader: "Reader", selection: "Selection", limit: int, order: "Order" = "newest", *, as_json: bool
+    reader: "EpisodeReader", selection: "Selection", limit: int, order: "Order" = "newest", *, as_json: bool
 ) -> None:
     from reflectrace.as_json import summary_json
     from reflectrace.render.listing import episode_table, totals_line
@@ -49,12 +53,17 @@ def print_list(
         note(totals_line(totals) + more)
 
 
-def why_empty(reader: "Reader") -> str:
+def why_empty(reader: "EpisodeReader") -> str:
     from reflectrace.store.selection import Selection
 
     if reader.totals(Selection()).episodes:
         return "No episode matches these filters."
+    if reader.window:
+        return (
+            f"{reader.name} has no episode of the last {reader.window}, and none that matches."
+            " Agents send them with REFLECTRACE_OTLP set to the collector's URL."
+        )
     loose = " It has steps outside any episode: `reflectrace list --loose`." * bool(
         reader.totals(Selection(loose=True)).spans
     )
-    return f"The store at {reader.path} has no episodes yet. {location.HOW_TO_RECORD}{loose}"
+    return f"The store at {reader.name} has no episodes yet. {location.HOW_TO_RECORD}{loose}"

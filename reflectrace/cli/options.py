@@ -3,24 +3,27 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reflectrace.cli.console import progress_bar
+from reflectrace.cli.console import note, progress_bar
+from reflectrace.errors import ReflectraceError
 from reflectrace.store import location
 
 if TYPE_CHECKING:
+    from reflectrace.store.interface import EpisodeReader
     from reflectrace.store.reader import Reader
     from reflectrace.store.selection import Selection
 
 StoreOption = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
         "--store",
-        metavar="PATH",
-        help="The store. Default: REFLECTRACE_STORE, else the nearest .reflectrace/ at or above this folder.",
+        metavar="STORE",
+        help="A folder or a clickhouse:// URL. Default: REFLECTRACE_STORE, else the nearest .reflectrace/.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -29,14 +32,45 @@ EpisodeArgument = Annotated[
 ]
 
 
-def open_reader(store: Path | None) -> "Reader":
+def open_reader(store: str | Path | None) -> "EpisodeReader":
     """The store, with all that agents have written so far."""
+    from reflectrace.store import opening
+
+    reader = opening.open_reader(store)
+    _catch_up(reader)
+    return reader
+
+
+def open_selected(store: str | None, selection: "Selection") -> tuple["EpisodeReader", "Selection"]:
+    """The store, and the selection within its window."""
+    reader = open_reader(store)
+    return reader, within_window(reader, selection)
+
+
+def within_window(reader: "EpisodeReader", selection: "Selection") -> "Selection":
+    """Tells the user, if that narrows the selection."""
+    from reflectrace.store.selection import parse_time
+
+    if reader.window is None or selection.since or selection.ids:
+        return selection
+    note(f"Looking at the last {reader.window} of {reader.name}: --since goes further back.")
+    return replace(selection, since=parse_time(reader.window))
+
+
+def open_local(store: str | None, why: str) -> "Reader":
+    """For a command that cannot apply to ClickHouse. `why` is a sentence."""
     from reflectrace.store.reader import Reader
 
+    if location.url_of(store):
+        raise ReflectraceError(why)
     reader = Reader(location.locate(store))
+    _catch_up(reader)
+    return reader
+
+
+def _catch_up(reader: "EpisodeReader") -> None:
     with progress_bar("Reading new traces") as advance:
         reader.refresh(advance)
-    return reader
 
 
 def _filter(name: str, metavar: str, help: str) -> Any:

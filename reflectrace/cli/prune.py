@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflectrace.cli.console import note, say, show_json
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_local, with_filters
 from reflectrace.errors import ReflectraceError
 
 if TYPE_CHECKING:
@@ -42,7 +42,9 @@ def run(
         raise ReflectraceError("An empty --search matches every episode: give a text, or --all.")
     if selection.condition() == Selection().condition() and most_bytes is None and not everything:
         raise ReflectraceError("Say what to delete: --older-than, --max-size, a filter, or --all.")
-    reader = open_reader(store)
+    reader = open_local(
+        store, "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
+    )
     pruned = upkeep.prune(reader, selection, most_bytes, dry_run=dry_run)
     what = f"{counted(pruned.episodes, 'episode')} and {counted(pruned.spans, 'step')}"
     if as_json:

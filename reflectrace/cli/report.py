@@ -13,7 +13,7 @@ from reflectrace.cli.documents import (
     scope_of,
     why_nothing,
 )
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 
 if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
@@ -40,7 +40,7 @@ def run(
     from reflectrace.store import reports
 
     form = chosen_format(form, as_json, output)
-    reader = open_reader(store)
+    reader, selection = open_selected(store, selection)
     keys = [key.strip() for given in by or () for key in given.split(",")]
     report = reports.report(reader, selection, keys, latency_budget)
     if not report.episodes:

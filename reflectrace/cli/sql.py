@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, show, show_json, stdout
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader
+from reflectrace.cli.options import JsonOption, StoreOption, open_local
 
 _CELL_WIDTH = 2000
 
@@ -21,9 +21,8 @@ def run(
     from reflectrace.render.text import literal, one_line
     from reflectrace.store.sql import run_query
 
-    rows = run_query(
-        open_reader(store).database, sys.stdin.read().lstrip("\ufeff") if query == "-" else query
-    )
+    reader = open_local(store, "ClickHouse has none of the views that `sql` reads: use its own client.")
+    rows = run_query(reader.database, sys.stdin.read().lstrip("\ufeff") if query == "-" else query)
     if as_json:
         show_json(_as_json(rows.dicts()))
         return

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, say, show_json
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader
+from reflectrace.cli.options import JsonOption, StoreOption, open_local
 from reflectrace.store import location
 
 
@@ -20,7 +20,7 @@ def run(
 
     from reflectrace.store import backlog, upkeep
 
-    reader = open_reader(store)
+    reader = open_local(store, "`status` is about the files of a local store: for ClickHouse, use `list`.")
     if reanalyse:
         upkeep.reanalyse(reader)
     found = upkeep.status(reader)

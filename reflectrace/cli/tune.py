@@ -6,7 +6,7 @@ import typer
 
 from reflectrace.cli.console import note, show, show_json
 from reflectrace.cli.list_ import why_empty
-from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.errors import ReflectraceError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def run(
     from reflectrace.render.tuning import tuning_json, tuning_view
 
     check_limit(max_loss)
-    reader = open_reader(store)
+    reader, selection = open_selected(store, selection)
     history = read_history(reader.episodes(replace(selection, reruns=False)))
     if not history.episodes:
         raise ReflectraceError(f"There is no history to learn from. {why_empty(reader)}")

@@ -17,14 +17,15 @@ def run(
     """Open the terminal UI."""
     if not has_terminal():
         raise ReflectraceError("The UI needs a terminal, and there is none here: try `reflectrace list`.")
-    path = location.locate(store)
+    place = location.url_of(store) or location.locate(store)
     # With no store yet, the UI says how to record one, and waits for it.
-    reader = open_reader(store) if name or store or location.is_store(path) else None
+    needed = name or store or isinstance(place, str) or location.is_store(place)
+    reader = open_reader(store) if needed else None
     episode_id = reader.resolve(name) if reader and name else None
 
     from reflectrace_tui import run_ui
 
-    run_ui(path, episode_id)
+    run_ui(place, episode_id)
 
 
 def has_terminal() -> bool:

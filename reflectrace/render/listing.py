@@ -10,7 +10,7 @@ from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
 from reflectrace.render.columns import aligned, fitted
 from reflectrace.render.text import literal, one_line
-from reflectrace.store.reader import Totals
+from reflectrace.store.interface import Totals
 
 SHORT_ID = 8
 _RIGHT = ("tokens", "cost", "age")

@@ -1,33 +1,28 @@
 """The queries behind `report`, `compare` and `check`. They read one row for each episode, and return sums."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
-
-from duckdb import DuckDBPyConnection
 
 from reflectrace.analysis.reporting.figures import Case
 from reflectrace.analysis.reporting.gate import Limit
 from reflectrace.analysis.reporting.tallies import Counts, Flip, Pairing, Side, Tally, Trend
 from reflectrace.errors import ReflectraceError
 from reflectrace.store import measures
+from reflectrace.store.dialect import DUCKDB, Dialect
 from reflectrace.store.measures import BILLED, FINISHED, TOKENS, number, summing, sums_in, when
-from reflectrace.store.selection import Selection
 
 Key = tuple[str | None, ...]
+# Runs a query that has a `?` for each value.
+Run = Callable[[str, Sequence[object]], list[tuple[Any, ...]]]
 
-_GROUPINGS = {
-    "agent": "agent",
-    "variant": "variant",
-    "model": "model",
-    "day": when("timed", "strftime(make_timestamp(start_ns // 1000), '%Y-%m-%d')"),
-}
+_GROUPINGS = ("agent", "variant", "model", "day")
 _LABEL = "label:"
 # More would be no report, and would take memory in proportion to the store.
 MOST_GROUPS = 1000
 
-# In the order of `Counts`.
+# In the order of `Counts`, up to its quantiles.
 _COUNTS = f"""count(*), count({when(f"NOT {FINISHED}")}), count(DISTINCT task), count(DISTINCT (agent, variant)),
     count(DISTINCT {when("score IS NOT NULL", "agent")}),
     count({when("NOT timed")}), count({when(f"{FINISHED} AND attempt_count > 1")}),
@@ -35,25 +30,29 @@ _COUNTS = f"""count(*), count({when(f"NOT {FINISHED}")}), count(DISTINCT task), 
     count({when(f"{FINISHED} AND {BILLED}")}), sum({when(FINISHED, "cost_usd")}),
     sum(cost_usd), count(cost_usd) > 0 AND max(cost_partial OR ({BILLED} AND cost_usd IS NULL)),
     sum({TOKENS}), count({TOKENS}) > 0 AND max(tokens_partial OR ({BILLED} AND {TOKENS} IS NULL)),
-    sum(stuck_cost_usd), sum(stuck_tokens), quantile_disc(duration_s, 0.5), quantile_disc(duration_s, 0.95)"""
+    sum(stuck_cost_usd), sum(stuck_tokens)"""
 
 
 class Aggregates:
-    def __init__(self, db: DuckDBPyConnection, selection: Selection) -> None:
-        self._db = db
-        self._where, self._values = selection.condition()
+    """`source` follows FROM, has a row for each selected episode, and takes the `values`."""
+
+    def __init__(self, run: Run, source: str, values: Sequence[object], dialect: Dialect = DUCKDB) -> None:
+        self._run = run
+        self._source = source
+        self._values = values
+        self._dialect = dialect
 
     def _rows(self, query: str, **added: tuple[str, Sequence[object]]) -> list[tuple[Any, ...]]:
         """`query` reads the selected episodes as `facts`, with a column for each expression and its values."""
         columns = "".join(f", {expression} AS {name}" for name, (expression, _) in added.items())
         values = [value for _, given in added.values() for value in given]
-        facts = f"SELECT *{columns} FROM internal.summaries WHERE {self._where}"
-        whole = f"WITH facts AS NOT MATERIALIZED ({facts}) SELECT * FROM ({query})"
-        return self._db.execute(whole, [*values, *self._values]).fetchall()
+        whole = f"WITH facts AS NOT MATERIALIZED (SELECT *{columns} FROM {self._source}) {query}"
+        return self._run(self._dialect.spelled(whole), [*values, *self._values])
 
     def tallies(self, by: Sequence[str] = (), budget_s: float | None = None) -> dict[Key, Tally]:
         """One for each group, in order. With no `by`, the one group has the key ()."""
-        grouping = _grouping(by)
+        dialect, grouping = self._dialect, _grouping(by, self._dialect)
+        quantiles = ", ".join(dialect.quantile("duration_s", share) for share in (0.5, 0.95))
 
         def rows(query: str) -> list[tuple[Any, ...]]:
             found = self._rows(query, grp=grouping, budget=(number("?"), [budget_s]))
@@ -61,20 +60,22 @@ class Aggregates:
 
         tallies: defaultdict[Key, Tally] = defaultdict(Tally)
         for tally, *counts in rows(
-            f"SELECT grp, {_COUNTS} FROM facts GROUP BY grp ORDER BY grp LIMIT {MOST_GROUPS + 1}"
+            f"SELECT grp, {_COUNTS}, {quantiles} FROM facts GROUP BY grp ORDER BY grp LIMIT {MOST_GROUPS + 1}"
         ):
             tally.counts = Counts(*counts)
         if len(tallies) > MOST_GROUPS:
             raise ReflectraceError(f"That makes over {MOST_GROUPS:,} groups: narrow them down with a filter.")
         for tally, _, *sums in rows(summing(measures.OF_EPISODES, f"facts WHERE {FINISHED}", "grp")):
             tally.sums = dict(zip(measures.OF_EPISODES, sums_in(sums), strict=True))
-        for tally, _, made, *sums in rows(summing(measures.OF_ATTEMPTS, _ATTEMPTS, "grp, attempt")):
+        attempts = dialect.unnested(_OF_THE_EPISODE, _ATTEMPT_ARRAYS)
+        for tally, _, made, *sums in rows(summing(measures.OF_ATTEMPTS, attempts, "grp, attempt")):
             tally.attempts.append((made, dict(zip(measures.OF_ATTEMPTS, sums_in(sums), strict=True))))
         for tally, verdict, watched, passed, count in rows(_ENDINGS):
             tally.verdicts[verdict] += count
             if watched:
                 (tally.passed_at if passed else tally.unpassed_at)[watched] += count
-        for tally, kind, count in rows(_FINDINGS):
+        findings = dialect.unnested("grp", {"kind": "finding_kinds"})
+        for tally, kind, count in rows(f"SELECT grp, kind, count(*) FROM {findings} GROUP BY grp, kind"):
             tally.findings[kind] = count
         for column in ("passed", "first_passed"):
             for tally, *trend in rows(_trend(column)):
@@ -97,7 +98,7 @@ class Aggregates:
         return [name for (name,) in self._rows(query)]
 
     def pairing(self, a: str, b: str, most_flips: int) -> Pairing:
-        side = ("CASE variant WHEN ? THEN 'a' WHEN ? THEN 'b' END", [a, b])
+        side = ("CASE WHEN variant = ? THEN 'a' WHEN variant = ? THEN 'b' END", [a, b])
         found = {name: Side(*rest) for name, *rest in self._rows(_SIDES, side=side)}
         left, right = found.get("a", Side()), found.get("b", Side())
         cap = min(left.cap, right.cap) if left.cap and right.cap and left.cap != right.cap else None
@@ -132,24 +133,23 @@ class Aggregates:
         return Pairing(left, right, cap, paired, only_a, only_b, runs or 0, sums, gained, lost, flips)
 
 
-def _grouping(by: Sequence[str]) -> tuple[str, list[str]]:
+def _grouping(by: Sequence[str], dialect: Dialect) -> tuple[str, list[str]]:
     for name in by:
         if name not in _GROUPINGS and not (name.startswith(_LABEL) and name != _LABEL):
             raise ReflectraceError(
                 f'Cannot group by "{name}": choose from {", ".join(_GROUPINGS)}, label:NAME.'
             )
-    parts = ", ".join(_GROUPINGS.get(name, "labels[?]") for name in by)
+    columns = {name: name for name in _GROUPINGS} | {"day": when("timed", dialect.day)}
+    parts = ", ".join(columns.get(name, dialect.label) for name in by)
     return f"CAST([{parts}] AS VARCHAR[])", [
         name.removeprefix(_LABEL) for name in by if name not in _GROUPINGS
     ]
 
 
-_ATTEMPTS = f"""(SELECT grp, status, passed_at, watched, attempt_count, unnest(range(1, attempt_count + 1)) AS attempt,
-    {", ".join(f"unnest({array}) AS {name}" for name, array in measures.ATTEMPT_COLUMNS.items())} FROM facts)"""
+_OF_THE_EPISODE = "grp, status, passed_at, watched, attempt_count"
+_ATTEMPT_ARRAYS = {"attempt": "range(1, attempt_count + 1)", **measures.ATTEMPT_COLUMNS}
 _ENDINGS = """SELECT grp, verdict, watched, passed_at IS NOT NULL AS has_passed, count(*) FROM facts
     GROUP BY grp, verdict, watched, has_passed"""
-_FINDINGS = """SELECT grp, kind, count(*) FROM (SELECT grp, unnest(finding_kinds) AS kind FROM facts)
-    GROUP BY grp, kind"""
 _AFTER_A_LESSON = f"""(SELECT grp, count({when("NOT first_passed")}) AS failed, count(*) AS tried FROM (
         SELECT grp, agent, variant, task, first_passed, start_ns,
             min({when("wrote_lesson", "start_ns + duration_s * 1e9")}) OVER (PARTITION BY grp, agent, variant, task)

@@ -1,6 +1,7 @@
 """The queries behind `lessons`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -9,7 +10,6 @@ from reflectrace.analysis.intervals import Sums
 from reflectrace.analysis.reporting.lessons import LessonTally, Source
 from reflectrace.store import schema
 from reflectrace.store.measures import sums_in
-from reflectrace.store.selection import Selection
 
 _SUMS = "count(*) AS n, sum(x) AS x, sum(y) AS y, sum(x * x) AS xx, sum(x * y) AS xy, sum(y * y) AS yy"
 _BY_EPISODE = "count(*) FILTER (passed)::DOUBLE AS x, count(*)::DOUBLE AS y"
@@ -57,8 +57,8 @@ _TALLIES = f""",
             min(start_ns) AS born_ns,
             arg_min(unit, start_ns) FILTER (operation IN ('write', 'update')) AS home,
             arg_max(operation, start_ns) = 'delete' AS removed, bool_or(operation = 'read') AS was_read,
-            bool_or((l.kind = 'memory' OR r.recalls) AND (attempt < attempt_count OR (timed AND episodes_since > 0)))
-                AS had_a_chance
+            bool_or((l.kind = 'memory' OR r.recalls) AND (attempt < attempt_count
+                OR (timed AND episodes_since > 0 AND (l.kind = 'memory' OR ?)))) AS had_a_chance
         FROM internal.lesson_rows l LEFT JOIN everyone e USING (unit)
         LEFT JOIN recallers r ON (r.agent, r.variant) IS NOT DISTINCT FROM (e.agent, e.variant)
         WHERE lesson_id IN (SELECT lesson_id FROM writes UNION SELECT lesson_id FROM counted) GROUP BY lesson_id
@@ -75,37 +75,45 @@ _TALLIES = f""",
     FROM lives LEFT JOIN writes USING (lesson_id) LEFT JOIN counted USING (lesson_id)
     LEFT JOIN results USING (lesson_id) LEFT JOIN others USING (lesson_id) LEFT JOIN uses USING (lesson_id)
     ORDER BY born_ns, lesson_id"""
+_OPERATIONS = (
+    "SELECT operation, count(*) FROM internal.lesson_rows JOIN chosen USING (unit) GROUP BY operation"
+)
+_FOLLOWED_BY_A_PASS = f"""SELECT {_SUMS} FROM (
+    SELECT {_BY_EPISODE} FROM internal.recall_rows JOIN chosen USING (unit) WHERE passed IS NOT NULL GROUP BY unit)"""
 
 
 class LessonQueries:
-    def __init__(self, db: DuckDBPyConnection, selection: Selection) -> None:
-        self._db = db
-        self._where, self._values = selection.condition()
+    """`where` picks the episodes from `internal.summaries`, and takes the `values`."""
 
-    def _rows(self, query: str) -> list[tuple[Any, ...]]:
+    # Whether the store knows of a bare reflection that turns up in the prompts of a later episode.
+    follows_reflections = True
+
+    def __init__(
+        self,
+        reading: Callable[[], AbstractContextManager[DuckDBPyConnection]],
+        where: str,
+        values: Sequence[object],
+    ) -> None:
+        self._reading = reading
+        self._where = where
+        self._values = values
+
+    def known(self) -> tuple[list[LessonTally], dict[str, int], Sums, bool]:
+        """The arguments of `make_lesson_report`."""
         chosen = f"""SELECT unit, id, agent, variant, results, timed, start_ns
             FROM internal.summaries WHERE {self._where}"""
-        return self._db.execute(f"WITH chosen AS ({chosen}) {query}", self._values).fetchall()
+        with self._reading() as db:
 
-    def tallies(self) -> list[LessonTally]:
-        """Oldest first."""
-        return [LessonTally._make((*sums_in(row[:6]), *row[6:])) for row in self._rows(_TALLIES)]
+            def rows(query: str, *more: object) -> list[tuple[Any, ...]]:
+                return db.execute(f"WITH chosen AS ({chosen}) {query}", [*self._values, *more]).fetchall()
 
-    def operations(self) -> dict[str, int]:
-        query = (
-            "SELECT operation, count(*) FROM internal.lesson_rows JOIN chosen USING (unit) GROUP BY operation"
-        )
-        return dict(self._rows(query))
-
-    def followed_by_a_pass(self) -> Sums:
-        [row] = self._rows(
-            f"""SELECT {_SUMS} FROM (SELECT {_BY_EPISODE} FROM internal.recall_rows JOIN chosen USING (unit)
-            WHERE passed IS NOT NULL GROUP BY unit)"""
-        )
-        return next(sums_in(row))
-
-    def any_untimed(self) -> bool:
-        return bool(self._rows("SELECT 1 FROM chosen WHERE NOT timed LIMIT 1"))
+            tallies = rows(_TALLIES, self.follows_reflections)
+            return (
+                [LessonTally._make((*sums_in(row[:6]), *row[6:])) for row in tallies],
+                dict(rows(_OPERATIONS)),
+                next(sums_in(rows(_FOLLOWED_BY_A_PASS)[0])),
+                bool(rows("SELECT 1 FROM chosen WHERE NOT timed LIMIT 1")),
+            )
 
     def sources(self, lesson_ids: Iterable[str]) -> dict[str, Source]:
         query = f"""WITH firsts AS (
@@ -116,5 +124,6 @@ class LessonQueries:
             SELECT lesson_id, u.id, attempt, step, coalesce(a.feedback, t.text)
             FROM firsts JOIN internal.units u USING (unit) LEFT JOIN internal.attempt_rows a USING (unit, attempt)
             LEFT JOIN internal.texts t ON t.unit = a.unit AND t.key = a.feedback_key"""
-        rows = self._db.execute(query, [schema.as_list(lesson_ids)]).fetchall()
+        with self._reading() as db:
+            rows = db.execute(query, [schema.as_list(lesson_ids)]).fetchall()
         return {lesson_id: Source(*rest) for lesson_id, *rest in rows}

@@ -1,9 +1,10 @@
 """Where the store is, and the files in it."""
 
 import os
+import re
 from pathlib import Path
 
-from reflectrace.errors import MissingStoreError
+from reflectrace.errors import MissingStoreError, ReflectraceError
 
 FOLDER = ".reflectrace"
 DATABASE = "traces.duckdb"
@@ -15,13 +16,32 @@ HOW_TO_RECORD = (
 )
 
 
+# One slash will do, since `pathlib` leaves no more of the two.
+_URL = re.compile(r"\s*(clickhouse[\w+]*:/|[a-z][\w+.-]+://)", re.IGNORECASE)
+
+
+def url_of(given: str | os.PathLike[str] | None = None) -> str | None:
+    """The store's URL, if it is not a folder. It is unchecked and may hold a password, so never show it."""
+    named = os.fspath(given or os.environ.get("REFLECTRACE_STORE", ""))
+    return named if _URL.match(named) else None
+
+
 def locate(given: str | os.PathLike[str] | None = None) -> Path:
     """The given path, else `REFLECTRACE_STORE`, else the nearest store at or above the working folder."""
+    if url_of(given):
+        raise ReflectraceError(
+            "This needs a local store, since ClickHouse is only read: name a folder with --store."
+            " `reflectrace import --from clickhouse://...` copies episodes into one."
+        )
     if named := given or os.environ.get("REFLECTRACE_STORE"):
-        path = Path(named).expanduser().absolute()
+        path = Path(os.path.expanduser(named)).absolute()  # noqa: PTH111 (never raises)
         if path.name == DATABASE:
             return path.parent
         return path / FOLDER if not is_store(path) and is_store(path / FOLDER) else path
+    return nearest()
+
+
+def nearest() -> Path:
     here = Path.cwd()
     return next((up / FOLDER for up in (here, *here.parents) if _is_ours(up / FOLDER)), here / FOLDER)
 

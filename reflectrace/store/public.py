@@ -9,8 +9,10 @@ from typing import Self, TypedDict, Unpack
 from reflectrace.analysis.reporting.comparison import VariantComparison
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.analysis.reporting.lessons import LessonReport
+from reflectrace.errors import ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary
-from reflectrace.store import location, reports
+from reflectrace.store import reports
+from reflectrace.store.opening import open_reader
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection, parse_time
 from reflectrace.store.sql import Rows, run_query
@@ -33,12 +35,12 @@ class Store:
     """Each call sees all that agents have written so far. No file is held between calls."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._reader = Reader(location.locate(path))
+        self._reader = open_reader(path)
         self._reader.refresh()
 
     @property
     def path(self) -> Path:
-        return self._reader.path
+        return self._local("has no path").path
 
     def episodes(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> list[EpisodeSummary]:
         """Newest first."""
@@ -74,10 +76,15 @@ class Store:
     def sql(self, query: str, parameters: Sequence[object] = ()) -> Rows:
         """One read-only query over the views, with `?` for each parameter."""
         self._reader.refresh()
-        return run_query(self._reader.database, query, parameters)
+        return run_query(self._local("has none of the views that `sql` reads").database, query, parameters)
 
     def close(self) -> None:
         self._reader.close()
+
+    def _local(self, lacks: str) -> Reader:
+        if not isinstance(self._reader, Reader):
+            raise ReflectraceError(f"{self._reader.name} is not a local store, and {lacks}.")
+        return self._reader
 
     def __enter__(self) -> Self:
         return self

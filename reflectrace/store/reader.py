@@ -1,46 +1,24 @@
-"""Everything that the command line, the UI and scripts ask of a store."""
+"""The local store as an `EpisodeReader`, and the little more that only it can answer."""
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from duckdb import DuckDBPyConnection
 
 from reflectrace.errors import ReflectraceError
-from reflectrace.model import STUCK, Edge, Episode, EpisodeSummary
-from reflectrace.store import derived, fold, launch, location, schema, units
+from reflectrace.model import Edge, Episode, EpisodeSummary
+from reflectrace.store import derived, fold, launch, listing, location, schema, units
+from reflectrace.store.aggregates import Aggregates
 from reflectrace.store.database import Database
+from reflectrace.store.interface import Order, Totals
+from reflectrace.store.lesson_queries import LessonQueries
 from reflectrace.store.selection import Selection
 
-Order = Literal["newest", "oldest", "worst", "attempts", "tokens", "cost", "task", "agent"]
-
-_STUCK = f"verdict IN {STUCK}"
-_ORDERS: dict[Order, str] = {
-    "newest": "latest_call_ns DESC",
-    "oldest": "latest_call_ns",
-    "worst": f"{_STUCK} DESC, stuck_cost_usd DESC, stuck_tokens DESC, attempt_count - stuck_at DESC",
-    "attempts": "attempt_count DESC",
-    "tokens": "input_tokens + coalesce(output_tokens, 0) DESC",
-    "cost": "cost_usd DESC",
-    "task": "task",
-    "agent": "agent, variant",
-}
 # Whole episodes are fetched about this many spans at a time, and the file is let go in between.
 _PAGE_SPANS = 5000
-_CANDIDATES_SHOWN = 4
-
-
-@dataclass(frozen=True, slots=True)
-class Totals:
-    episodes: int
-    stuck: int
-    running: int
-    spans: int
-    cost_usd: float | None
-    cost_partial: bool
-    stuck_cost_usd: float | None
 
 
 class Reader:
@@ -49,6 +27,8 @@ class Reader:
     def __init__(self, store: Path) -> None:
         self.path = location.require(store)
         self.database = Database(store)
+        self.name = str(store)
+        self.window = None
 
     def refresh(self, progress: fold.Progress | None = None) -> int:
         """Returns a number that changes whenever the contents do."""
@@ -62,7 +42,7 @@ class Reader:
     ) -> list[EpisodeSummary]:
         where, values = selection.condition()
         query = f"""SELECT {derived.SUMMARY_COLUMNS} FROM internal.summaries WHERE {where}
-            ORDER BY {_ORDERS[order]}, latest_call_ns DESC, id LIMIT ? OFFSET ?"""
+            ORDER BY {listing.ordering(order)} LIMIT ? OFFSET ?"""
         with self.database.reading() as db:
             rows = db.execute(query, [*values, limit and min(limit, 2**60), offset]).fetchall()
         return [derived.summary_from(row) for row in rows]
@@ -70,18 +50,14 @@ class Reader:
     def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
         """Where `summaries` has the episode, from 0. None when it is not among them."""
         where, values = selection.condition()
-        query = f"""SELECT row_number() OVER (ORDER BY {_ORDERS[order]}, latest_call_ns DESC, id) - 1
+        query = f"""SELECT row_number() OVER (ORDER BY {listing.ordering(order)}) - 1
             FROM internal.summaries WHERE {where} QUALIFY id = ?"""
         with self.database.reading() as db:
             return next((found for (found,) in db.execute(query, [*values, episode_id]).fetchall()), None)
 
     def totals(self, selection: Selection) -> Totals:
         where, values = selection.condition()
-        query = f"""SELECT count(*), count(*) FILTER ({_STUCK}), count(*) FILTER (status = 'running'),
-                coalesce(sum(span_count), 0), sum(cost_usd),
-                count(cost_usd) > 0 AND bool_or(cost_partial OR (cost_usd IS NULL AND input_tokens IS NOT NULL)),
-                sum(stuck_cost_usd)
-            FROM internal.summaries WHERE {where}"""
+        query = f"SELECT {listing.TOTALS} FROM internal.summaries WHERE {where}"
         with self.database.reading() as db:
             return Totals(*db.execute(query, values).fetchall()[0])
 
@@ -121,6 +97,19 @@ class Reader:
                 loaded = units.load(db, page)
             yield from (b"".join(unit.lines()) for unit in loaded)
 
+    @contextmanager
+    def aggregates(self, selection: Selection) -> Iterator[Aggregates]:
+        where, values = selection.condition()
+        with self.database.reading() as db:
+            yield Aggregates(
+                lambda query, given: db.execute(query, given).fetchall(),
+                f"internal.summaries WHERE {where}",
+                values,
+            )
+
+    def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
+        return nullcontext(LessonQueries(self.database.reading, *selection.condition()))
+
     def _pages(self, selection: Selection) -> list[list[int]]:
         where, values = selection.condition()
         query = f"""SELECT list(unit) FROM (
@@ -141,16 +130,7 @@ class Reader:
             return found[0][0], found[0][1]
         query = "SELECT unit, id FROM internal.summaries WHERE starts_with(id, ?) ORDER BY id"
         found = db.execute(query, [name]).fetchall() if name and name.isascii() else []
-        if not found:
-            raise ReflectraceError(
-                f'No episode has an id that starts with "{name}": `reflectrace list` shows them.'
-            )
-        if len(found) > 1:
-            shown = ", ".join(unit_id[: len(name) + 8] for _, unit_id in found[:_CANDIDATES_SHOWN])
-            more = ", ..." * (len(found) > _CANDIDATES_SHOWN)
-            raise ReflectraceError(
-                f'"{name}" is ambiguous: {len(found)} ids start so ({shown}{more}). Give more of one.'
-            )
+        listing.check_one_match(name, [unit_id for _, unit_id in found])
         return found[0][0], found[0][1]
 
 

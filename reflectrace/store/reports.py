@@ -15,9 +15,7 @@ from reflectrace.analysis.reporting.lessons import LessonReport, make_lesson_rep
 from reflectrace.analysis.reporting.report import make_report
 from reflectrace.analysis.reporting.tallies import Tally
 from reflectrace.errors import ReflectraceError
-from reflectrace.store.aggregates import Aggregates
-from reflectrace.store.lesson_queries import LessonQueries
-from reflectrace.store.reader import Reader
+from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
 
 # Enough to start on. `list` has the rest.
@@ -28,13 +26,12 @@ _MOST_VARIANTS_NAMED = 12
 
 
 def report(
-    reader: Reader, selection: Selection, by: Sequence[str] = (), budget_s: float | None = None
+    reader: EpisodeReader, selection: Selection, by: Sequence[str] = (), budget_s: float | None = None
 ) -> Report:
     if budget_s is not None and not 0 < budget_s < inf:
         raise ReflectraceError(f"The latency budget must be a number of seconds above 0, not {budget_s}.")
     by = list(dict.fromkeys(by))
-    with reader.database.reading() as db:
-        aggregates = Aggregates(db, replace(selection, reruns=False))
+    with reader.aggregates(replace(selection, reruns=False)) as aggregates:
         groups = aggregates.tallies(by, budget_s) if by else {}
         whole = aggregates.tallies((), budget_s).get((), Tally())
         stuck = aggregates.cases("max_stuck", 0, MOST_CASES)
@@ -48,13 +45,12 @@ def report(
     )
 
 
-def compare(reader: Reader, selection: Selection, a: str, b: str) -> VariantComparison:
+def compare(reader: EpisodeReader, selection: Selection, a: str, b: str) -> VariantComparison:
     if a == b:
         raise ReflectraceError(f"Both variants are {quoted(a)}: name two different ones.")
     if selection.variant is not None:
         raise ReflectraceError("A filter on the variant would leave one side empty: drop it.")
-    with reader.database.reading() as db:
-        aggregates = Aggregates(db, replace(selection, reruns=False))
+    with reader.aggregates(replace(selection, reruns=False)) as aggregates:
         pairing = aggregates.pairing(a, b, MOST_FLIPS)
         for name, side in ((a, pairing.a), (b, pairing.b)):
             if not side.episodes:
@@ -73,10 +69,11 @@ def compare(reader: Reader, selection: Selection, a: str, b: str) -> VariantComp
     return found
 
 
-def check(reader: Reader, selection: Selection, limits: Sequence[tuple[Limit, float | str]]) -> list[Check]:
+def check(
+    reader: EpisodeReader, selection: Selection, limits: Sequence[tuple[Limit, float | str]]
+) -> list[Check]:
     """Empty when no selected episode has finished."""
-    with reader.database.reading() as db:
-        aggregates = Aggregates(db, replace(selection, reruns=False))
+    with reader.aggregates(replace(selection, reruns=False)) as aggregates:
         tally = aggregates.tallies().get((), Tally())
         if tally.counts.episodes == tally.counts.running:
             return []
@@ -88,14 +85,10 @@ def check(reader: Reader, selection: Selection, limits: Sequence[tuple[Limit, fl
         ]
 
 
-def lessons(reader: Reader, selection: Selection, limit: int | None = None) -> LessonReport:
+def lessons(reader: EpisodeReader, selection: Selection, limit: int | None = None) -> LessonReport:
     """The counts are of all the lessons, and the list is of the first `limit`."""
-    selection = replace(selection, reruns=False)
-    with reader.database.reading() as db:
-        queries = LessonQueries(db, selection)
-        known = queries.tallies(), queries.operations(), queries.followed_by_a_pass(), queries.any_untimed()
-    found = make_lesson_report(*known)
-    shown = found.lessons[:limit]
-    with reader.database.reading() as db:
-        sources = LessonQueries(db, selection).sources(one.id for one in shown)
+    with reader.lesson_queries(replace(selection, reruns=False)) as queries:
+        found = make_lesson_report(*queries.known())
+        shown = found.lessons[:limit]
+        sources = queries.sources(one.id for one in shown)
     return replace(found, lessons=[replace(one, source=sources.get(one.id)) for one in shown])

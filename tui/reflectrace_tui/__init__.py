@@ -13,8 +13,8 @@ _SWITCH_INTERVAL_S = 0.0005
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
-def run_ui(store: Path, episode_id: str | None = None) -> None:
-    """Runs until the user quits. The store need not exist yet."""
+def run_ui(store: Path | str, episode_id: str | None = None) -> None:
+    """Runs until the user quits. The store is a URL, or a folder that need not exist yet."""
     from reflectrace_tui.app import ReflectraceApp
 
     app = ReflectraceApp(store, episode_id)

@@ -11,16 +11,22 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from reflectrace.errors import ReflectraceError
 from reflectrace.store.selection import Selection
 from reflectrace_tui import themes
 from reflectrace_tui.diff.screen import DiffScreen
+from reflectrace_tui.episodes.query import narrowed, parse_filter
 from reflectrace_tui.episodes.screen import EpisodesScreen
 from reflectrace_tui.help import HelpScreen
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import commands, key
+from reflectrace_tui.lessons.screen import LessonsScreen
 from reflectrace_tui.replay.screen import ReplayScreen
+from reflectrace_tui.replay.timeline import attempt_key
+from reflectrace_tui.report.screen import ReportScreen
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.source import Source, Version
+from reflectrace_tui.tab import TABS
 
 # With the fold and the query after it, a new step is on screen within a second.
 POLL_S = 0.3
@@ -30,8 +36,10 @@ class ReflectraceApp(App[None], inherit_bindings=False):
     TITLE = "reflectrace"
     CSS_PATH = "app.tcss"
     # The top-level tabs. Each has its own stack of screens.
-    MODES: ClassVar[dict[str, str | Callable[[], Screen[Any]]]] = {"Episodes": EpisodesScreen}
-    DEFAULT_MODE = "Episodes"
+    MODES: ClassVar[dict[str, str | Callable[[], Screen[Any]]]] = dict(
+        zip(TABS, (EpisodesScreen, ReportScreen, LessonsScreen), strict=True)
+    )
+    DEFAULT_MODE = TABS[0]
     BINDINGS: ClassVar[list[BindingType]] = [
         key("question_mark,f1", "help", "Show the keys and marks", bar="help"),
         Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="Open the command palette"),
@@ -41,7 +49,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
 
     def __init__(
         self,
-        store: Path,
+        store: Path | str,
         episode_id: str | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
@@ -49,8 +57,11 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.source = Source(store)
         self.clock = clock
-        # What the filter box says, for every tab.
+        # What the filter box says, for every tab. While that has a problem, the last good selection holds.
+        self.filter_text = self.filter_problem = ""
         self.selection = Selection()
+        # The tab that sent the user to the list, and the filter that it had.
+        self.way_back: tuple[str, str] | None = None
         # As of the last look at the store. The version is None while there is none.
         self.version: Version | None = None
         self.polled = False
@@ -75,8 +86,22 @@ class ReflectraceApp(App[None], inherit_bindings=False):
     def on_unmount(self) -> None:
         self.source.close()
 
-    def open_replay(self, episode_id: str, attempt: int | None = None) -> None:
-        self.push_screen(ReplayScreen(episode_id, attempt))
+    def set_filter(self, text: str) -> None:
+        self.filter_text, self.way_back = text, None
+        try:
+            self.selection, self.filter_problem = parse_filter(text), ""
+        except ReflectraceError as error:
+            self.filter_problem = str(error)
+
+    def list_episodes(self, term: str) -> None:
+        """Those of the current filter that also match the term."""
+        here = self.current_mode, self.filter_text
+        self.set_filter(narrowed(self.filter_text, term))
+        self.way_back = here
+        self.switch_mode(TABS[0])
+
+    def open_replay(self, episode_id: str, attempt: int | None = None, step_id: str | None = None) -> None:
+        self.push_screen(ReplayScreen(episode_id, step_id or (attempt_key(attempt) if attempt else None)))
 
     def open_diff(self, *episode_ids: str, attempt: int | None = None) -> None:
         """Of two episodes, or within one: around the attempt, or else where its verdict was decided."""

@@ -9,7 +9,8 @@ from typing import TypeAlias
 from reflectrace.errors import MissingStoreError, ReflectraceError
 from reflectrace.model import Episode
 from reflectrace.store import location
-from reflectrace.store.reader import Reader
+from reflectrace.store.interface import EpisodeReader
+from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection
 
 # Differs whenever the contents do. The file's time tells a new store from a deleted one of the same revision.
@@ -20,20 +21,24 @@ _CLOSING_S = 10
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._reader: Reader | None = None
+    """Of a folder, or of a URL."""
+
+    def __init__(self, store: Path | str) -> None:
+        self._folder = store if isinstance(store, Path) else None
+        self._reader = None if self._folder else open_reader(store)
+        self.name = self._reader.name if self._reader else str(store)
+        self.window = self._reader.window if self._reader else None
         self._turn = threading.Lock()
         self._closed = False
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
+    def reading(self) -> Iterator[EpisodeReader]:
         with self._turn:
             self._stop_if_closed()
             # Checked each time, since a reader would make a new store in a folder that has been emptied.
-            if not location.is_store(self.path):
-                raise MissingStoreError(f"The store at {self.path} was deleted.")
-            self._reader = self._reader or Reader(self.path)
+            if self._folder and not location.is_store(self._folder):
+                raise MissingStoreError(f"The store at {self.name} was deleted.")
+            self._reader = self._reader or open_reader(self._folder)
             yield self._reader
 
     def poll(self) -> Version | None:
@@ -41,7 +46,7 @@ class Source:
         try:
             with self.reading() as reader:
                 revision = reader.refresh(lambda done, total: self._stop_if_closed())
-                return revision, reader.database.file.stat().st_mtime_ns
+                return revision, (self._folder / location.DATABASE).stat().st_mtime_ns if self._folder else 0
         except (MissingStoreError, FileNotFoundError):
             return None
 

@@ -1,7 +1,6 @@
 """What is said below the list, and in place of an empty one."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from rich.text import Text
 
@@ -12,9 +11,11 @@ from reflectrace.render.listing import agent_name
 from reflectrace.render.outline import evidence, verdict_line
 from reflectrace.render.overview import STATUS_NOTES
 from reflectrace.render.text import literal, one_line
-from reflectrace.store.reader import Totals
-from reflectrace_tui.widgets.bars import dotted, paragraph
+from reflectrace.store.interface import Totals
+from reflectrace_tui.widgets.bars import dotted, fitting, paragraph
+from reflectrace_tui.widgets.headline import origin_line
 
+READING = [Text(), Text("Reading the store…", "dim")]
 _EXAMPLE = """\
 import reflectrace as rt
 
@@ -40,9 +41,7 @@ def totals_text(totals: Totals, width: int) -> Text:
         parts.append(Text("≥" * totals.cost_partial + marks.dollars(totals.cost_usd)))
     if totals.stuck_cost_usd:
         parts.append(Text(f"{marks.dollars(totals.stuck_cost_usd)} spent while stuck", "yellow"))
-    while len(parts) > 1 and dotted(*parts).cell_len > width:
-        parts.pop()
-    return dotted(*parts)
+    return fitting(parts, width)
 
 
 def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Text]:
@@ -62,14 +61,18 @@ def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Tex
     )
     facts.stylize("dim")
     findings = [Text(f"! {'  ! '.join(episode.finding_kinds)}", "yellow")] if episode.finding_kinds else []
-    return [*paragraph(said, width, max(1, height - len(findings))), *findings, facts][:height]
+    below = [*origin_line(episode, width), *findings]
+    return [*paragraph(said, width, max(1, height - len(below))), *below, facts][:height]
 
 
-def no_episodes(store: Path, *, deleted: bool, width: int) -> Iterator[Text]:
+def explained(title: str, said: str, width: int) -> list[Text]:
+    return [Text(), Text(title, "bold"), Text(), *paragraph(Text(said), width)]
+
+
+def no_episodes(store: str, *, deleted: bool, width: int) -> Iterator[Text]:
     title = "The store was deleted" if deleted else "No episodes yet"
-    yield from (Text(), Text(title, "bold"), Text())
-    yield from paragraph(
-        Text("Decorate your agent and run it. Its episodes show here as they happen."), width
+    yield from explained(
+        title, "Decorate your agent and run it. Its episodes show here as they happen.", width
     )
     yield Text()
     for line in Text.assemble(*highlighted(_EXAMPLE, "python")).split(allow_blank=True):
@@ -83,4 +86,4 @@ def no_episodes(store: Path, *, deleted: bool, width: int) -> Iterator[Text]:
         ".",
     )
     yield from paragraph(ways, width)
-    yield from paragraph(Text(f"Watching {one_line(str(store), 400)}", "dim"), width)
+    yield from paragraph(Text(f"Watching {one_line(store, 400)}", "dim"), width)

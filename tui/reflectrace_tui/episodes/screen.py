@@ -6,36 +6,27 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal
-from textual.timer import Timer
-from textual.widgets import Label
 
-from reflectrace.errors import ReflectraceError
 from reflectrace.render.overview import episode_blocks
 from reflectrace.render.text import literal, one_line
-from reflectrace.store.reader import Order
-from reflectrace.store.selection import Selection
-from reflectrace_tui.episodes.notes import evidence_lines, no_episodes, totals_text
-from reflectrace_tui.episodes.query import TermSuggester, parse_filter
+from reflectrace.store.interface import Order
+from reflectrace_tui.episodes.notes import READING, evidence_lines, totals_text
 from reflectrace_tui.episodes.table import ORDERS, EpisodeTable
 from reflectrace_tui.episodes.window import Listing, Window
 from reflectrace_tui.keys import key
-from reflectrace_tui.screen import Subject, TraceScreen
-from reflectrace_tui.widgets.bars import Bar, paragraph
+from reflectrace_tui.screen import Subject
+from reflectrace_tui.tab import FILTER_KEY, TabScreen
+from reflectrace_tui.widgets.bars import Bar
 from reflectrace_tui.widgets.picker import Picker
-from reflectrace_tui.widgets.search import SearchBox
-
-# A pause in typing this long applies the filter. A search reads every text, which is too much for each letter.
-_TYPING_S = 0.2
 
 
-class EpisodesScreen(TraceScreen):
+class EpisodesScreen(TabScreen):
     AUTO_FOCUS = "EpisodeTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter,right,l", "replay", "Replay the episode step by step", bar="replay"),
         key("d", "diff", "Diff its attempts, or the marked episodes", bar="diff"),
         key("w", "sort('worst')", "Go to the worst stuck loop", bar="worst first"),
-        key("slash", "filter", "Filter and search", bar="filter", opens_box=True),
+        FILTER_KEY,
         key("s", "choose_order", "Sort", bar="sort"),
         key("m", "mark", "Mark the episode, to diff it with another", bar="mark"),
         key("escape", "clear", "Clear the marks, or else the filter"),
@@ -44,12 +35,7 @@ class EpisodesScreen(TraceScreen):
     def __init__(self) -> None:
         super().__init__()
         self.table = EpisodeTable(self.ui.clock)
-        self._box = SearchBox("words, verdict:stuck, agent:NAME, since:2h …", TermSuggester())
-        self._hint = Bar(self._draw_hint, id="hint")
         self._evidence = Bar(self._draw_evidence, id="evidence")
-        self._empty = Bar(self._draw_empty, id="empty")
-        self._bad_filter = ""
-        self._typing: Timer | None = None
         # The listing that the table shows, which lags behind the one asked for while a query runs.
         self._shown: Listing | None = None
         # A key that was typed ahead of its row.
@@ -59,18 +45,13 @@ class EpisodesScreen(TraceScreen):
     def _listing(self) -> Listing:
         return Listing(self.ui.source, self.ui.selection, self.table.order)
 
-    def compose_body(self) -> ComposeResult:
-        with Horizontal(classes="search"):
-            yield Label("/")
-            yield self._box
-        yield self._hint
+    def compose_tab(self) -> ComposeResult:
         yield self.table
-        yield self._empty
         yield self._evidence
 
-    def headline(self, width: int) -> list[Text]:
-        totals, tabs = self.table.window.totals, self.tab_line(Text(), width).plain.rstrip()
-        return [self.tab_line(totals_text(totals, width - len(tabs) - 2) if totals else Text(), width)]
+    def figures(self, width: int) -> Text:
+        totals = self.table.window.totals
+        return totals_text(totals, width) if totals else Text()
 
     def subject(self) -> Subject | None:
         if (episode := self.table.highlighted) is None:
@@ -134,29 +115,15 @@ class EpisodesScreen(TraceScreen):
         self._evidence.set_titles(
             literal(one_line(episode.task or "")) if episode else Text(), episode.id[:8] if episode else ""
         )
-        for bar in (self.top_bar, self._hint, self._evidence, self._empty):
-            bar.redraw()
-
-    def _draw_hint(self, width: int) -> list[Text]:
-        return (
-            paragraph(literal(self._bad_filter, "yellow"), width, 3)
-            if self._bad_filter and not self._typing
-            else []
-        )
+        self._evidence.redraw()
+        self.redraw_frame()
 
     def _draw_evidence(self, width: int) -> list[Text]:
         episode = self.table.highlighted
         return evidence_lines(episode, width, self._evidence.size.height or 1) if episode else []
 
-    def _draw_empty(self, width: int) -> list[Text]:
-        ui = self.ui
-        if self.table.count or ui.store_problem or self.problem:
-            return []
-        if not ui.polled or (ui.version and self._shown is None):
-            return [Text(), Text("Reading the store…", "dim")]
-        if ui.version and self._shown and self._shown.selection != Selection():
-            return [Text(), Text("No episode matches", "bold"), Text(), Text("Escape clears the filter.")]
-        return list(no_episodes(ui.source.path, deleted=ui.had_store and not ui.version, width=width))
+    def why_empty(self, width: int) -> list[Text]:
+        return READING if self._shown is None else self.no_match(width)
 
     def on_cursor_view_moved(self) -> None:
         self._redraw()
@@ -170,41 +137,20 @@ class EpisodesScreen(TraceScreen):
     def on_episode_table_sorted(self, event: EpisodeTable.Sorted) -> None:
         self.action_sort(event.order)
 
-    def on_input_changed(self) -> None:
-        self.table.place(0)
-        try:
-            self.ui.selection, self._bad_filter = parse_filter(self._box.value), ""
-        except ReflectraceError as error:
-            self._bad_filter = str(error)
-        if self._typing:
-            self._typing.stop()
-        self._typing = self.set_timer(_TYPING_S, self._apply_filter) if self._box.value else None
-        if not self._typing:
-            self._apply_filter()
-
-    def _apply_filter(self) -> None:
-        self._typing = None
-        self._hint.redraw()
+    def filter_changed(self) -> None:
         if self._shown != self._listing:
+            self.table.place(0)
             self.reload()
-
-    def on_input_submitted(self) -> None:
-        self.set_focus(self.table)
-        if self._typing:
-            self._typing.stop()
-            self._apply_filter()
-
-    def on_search_box_cancelled(self) -> None:
-        self.set_focus(self.table)
-
-    def action_filter(self) -> None:
-        self.set_focus(self._box)
 
     def action_clear(self) -> None:
         if self.table.marked:
             self._set_marks([])
+        elif self.ui.way_back:
+            tab, text = self.ui.way_back
+            self.ui.set_filter(text)
+            self.app.switch_mode(tab)
         else:
-            self._box.clear()
+            self.set_filter("")
 
     def action_sort(self, order: Order) -> None:
         self.table.order = order

@@ -1,6 +1,6 @@
 """The rows of episodes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime
 
 from rich.text import Text
@@ -8,9 +8,9 @@ from textual import events
 from textual.message import Message
 
 from reflectrace.model import EpisodeSummary
-from reflectrace.render.columns import fitted
-from reflectrace.store.reader import Order
-from reflectrace_tui.episodes.columns import GAP, RIGHT, cell, fit_columns
+from reflectrace.render import marks
+from reflectrace.store.interface import Order
+from reflectrace_tui.episodes.columns import Widths, fit_columns, heading
 from reflectrace_tui.episodes.window import Window
 from reflectrace_tui.widgets.lines import CursorView
 
@@ -44,7 +44,7 @@ class EpisodeTable(CursorView):
         self.order: Order = "newest"
         self.marked: list[str] = []
         self._clock = clock
-        self._widths: Mapping[str, int] = {}
+        self._widths: Widths = {}
         self._ages: list[str] = []
 
     @property
@@ -78,7 +78,7 @@ class EpisodeTable(CursorView):
 
     def keep_ages(self) -> None:
         episodes = map(self.window.at, range(self.top, self.top + self.page_height))
-        ages = [cell("age", one, self._clock()).plain for one in episodes if one]
+        ages = [marks.age(one.started_at, self._clock()) for one in episodes if one]
         if ages != self._ages:
             self._ages = ages
             self.refresh()
@@ -90,23 +90,19 @@ class EpisodeTable(CursorView):
     def draw(self, index: int, width: int) -> Text:
         columns = fit_columns(self._widths, width - 3)
         if index < 0:
-            lead, cells = Text("  "), [self._heading(name) for name in columns]
+            lead, cells = Text("  "), [self._heading(name, columns.terse) for name in columns.widths]
         elif episode := self.window.at(index):
             lead = Text.assemble(self.pointer(index), ("◆" if episode.id in self.marked else " ", "yellow"))
-            cells = [cell(name, episode, self._clock()) for name in columns]
+            cells = [columns.cell(name, episode, self._clock()) for name in columns.widths]
         else:
             return Text.assemble(self.pointer(index), (" …", "dim"))
-        placed = (
-            fitted(text, cells_wide, right=name in RIGHT)
-            for text, (name, cells_wide) in zip(cells, columns.items(), strict=True)
-        )
-        return Text.assemble(lead, Text(" " * GAP).join(placed))
+        return Text.assemble(lead, columns.joined(cells))
 
-    def _heading(self, name: str) -> Text:
+    def _heading(self, name: str, terse: bool) -> Text:
         sorts = ORDERS[self.order][1] == name
-        heading = Text(name + "▾" * sorts, "bold" if sorts else "bold dim")
-        heading.apply_meta({"column": name})
-        return heading
+        text = Text(heading(name, terse) + "▾" * sorts, "bold" if sorts else "bold dim")
+        text.apply_meta({"column": name})
+        return text
 
     def on_click(self, event: events.Click) -> None:
         orders = [order for order, (_, column) in ORDERS.items() if column == event.style.meta.get("column")]

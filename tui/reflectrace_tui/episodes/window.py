@@ -1,12 +1,12 @@
 """The few hundred rows of the list that are held at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from reflectrace.model import EpisodeSummary
-from reflectrace.store.reader import Order, Totals
+from reflectrace.store.interface import Order, Totals
 from reflectrace.store.selection import Selection
-from reflectrace_tui.episodes.columns import needed_widths
+from reflectrace_tui.episodes.columns import Widths, needed_widths
 from reflectrace_tui.source import Source
 
 # Several screens on either side of the one in view, so that scrolling seldom waits.
@@ -18,7 +18,7 @@ class Window:
     totals: Totals | None = None
     start: int = 0
     rows: Sequence[EpisodeSummary] = ()
-    widths: Mapping[str, int] = field(default_factory=dict)
+    widths: Widths = field(default_factory=dict)
 
     @property
     def count(self) -> int:

@@ -1,0 +1,66 @@
+"""What the command line, the UI and scripts may ask of a store, whichever kind it is."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.store.aggregates import Aggregates
+from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.selection import Selection
+
+Order = Literal["newest", "oldest", "worst", "attempts", "tokens", "cost", "task", "agent"]
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    episodes: int
+    stuck: int
+    running: int
+    spans: int
+    cost_usd: float | None
+    cost_partial: bool
+    stuck_cost_usd: float | None
+
+
+class EpisodeReader(Protocol):
+    """For one thread at a time. `opening.open_reader` gives one."""
+
+    @property
+    def name(self) -> str:
+        """Where the store is, fit to be shown."""
+
+    @property
+    def window(self) -> str | None:
+        """The age, such as `24h`, that stands in when a selection has no `since` and no ids. None is no limit."""
+
+    def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
+        """Catches up with agents, and returns a number that changes when the contents do. Cheap to poll."""
+
+    def close(self) -> None: ...
+
+    def summaries(
+        self, selection: Selection, order: Order = "newest", limit: int | None = None, offset: int = 0
+    ) -> list[EpisodeSummary]: ...
+
+    def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
+        """Where `summaries` has the episode, from 0. None when it is not among them."""
+
+    def totals(self, selection: Selection) -> Totals: ...
+
+    def known_ids(self, ids: Iterable[str]) -> set[str]: ...
+
+    def resolve(self, name: str) -> str:
+        """The id that `last`, or the start of an id, stands for."""
+
+    def episode(self, name: str) -> Episode: ...
+
+    def episodes(self, selection: Selection) -> Iterator[Episode]:
+        """Whole episodes, roughly oldest first, and in bounded memory."""
+
+    def aggregates(self, selection: Selection) -> AbstractContextManager[Aggregates]:
+        """For `reports`, which is what everyone else calls."""
+
+    def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
+        """Likewise."""

@@ -1,0 +1,12 @@
+"""From what the user named to a reader of that store."""
+
+import os
+
+from reflectrace.store import location
+from reflectrace.store.interface import EpisodeReader
+from reflectrace.store.reader import Reader
+
+
+def open_reader(given: str | os.PathLike[str] | None = None) -> EpisodeReader:
+    """`given` is a folder or a `clickhouse://` URL. The default is that of `location.locate`."""
+    return Reader(location.locate(given))
