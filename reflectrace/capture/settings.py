@@ -91,7 +91,7 @@ def configure(
         if on is not None
     }
     if store is not None:
-        changes[_STORE] = str(Path(store).expanduser().absolute())
+        changes[_STORE] = location.url_of(store or os.curdir) or str(Path(store).expanduser().absolute())
     if otlp is not None:
         changes[_OTLP] = _checked_endpoint(otlp)
     if prices is not None:
@@ -161,7 +161,7 @@ _MOST_JOURNALS = 8
 
 def journal_for(named: str | None) -> Journal:
     known = _journals.pop(named, None)
-    journal = _journals[named] = known or Journal(location.locate(named))
+    journal = _journals[named] = known or Journal(location.to_record_in(named))
     if len(_journals) > _MOST_JOURNALS:
         _journals.pop(next(iter(_journals))).close()
     return journal

@@ -1,5 +1,6 @@
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -7,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from reflectrace.cli.console import note, progress_bar, say, show_json
-from reflectrace.cli.options import JsonOption, StoreOption, open_local, with_filters
+from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters, within_window
 from reflectrace.errors import ReflectraceError
 from reflectrace.store import location
 
 if TYPE_CHECKING:
+    from reflectrace.store.interface import EpisodeReader
+    from reflectrace.store.reader import Reader
     from reflectrace.store.selection import Selection
     from reflectrace_exporters.otlp.endpoint import Endpoint
     from reflectrace_exporters.otlp.stored import Sent
@@ -73,13 +76,32 @@ def run(
     if otlp is not None and (file_format or view):
         raise ReflectraceError("--format and --view go with -o, not with --otlp.")
     endpoint = None if otlp is None else resolve(None if otlp == "env" else otlp, protocol)
-    reader = open_local(store, "`export` needs a local store.")
+    reader = open_reader(store)
     selection = replace(selection, ids=[reader.resolve(name) for name in episodes or ()])
-    outgoing = Outgoing(reader, selection, content=not no_content)
-    if output is not None:
-        _write(outgoing, output, file_format, view, as_json)
-    elif endpoint is not None:
-        _send(outgoing, endpoint, resend, as_json)
+    with _at_hand(reader, within_window(reader, selection)) as (local, chosen):
+        outgoing = Outgoing(local, chosen, content=not no_content)
+        if output is not None:
+            _write(outgoing, output, file_format, view, as_json)
+        elif endpoint is not None:
+            if local is not reader:
+                note("No record is kept of what is sent from ClickHouse, so the next export sends it again.")
+            _send(outgoing, endpoint, resend, as_json)
+
+
+@contextmanager
+def _at_hand(reader: "EpisodeReader", selection: "Selection") -> Iterator[tuple["Reader", "Selection"]]:
+    """Every format is written from a local store, so the episodes of another are copied into one first."""
+    from reflectrace.store.copying import scratch_copy
+    from reflectrace.store.reader import Reader
+    from reflectrace.store.selection import Selection
+
+    if isinstance(reader, Reader):
+        yield reader, selection
+        return
+    with ExitStack() as stack:
+        with progress_bar("Fetching") as advance:
+            copy = stack.enter_context(scratch_copy(reader, selection, advance))
+        yield copy, Selection()
 
 
 def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | None, as_json: bool) -> None:

@@ -7,12 +7,15 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 
 from reflectrace.cli.console import note, progress_bar, say, show_json
-from reflectrace.cli.options import JsonOption, StoreOption
+from reflectrace.cli.copying import copy_from
+from reflectrace.cli.options import JsonOption, StoreOption, with_filters
+from reflectrace.errors import ReflectraceError
 from reflectrace.store import location
 
 if TYPE_CHECKING:
     from reflectrace.importers.foreign.mapping import KindMapping
     from reflectrace.importers.loading import Imported
+    from reflectrace.store.selection import Selection
 
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp")
 _PANEL = "Spans of other instrumentations"
@@ -42,10 +45,21 @@ PassAtOption = Annotated[
 ]
 
 
+@with_filters
 def run(
+    selection: "Selection",
     paths: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")
-    ],
+        list[Path] | None,
+        typer.Argument(
+            metavar="FILE...", help="Files, folders, or - for standard input. With --from, episodes."
+        ),
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="URL", help="Copy episodes from clickhouse://..., by id or by the filters."
+        ),
+    ] = None,
     kinds: KindOption = None,
     passes: PassOption = None,
     pass_at: PassAtOption = None,
@@ -55,9 +69,19 @@ def run(
     """Load OTLP, Jaeger and Tempo files, our own exports and plain episode logs. A file adds nothing twice."""
     from reflectrace.importers.foreign.mapping import read_mapping
     from reflectrace.render.marks import counted
+    from reflectrace.store.selection import Selection
 
     target = location.locate(store)
-    imported = load(paths, target, read_mapping(kinds or (), passes, pass_at))
+    if source is not None:
+        if kinds or passes is not None or pass_at is not None:
+            raise ReflectraceError("--kind, --pass and --pass-at go with files, not with --from.")
+        imported = copy_from(source, [str(path) for path in paths or ()], selection, target)
+    elif not paths or any(map(location.url_of, paths)):
+        raise ReflectraceError("Name the files to import, or ClickHouse with --from URL.")
+    elif selection != Selection():
+        raise ReflectraceError("Filters go with --from: a file is imported whole.")
+    else:
+        imported = load(paths, target, read_mapping(kinds or (), passes, pass_at))
     for sentence in (*imported.problems, *imported.warnings):
         note(sentence)
     if as_json:

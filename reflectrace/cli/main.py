@@ -82,6 +82,7 @@ def main() -> None:
             # Windows would write a pipe in a code page that has none of our marks.
             stream.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)  # we say what went wrong ourselves
     # Folds and exports build millions of small objects and no cycles; the default threshold costs them a fifth.
     gc.set_threshold(50_000)
     try:

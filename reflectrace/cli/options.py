@@ -102,8 +102,8 @@ def _selection(
         variant=variant,
         task=task,
         labels=parse_labels(label or ()),
-        verdicts=[name.strip().lower() for names in verdict or () for name in names.split(",")],
-        findings=[name.strip().lower() for names in finding or () for name in names.split(",")],
+        verdicts=tuple(name.strip().lower() for names in verdict or () for name in names.split(",")),
+        findings=tuple(name.strip().lower() for names in finding or () for name in names.split(",")),
         since=None if since is None else parse_time(since),
         search=search or (),
     )

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from reflectrace import faults
 from reflectrace.errors import MissingStoreError, ReflectraceError
 
 FOLDER = ".reflectrace"
@@ -38,10 +39,22 @@ def locate(given: str | os.PathLike[str] | None = None) -> Path:
         if path.name == DATABASE:
             return path.parent
         return path / FOLDER if not is_store(path) and is_store(path / FOLDER) else path
-    return nearest()
+    return _nearest()
 
 
-def nearest() -> Path:
+def to_record_in(named: str | None) -> Path:
+    """As `locate`, for an agent, which must go on even if the variable is set for those who read."""
+    if not url_of(named):
+        return locate(named)
+    path = _nearest()
+    faults.warn_once(
+        "reflectrace cannot record into a URL",
+        f"it records in {path}; set REFLECTRACE_OTLP to send episodes to your collector",
+    )
+    return path
+
+
+def _nearest() -> Path:
     here = Path.cwd()
     return next((up / FOLDER for up in (here, *here.parents) if _is_ours(up / FOLDER)), here / FOLDER)
 

@@ -9,4 +9,8 @@ from reflectrace.store.reader import Reader
 
 def open_reader(given: str | os.PathLike[str] | None = None) -> EpisodeReader:
     """`given` is a folder or a `clickhouse://` URL. The default is that of `location.locate`."""
+    if url := location.url_of(given):
+        from reflectrace.store.clickhouse.reader import ClickHouseReader
+
+        return ClickHouseReader(url)
     return Reader(location.locate(given))

@@ -1,0 +1,99 @@
+"""`lessons` over ClickHouse: the rows that episodes' spans state are handed to the local store's own queries."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import orjson
+
+from reflectrace.analysis.reporting.lessons import Source
+from reflectrace.errors import ReflectraceError
+from reflectrace.store import schema
+from reflectrace.store.clickhouse import spans, summaries
+from reflectrace.store.clickhouse.connection import Connection
+from reflectrace.store.database import connect
+from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.selection import Selection
+
+_OF_EPISODES = ("id", "agent", "variant", "results", "timed", "start_ns", "attempt_count")
+# The key under which a span has the rows of each table, and the columns that it leaves to the episode.
+_STATED = {"lesson_rows": "uses", "recall_rows": "recalls"}
+_NOT_STATED = ("unit", "agent", "text")
+# Episodes that are opened at once, for the critiques behind the lessons that are shown.
+_PAGE_EPISODES = 100
+
+
+class _Queries(LessonQueries):
+    follows_reflections = False
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, connection: Connection) -> None:
+        super().__init__(lambda: nullcontext(db), "id IN (SELECT id FROM picked)", ())
+        self._connection = connection
+
+    def sources(self, lesson_ids: Iterable[str]) -> dict[str, Source]:
+        found = super().sources(lesson_ids)
+        ids = sorted({source.episode for source in found.values()})
+        critiques = {
+            (episode.id, attempt.index): attempt.feedback
+            for at in range(0, len(ids), _PAGE_EPISODES)
+            for episode in spans.fetch(self._connection, ids[at : at + _PAGE_EPISODES])
+            for attempt in episode.attempts
+        }
+        return {
+            key: replace(one, critique=critiques.get((one.episode, one.attempt or 0)))
+            for key, one in found.items()
+        }
+
+
+@contextmanager
+def lesson_queries(connection: Connection, selection: Selection) -> Iterator[LessonQueries]:
+    """Whether a lesson is in use is asked of every episode in the window, of the same agent if one is named."""
+    wider = Selection(since=selection.since, ids=selection.ids, agent=selection.agent, reruns=False)
+    with (
+        tempfile.TemporaryDirectory(prefix="reflectrace-lessons-") as name,
+        closing(connect(Path(name))) as db,
+    ):
+
+        def copy(table: str, chosen: Selection, columns: dict[str, str]) -> None:
+            source, values = summaries.selected(connection, chosen)
+            path = Path(name) / f"{table}.jsonl"
+            connection.save(f"SELECT {', '.join(columns)} FROM {source}", values, path)
+            try:
+                db.execute(
+                    f"CREATE TABLE {table} AS FROM read_ndjson(?, columns = ?, hive_partitioning = false)",
+                    [str(path), columns],
+                )
+            except duckdb.InvalidInputException:
+                raise ReflectraceError(
+                    f"ClickHouse at {connection.address.server} broke off its answer: look at less with --since."
+                ) from None
+
+        kinds = schema.DERIVED["summaries"]
+        copy("stated", wider, {column: kinds[column] for column in _OF_EPISODES} | {"lessons": "VARCHAR"})
+        if selection == wider:
+            db.execute("CREATE VIEW picked AS FROM stated")
+        else:
+            copy("picked", selection, {"id": "VARCHAR"})
+        _lay_out(db)
+        yield _Queries(db, connection)
+
+
+def _lay_out(db: duckdb.DuckDBPyConnection) -> None:
+    schema.create_all(db)
+    db.execute("INSERT INTO internal.units SELECT rowid, id FROM stated")
+    db.execute(
+        "INSERT INTO internal.summaries BY NAME SELECT rowid AS unit, false AS loose, * EXCLUDE lessons FROM stated"
+    )
+    for table, key in _STATED.items():
+        shape = {name: kind for name, kind in schema.DERIVED[table].items() if name not in _NOT_STATED}
+        more = ", agent, coalesce(texts[one.lesson_id], '') AS text" * (table == "lesson_rows")
+        db.execute(
+            f"""INSERT INTO internal.{table} BY NAME SELECT unit, one.*{more} FROM (
+                SELECT unit, agent, said.texts, unnest(said.{key}) AS one FROM (
+                    SELECT rowid AS unit, agent, from_json(try_cast(lessons AS JSON), ?) AS said
+                    FROM stated WHERE lessons <> ''))""",
+            [orjson.dumps({"texts": "MAP(VARCHAR, VARCHAR)", key: [shape]}).decode()],
+        )

@@ -1,0 +1,145 @@
+"""The collector's table as an `EpisodeReader`."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from datetime import datetime
+
+from reflectrace.conventions.summary import SHORT_ID_LENGTH
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.store import derived, listing
+from reflectrace.store.aggregates import Aggregates
+from reflectrace.store.clickhouse import lessons, spans, summaries
+from reflectrace.store.clickhouse.address import parse
+from reflectrace.store.clickhouse.connection import TABLE, Connection
+from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, Clause
+from reflectrace.store.interface import Order, Totals
+from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.selection import Selection, parse_time
+
+# A change makes the UI ask everything again, and a fleet always has one. So we look seldom, and rest this
+# many times as long as the queries since the last look took.
+LOOK_EVERY_S = 10
+_REST_FACTOR = 10
+# Whole episodes are fetched about this many spans at a time.
+_PAGE_SPANS = 5000
+_MOST_ROWS = 2**60
+
+
+class ClickHouseReader:
+    def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
+        address = parse(url)
+        self.name, self.window = str(address), address.window
+        self._connection = Connection(address)
+        self._clock = clock
+        self._watched_from = summaries.nanoseconds(self._window_start())
+        self._revision = 0
+        self._looked_at: float | None = None
+
+    def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
+        """Counts the spans that state episodes, for which the table's sorting key is all that is read."""
+        connection = self._connection
+        rest = max(LOOK_EVERY_S, _REST_FACTOR * connection.busy_s)
+        if self._looked_at is None or self._clock() >= self._looked_at + rest:
+            connection.check_table()
+            query = f"SELECT count() FROM {TABLE} WHERE ({IS_CALL} OR {IS_OUTCOME}) AND Timestamp >= {MOMENT}"
+            [(self._revision,)] = connection.rows(query, [self._watched_from])
+            self._looked_at, connection.busy_s = self._clock(), 0
+        return self._revision
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def summaries(
+        self, selection: Selection, order: Order = "newest", limit: int | None = None, offset: int = 0
+    ) -> list[EpisodeSummary]:
+        source, values = self._selected(selection)
+        query = f"SELECT {derived.SUMMARY_COLUMNS} FROM {source} ORDER BY {listing.ordering(order)} LIMIT ? OFFSET ?"
+        most = _MOST_ROWS if limit is None else min(limit, _MOST_ROWS)
+        return [derived.summary_from(row) for row in self._connection.rows(query, [*values, most, offset])]
+
+    def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
+        source, values = self._selected(selection)
+        query = f"""SELECT place - 1 FROM (
+            SELECT id, row_number() OVER (ORDER BY {listing.ordering(order)}) AS place FROM {source}) WHERE id = ?"""
+        return next((found for (found,) in self._connection.rows(query, [*values, episode_id])), None)
+
+    def totals(self, selection: Selection) -> Totals:
+        source, values = self._selected(selection)
+        found = Totals(*self._connection.rows(f"SELECT {listing.TOTALS} FROM {source}", values)[0])
+        return replace(found, cost_partial=bool(found.cost_partial))
+
+    def known_ids(self, ids: Iterable[str]) -> set[str]:
+        if not (wanted := list(ids)):
+            return set()
+        source, values = self._selected(Selection(ids=wanted))
+        return {found for (found,) in self._connection.rows(f"SELECT id FROM {source}", values)}
+
+    def resolve(self, name: str) -> str:
+        name = name.strip().lower()
+        if name == "last":
+            return self._last()
+        ids = []
+        if re.fullmatch("[0-9a-f]+", name):
+            where, values = summaries.starting_with(self._connection, name)
+            if len(name) < SHORT_ID_LENGTH:
+                where += f" AND Timestamp >= {MOMENT}"
+                values = [*values, summaries.nanoseconds(self._window_start())]
+            query = f"SELECT DISTINCT {EPISODE_ID} AS id FROM {TABLE} WHERE {where} ORDER BY id"
+            ids = [found for (found,) in self._connection.rows(query, values)]
+            if not ids and len(name) < SHORT_ID_LENGTH:
+                raise ReflectraceError(
+                    f'No episode of the last {self.window} has an id that starts with "{name}":'
+                    f" give {SHORT_ID_LENGTH} digits or more to look further back."
+                )
+        listing.check_one_match(name, ids)
+        return str(ids[0])
+
+    def episode(self, name: str) -> Episode:
+        for found in spans.fetch(self._connection, [self.resolve(name)]):
+            return found
+        raise ReflectraceError(f'No span of the episode "{name}" can be read from {self.name}.')
+
+    def episodes(self, selection: Selection) -> Iterator[Episode]:
+        source, values = self._selected(selection)
+        query = f"""SELECT arrayMap(one -> one.2, arraySort(groupArray((start_ns, id)))),
+                min(start_ns), max(latest_call_ns), max(series)
+            FROM (SELECT id, start_ns, latest_call_ns, series,
+                intDiv(sum(span_count) OVER (ORDER BY start_ns, id), {_PAGE_SPANS}) AS page FROM {source})
+            GROUP BY page ORDER BY page"""
+        for ids, first, last, any_series in self._connection.rows(query, values):
+            # Other processes may have made calls of a series at any time, and no statement knows of them all.
+            yield from spans.fetch(self._connection, ids, None if any_series else (first, last))
+
+    def aggregates(self, selection: Selection) -> AbstractContextManager[Aggregates]:
+        return nullcontext(
+            Aggregates(self._connection.rows, *self._selected(selection), summaries.CLICKHOUSE)
+        )
+
+    def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
+        return lessons.lesson_queries(self._connection, self._bounded(selection))
+
+    def _last(self) -> str:
+        # The latest call, which the sorting key finds, spares us reading every statement in the window.
+        query = f"SELECT maxOrNull(toUnixTimestamp(Timestamp)) FROM {TABLE} WHERE {IS_CALL} AND Timestamp >= {MOMENT}"
+        start = self._window_start()
+        [(second,)] = self._connection.rows(query, [summaries.nanoseconds(start)])
+        for since in (datetime.fromtimestamp(second, start.tzinfo), start) if second else ():
+            if found := self.summaries(Selection(since=since), limit=1):
+                return found[0].id
+        raise ReflectraceError(f"{self.name} has no episode of the last {self.window}: name one by its id.")
+
+    def _window_start(self) -> datetime:
+        """To the minute, so that the queries of one screen agree."""
+        return parse_time(self.window).replace(second=0, microsecond=0)
+
+    def _bounded(self, selection: Selection) -> Selection:
+        return (
+            selection if selection.since or selection.ids else replace(selection, since=self._window_start())
+        )
+
+    def _selected(self, selection: Selection) -> Clause:
+        return summaries.selected(self._connection, self._bounded(selection))

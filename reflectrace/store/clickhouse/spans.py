@@ -1,0 +1,92 @@
+"""Whole episodes, by way of the table's indexes: first the traces that each is in, and then their spans."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from reflectrace import attributes as attr
+from reflectrace import faults
+from reflectrace.analysis.episode import analyse
+from reflectrace.conventions.decoding import is_ours, step_of
+from reflectrace.conventions.span import Event, Span
+from reflectrace.model import Edge, Episode, Step
+from reflectrace.store import records
+from reflectrace.store.clickhouse.connection import TABLE, Connection
+from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, all_of, having
+
+# How far outside its episode's calls a step may start: on a machine with another clock, or as work left running.
+SLACK_NS = 3600 * 10**9
+
+_START = "toUnixTimestamp64Nano(Timestamp)"
+_COLUMNS = f"""SpanId, TraceId, ParentSpanId, SpanName, {_START}, Duration, StatusCode, StatusMessage, SpanAttributes,
+    Events.Name, Events.Attributes, Links.SpanId, Links.Attributes"""
+# Older collectors write the second.
+_ERRORS = ("Error", "STATUS_CODE_ERROR")
+
+
+def fetch(
+    connection: Connection, ids: Sequence[str], began: tuple[int, int] | None = None
+) -> Iterator[Episode]:
+    """Those that are there, in the order of `ids`. `began` bounds the starts of their calls, if they are known."""
+    steps: defaultdict[str | None, dict[str, Step]] = defaultdict(dict)
+    links: defaultdict[str | None, set[Edge]] = defaultdict(set)
+    for *row, linked, relations in _rows(connection, ids, began):
+        if step := _step(*row):
+            known = steps[step.episode_id]
+            known[step.id] = max(step, known.get(step.id, step), key=lambda one: one.end_ns or 0)
+            links[step.episode_id].update(
+                Edge(step.id, "recalls", other, target_episode=said[attr.EPISODE_ID])
+                if said.get(attr.RELATION) == "recalls"
+                else Edge(other, "informs", step.id, source_episode=said[attr.EPISODE_ID])
+                for other, said in zip(linked, relations, strict=True)
+                if attr.EPISODE_ID in said
+            )
+    for episode_id in ids:
+        if steps[episode_id]:
+            in_order = sorted(steps[episode_id].values(), key=lambda step: (step.start_ns, step.id))
+            episode = analyse(episode_id, in_order)
+            across = sorted(links[episode_id], key=lambda edge: (edge.source, edge.target))
+            yield replace(episode, lineage=(*episode.lineage, *across))
+
+
+def _rows(connection: Connection, ids: Sequence[str], began: tuple[int, int] | None) -> list[tuple[Any, ...]]:
+    calls = f"{IS_CALL} AND Timestamp BETWEEN {MOMENT} AND {MOMENT}" if began else IS_CALL
+    where, values = all_of(
+        (f"({calls}) OR {IS_OUTCOME}", began or ()), having(connection, attr.EPISODE_ID, ids)
+    )
+    [(traces, start, end)] = connection.rows(
+        f"SELECT groupUniqArray(TraceId), min({_START}), max({_START} + Duration) FROM {TABLE} WHERE {where}",
+        values,
+    )
+    if not traces:
+        return []
+    return connection.rows(
+        f"""SELECT {_COLUMNS} FROM {TABLE}
+        WHERE TraceId IN ? AND Timestamp BETWEEN {MOMENT} AND {MOMENT} AND has(?, toString({EPISODE_ID}))""",
+        [list(traces), start - SLACK_NS, end + SLACK_NS, list(ids)],
+    )
+
+
+def _step(*row: Any) -> Step | None:
+    span_id, trace_id, parent, name, start, duration, status, message, attributes, events, said = row
+    span = Span(
+        id=span_id,
+        trace_id=trace_id,
+        parent=parent or None,
+        name=name,
+        start_ns=start,
+        end_ns=start + duration,
+        error=message if status in _ERRORS else None,
+        attributes=attributes,
+        events=tuple(map(Event, events, said)),
+    )
+    if not is_ours(span):
+        return None
+    step = step_of(span)
+    try:
+        records.checked(records.span_record(step, step.content))
+    except records.MalformedError as error:
+        faults.warn_once("reflectrace leaves out a span in ClickHouse", str(error))
+        return None
+    return step

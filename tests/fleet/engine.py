@@ -1,0 +1,80 @@
+"""The real ClickHouse engine, in this process, behind as much of its HTTP interface as the driver uses."""
+
+import re
+import threading
+from dataclasses import dataclass
+from email import message_from_bytes
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import chdb
+
+
+@dataclass
+class Asked:
+    query: str
+    parameters: dict
+    rows_read: int
+    bytes_read: int
+
+
+class Engine:
+    """Requests run under `readonly = 1`, which refuses any write and any change of a setting."""
+
+    def __init__(self, folder):
+        self._owner = chdb.connect(str(folder))
+        self._reader = chdb.connect(str(folder))
+        self._reader.query("SET readonly = 1")
+        self._turn = threading.Lock()
+        self.asked = []
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.engine = self
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def url(self, database, options=""):
+        return f"clickhouse://viewer@127.0.0.1:{self._server.server_port}/{database}{options}"
+
+    def run(self, statement):
+        """With all rights."""
+        return self._owner.query(statement, "TabSeparatedRaw").bytes().decode().strip()
+
+    def answer(self, query, options):
+        parameters = {key[6:]: value for key, value in options.items() if key.startswith("param_")}
+        named = re.search(r"FORMAT (\w+)\s*$", query)
+        with self._turn:
+            self._reader.query(f"USE `{options.get('database', 'default')}`")
+            result = self._reader.query(query, named[1] if named else "TabSeparated", params=parameters)
+        self.asked.append(Asked(query, parameters, result.storage_rows_read(), result.storage_bytes_read()))
+        return result.bytes()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+        self._reader.close()
+        self._owner.close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        options = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers.get_content_maintype() == "multipart":
+            form = message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\n\n".encode() + body)
+            for part in form.get_payload():
+                name = part.get_param("name", header="Content-Disposition")
+                options[name] = part.get_payload(decode=True).decode()
+        try:
+            self._reply(200, self.server.engine.answer(options.get("query") or body.decode(), options))
+        except RuntimeError as error:
+            self._reply(500, str(error).encode(), re.search(r"Code: (\d+)", str(error))[1])
+
+    def _reply(self, status, body, code=None):
+        self.send_response(status)
+        if code:
+            self.send_header("X-ClickHouse-Exception-Code", code)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
