@@ -12,13 +12,14 @@ from types import TracebackType
 from typing import Self, TypeAlias
 
 from reflectrace import faults
+from reflectrace.analysis.rerunnable import check_replayable
 from reflectrace.capture import settings
 from reflectrace.errors import DivergenceError, ReflectraceError
 from reflectrace.importers.loading import Loader
 from reflectrace.model import Episode
 from reflectrace.rerun import report
 from reflectrace.rerun.explain import named
-from reflectrace.rerun.plan import Change, Plan, check_replayable
+from reflectrace.rerun.plan import Change, Plan
 from reflectrace.rerun.replayer import Halt
 from reflectrace.rerun.report import Report
 from reflectrace.rerun.session import Session

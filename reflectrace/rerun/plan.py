@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.lineage import lesson_id
 from reflectrace.analysis.phrases import quoted
+from reflectrace.analysis.rerunnable import can_fork_at
 from reflectrace.errors import ReflectraceError
 from reflectrace.model import Episode, Step
 
@@ -60,17 +60,6 @@ class Plan:
         return cls(**{**fields, "change": fields["change"] and Change(**fields["change"])})
 
 
-def check_replayable(episode: Episode) -> None:
-    calls = [step for step in episode.steps if step.role == "episode"]
-    name = f"Episode {episode.id[:8]}"
-    if not calls or attr.UNTIMED in calls[0].attributes:
-        raise ReflectraceError(f"{name} was not recorded by @rt.episode, so no code can be run against it.")
-    if attr.NO_CONTENT in calls[0].attributes:
-        raise ReflectraceError(
-            f"{name} was recorded without its text: record it again without content=False."
-        )
-
-
 def change_for(
     episode: Episode,
     at: str | int,
@@ -102,7 +91,7 @@ def change_for(
 
 def _step_at(episode: Episode, at: str) -> Step:
     """By the start of its id, by attempt (its first step), or by attempt and kind or name (the last such)."""
-    steps = [step for step in episode.steps if step.role is None and not is_stated(step)]
+    steps = [step for step in episode.steps if can_fork_at(step)]
     number, _, kind = at.partition(":")
     if number.isdecimal() and len(number) < _LEAST_ID_DIGITS:
         inside = [step for step in steps if step.attempt == int(number)]
@@ -117,13 +106,6 @@ def _step_at(episode: Episode, at: str) -> Step:
             f" give an attempt from 1 to {episode.attempt_count}, ATTEMPT:KIND, or a step's id from `reflectrace show`."
         )
     return found[0]
-
-
-def is_stated(step: Step) -> bool:
-    """Made by `review()` or `usage()`, and so no call that could be answered or changed."""
-    return "input" not in step.content and (
-        step.kind == "llm" or (step.kind, step.name) == ("critique", "review")
-    )
 
 
 def _reflection_at(episode: Episode, step: Step) -> Step:

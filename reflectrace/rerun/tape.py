@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from reflectrace import attributes as attr
+from reflectrace.analysis.rerunnable import is_stated
 from reflectrace.analysis.tree import Tree
 from reflectrace.credentials import MASK
 from reflectrace.model import Step
-from reflectrace.rerun.plan import is_stated
 from reflectrace.values import Json, digest, plain
 
 IGNORED = "[ignored]"
