@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from reflectrace import attributes as attr
-from reflectrace.model import Episode, Step, Usage
+from reflectrace.model import Episode, EpisodeSummary, Step, Usage
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.listing import SHORT_ID, agent_name
@@ -34,7 +34,7 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
     yield Text.assemble(verdict_line(episode), ": ", evidence(episode))
     for call in episode.steps:
         if call.role == "episode" and call.attributes.get(attr.RERUN) and call is episode.steps[0]:
-            yield _origin(episode, call)
+            yield Text(origin_sentence(episode), "cyan")
         if call.role == "episode" and call.error:
             yield literal(f"It raised {one_line(call.error, 400)}", "red")
     sections = outline(episode)
@@ -57,10 +57,17 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
     yield from _footer(episode)
 
 
-def _origin(episode: Episode, call: Step) -> Text:
-    step, change = call.attributes.get(attr.FORKED_AT), call.attributes.get(attr.CHANGE)
+def fork_of(episode: EpisodeSummary) -> tuple[str | None, str | None]:
+    """The origin's step at which it was forked, and what was changed. A summary does not know."""
+    steps = episode.steps if isinstance(episode, Episode) else ()
+    call = next((step for step in steps if step.role == "episode"), None)
+    return (call.attributes.get(attr.FORKED_AT), call.attributes.get(attr.CHANGE)) if call else (None, None)
+
+
+def origin_sentence(episode: EpisodeSummary) -> str:
+    step, change = fork_of(episode)
     fork = f" at step {str(step)[:STEP_ID]}, {change or 'unchanged'}" if step else ""
-    return literal(one_line(f"A {episode.rerun} of {(episode.origin or '')[:SHORT_ID]}{fork}.", 400), "cyan")
+    return one_line(f"A {episode.rerun} of {(episode.origin or '')[:SHORT_ID]}{fork}.", 400)
 
 
 def _spent(usage: Usage, seconds: float | None) -> list[str]:

@@ -30,6 +30,8 @@ from reflectrace.render.document import (
 )
 from reflectrace.render.report_attempts import attempt_parts, group_parts
 
+# The titles of the sections that the UI draws itself, as rows to choose from.
+VERDICTS_AND_FINDINGS, CASES = "How the loops went", "Costliest stuck episodes"
 # A kind of step with less than this of the tokens, the cost and the time gets no row.
 _NEGLIGIBLE = 0.005
 
@@ -51,8 +53,8 @@ def report_sections(report: Report, scope: str = "", diffs: Sequence[Drawing] = 
             _outcomes(report),
             "Whether critics and revisions were right: that takes rt.outcome().",
         ),
-        ("How the loops went", _verdicts(report), ""),
-        ("Costliest stuck episodes", _stuck(report, diffs), ""),
+        (VERDICTS_AND_FINDINGS, _verdicts(report), ""),
+        (CASES, _stuck(report, diffs), ""),
         ("Learning over time", _learning(report), ""),
         ("Latency", _latency(report), "Latency: no episode has real times."),
     )
@@ -101,7 +103,7 @@ def _spend(report: Report) -> Iterator[Part]:
         if any(one and one.value >= _NEGLIGIBLE for one in (shares.tokens, shares.cost, shares.time))
     ]
     if rows:
-        yield Table(["step", "", "tokens", "cost", "time"], rows, words=["step"], spare=[""]).filled()
+        yield Table(["step", "", "tokens", "cost", "time"], rows, words=["step"], spare=["", "time"]).filled()
         sizes = {
             "tokens": spend.reflection.tokens,
             "cost": spend.reflection.cost,

@@ -90,7 +90,7 @@ def _pass_table(attempts: Sequence[AttemptFigures], passed: Sequence[int]) -> Ta
     ]
     price = _price_heading(attempts)
     headings = ["attempt", "", "passed so far", "count", "new passes", "chance", price, "per pass"]
-    return Table(headings, rows, spare=["chance", "count", price]).filled()
+    return Table(headings, rows, spare=["chance", "count", price, "per pass", "new passes"]).filled()
 
 
 def _score_table(attempts: Sequence[AttemptFigures], *, with_costs: bool) -> Table:

@@ -1,6 +1,7 @@
 """The sections of `lessons`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from reflectrace.analysis.reporting.lessons import STALE_EPISODES, Flag, Lesson, LessonReport
 from reflectrace.analysis.reporting.wording import count_of, percent, whole, with_interval
@@ -23,15 +24,19 @@ def lesson_sections(report: LessonReport, scope: str = "") -> list[Section]:
     return [head, *map(lesson_section, report.lessons), *closing(report.notes)]
 
 
-def lesson_section(lesson: Lesson) -> Section:
-    parts = [
-        Paragraph(one_line(lesson.text, _TEXT_WIDTH), indented=True, verbatim=True),
+def lesson_parts(lesson: Lesson, characters: int) -> list[Paragraph]:
+    return [
+        Paragraph(one_line(lesson.text, characters), verbatim=True),
         *(
-            Paragraph(_why(flag, lesson), "red" if flag == "with_failure" else "yellow", True)
+            Paragraph(_why(flag, lesson), "red" if flag == "with_failure" else "yellow")
             for flag in lesson.flags
         ),
-        *(Paragraph(fact, "dim", indented=True) for fact in _facts(lesson)),
+        *(Paragraph(fact, "dim") for fact in _facts(lesson)),
     ]
+
+
+def lesson_section(lesson: Lesson) -> Section:
+    parts = [replace(part, indented=True) for part in lesson_parts(lesson, _TEXT_WIDTH)]
     if lesson.fork:
         parts.append(Command(lesson.fork, indented=True))
     return Section(lesson.id + " (removed)" * lesson.removed, parts)

@@ -28,8 +28,8 @@ async def test_trace_text_is_only_ever_text(ui, store_path):
     ]
     write(store_path, episode(ODD, *steps, draft(f"```{ODD}\n{ODD}"), review(False, ODD), agent=ODD))
     async with ui() as app:
-        for key in ("g", "enter", "l", "l", "l", "c", "enter", "l", "l", "d", "a"):
-            await app.press(key)
+        for key in ("g", "enter", "l", "l", "l", "c", "enter", "l", "l", "d", "a", "3"):
+            await app.press(*["escape"] * 3 * (key == "3"), key)
             assert SHOWN in app.text
             assert not {"\x1b", "\x07", "\r", "\t", "\u202e"} & set(app.text + "".join(app.notices))
             assert {cell_len(strip.text) for strip in app.strips} == {120}
@@ -91,7 +91,7 @@ async def test_only_the_rows_in_view_are_drawn(ui, store_path, monkeypatch):
 
 async def test_every_screen_outlasts_a_tiny_terminal(ui, filled):
     async with ui(size=(12, 5)) as app:
-        await app.press("w", "enter", "l", "l", "d", "?", "escape")
+        await app.press("2", "3", "1", "w", "enter", "l", "l", "d", "?", "escape", "F", "escape")
         await app.pilot.resize_terminal(100, 30)
         await app.until("attempt 1 ✗ failed  →  attempt 2 ✗ failed")
 

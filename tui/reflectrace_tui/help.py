@@ -14,12 +14,14 @@ from reflectrace.render.columns import fitted
 from reflectrace_tui.episodes.query import TERMS
 from reflectrace_tui.keys import Command, key
 from reflectrace_tui.screen import CURSOR_KEYS
+from reflectrace_tui.tab import TAB_KEYS
 from reflectrace_tui.widgets.lines import TextView
 from reflectrace_tui.widgets.picker import Dialog
 
 _KEY_CELLS = 18
 _MOST_KEYS = 4
-_PLACES = _SCREEN, _CURSOR, _PANE, _EVERYWHERE = "This screen", "Under the cursor", "This pane", "Everywhere"
+_PLACES = ("This screen", "Tabs", "Under the cursor", "This pane", "Everywhere")
+_SCREEN, _TABS, _CURSOR, _PANE, _EVERYWHERE = _PLACES
 _VERDICTS: dict[Verdict, str] = {
     "first_try": "Passed at once",
     "converged": "Passed after reflection",
@@ -35,6 +37,8 @@ _VERDICTS: dict[Verdict, str] = {
 def _place(command: Command) -> str:
     if not isinstance(command.owner, Screen):
         return _EVERYWHERE if isinstance(command.owner, App) else _PANE
+    if command.binding.tooltip in {one.tooltip for one in TAB_KEYS}:
+        return _TABS
     return _CURSOR if command.binding.tooltip in {one.tooltip for one in CURSOR_KEYS} else _SCREEN
 
 

@@ -11,14 +11,19 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from reflectrace.errors import ReflectraceError
+from reflectrace.model import Episode
 from reflectrace.render import marks
 from reflectrace.render.blocks import Block, as_document
+from reflectrace.render.episode import fork_of
 from reflectrace.render.text import literal, one_line, safe
+from reflectrace_tui.exporting import FORMATS, export
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.pager import page
+from reflectrace_tui.reruns import ShellCommand, fork_command, replay_command, with_origin
 from reflectrace_tui.source import Version
-from reflectrace_tui.widgets.bars import Bar, KeyBar, clickable, paragraph, spread
+from reflectrace_tui.widgets.bars import Bar, KeyBar, paragraph
+from reflectrace_tui.widgets.command import CommandDialog
 from reflectrace_tui.widgets.picker import Picker
 
 if TYPE_CHECKING:
@@ -33,6 +38,11 @@ CURSOR_KEYS = (
     key("c", "choose_value", "Choose a value to copy"),
     key("Y", "copy_id", "Copy the episode's id"),
     key("o", "page", "Open the values in $PAGER"),
+    key("E", "export", "Export the episode to a file"),
+    key("R", "replay_command", "Copy the command that replays the episode"),
+    key("F", "fork_command", "Copy the command that forks it here"),
+    key("O", "origin", "Go to the origin of a replay or fork"),
+    key("D", "diff_origin", "Diff a replay or fork with its origin"),
 )
 
 
@@ -40,9 +50,10 @@ CURSOR_KEYS = (
 class Subject:
     """What is under the cursor. `values` is called in a worker."""
 
-    episode_id: str
+    episode_id: str | None
     values: Callable[[], Iterable[Block]]
     step_id: str | None = None
+    attempt: int | None = None
 
 
 class TraceScreen(Screen[None], inherit_bindings=False):
@@ -55,6 +66,7 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         self._seen: Version | None = _NO_VERSION
         self.loading_job = Job(self, "read the store", self._not_loaded)
         self._fetching = Job(self, "read the value", partial(self.say, failed=True))
+        self._exporting = Job(self, "export the episode", partial(self.say, failed=True))
         self.top_bar = Bar(self.headline, id="top")
         self._problem_bar = Bar(self._draw_problem, id="problem")
 
@@ -106,22 +118,60 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         self.app.clear_notifications()
         self.notify(safe(message), severity="error" if failed else "information", markup=False)
 
-    def tab_line(self, right: Text, width: int) -> Text:
-        """The headline of a top-level tab."""
-        line = Text.assemble(("↻ reflectrace ", "bold magenta"))
-        for name in self.app.MODES:
-            tab = Text(name, "bold underline" if name == self.app.current_mode else "dim")
-            line += Text.assemble(" ", clickable(tab, f"app.switch_mode({name!r})"), " ")
-        return spread(line, right, width)
-
     def _draw_problem(self, width: int) -> list[Text]:
         problem = self.ui.store_problem or self.problem
         return paragraph(literal(f"✗ {one_line(problem, 600)}"), width, _PROBLEM_LINES) if problem else []
 
+    def _episode_at_cursor(self) -> str | None:
+        subject = self.subject()
+        if subject and not subject.episode_id:
+            self.say("No episode is under the cursor.")
+        return subject.episode_id if subject else None
+
     def action_copy_id(self) -> None:
-        if subject := self.subject():
-            self.app.copy_to_clipboard(subject.episode_id)
-            self.say(f"Copied the id {subject.episode_id}.")
+        if episode_id := self._episode_at_cursor():
+            self.app.copy_to_clipboard(episode_id)
+            self.say(f"Copied the id {episode_id}.")
+
+    def action_export(self) -> None:
+        if episode_id := self._episode_at_cursor():
+            rows = [Text.assemble(f"{one.name:<14}", (one.purpose, "dim")) for one in FORMATS]
+
+            def chosen(index: int) -> None:
+                write = partial(export, self.ui.source, episode_id, FORMATS[index])
+                self._exporting.run(write, lambda path: self.say(f"Wrote {path}"))
+
+            self.app.push_screen(Picker("Export to the working folder", rows, chosen))
+
+    def action_replay_command(self) -> None:
+        if episode_id := self._episode_at_cursor():
+            self.show_command(partial(replay_command, self.ui.source, episode_id))
+
+    def action_fork_command(self) -> None:
+        if (episode_id := self._episode_at_cursor()) and (at := self.subject()):
+            self.show_command(partial(fork_command, self.ui.source, episode_id, at.step_id, at.attempt))
+
+    def show_command(self, make: Callable[[], ShellCommand]) -> None:
+        def made(command: ShellCommand) -> None:
+            if self.is_active:
+                self._to_clipboard(command.line)
+                self.app.push_screen(CommandDialog(command, self.open_pager))
+
+        self._fetching.run(make, made)
+
+    def action_origin(self) -> None:
+        self._with_origin(lambda rerun, origin: self.ui.open_replay(origin, step_id=fork_of(rerun)[0]))
+
+    def action_diff_origin(self) -> None:
+        self._with_origin(lambda rerun, origin: self.ui.open_diff(origin, rerun.id))
+
+    def _with_origin(self, use: Callable[[Episode, str], None]) -> None:
+        def fetched(found: tuple[Episode, str]) -> None:
+            if self.is_active:
+                use(*found)
+
+        if episode_id := self._episode_at_cursor():
+            self._fetching.run(partial(with_origin, self.ui.source, episode_id), fetched)
 
     def action_copy(self) -> None:
         self._with_values(lambda values: self._copy(next((one for one in values if one.main), values[0])))
@@ -160,6 +210,9 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         if subject := self.subject():
             self._fetching.run(lambda: [one for one in subject.values() if one.title and one.text], fetched)
 
+    def _to_clipboard(self, text: str) -> None:
+        self.app.copy_to_clipboard(text.encode(errors="replace").decode())
+
     def _copy(self, value: Block) -> None:
-        self.app.copy_to_clipboard(value.text.encode(errors="replace").decode())
+        self._to_clipboard(value.text)
         self.say(f"Copied {one_line(value.title, 40)}: {marks.counted(len(value.text), 'character')}.")

@@ -35,6 +35,8 @@ VIEWS: dict[View | None, str] = {
 }
 # The grid has one attempt for so many rows of the screen, which leaves most of them to the diff.
 _ROWS_AN_ATTEMPT = 5
+# Past this much output the grid waits for the diff. Side by side, their long holds on the interpreter add up.
+_LARGE_CHARACTERS = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,7 @@ class DiffScreen(TraceScreen):
         self._episodes: list[Episode] = []
         self._fold = True
         self._grid: Grid | None = None
+        self._grid_due: Episode | None = None
         self._grid_bar = Bar(self._draw_grid, id="grid")
         self._comparing = Job(self, "compare them", self._not_compared, lanes=2)
         self._gridding = Job(self, "compare the attempts", self.fail)
@@ -100,7 +103,8 @@ class DiffScreen(TraceScreen):
     def subject(self) -> Subject | None:
         if self._comparison is None:
             return None
-        return Subject(self._ids[-1], partial(_values, self._comparison, self.view, self.diff.text_width))
+        values = partial(_values, self._comparison, self.view, self.diff.text_width)
+        return Subject(self._ids[-1], values, attempt=self.pair[1] if self.pair else None)
 
     def catch_up(self) -> None:
         # A running episode is not read again until its last diff is on screen.
@@ -122,8 +126,15 @@ class DiffScreen(TraceScreen):
         self._episodes, self._asked = sorted(episodes, key=lambda one: self._ids.index(one.id)), None
         if len(episodes) == 1 and episodes[0].attempt_count > 1:
             self.pair = self.pair or telling_pair(episodes[0], self._first_attempt)
-            self._gridding.run(partial(Grid.of, episodes[0]), self._show_grid)
+            self._grid_due = episodes[0]
+            if sum(len(one.output or "") for one in episodes[0].attempts) < _LARGE_CHARACTERS:
+                self._make_grid()
         self._compare()
+
+    def _make_grid(self) -> None:
+        episode, self._grid_due = self._grid_due, None
+        if episode:
+            self._gridding.run(partial(Grid.of, episode), self._show_grid)
 
     def _show_grid(self, grid: Grid) -> None:
         if self._grid is None:
@@ -157,6 +168,7 @@ class DiffScreen(TraceScreen):
         def done(result: tuple[Comparison, RenderedDiff]) -> None:
             self._comparison, self._shown = result[0], layout
             self.diff.show_diff(result[1], keep_place=same_place)
+            self._make_grid()
 
         self._comparing.run(work, done, None if same_place else partial(self.diff.show_note, "Comparing…"))
         self.diff.border_title = "  ".join(
@@ -168,6 +180,7 @@ class DiffScreen(TraceScreen):
 
     def _not_compared(self, problem: str) -> None:
         self._comparison = self._shown = None
+        self._make_grid()
         self.diff.show_diff(RenderedDiff(paragraph(literal(problem, "red"), self.diff.text_width), []))
 
     def action_back(self) -> None:

@@ -1,15 +1,17 @@
 """Which columns the list has at a width, and what stands in them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeAlias
 
 from rich.text import Text
 
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
-from reflectrace.render.listing import CELLS
+from reflectrace.render.columns import fitted
+from reflectrace.render.listing import CELLS, agent_name
 
-GAP = 2
 RIGHT = ("score", "tokens", "cost", "age")
 # Bars of full height would run into those of the row above.
 _LOWER = str.maketrans("▂▃▄▅▆▇█", "▁▂▃▃▄▅▆")
@@ -19,12 +21,20 @@ _STATUS_SIGNS = {"running": "●", "error": "✗", "interrupted": "◌"}
 def _task(episode: EpisodeSummary) -> Text:
     sign = _STATUS_SIGNS.get(episode.status)
     status = (f"{sign} {episode.status} " if sign else "", marks.STATUS_STYLES[episode.status])
-    return Text.assemble(status, CELLS["task"](episode))
+    return Text.assemble(
+        status, (f"↳ {episode.rerun} " if episode.rerun else "", "cyan"), CELLS["task"](episode)
+    )
 
 
 def _score(episode: EpisodeSummary) -> Text:
     line, _, last = CELLS["score"](episode).plain.rpartition(" ")
     return Text.assemble((line.translate(_LOWER), "blue"), f" {last:>5}") if last else Text()
+
+
+def _terse_score(episode: EpisodeSummary) -> Text:
+    """The trend or, of one score, that."""
+    line = marks.sparkline(episode.scores, 6)
+    return Text(line.translate(_LOWER), "blue") if line else CELLS["score"](episode)
 
 
 _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
@@ -38,46 +48,88 @@ _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "cost": CELLS["cost"],
     "id": CELLS["id"],
 }
+# Below this width, columns stand closer and say less, so that the agent and the score keep their place.
+_ROOMY = 104
+_TERSE: dict[str, Callable[[EpisodeSummary], Text]] = {
+    "agent": lambda one: Text(agent_name(one), "dim"),
+    "attempts": lambda one: marks.result_marks(one.results, 6),
+    "score": _terse_score,
+}
 _MOST_CELLS = {"task": 90, "agent": 32, "findings": 36}
-_AGE_CELLS = len("59 min")
 # Columns are added in this order, each only while the task keeps so many cells.
 _TASK_KEEPS = {
     "verdict": 0,
     "attempts": 8,
     "cost": 18,
     "age": 20,
-    "tokens": 26,
-    "score": 26,
-    "agent": 26,
+    "score": 22,
+    "agent": 20,
+    "tokens": 30,
     "id": 50,
     "findings": 50,
 }
 
+# By a column's name, and whether it is terse.
+Widths: TypeAlias = Mapping[tuple[str, bool], int]
 
-def cell(name: str, episode: EpisodeSummary, now: datetime) -> Text:
-    return Text(marks.age(episode.started_at, now), "dim") if name == "age" else _CELLS[name](episode)
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    widths: Mapping[str, int]
+    terse: bool
+    gap: int
+
+    def cell(self, name: str, episode: EpisodeSummary, now: datetime) -> Text:
+        if name != "age":
+            return _drawer(name, self.terse)(episode)
+        age = marks.age(episode.started_at, now)
+        return Text(age.replace(" min", "m").replace(" ", "") if self.terse else age, "dim")
+
+    def joined(self, cells: Iterable[Text]) -> Text:
+        return Text(" " * self.gap).join(
+            fitted(text, width, right=name in RIGHT and not (self.terse and name == "score"))
+            for text, (name, width) in zip(cells, self.widths.items(), strict=True)
+        )
 
 
-def needed_widths(episodes: Sequence[EpisodeSummary]) -> dict[str, int]:
+def heading(name: str, terse: bool) -> str:
+    return "tries" if terse and name == "attempts" else name
+
+
+def _drawer(name: str, terse: bool) -> Callable[[EpisodeSummary], Text]:
+    return _TERSE.get(name, _CELLS[name]) if terse else _CELLS[name]
+
+
+def needed_widths(episodes: Sequence[EpisodeSummary]) -> Widths:
     """A column in which nothing is known needs no room."""
-    widths = {"age": _AGE_CELLS}
-    for name, draw in _CELLS.items():
-        known = [text.cell_len for text in map(draw, episodes) if text.plain not in ("", marks.UNKNOWN)]
-        if known:
-            # One more than the heading, for the sign of the order.
-            widths[name] = min(max(len(name) + 1, *known), _MOST_CELLS.get(name, 20))
+    widths = {("age", False): len("59 min"), ("age", True): len("age▾")}
+    for name in _CELLS:
+        for terse in (False, True):
+            if not terse or name in _TERSE:
+                cells = map(_drawer(name, terse), episodes)
+                known = [text.cell_len for text in cells if text.plain not in ("", marks.UNKNOWN)]
+            if known:
+                # One more than the heading, for the sign of the order.
+                widths[name, terse] = min(
+                    max(len(heading(name, terse)) + 1, *known), _MOST_CELLS.get(name, 20)
+                )
     return widths
 
 
-def fit_columns(needed: Mapping[str, int], width: int) -> dict[str, int]:
+def fit_columns(widths: Widths, width: int) -> Columns:
+    terse = width < _ROOMY
+    gap, needed = (
+        1 if terse else 2,
+        {name: cells for (name, short), cells in widths.items() if short == terse},
+    )
     chosen, task = {}, needed.get("task", 0)
     if "agent" in needed:
-        # It gives way to a long task, down to a seventh of the line.
-        others = sum(cells + GAP for name, cells in needed.items() if name not in ("agent", "id", "findings"))
-        needed = {**needed, "agent": min(needed["agent"], max(width // 7, width - others))}
+        # It gives way to a long task, down to a small part of the line.
+        others = sum(cells + gap for name, cells in needed.items() if name not in ("agent", "id", "findings"))
+        needed["agent"] = min(needed["agent"], max(width // 8 if terse else width // 7, width - others))
     for name, keeps in _TASK_KEEPS.items():
-        if name in needed and width - needed[name] - GAP >= min(keeps, task):
+        if name in needed and width - needed[name] - gap >= min(keeps, task):
             chosen[name] = needed[name]
-            width -= needed[name] + GAP
+            width -= needed[name] + gap
     chosen["task"] = max(1, width)
-    return {name: chosen[name] for name in (*_CELLS, "age") if name in chosen}
+    return Columns({name: chosen[name] for name in (*_CELLS, "age") if name in chosen}, terse, gap)

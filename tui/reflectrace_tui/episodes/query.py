@@ -19,6 +19,7 @@ TERMS = {
 _NAMES = ("verdict", "finding", "agent", "variant", "task", "label", "since", "before")
 # A quote need not be closed, since the list follows the typing. Any other `name:` is part of a word.
 _TERM = re.compile(rf'(?:({"|".join(_NAMES)}):)?(?:"([^"]*)"?|(\S*))', re.IGNORECASE)
+_OPEN_QUOTE = re.compile(rf'(?:(?:{"|".join(_NAMES)}):)?"[^"]*$', re.IGNORECASE)
 _COMPLETIONS = (
     *(f"{name}:" for name in _NAMES),
     *(f"verdict:{verdict}" for verdict in ("stuck", *VERDICTS)),
@@ -48,6 +49,15 @@ def parse_filter(text: str) -> Selection:
         before=parse_time(last["before"]) if "before" in last else None,
         search=tuple(given[""]),
     )
+
+
+def narrowed(text: str, term: str) -> str:
+    """With one more term. It replaces those of its name, since a second verdict or finding would widen the choice."""
+    name = next(_TERM.finditer(term))[1]
+    others = (one[0] for one in _TERM.finditer(text) if not name or (one[1] or "").lower() != name)
+    # An open quote would swallow the new term.
+    closed = (one + '"' * bool(_OPEN_QUOTE.match(one)) for one in others)
+    return " ".join(dict.fromkeys(filter(None, (*closed, term))))
 
 
 class TermSuggester(Suggester):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from rich.text import Text
 
+from reflectrace import attributes as attr
 from reflectrace.render import marks
 from reflectrace.render.blocks import Block, lay_out
 from reflectrace.render.text import literal
@@ -82,7 +83,8 @@ def _title(row: Row) -> Text:
     if step := row.step:
         kind, name = step.role or step.kind, step_name(step)
         time = "" if step.duration_s is None else marks.duration(step.duration_s)
-        return dotted(Text(kind, marks.KIND_STYLES[step.kind]), name * (name != kind), time)
+        replayed = Text("replayed" * (attr.REPLAYED in step.attributes), "cyan")
+        return dotted(Text(kind, marks.KIND_STYLES[step.kind]), name * (name != kind), time, replayed)
     if attempt := row.attempt:
         time = "" if attempt.duration_s is None else marks.duration(attempt.duration_s)
         return dotted(f"attempt {attempt.index}", time)

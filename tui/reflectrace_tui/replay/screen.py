@@ -18,12 +18,12 @@ from reflectrace_tui.replay.detail import Detail
 from reflectrace_tui.replay.links import LinkList, Links
 from reflectrace_tui.replay.player import Player
 from reflectrace_tui.replay.status import memory_lines
-from reflectrace_tui.replay.timeline import Timeline, attempt_key
+from reflectrace_tui.replay.timeline import Timeline
 from reflectrace_tui.replay.tree import StepTree
 from reflectrace_tui.screen import Subject, TraceScreen
 from reflectrace_tui.source import Source
 from reflectrace_tui.widgets.bars import Bar
-from reflectrace_tui.widgets.headline import episode_headline
+from reflectrace_tui.widgets.headline import episode_headline, origin_line
 from reflectrace_tui.widgets.lines import CursorView
 from reflectrace_tui.widgets.search import SearchBox
 
@@ -49,6 +49,7 @@ class ReplayScreen(TraceScreen):
             key(str(number), f"jump({number - 1})", "Follow the link with this number")
             for number in range(1, 10)
         ),
+        key("F", "fork_command", "Copy the command that forks it here", bar="fork"),
         key("right_square_bracket", "attempt(1)", "Next attempt", bar="next attempt"),
         key("left_square_bracket", "attempt(-1)", "Previous attempt"),
         key("right,l", "step(1)", "Step forward"),
@@ -66,7 +67,7 @@ class ReplayScreen(TraceScreen):
         key("shift+tab", "pane(-1)", "Previous pane"),
     ]
 
-    def __init__(self, episode_id: str, attempt: int | None = None) -> None:
+    def __init__(self, episode_id: str, first_key: str | None = None) -> None:
         super().__init__()
         self.tree_view, self.detail, self.links, self.player = StepTree(), Detail(), LinkList(), Player()
         self._memory = Bar(self._draw_memory, id="memory")
@@ -75,7 +76,7 @@ class ReplayScreen(TraceScreen):
         self._jumping = Job(self, "follow the link", partial(self.say, failed=True))
         self._matches: list[int] = []
         self._episode_id = episode_id
-        self._first_key = attempt_key(attempt) if attempt else None
+        self._first_key = first_key
         # The episode and row from which each jump was made.
         self._trail: list[tuple[str, str]] = []
 
@@ -98,13 +99,15 @@ class ReplayScreen(TraceScreen):
 
     def headline(self, width: int) -> list[Text]:
         name = "Replay" + f" · {counted(len(self._trail), 'jump')} in" * bool(self._trail)
-        return [episode_headline(self.timeline.episode if self.timeline else None, name, width)]
+        episode = self.timeline.episode if self.timeline else None
+        return [episode_headline(episode, name, width), *(origin_line(episode, width) if episode else ())]
 
     def subject(self) -> Subject | None:
         if self.timeline is None:
             return None
-        step = self.timeline.rows[self.tree_view.index].step
-        return Subject(self._episode_id, self.detail.values(), step.id if step else None)
+        row = self.timeline.rows[self.tree_view.index]
+        attempt = row.attempt.index if row.attempt else None
+        return Subject(self._episode_id, self.detail.values(), row.step.id if row.step else None, attempt)
 
     def reload(self) -> None:
         known = self.timeline.episode if self.timeline else None

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from rich.cells import cell_len
 from rich.text import Text
 
+from reflectrace import attributes as attr
 from reflectrace.model import Step
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
@@ -141,7 +142,9 @@ class StepTree(CursorView):
 def _sign(timeline: Timeline, step: Step) -> Text:
     if step.status != "ok":
         return Text({"running": "●", "error": "✗"}.get(step.status, "◌"), marks.STATUS_STYLES[step.status])
-    return Text("!" if step.id in timeline.flagged else " ", "bold yellow")
+    if step.id in timeline.flagged:
+        return Text("!", "bold yellow")
+    return Text("↳" if attr.REPLAYED in step.attributes else " ", "cyan")
 
 
 def _said(step: Step) -> Text:

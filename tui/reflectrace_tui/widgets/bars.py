@@ -1,9 +1,10 @@
 """Strips of text that are drawn to fit their width."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rich.text import Text
 from textual import events
+from textual.binding import Binding
 from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -26,6 +27,12 @@ def dotted(*parts: Text | str) -> Text:
     for part in filter(None, parts):
         line = Text.assemble(line, DOT if line else "", part)
     return line
+
+
+def fitting(parts: Sequence[Text], width: int) -> Text:
+    """As many of the first parts as fit."""
+    lines = (dotted(*parts[:count]) for count in range(len(parts), 0, -1))
+    return next((line for line in lines if line.cell_len <= width), Text())
 
 
 def paragraph(text: Text, width: int, most: int | None = None) -> list[Text]:
@@ -92,7 +99,9 @@ class KeyBar(Bar):
 
     def _keys(self, width: int) -> list[Text]:
         own, general = list[Text](), list[Text]()
-        for command in commands(self.screen):
+        # A key that a screen declares again keeps the place that it inherited, so the order is the screen's own.
+        declared = {one.tooltip: at for at, one in enumerate(Binding.make_bindings(self.screen.BINDINGS))}
+        for command in sorted(commands(self.screen), key=lambda one: declared.get(one.binding.tooltip, -1)):
             if command.binding.show:
                 label = Text.assemble((command.keys[0], "bold blue"), " ", command.binding.description)
                 group = general if command.owner is self.app else own

@@ -1,6 +1,6 @@
 """Scrolling panes that draw only the rows in view, however many there are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -104,6 +104,21 @@ class TextView(LineView):
         return self.lines[index]
 
 
+class FlowView(TextView):
+    """A few pages at most, which are laid out again for each width."""
+
+    def __init__(self, lay_out: Callable[[int], list[Text]]) -> None:
+        super().__init__(classes="pane")
+        self._lay_out = lay_out
+
+    def flow(self, *, keep_place: bool = True) -> None:
+        if self.width > 0:
+            self.show(self._lay_out(self.width), self.top * keep_place)
+
+    def on_resize(self) -> None:
+        self.flow()
+
+
 class CursorView(LineView):
     """Rows of which one is highlighted. A click moves the cursor, and a second one chooses the row."""
 
@@ -140,6 +155,9 @@ class CursorView(LineView):
         self.scroll_top_to(min(max(self.top, lowest), self.cursor - margin))
         self.refresh()
 
+    def can_rest_on(self, index: int) -> bool:
+        return True
+
     def moved(self) -> None:
         self.post_message(self.Moved(self))
 
@@ -152,7 +170,7 @@ class CursorView(LineView):
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
-        if at is None or not 0 <= (index := self.index_at(at.y)) < self.count:
+        if at is None or not 0 <= (index := self.index_at(at.y)) < self.count or not self.can_rest_on(index):
             return
         # Not scrolled, so that the second click of a double one lands on the same row.
         again, self.cursor = index == self.cursor, index

@@ -1,0 +1,111 @@
+"""The steps at which a lesson was written and recalled."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rich.style import Style
+from rich.text import Text
+
+from reflectrace.analysis.lineage import EarlierLesson
+from reflectrace.analysis.reporting.lessons import Lesson
+from reflectrace.analysis.reporting.recalls import recalls_of
+from reflectrace.model import Episode
+from reflectrace.render import marks
+from reflectrace.render.text import one_line
+from reflectrace.store.selection import Selection
+from reflectrace_tui.source import Source
+from reflectrace_tui.widgets.lines import CursorView
+
+# Each is read whole. The list of episodes can show the rest.
+MOST_EPISODES = 30
+# Long enough to get past the stock openings of reflections.
+_PHRASE_CHARACTERS = 120
+_WORDS = {"write": "written", "update": "updated", "delete": "deleted"}
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    words: str
+    episode_id: str
+    task: str
+    attempt: int | None
+    step_id: str | None
+    # Of a recall: how the attempt went, and whether the lesson reached its prompt.
+    passed: bool | None = None
+    in_prompt: bool | None = None
+
+
+def phrase_of(lesson: Lesson) -> str:
+    """What to search for. It has no quote, backslash or line break, which JSON and the filter would spell anew."""
+    return max(re.split(r'["\\\x00-\x1f]|\s{2,}', lesson.text), key=len)[:_PHRASE_CHARACTERS].strip()
+
+
+def uses_of(source: Source, selection: Selection, lesson: Lesson) -> list[Use]:
+    """Its origin, and then the newest episodes that hold it. For worker threads only."""
+    holding = replace(selection, search=(*selection.search, phrase_of(lesson)), reruns=False)
+    home = [lesson.source.episode] if lesson.source else []
+    with source.reading() as reader:
+        ids = [*home, *(one.id for one in reader.summaries(holding, "newest", MOST_EPISODES))]
+        episodes = list(reader.episodes(Selection(ids=ids))) if ids else []
+    episodes.sort(key=lambda one: ids.index(one.id))
+    earlier = [
+        EarlierLesson(episode.id, use.step, use.text)
+        for episode in episodes
+        for use in episode.lessons
+        if use.lesson_id == lesson.id and use.operation == "write"
+    ]
+    uses = [use for episode in episodes for use in _uses_in(episode, lesson.id, earlier)]
+    return sorted(uses, key=lambda use: not lesson.source or use.step_id != lesson.source.step)
+
+
+def _uses_in(episode: Episode, lesson_id: str, earlier: Sequence[EarlierLesson]) -> Iterator[Use]:
+    attempts, task = {step.id: step.attempt for step in episode.steps}, one_line(episode.task or "")
+    own = [use for use in episode.lessons if use.lesson_id == lesson_id]
+    for use in own:
+        if use.operation != "read":
+            yield Use(_WORDS[use.operation], episode.id, task, attempts[use.step], use.step)
+    carriers = {one.step for one in own} | {one.step for one in earlier}
+    informed = (
+        edge.target for edge in episode.lineage if edge.relation == "informs" and edge.source in carriers
+    )
+    # The step that was sent the lesson says more than the one that read it.
+    steps = {attempts.get(step): step for step in [*(one.step for one in own), *reversed(list(informed))]}
+    for recall in recalls_of(episode, [one for one in earlier if one.episode_id != episode.id]):
+        if recall.lesson_id == lesson_id:
+            step = steps.get(recall.attempt)
+            yield Use("recalled", episode.id, task, recall.attempt, step, recall.passed, recall.in_prompt)
+
+
+class UseList(CursorView):
+    ONE_CLICK = True
+
+    def __init__(self) -> None:
+        super().__init__(classes="pane")
+        self.border_title = "where it was written and recalled"
+        self.uses: Sequence[Use] = ()
+
+    @property
+    def highlighted(self) -> Use | None:
+        return self.uses[self.cursor] if self.uses else None
+
+    def show(self, uses: Sequence[Use], note: str = "") -> None:
+        was, self.uses, self.border_subtitle = self.highlighted, uses, note
+        self.set_count(len(uses))
+        self.place(uses.index(was) if was in uses else 0)
+
+    def row_style(self, index: int) -> Style:
+        return super().row_style(index) if self.has_focus else self.rich_style
+
+    def draw(self, index: int, width: int) -> Text:
+        use = self.uses[index]
+        recalled = use.words == "recalled"
+        return Text.assemble(
+            self.pointer(index) if self.has_focus else " ",
+            (f"{use.words:<9}", "" if recalled else "cyan"),
+            marks.result_marks([use.passed]) if recalled else " ",
+            (f" {use.episode_id[:8]} ", "dim"),
+            f"attempt {use.attempt}  " if use.attempt else "",
+            ("in no prompt  " * (use.in_prompt is False), "yellow"),
+            use.task,
+        )

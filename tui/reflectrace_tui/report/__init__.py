@@ -1,0 +1,1 @@
+"""Whether reflection pays, for the episodes that the filter chooses."""

@@ -1,0 +1,115 @@
+"""The rows of a report that lead somewhere: verdicts and findings to the list, and stuck loops to their diff."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.style import Style
+from rich.text import Text
+
+from reflectrace.analysis.reporting.figures import Case, Report
+from reflectrace.analysis.reporting.wording import money, percent
+from reflectrace.model import STUCK, VERDICTS
+from reflectrace.render import marks
+from reflectrace.render.columns import fitted
+from reflectrace.render.text import one_line
+from reflectrace_tui.replay.tree import waterfall
+from reflectrace_tui.widgets.bars import spread
+from reflectrace_tui.widgets.lines import CursorView
+
+_SHARE_CELLS = len(">99.9%")
+_LEAST_BAR = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """With neither a term of the filter nor an episode, it is a heading."""
+
+    label: Text
+    figure: str = ""
+    share: float = 0
+    colour: str = ""
+    term: str = ""
+    episode_id: str = ""
+
+    @property
+    def target(self) -> str:
+        return self.term or self.episode_id
+
+
+def _choices(report: Report) -> Iterator[Choice]:
+    def counted(label: Text, count: int, colour: str, term: str) -> Choice:
+        return Choice(label, f"{count:,}", count / report.episodes, colour, term)
+
+    yield Choice(Text("verdicts", "bold"))
+    if stuck := sum(report.verdicts.get(name, 0) for name in STUCK):
+        yield counted(Text("all stuck", "red"), stuck, "red", "verdict:stuck")
+    for name in sorted(VERDICTS, key=lambda one: one not in STUCK):
+        if count := report.verdicts.get(name):
+            yield counted(marks.verdict_mark(name), count, marks.VERDICT_MARKS[name][1], f"verdict:{name}")
+    if report.findings:
+        yield from (Choice(Text()), Choice(Text("findings", "bold")))
+    for kind, count in report.findings.items():
+        yield counted(Text(kind), count, "yellow", f"finding:{kind}")
+    if report.costliest_stuck:
+        yield from (Choice(Text()), Choice(Text("spent most while stuck", "bold")))
+    for case in report.costliest_stuck:
+        sign, colour = marks.VERDICT_MARKS[case.verdict]
+        label = Text.assemble((f"{sign} ", colour), one_line(case.task or case.id[:8]))
+        yield Choice(label, _spent(case), episode_id=case.id)
+
+
+def _spent(case: Case) -> str:
+    if case.stuck_cost_usd:
+        return money(case.stuck_cost_usd)
+    if case.stuck_tokens:
+        return marks.counted(case.stuck_tokens, "token")
+    return marks.counted(case.attempt_count - case.stuck_at + 1, "attempt") if case.stuck_at else ""
+
+
+class ChoiceList(CursorView):
+    """The cursor passes over the headings."""
+
+    ONE_CLICK = True
+
+    def __init__(self) -> None:
+        super().__init__(classes="pane")
+        self._rows: list[Choice] = []
+
+    @property
+    def highlighted(self) -> Choice | None:
+        return self._rows[self.cursor] if self._rows else None
+
+    def show(self, report: Report | None) -> None:
+        was = self.highlighted
+        self._rows = list(_choices(report)) if report and report.episodes else []
+        self.set_count(len(self._rows))
+        self.place(next((at for at, one in enumerate(self._rows) if was and one.target == was.target), 0))
+
+    def can_rest_on(self, index: int) -> bool:
+        return bool(self._rows[index].target)
+
+    def place(self, index: int) -> None:
+        stops = [at for at in range(self.count) if self.can_rest_on(at)] or [0]
+        if index > self.cursor:
+            super().place(next((at for at in stops if at >= index), stops[-1]))
+        else:
+            super().place(next((at for at in reversed(stops) if at <= index), stops[0]))
+
+    def row_style(self, index: int) -> Style:
+        return super().row_style(index) if self.has_focus else self.rich_style
+
+    def draw(self, index: int, width: int) -> Text:
+        row, width = self._rows[index], width - 1
+        if not row.term:
+            return Text.assemble(self.pointer(index), spread(row.label, Text(row.figure), width))
+        counts = [one for one in self._rows if one.term]
+        digits = max(len(one.figure) for one in counts)
+        names = min(max(one.label.cell_len for one in counts), width - digits - 1)
+        line = Text.assemble(self.pointer(index), fitted(row.label, names), " ")
+        room = width - names - digits - 1
+        if (cells := room - _SHARE_CELLS) >= _LEAST_BAR:
+            line.append(waterfall(0, row.share / max(one.share for one in counts), cells - 1), row.colour)
+            line.append(percent(row.share).rjust(_SHARE_CELLS) + " ", "dim")
+        else:
+            line.append(" " * room)
+        return Text.assemble(line, row.figure.rjust(digits))

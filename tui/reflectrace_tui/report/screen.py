@@ -1,0 +1,137 @@
+"""The report's headline and plots, beside the verdicts and findings that filter the list."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+
+from reflectrace.analysis.reporting.figures import Report
+from reflectrace.render import marks
+from reflectrace.render.blocks import Block
+from reflectrace.render.document_markdown import markdown
+from reflectrace.render.report import report_sections
+from reflectrace.store import reports
+from reflectrace.store.selection import Selection
+from reflectrace_tui.episodes.notes import READING, explained
+from reflectrace_tui.keys import key
+from reflectrace_tui.report.choices import ChoiceList
+from reflectrace_tui.report.view import ReportView
+from reflectrace_tui.screen import Subject
+from reflectrace_tui.tab import FILTER_KEY, TabScreen
+from reflectrace_tui.widgets.bars import fitting
+from reflectrace_tui.widgets.picker import Picker
+
+_GROUPINGS = ((), ("agent",), ("variant",), ("agent", "variant"), ("model",), ("day",))
+
+
+class ReportScreen(TabScreen):
+    AUTO_FOCUS = "ChoiceList"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "choose", "List these episodes, or diff this one", bar="open"),
+        key("space", "read_on", "Read on in the report", bar="read on"),
+        FILTER_KEY,
+        key("b", "choose_grouping", "Group by agent, variant, model or day", bar="group by"),
+        key("z", "zoom", "Give the report the whole screen, or the verdicts back", bar="zoom"),
+        key("tab,shift+tab", "pane(1)", "The other pane", bar="pane"),
+        key("escape", "back", "Clear the filter, or else go to the episodes"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_class("-empty")
+        self.choices, self.document = ChoiceList(), ReportView(self.fail)
+        self._grouping: tuple[str, ...] = ()
+        self._report: Report | None = None
+        self._asked: tuple[Selection, tuple[str, ...]] | None = None
+        self._shown: tuple[Selection, tuple[str, ...]] | None = None
+
+    def compose_tab(self) -> ComposeResult:
+        with Horizontal(id="panes"):
+            yield self.document
+            yield self.choices
+
+    def figures(self, width: int) -> Text:
+        if self.loading_job.busy and self._shown != self._asked:
+            return Text("loading…", "dim")
+        if not self._report or not self._report.episodes:
+            return Text()
+        counted = Text(marks.counted(self._report.episodes, "episode"))
+        return fitting([counted, Text("replays and forks left out", "dim")], width)
+
+    def subject(self) -> Subject | None:
+        report, choice, scope = self._report, self.choices.highlighted, self.ui.filter_text
+        if report is None or choice is None:
+            return None
+        return Subject(
+            choice.episode_id or None, lambda: [Block("the report", markdown(report_sections(report, scope)))]
+        )
+
+    def filter_changed(self) -> None:
+        if self._asked != (self.ui.selection, self._grouping):
+            self.reload()
+
+    def reload(self) -> None:
+        source, exists = self.ui.source, self.ui.version is not None
+        self._asked = asked = self.ui.selection, self._grouping
+
+        def work() -> Report | None:
+            if not exists:
+                return None
+            with source.reading() as reader:
+                return reports.report(reader, *asked)
+
+        def done(report: Report | None) -> None:
+            same, self._report, self._shown = self._shown == asked, report, asked
+            self.set_class(not report or not report.episodes, "-empty")
+            self.choices.show(report)
+            self.document.scroll_top_to(self.document.top * same)
+            self.document.show_report(report)
+            self.redraw_frame()
+
+        self.sum_up(work, done)
+
+    def why_empty(self, width: int) -> list[Text]:
+        if self._report is None:
+            return READING
+        if self.ui.selection == Selection():
+            return self.no_match(width)
+        said = "A report leaves out replays and forks. Escape clears the filter."
+        return explained("No episode matches", said, width)
+
+    def on_cursor_view_chosen(self) -> None:
+        self.action_choose()
+
+    def action_choose(self) -> None:
+        if self.has_class("-zoomed") or (choice := self.choices.highlighted) is None:
+            return
+        if choice.term:
+            self.ui.list_episodes(choice.term)
+        else:
+            self.ui.open_diff(choice.episode_id)
+
+    def action_read_on(self) -> None:
+        """From the end, it starts again."""
+        top = self.document.top
+        self.document.action_turn(1)
+        if self.document.top == top:
+            self.document.scroll_top_to(0)
+
+    def action_choose_grouping(self) -> None:
+        def chosen(index: int) -> None:
+            self._grouping = _GROUPINGS[index]
+            self.filter_changed()
+
+        rows = [Text(" and ".join(keys) or "nothing") for keys in _GROUPINGS]
+        self.app.push_screen(Picker("Group by", rows, chosen, _GROUPINGS.index(self._grouping)))
+
+    def action_zoom(self) -> None:
+        self.toggle_class("-zoomed")
+        self.set_focus(self.document if self.has_class("-zoomed") else self.choices)
+
+    def action_back(self) -> None:
+        if self.has_class("-zoomed"):
+            self.action_zoom()
+        else:
+            self.leave()

@@ -1,0 +1,117 @@
+"""The commands that run an episode again, and the way back from such a run. For worker threads only."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reflectrace.analysis.rerunnable import can_fork_at, check_replayable
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Episode
+from reflectrace.render.text import one_line
+from reflectrace.store import location
+from reflectrace.store.reader import Reader
+from reflectrace_tui.source import Source
+
+_CHANGES = {
+    "--output TEXT": "another output for this step",
+    "--model NAME": "another model from there on",
+    "--drop-reflection": "without the reflection at or before it",
+    "--drop-lesson LESSON": "without this lesson",
+    "--add-lesson TEXT": "with this lesson too",
+    "--runs N": "N changed forks against N unchanged",
+}
+_LIVE = "From there on, model requests and tool calls are live, and may cost money."
+
+
+@dataclass(frozen=True, slots=True)
+class ShellCommand:
+    line: str
+    notes: Sequence[str]
+    # Each option that may be added, and what it does.
+    options: Sequence[tuple[str, str]] = ()
+
+
+def replay_command(source: Source, episode_id: str) -> ShellCommand:
+    _rerunnable(source, episode_id)
+    said = (
+        "It runs the agent's own code against the whole recording, offline, and fails if it does otherwise."
+    )
+    return _command(source, ["replay", episode_id], said)
+
+
+def fork_command(source: Source, episode_id: str, step_id: str | None, attempt: int | None) -> ShellCommand:
+    """At the step, or else at the start of the attempt, or else of the one at which the loop got stuck."""
+    episode = _rerunnable(source, episode_id)
+    if step := next((one for one in episode.steps if one.id == step_id), None):
+        if not can_fork_at(step):
+            raise ReflectraceError(
+                "This step only states a result, as review(), usage() and outcome() do. Fork at a call near it."
+            )
+        at, place = (
+            step.id,
+            f"the step {one_line(step.name, 40)}" + f" in attempt {step.attempt}" * bool(step.attempt),
+        )
+    else:
+        attempt = attempt or episode.stuck_at or 1
+        first = next((one for one in episode.steps if one.attempt == attempt and can_fork_at(one)), None)
+        if first is None:
+            raise ReflectraceError(f"Attempt {attempt} made no call at which it could be forked.")
+        # `fork` reads four digits as the start of a step's id.
+        at, place = str(attempt) if attempt < 1000 else first.id, f"attempt {attempt}"
+    options = list(_CHANGES.items())[step is None :]
+    said = f"It replays the episode up to {place}. {_LIVE}"
+    return _command(source, ["fork", episode_id, "--at", at], said, options)
+
+
+def lesson_command(source: Source, fork: str) -> ShellCommand:
+    """From a lesson's own `fork`, which does not know of the store."""
+    _, name, start, *options = fork.split()
+    with source.reading() as reader:
+        episode_id = reader.resolve(start)
+    _rerunnable(source, episode_id)
+    said = f"It tests the lesson, by running an attempt that had it with and without it. {_LIVE}"
+    return _command(source, [name, episode_id, *options], said)
+
+
+def with_origin(source: Source, episode_id: str) -> tuple[Episode, str]:
+    """A replay or fork, and the id of the episode that it ran again."""
+    episode = source.episode(episode_id)
+    if not episode.origin:
+        raise ReflectraceError("This episode is no replay or fork, so it has no origin.")
+    with source.reading() as reader:
+        if not reader.known_ids([episode.origin]):
+            raise ReflectraceError(f"Its origin, episode {episode.origin[:8]}, is not in this store.")
+    return episode, episode.origin
+
+
+def _rerunnable(source: Source, episode_id: str) -> Episode:
+    episode = source.episode(episode_id)
+    check_replayable(episode)
+    if episode.status == "running":
+        raise ReflectraceError(f"Episode {episode_id[:8]} is still running: its recording is not whole yet.")
+    return episode
+
+
+def _command(
+    source: Source, words: list[str], said: str, options: Sequence[tuple[str, str]] = ()
+) -> ShellCommand:
+    with source.reading() as reader:
+        if not isinstance(reader, Reader):
+            raise ReflectraceError(
+                "Only a local episode can be run again: copy it with `reflectrace import --from`."
+            )
+        launch = reader.launch(words[1])
+    if location.locate(None) != reader.path:
+        words = [*words, "--store", str(reader.path)]
+    starts = (
+        f"It starts {_quoted(launch.command)}, in {launch.folder}."
+        if launch
+        else "This store does not know what started the agent: add that at the end, as in -- python agent.py"
+    )
+    return ShellCommand(_quoted(["reflectrace", *words]), [said, starts], options)
+
+
+def _quoted(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
