@@ -3,17 +3,20 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-real lint format
+.PHONY: bench demo test test-real lint format
 
 demo: $(VENV)/installed ## Open the UI on the sample traces
 	$(BIN)/reflectrace demo
 
-test: $(VENV)/installed-dev $(VENV)/oldest-openai ## Needs no key, model or network beyond the first install
+test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph ## Needs no key, model or network beyond the first install
 	$(BIN)/python -m pytest -q -n auto
 
 test-real: $(VENV)/installed-dev ## Phoenix, and Jaeger's UI in Chromium: see docs/exporting.md
 	$(INSTALL) -e '.[browser]'
 	$(BIN)/python -m pytest -q -rs tests/real
+
+bench: $(VENV)/installed ## About half an hour; the peers are installed the first time. See docs/performance.md
+	$(BIN)/python benchmarks/suite
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -41,3 +44,8 @@ $(VENV)/installed-dev: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
 $(VENV)/oldest-openai: | $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ \
 		openai==1.0.0 httpx==0.27.2 httpcore==1.0.9 certifi==2025.8.3 distro==1.9.0 tqdm==4.67.1
+
+# An instrumented LangGraph agent, which a test points at `reflectrace serve`.
+$(VENV)/langgraph: tests/importing/langgraph_agent/requirements.txt | $(VENV)/installed-dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ -r $<
+	@touch $@

@@ -6,6 +6,7 @@ a search for a fixed string, so each is guarded by a cheap sign, and is tried on
 
 import re
 import string
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -30,18 +31,14 @@ _IS = r"""\\?["']?[ \t]{0,3}[:=][ \t]{0,3}"""
 _QUOTE = r"""\\?["']"""
 _BARE = r"""[^\s"'\\&;,()\[\]{}<>]"""
 
-_KEYS = (
-    _Rule((b"sk-", b"xai-"), 0, _START + r"(?:sk|xai)-(?=[\w-]{0,64}[A-Z\d]|[\w-]{0,12}[a-z]{20})[\w-]{16,}"),
-    _Rule((b"k_",), 2, _START + r"(?:[sr]k_(?:live|test)_|gsk_)[A-Za-z\d]{16,}"),
-    _Rule((b"akia", b"asia"), 0, _START + r"(?:AKIA|ASIA)[A-Z\d]{16}\b"),
-    _Rule(
-        (b"ghp_", b"gho_", b"ghu_", b"ghs_", b"hf_", b"github_pat_"),
-        0,
-        _START + r"(?:gh[pous]_|hf_|github_pat_)\w{30,}",
-    ),
-    _Rule((b"glpat-", b"xox"), 0, _START + r"(?:glpat|xox[abeprs])-[\w-]{14,}"),
-    _Rule((b"aiza",), 0, _START + r"AIza[\w-]{30,}"),
-    _Rule((b"eyj",), 0, _START + r"eyJ[\w-]{16,}+\.[\w-]{8,}+\.[\w-]*"),
+_KEY = (
+    rf"{_START}(?:(?:sk|xai)-(?=[\w-]{{0,64}}[A-Z\d]|[\w-]{{0,12}}[a-z]{{20}})[\w-]{{16,}}"
+    r"|(?:[sr]k_(?:live|test)_|gsk_)[A-Za-z\d]{16,}"
+    r"|(?:AKIA|ASIA)[A-Z\d]{16}\b"
+    r"|(?:gh[pous]_|hf_|github_pat_)\w{30,}"
+    r"|(?:glpat|xox[abeprs])-[\w-]{14,}"
+    r"|AIza[\w-]{30,}"
+    r"|eyJ[\w-]{16,}+\.[\w-]{8,}+\.[\w-]*)"
 )
 _ASSIGNMENTS = (
     _Rule(
@@ -91,32 +88,47 @@ _SHORTEST_KEY = b"a" * 19
 _EVENED = bytes.maketrans(
     f"{string.ascii_uppercase}:\"'\\\t".encode(), f"{string.ascii_lowercase}=    ".encode()
 )
-# The last four letters of each name that an assignment rule knows.
-_ENDING = "(?:word|sswd|rase|.pwd|pass|cret|.key|oken|okie|tion)"
+# The last six letters of each name that an assignment rule knows.
+_ENDING = "(?:ssword|passwd|phrase|...pwd|._pass|secret|...key|.token|cookie|zation)"
 _SPACED = "|".join(f"(?<={_ENDING} {{{spaces}}}=)" for spaces in range(1, 6))
-_ASSIGNS = re.compile(f"=(?:(?<={_ENDING}=)|(?<= =)(?:{_SPACED}))".encode())
+_ASSIGNS = re.compile(f"=(?<=[desynt ]=)(?:(?<={_ENDING}=)|(?<= =)(?:{_SPACED}))".encode())
 
 
 def without_credentials(text: str) -> str:
     # One byte for each character, so that positions carry over.
     raw = text.encode("ascii", "replace")
-    evened = raw.translate(_EVENED)
-    rules: list[_Rule] = []
-    if _DASHES.search(raw):
-        rules += [rule for sign, rule in _DASHED if sign in text]
-    if raw.translate(_OUTLINE).find(_SHORTEST_KEY) >= 0:
-        rules += _KEYS
+    evened, outline = raw.translate(_EVENED), raw.translate(_OUTLINE)
+    rules = [rule for sign, rule in _DASHED if sign in text] if _DASHES.search(raw) else []
     if evened.find(b"bearer") >= 0:
         rules.append(_BEARER)
-    if "@" in text:
+    if "@" in text and "://" in text:
         rules.append(_URL)
-    if _ASSIGNS.search(b" " + evened):
+    if _ASSIGNS.search(b"   " + evened):
         rules += _ASSIGNMENTS
-    lowered = raw.lower() if rules else b""
+    if (run := outline.find(_SHORTEST_KEY)) >= 0:
+        text = _masked_at(_KEY, text, _run_starts(outline, run))
     for rule in rules:
-        if (masked := _applied(rule, text, lowered)) is not text:
-            text, lowered = masked, masked.encode("ascii", "replace").lower()
+        text = _masked_at(rule.pattern, text, _near_hints(rule, text))
     return text
+
+
+def _run_starts(outline: bytes, start: int) -> Iterator[int]:
+    """Also one further on, for the `n` of an escaped line break."""
+    while start >= 0:
+        yield start
+        yield start + 1
+        end = outline.find(b" ", start)
+        start = outline.find(_SHORTEST_KEY, end) if end >= 0 else -1
+
+
+def _near_hints(rule: _Rule, text: str) -> list[int]:
+    lowered, starts = text.encode("ascii", "replace").lower(), set[int]()
+    for hint in rule.hints:
+        found = lowered.find(hint)
+        while found >= 0:
+            starts.update(range(max(0, found - rule.reach), found + 1))
+            found = lowered.find(hint, found + 1)
+    return sorted(starts)
 
 
 @cache
@@ -124,18 +136,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
-def _applied(rule: _Rule, text: str, lowered: bytes) -> str:
-    starts: set[int] = set()
-    for hint in rule.hints:
-        found = lowered.find(hint)
-        while found >= 0:
-            starts.update(range(max(0, found - rule.reach), found + 1))
-            found = lowered.find(hint, found + 1)
-    if not starts:
-        return text
-    match_at, parts, done = _compiled(rule.pattern).match, [], 0
-    for start in sorted(starts):
-        if start >= done and (match := match_at(text, start)):
+def _masked_at(pattern: str, text: str, starts: Iterable[int]) -> str:
+    parts, done = [], 0
+    for start in starts:
+        if start >= done and (match := _compiled(pattern).match(text, start)):
             parts += [text[done:start], match[match.lastindex] if match.lastindex else "", MASK]
             done = match.end()
     return "".join([*parts, text[done:]]) if parts else text

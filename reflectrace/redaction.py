@@ -48,7 +48,7 @@ def remember_secret(secret: str) -> None:
 def mask_credentials(text: str) -> str:
     if len(text) < 7:
         return text
-    for secret in tuple(_remembered):
+    for secret in tuple(_remembered) if _remembered else ():
         text = text.replace(secret, MASK)
     return without_credentials(text)
 

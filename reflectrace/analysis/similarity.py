@@ -8,8 +8,6 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from rapidfuzz.distance import Indel
-
 from reflectrace.values import HIDDEN
 
 Likeness = Literal["exact", "near"]
@@ -91,6 +89,9 @@ def likeness(left: str | None, right: str | None) -> Likeness | None:
 # The verdict, the findings and stop advice all ask about the same pairs.
 @lru_cache(maxsize=512)
 def _likeness(left: str, right: str) -> Likeness | None:
+    # Here, since it is a quarter of the time that `import reflectrace` would take.
+    from rapidfuzz.distance import Indel
+
     if max(len(left), len(right)) < _GLANCE_CHARACTERS and not Indel.normalized_similarity(
         left, right, score_cutoff=_GLANCE_SHARE
     ):
@@ -121,6 +122,8 @@ _reading = lru_cache(maxsize=256)(_Reading)
 
 
 def _reworded(a: _Reading, b: _Reading) -> bool:
+    from rapidfuzz.distance import Indel
+
     if not a.terms or max(len(a.terms), len(b.terms)) > NEAR_MAX_WORDS:
         return False
     if not Indel.normalized_similarity(a.folded, b.folded, score_cutoff=NEAR_SHARE):

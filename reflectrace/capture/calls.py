@@ -70,7 +70,8 @@ class Call:
             frame = self.frame
             if not (self.stand_in and self.stand_in.recorded(frame)):
                 recorded = frame.recording.snapshots.take(result)
-                reported.from_return_value(frame, result, recorded)
+                if type(recorded) is dict:
+                    reported.from_return_value(frame, result, recorded)
                 self.spec.close(frame, self.arguments, result, recorded)
         except Exception as error:
             faults.report("record a step's result", error)

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
@@ -31,32 +31,33 @@ _last_tick = 0
 def now() -> int:
     """Never the same twice: attempts are inferred from order, and Windows' clock is coarse."""
     global _last_tick
-    _last_tick = max(time.time_ns(), _last_tick + 1)
+    tick = time.time_ns()
+    _last_tick = tick if tick > _last_tick else _last_tick + 1
     return _last_tick
 
 
 class Frame:
-    def __init__(
-        self, recording: Recording, parent: "Frame | None", step: Step, span: "Span | None" = None
-    ) -> None:
+    # For an episode: its decorator, the object whose method that wraps, its agent and its variant.
+    origin: tuple[object, ...] | None = None
+    # Given by `review()` from inside a critique.
+    reviews: Sequence[Review] = ()
+    # The model requests inside that `usage()` may yet speak of, and the latest one's unmasked reply.
+    requests: Sequence["Frame"] = ()
+    reply: str | None = None
+    # Something inside has reported its own usage, or will.
+    has_usage = False
+    _explained: int | None = None
+
+    def __init__(self, recording: Recording, parent: "Frame | None", step: Step) -> None:
         self.recording = recording
         self.parent = parent
         self.step = step
-        self.span = span
+        self.span: Span | None = None
         self.attributes = dict(step.attributes)
         # Content that is known and not yet written.
         self.content: dict[str, Json] = {}
-        # For an episode: its decorator, the object whose method that wraps, its agent and its variant.
-        self.origin: tuple[object, ...] | None = None
-        # Set by `review()` from inside a critique.
-        self.reviews: list[Review] = []
-        # The model requests inside that `usage()` may yet speak of, the latest unmasked reply, and open streams.
-        self.requests: list[Frame] = []
-        self.reply: str | None = None
+        # For each reply inside that is still streaming, what writes it as far as it has come.
         self.streams: dict[Frame, Callable[[], None]] = {}
-        # Something inside has reported its own usage, or will.
-        self.has_usage = False
-        self._explained: int | None = None
         self._pid = os.getpid()
 
     @classmethod
@@ -148,7 +149,9 @@ class Frame:
             return  # a forked child is leaving a step that its parent is still in
         status: Status = "error" if attr.ERROR_TYPE in self.attributes else "ok"
         new, self.content = self.recording.kept(self.content), {}
-        attributes = {key: value for key, value in self.attributes.items() if value is not None}
+        attributes = (
+            {key: one for key, one in self.attributes.items() if one is not None} if self.attributes else {}
+        )
         self.step = ended = self.step.but(content={**self.step.content, **new})
         ended.end_ns, ended.status, ended.attributes = now(), status, attributes
         self.recording.write(self.step, new)
@@ -198,7 +201,7 @@ class Scope:
 
     def __exit__(self, *error: object) -> None:
         # The garbage collector, or another task, may close a coroutine in the middle of someone else's step.
-        if self.active:
+        if current.get() is self._frame or self.active:
             self._inside = current.get()
             current.set(self._outside)
             if self._frame.span is not None:

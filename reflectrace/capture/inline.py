@@ -54,7 +54,7 @@ def review(
         words = feedback if isinstance(feedback, str | None) else text_of(recording.snapshots.take(feedback))
         given = Review(truth(passed), number(score), known or None, words)
         if parent is not None and parent.step.kind == "critique" and parent.running:
-            parent.reviews.append(given)
+            parent.reviews = [*parent.reviews, given]
             return
         frame = Frame.open(recording, parent, "critique", "review", brief=True)
         record_review(frame, given)

@@ -1,6 +1,5 @@
 """Keep each text once in an episode, and a resent history as "the first n of that list, and then these"."""
 
-from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,8 +11,8 @@ from reflectrace.values import CUT, RESERVED, Json, digest
 # A reference takes 26 bytes and a line of its own, which shorter values would not repay.
 SHORT_TEXT = 48
 _SHORT_LIST = 96
-# A prompt that grows as one string, like a ReAct scratchpad, is matched against this many recent ones.
-_RECENT_TEXTS = 12
+# A prompt that grows as one string, like a ReAct scratchpad, is matched against this many that open alike.
+_RECENT_TEXTS = 6
 _LEAST_SHARED = 256
 # Past this many characters the packer forgets. Texts are then written again, and the fold drops the doubles.
 _MEMO_CHARACTERS = 16_000_000
@@ -37,7 +36,7 @@ class Packer:
         self._keys: dict[str, str] = {}
         # The hash of each prefix of each list, and the key of a list that starts so.
         self._prefixes: dict[int, tuple[str, int]] = {}
-        self._recent: deque[str] = deque(maxlen=_RECENT_TEXTS)
+        self._by_opening: dict[str, list[str]] = {}
         self._size = 0
 
     def pack(self, content: Mapping[str, Json], lines: list[bytes]) -> dict[str, Json]:
@@ -58,14 +57,11 @@ class Packer:
     def _text(self, text: str, lines: list[bytes], grows: bool) -> str:
         body: Record = {"text": text}
         if grows and len(text) > _LEAST_SHARED:
-            opening = text[:_LEAST_SHARED]
-            shared = [
-                (_shared_start(text, old), old) for old in tuple(self._recent) if old.startswith(opening)
-            ]
-            keep, base = max(shared, default=(0, ""))
+            alike = self._by_opening.setdefault(text[:_LEAST_SHARED], [])
+            keep, base = max((_shared_start(text, old), old) for old in alike) if alike else (0, "")
             if keep >= _LEAST_SHARED and base in self._keys:
                 body = {"base": self._keys[base], "keep": keep, "text": text[keep:]}
-            self._recent.append(text)
+            alike[:] = [*alike[1 - _RECENT_TEXTS :], text]
         self._size += len(text)
         key = self._keys[text] = self._add(body, lines)
         return key

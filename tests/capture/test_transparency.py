@@ -217,5 +217,7 @@ def test_importing_and_recording_load_nothing_heavy(script):
         rt.episode(rt.should_stop)()
         print(*sorted({name.partition(".")[0] for name in sys.modules}))
     """)
-    assert not {"duckdb", "textual", "rich", "openai", "grpc", "genai_prices", "numpy"} & set(ran.out.split())
+    assert not {"duckdb", "textual", "rich", "openai", "grpc", "genai_prices", "numpy", "rapidfuzz"} & set(
+        ran.out.split()
+    )
     assert "reflectrace" in ran.out.split()

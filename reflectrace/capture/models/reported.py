@@ -24,7 +24,7 @@ _returned: deque[weakref.ref[object]] = deque(maxlen=64)
 
 
 def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
-    if frame.has_usage or not isinstance(recorded, dict) or not recorded.get("usage"):
+    if frame.has_usage or not recorded.get("usage"):
         return
     is_response = (
         "choices" in recorded or recorded.get("object") == "response" or recorded.get("type") == "message"
