@@ -143,7 +143,7 @@ class Frame:
         if self.parent is not None and self.step.kind != "llm":
             self.parent._explained = id(error)
 
-    def end(self, *, final: bool = True) -> None:
+    def end(self, *, final: bool = True, at: int | None = None) -> None:
         """Write the step's end. One that is not `final` may be ended again, with more to say."""
         if os.getpid() != self._pid:
             return  # a forked child is leaving a step that its parent is still in
@@ -153,7 +153,7 @@ class Frame:
             {key: one for key, one in self.attributes.items() if one is not None} if self.attributes else {}
         )
         self.step = ended = self.step.but(content={**self.step.content, **new})
-        ended.end_ns, ended.status, ended.attributes = now(), status, attributes
+        ended.end_ns, ended.status, ended.attributes = at or now(), status, attributes
         self.recording.write(self.step, new)
         if final and self.span is not None and self.span.is_recording():
             settings = self.recording.settings

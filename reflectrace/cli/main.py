@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -82,7 +83,8 @@ def main() -> None:
             # Windows would write a pipe in a code page that has none of our marks.
             stream.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)  # we say what went wrong ourselves
+    for name in ("clickhouse_connect", "urllib3"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # we say what went wrong ourselves
     # Folds and exports build millions of small objects and no cycles; the default threshold costs them a fifth.
     gc.set_threshold(50_000)
     try:
@@ -99,10 +101,20 @@ def main() -> None:
         sys.exit(2)
 
 
+def _command() -> Callable[..., object]:
+    root = typer.main.get_command(app)
+    for command in (root, *getattr(root, "commands", {}).values()):
+        # Typer would show `--json <bool>`, as if it took a value.
+        for option in command.params:
+            if getattr(option, "is_flag", False):
+                option.metavar = ""
+    return root
+
+
 def _run() -> None:
     try:
         try:
-            app(prog_name="reflectrace")
+            _command()(prog_name="reflectrace")
         finally:
             sys.stdout.flush()
     except (BrokenPipeError, SystemExit) as stop:

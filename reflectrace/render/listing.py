@@ -48,24 +48,29 @@ CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "cost": lambda one: Text(marks.cost(one.usage)),
     "age": lambda one: Text(marks.age(one.started_at), "dim"),
 }
-# What a narrow terminal does without, and below which width.
-_NEEDS_WIDTH = {"score": 120, "age": 120, "agent": 90}
-# Below this width the agent gives way to the task.
-_ROOMY, _SHORT_AGENT = 140, 14
+# What a narrow terminal does without, first to last; and how much of the others it must have room for.
+_DISPENSABLE = ("age", "findings", "score", "agent")
+_ENOUGH = {"task": 32, "agent": 14, "findings": 20}
 
 
 def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Text]:
-    columns = {
-        name: [cell(one) for one in episodes]
-        for name, cell in CELLS.items()
-        if width >= _NEEDS_WIDTH.get(name, 0)
-    }
+    columns = {name: [cell(one) for one in episodes] for name, cell in CELLS.items()}
+    columns["findings"] = [Text(", ".join(one.finding_kinds), "yellow") for one in episodes]
     columns = {name: cells for name, cells in columns.items() if any(cell.plain for cell in cells)}
-    if "agent" in columns and width < _ROOMY:
-        columns["agent"] = [fitted(cell, min(cell.cell_len, _SHORT_AGENT)) for cell in columns["agent"]]
+    needs = {
+        name: 2 + min(_ENOUGH.get(name, width), max(len(name), *(cell.cell_len for cell in cells)))
+        for name, cells in columns.items()
+    }
+    for name in _DISPENSABLE:
+        if sum(needs[kept] for kept in columns) > width + 2:
+            columns.pop(name, None)
+    for name in columns.keys() & {"agent", "findings"}:
+        columns[name] = [
+            fitted(cell, min(cell.cell_len, max(_ENOUGH[name], width // 6))) for cell in columns[name]
+        ]
     names = list(columns)
     right = [at for at, name in enumerate(names) if name in _RIGHT]
-    flexible = [at for at, name in enumerate(names) if name in ("task", "agent")]
+    flexible = [at for at, name in enumerate(names) if name in _ENOUGH]
     return aligned(names, list(zip(*columns.values(), strict=True)), width, right=right, flexible=flexible)
 
 

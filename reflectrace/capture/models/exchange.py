@@ -128,7 +128,8 @@ class Exchange:
                     around.requests = [*around.requests[-_MOST_REQUESTS:], self.frame]
 
     def _write(self, error: BaseException | None, *, final: bool) -> None:
-        frame = self.frame
+        # The time is taken first: loading the price table is no part of the request.
+        frame, ended = self.frame, frames.now()
         try:
             frame.attributes[attr.HTTP_STATUS] = self._status
             if error is not None:
@@ -138,7 +139,7 @@ class Exchange:
         except Exception as fault:
             faults.report("read a model's response", fault)
         try:
-            frame.end(final=final)
+            frame.end(final=final, at=ended)
         except Exception as fault:
             faults.report("record the end of a model request", fault)
 
