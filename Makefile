@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 demo: $(VENV)/installed ## Open the UI on the sample traces
 	$(BIN)/reflectrace demo
 
-test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph ## Needs no key, model or network beyond the first install
+test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph $(VENV)/chdb ## Needs no key, model or network beyond the first install
 	$(BIN)/python -m pytest -q -n auto
 
 test-real: $(VENV)/installed-dev ## Phoenix, and Jaeger's UI in Chromium: see docs/exporting.md
@@ -48,4 +48,9 @@ $(VENV)/oldest-openai: | $(VENV)/installed-dev
 # An instrumented LangGraph agent, which a test points at `reflectrace serve`.
 $(VENV)/langgraph: tests/importing/langgraph_agent/requirements.txt | $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ -r $<
+	@touch $@
+
+# ClickHouse's engine, without the pandas and pyarrow that it asks for. Where it has no build, its tests are skipped.
+$(VENV)/chdb: constraints.txt | $(VENV)/installed-dev
+	-$(INSTALL) --no-deps --only-binary :all: chdb-core
 	@touch $@

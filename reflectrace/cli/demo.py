@@ -24,7 +24,7 @@ def run(
     """Open the UI on the sample traces, in a scratch store unless one is named."""
     from reflectrace.store.selection import Selection
 
-    scratch = store is None and not os.environ.get("REFLECTRACE_STORE")
+    scratch = store is None and (not os.environ.get("REFLECTRACE_STORE") or location.url_of() is not None)
     path = Path(tempfile.mkdtemp(prefix="reflectrace-demo-")) if scratch else location.locate(store)
     if problems := import_.load(sample_files(), path).problems:
         raise ReflectraceError(problems[0])

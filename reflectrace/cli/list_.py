@@ -60,7 +60,7 @@ def why_empty(reader: "EpisodeReader") -> str:
         return "No episode matches these filters."
     if reader.window:
         return (
-            f"{reader.name} has no episode of the last {reader.window}, and none that matches."
+            f"{reader.name} has no episode that matches, and none at all in the last {reader.window}."
             " Agents send them with REFLECTRACE_OTLP set to the collector's URL."
         )
     loose = " It has steps outside any episode: `reflectrace list --loose`." * bool(

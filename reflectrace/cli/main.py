@@ -83,7 +83,7 @@ def main() -> None:
             # Windows would write a pipe in a code page that has none of our marks.
             stream.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(format="%(message)s")
-    for name in ("clickhouse_connect", "urllib3"):
+    for name in ("clickhouse_connect", "urllib3.connectionpool"):
         logging.getLogger(name).setLevel(logging.CRITICAL)  # we say what went wrong ourselves
     # Folds and exports build millions of small objects and no cycles; the default threshold costs them a fifth.
     gc.set_threshold(50_000)

@@ -2,12 +2,15 @@
 
 import re
 import threading
+from base64 import b64decode
 from dataclasses import dataclass
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import chdb
+
+_NO_SETTINGS = ("query", "query_id", "database", "wait_end_of_query", "client_protocol_version")
 
 
 @dataclass
@@ -22,14 +25,20 @@ class Engine:
     """Requests run under `readonly = 1`, which refuses any write and any change of a setting."""
 
     def __init__(self, folder):
+        self._folder = folder
         self._owner = chdb.connect(str(folder))
-        self._reader = chdb.connect(str(folder))
-        self._reader.query("SET readonly = 1")
+        self.session = self.new_session("readonly = 1")
+        self.password = ""
         self._turn = threading.Lock()
         self.asked = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.engine = self
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def new_session(self, settings):
+        session = chdb.connect(str(self._folder))
+        session.query(f"SET {settings}")
+        return session
 
     def url(self, database, options=""):
         return f"clickhouse://viewer@127.0.0.1:{self._server.server_port}/{database}{options}"
@@ -42,15 +51,18 @@ class Engine:
         parameters = {key[6:]: value for key, value in options.items() if key.startswith("param_")}
         named = re.search(r"FORMAT (\w+)\s*$", query)
         with self._turn:
-            self._reader.query(f"USE `{options.get('database', 'default')}`")
-            result = self._reader.query(query, named[1] if named else "TabSeparated", params=parameters)
+            self.session.query(f"USE `{options.get('database', 'default')}`")
+            for name, value in options.items():
+                if name not in _NO_SETTINGS and not name.startswith("param_"):
+                    self.session.query(f"SET {name} = '{value}'")
+            result = self.session.query(query, named[1] if named else "TabSeparated", params=parameters)
         self.asked.append(Asked(query, parameters, result.storage_rows_read(), result.storage_bytes_read()))
         return result.bytes()
 
     def close(self):
         self._server.shutdown()
         self._server.server_close()
-        self._reader.close()
+        self.session.close()
         self._owner.close()
 
 
@@ -63,6 +75,14 @@ class _Handler(BaseHTTPRequestHandler):
             for part in form.get_payload():
                 name = part.get_param("name", header="Content-Disposition")
                 options[name] = part.get_payload(decode=True).decode()
+        _, _, password = b64decode(self.headers["Authorization"].split()[1]).decode().partition(":")
+        if password != self.server.engine.password:
+            self._reply(
+                403,
+                b"Code: 516. DB::Exception: viewer: Authentication failed. (AUTHENTICATION_FAILED)",
+                "516",
+            )
+            return
         try:
             self._reply(200, self.server.engine.answer(options.get("query") or body.decode(), options))
         except RuntimeError as error:

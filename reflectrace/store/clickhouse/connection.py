@@ -134,10 +134,8 @@ class Connection:
                 send_receive_timeout=address.timeout_s + _GRACE_S,
                 autogenerate_session_id=False,
             )
-        except (ValueError, TypeError, LookupError):
-            raise ReflectraceError(
-                f"{address.server} answered, but not as ClickHouse does: check the URL."
-            ) from None
+        except (ValueError, TypeError, LookupError) as error:  # the driver trips over another server's answer
+            raise ReflectraceError(failures.explained(error, address, connected=False)) from None
         limit = client.server_settings.get("max_execution_time")
         # A limit of the server's own that is stricter stays.
         if limit and not limit.readonly and not 0 < float(limit.value) < address.timeout_s:

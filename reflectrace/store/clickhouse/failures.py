@@ -3,7 +3,7 @@
 import re
 import ssl
 
-from urllib3.exceptions import ReadTimeoutError
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from reflectrace.store.clickhouse.address import PASSWORD, Address
 
@@ -46,9 +46,11 @@ def explained(error: BaseException, address: Address, *, connected: bool) -> str
         return f"Port {address.port} is for ClickHouse's native protocol: give its HTTP port, 8123 or 8443."
     if any(isinstance(one, ssl.SSLError) for one in causes):
         return f"There is no trusted TLS connection to {at}: check the port, and name your authority in SSL_CERT_FILE."
-    if status := re.search(r"HTTP status (\d+)", str(error)):
-        return f"{address.server} answered with HTTP {status[1]}, and not as ClickHouse does: check the URL."
-    return f"Cannot reach {at}: check that it is running, and that this is its HTTP port."
+    if any(isinstance(one, HTTPError | OSError) for one in causes):
+        return f"Cannot reach {at}: check that it is running, and that this is its HTTP port."
+    status = re.search(r"HTTP status (\d+)", str(error))
+    how = f" with HTTP {status[1]}" if status else ""
+    return f"{address.server} answered{how}, and not as ClickHouse does: check the URL and the server."
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:

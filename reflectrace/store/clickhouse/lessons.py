@@ -66,10 +66,14 @@ def lesson_queries(connection: Connection, selection: Selection) -> Iterator[Les
                     f"CREATE TABLE {table} AS FROM read_ndjson(?, columns = ?, hive_partitioning = false)",
                     [str(path), columns],
                 )
+                # An error in mid-answer comes as plain text or, from some versions, as a row of its own.
+                whole = not db.execute(f"FROM {table} WHERE id IS NULL").fetchall()
             except duckdb.InvalidInputException:
+                whole = False
+            if not whole:
                 raise ReflectraceError(
                     f"ClickHouse at {connection.address.server} broke off its answer: look at less with --since."
-                ) from None
+                )
 
         kinds = schema.DERIVED["summaries"]
         copy("stated", wider, {column: kinds[column] for column in _OF_EPISODES} | {"lessons": "VARCHAR"})

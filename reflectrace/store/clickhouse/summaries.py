@@ -70,7 +70,9 @@ def _tuple_of(columns: Sequence[str]) -> str:
 
 def _latest_statements(where: str) -> str:
     """ClickHouse drops the columns that a query does not use. JSON is how it reads a double exactly."""
-    rank = f"(toInt64OrZero({_stated('span_count')}), toUnixTimestamp64Nano(Timestamp) + Duration, SpanId)"
+    # By the count, and then by the span's end. As a tuple, it would double the time of a query.
+    rank = f"""bitShiftLeft(toUInt128(toUInt64OrZero({_stated("span_count")})), 64)
+        + toUInt64(toUnixTimestamp64Nano(Timestamp) + Duration)"""
     raw = [
         f"argMax({_stated(name)}, {rank}) AS raw_{name}" for name in (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
     ]
