@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
 from reflectrace.errors import ReflectraceError
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes import window
+from reflectrace_tui.episodes.columns import fit_columns, needed_widths
 from reflectrace_tui.episodes.query import TermSuggester, parse_filter
-from tests.tui.stores import draft, episode, id_of, review, write
+from tests.tui.stores import NOW, draft, episode, id_of, review, write
 
 
 def tasks(app):
@@ -48,6 +51,16 @@ async def test_the_list_sorts_by_key_and_by_mouse(ui, filled):
         assert "Attempt 1 was the best (8.5)" in app.text
         await app.click("Release note")
         assert "Replay  Release note" in app.text
+
+
+def test_a_narrow_list_keeps_the_agent_and_the_score(filled):
+    reader = Reader(filled)
+    rows = [replace(one, task="long " * 20, agent="long" * 9) for one in reader.summaries(Selection())]
+    reader.close()
+    columns = fit_columns(needed_widths(rows), 74)
+    assert list(columns.widths) == ["verdict", "task", "agent", "attempts", "score", "cost", "age"]
+    wrong = replace(rows[0], finding_kinds=("false_approval",))
+    assert columns.cell("task", wrong, NOW).plain.startswith("! wrong long")
 
 
 async def test_a_new_episode_appears_and_the_cursor_stays_on_its_own(ui, filled):

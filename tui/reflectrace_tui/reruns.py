@@ -15,7 +15,7 @@ from reflectrace.store.reader import Reader
 from reflectrace_tui.source import Source
 
 _CHANGES = {
-    "--output TEXT": "another output for this step",
+    "--output TEXT": "another output: text, or JSON for its fields",
     "--model NAME": "another model from there on",
     "--drop-reflection": "without the reflection at or before it",
     "--drop-lesson LESSON": "without this lesson",

@@ -21,9 +21,10 @@ _STATUS_SIGNS = {"running": "●", "error": "✗", "interrupted": "◌"}
 def _task(episode: EpisodeSummary) -> Text:
     sign = _STATUS_SIGNS.get(episode.status)
     status = (f"{sign} {episode.status} " if sign else "", marks.STATUS_STYLES[episode.status])
-    return Text.assemble(
-        status, (f"↳ {episode.rerun} " if episode.rerun else "", "cyan"), CELLS["task"](episode)
-    )
+    rerun = (f"↳ {episode.rerun} " if episode.rerun else "", "cyan")
+    # A green verdict must not hide that the outcome belied it.
+    wrong = ("! wrong " * ("false_approval" in episode.finding_kinds), "red")
+    return Text.assemble(status, rerun, wrong, CELLS["task"](episode))
 
 
 def _score(episode: EpisodeSummary) -> Text:
