@@ -19,11 +19,15 @@ from reflectrace.store.selection import Selection
 from reflectrace_tui.app import ReflectraceApp
 
 SIZE = (132, 32)
+# Just enough more rows that no table is cut.
+TALLER = {"screenshot-report.svg": (132, 36)}
 EPISODE = "task:median verdict:oscillating"
 # Each picture, and the keys that lead to it from the one before.
 TOUR = {
     "screenshot-episodes.svg": ["w"],
-    "screenshot.svg": ["/", *EPISODE, "enter", "enter", "]", "]", "]", "l", "l"],
+    "screenshot-report.svg": ["2"],
+    "screenshot-lessons.svg": ["3", "j"],
+    "screenshot.svg": ["1", "/", *EPISODE, "enter", "enter", "]", "]", "]", "l", "l"],
     "screenshot-diff.svg": ["d"],
 }
 FONTS = "DejaVu Sans Mono, Menlo, Consolas, monospace"
@@ -65,6 +69,7 @@ async def take(store: Path) -> None:
     app = ReflectraceApp(store, clock=lambda: newest.started_at + timedelta(minutes=1))
     async with app.run_test(size=SIZE) as pilot:
         for name, keys in TOUR.items():
+            await pilot.resize_terminal(*TALLER.get(name, SIZE))
             for key in keys:
                 await pilot.press(key)
                 await settle(pilot)
