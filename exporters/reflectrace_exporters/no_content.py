@@ -21,7 +21,7 @@ def without_content(episode: Episode) -> Episode:
     """For encoding as spans or records: the steps and findings are stripped, the attempts are not."""
     return replace(
         episode,
-        steps=tuple(map(_stripped, episode.steps)),
+        steps=tuple(map(without_text, episode.steps)),
         # A finding's message may quote a critique or a lesson.
         findings=tuple(replace(finding, message="") for finding in episode.findings),
     )
@@ -31,7 +31,7 @@ def digest_of(value: Json) -> Json:
     return value if is_digest(value) else hidden(value)
 
 
-def _stripped(step: Step) -> Step:
+def without_text(step: Step) -> Step:
     # The names of dimensions that were read out of a text are part of that text.
     read_from_text = isinstance(step.tagged_output, str) and not is_digest(step.tagged_output)
     attributes = {

@@ -23,6 +23,7 @@ TOO_LARGE = f"larger than the limit of {MOST_CHARACTERS // 2**20} MB for one JSO
 TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
 _SPACE = re.compile(r"[\s\ufeff]*")
 _EDGES = " \t\r\n\ufeff\x1a\x1e\0"
+_OPENS_SPANS = re.compile(r'"(?:data|batches|\w*[sS]pans)"\s*:\s*\[\s*$')
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
@@ -43,7 +44,7 @@ def read_entries(binary: IO[bytes]) -> Iterator[Entry]:
 def entries_of(source: Source) -> Iterator[Entry]:
     lines = _lines(as_text(source))
     head = list(islice(lines, 3))
-    one_a_line = len(head) < 2 or any(text is None or _stands_alone(text) for _, text in head)
+    one_a_line = len(head) < 2 or is_one_a_line([text for _, text in head])
     rest = chain(head, lines)
     for entry in (parse_line(*line) for line in rest) if one_a_line else _documents(rest):
         if isinstance(entry.value, list):
@@ -79,6 +80,13 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str | None]]:
 def _as_windows_text(match: re.Match[str]) -> str:
     """Bytes that are not UTF-8 come from an editor that saved in Windows' own encoding."""
     return codecs.decode(match[0].encode(errors="surrogateescape"), "cp1252", "replace")
+
+
+def is_one_a_line(first_lines: list[str | None]) -> bool:
+    """Any of them may be a bad one. A document of spans may also give each of its items a line."""
+    if first_lines and _OPENS_SPANS.search((first_lines[0] or "")[-100:]):
+        return False
+    return any(line is None or _stands_alone(line) for line in first_lines)
 
 
 def _stands_alone(line: str) -> bool:

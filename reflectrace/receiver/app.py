@@ -79,6 +79,11 @@ class Receiver:
             raise RefusalError(
                 HTTPStatus.SERVICE_UNAVAILABLE, "The store cannot be written to: try again."
             ) from None
+        except asyncio.CancelledError:
+            # The server has waited for this sender as long as it will, and would log a traceback.
+            raise RefusalError(
+                HTTPStatus.SERVICE_UNAVAILABLE, "The receiver is stopping: try again."
+            ) from None
         except RefusalError:
             raise
         except Exception as error:

@@ -19,7 +19,8 @@ from reflectrace.receiver.app import STORE_ERRORS, Receiver
 from reflectrace.receiver.intake import Intake
 
 _RELEASE_EVERY_S = 60
-_SHUTDOWN_S = 10
+# Within the ten seconds after which Docker kills a container.
+_SHUTDOWN_S = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,8 @@ def serve(
                 lifespan="off",
                 ws="none",
                 log_config=None,
-                log_level="error",
+                log_level="critical",
+                proxy_headers=False,
                 access_log=False,
                 server_header=False,
                 timeout_graceful_shutdown=_SHUTDOWN_S,

@@ -32,9 +32,7 @@ def is_large_document(source: Source) -> bool:
     if not source.is_large:
         return False
     head = source.head.decode(json.detect_encoding(source.head[:4]), "replace").lstrip()
-    lines = head.split("\n", 3)[:-1]
-    by_line = any(line.startswith("{") and not json_file.parse_line(0, line).problem for line in lines)
-    return not by_line and _SPAN_KEY.search(head) is not None
+    return not json_file.is_one_a_line([*head.split("\n", 3)[:-1]]) and _SPAN_KEY.search(head) is not None
 
 
 def spans_of_large(source: Source) -> Iterator[Found]:

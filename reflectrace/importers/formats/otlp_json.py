@@ -30,7 +30,7 @@ def spans_of_resource(group: dict[str, Json]) -> Iterator[Found]:
 
 def _span(span: Json, resource: dict[str, Json], scope: str | None) -> Span:
     status = _get(span, "status")
-    failed = text(_get(status, "code")).upper() in _ERROR
+    failed = _enum(_get(status, "code")) in _ERROR
     links = (
         (_get(one, "traceId"), _get(one, "spanId"), _attributes(one)) for one in records(_get(span, "links"))
     )
@@ -41,7 +41,7 @@ def _span(span: Json, resource: dict[str, Json], scope: str | None) -> Span:
         name=text(span.get("name")),
         start_ns=fields.nanoseconds(_get(span, "startTimeUnixNano"), "startTimeUnixNano"),
         end_ns=fields.nanoseconds(_get(span, "endTimeUnixNano"), "endTimeUnixNano"),
-        client=text(span.get("kind")).upper() in _CLIENT,
+        client=_enum(span.get("kind")) in _CLIENT,
         error=text(_get(status, "message")) if failed else None,
         attributes=_attributes(span),
         events=tuple(Event(text(one.get("name")), _attributes(one)) for one in records(span.get("events"))),
@@ -49,6 +49,10 @@ def _span(span: Json, resource: dict[str, Json], scope: str | None) -> Span:
         resource=resource,
         scope=scope,
     )
+
+
+def _enum(value: Json) -> str:
+    return text(value).strip().upper().removesuffix(".0")
 
 
 @cache

@@ -7,6 +7,7 @@ import orjson
 from reflectrace import faults
 from reflectrace.capture import settings
 from reflectrace.conventions.decoding import is_ours, step_of
+from reflectrace.importers.foreign import marks
 from reflectrace.importers.foreign.mapping import KindMapping
 from reflectrace.importers.foreign.steps import foreign_steps
 from reflectrace.importers.formats.fields import Found, Refused, refusal
@@ -15,6 +16,7 @@ from reflectrace.model import Step
 from reflectrace.snapshot import Limits, Snapshots
 from reflectrace.store import records
 from reflectrace.values import ESCAPED_KEY, RESERVED, Json
+from reflectrace_exporters.no_content import without_text
 
 # A span's own limits have been checked, and nothing is cut from what passed them.
 _UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=100)
@@ -28,13 +30,14 @@ class Arrival:
 
 
 class Converter:
-    """Masks and prices as `REFLECTRACE_REDACT` and `REFLECTRACE_PRICES` say."""
+    """Keeps to `REFLECTRACE_REDACT`, `REFLECTRACE_CONTENT` and `REFLECTRACE_PRICES`, as capture does."""
 
     def __init__(self, mapping: KindMapping) -> None:
         self.mapping = mapping
         # The rules that no span has met so far, which are likely to be misspelled.
         self.unmet = list(mapping.rules)
         current = settings.current()
+        self._keeps_text = current.content
         self._prices = current.prices
         self._snapshots = Snapshots(current.mask, _UNCUT)
 
@@ -55,7 +58,7 @@ class Converter:
             # One span that trips us must not cost the others.
             faults.report("read a span", error)
             return refusal(self._snapshots.text(span.name), f"reflectrace failed with {type(error).__name__}")
-        return [Arrival(step, settled) for step in steps]
+        return [Arrival(step if self._keeps_text else _as_digests(step), settled) for step in steps]
 
     def _masked(self, step: Step) -> Step:
         attributes, content = (
@@ -67,6 +70,12 @@ class Converter:
             attributes={key: value for key, value in attributes.items() if value is not None},
             content=content,
         )
+
+
+def _as_digests(step: Step) -> Step:
+    names = {key: step.attributes[key] for key in (marks.SOURCE, marks.SERVICE) if key in step.attributes}
+    stripped = without_text(step)
+    return replace(stripped, attributes={**stripped.attributes, **names})
 
 
 def _with_tags(value: Json) -> Json:

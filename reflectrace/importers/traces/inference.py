@@ -8,6 +8,7 @@ from reflectrace import attributes as attr
 from reflectrace.analysis.totals import billed_requests
 from reflectrace.analysis.tree import Tree
 from reflectrace.capture.picking import task_digest
+from reflectrace.conventions.exact import is_digest
 from reflectrace.importers.foreign import marks
 from reflectrace.importers.foreign.chat import first
 from reflectrace.importers.foreign.mapping import KindMapping
@@ -63,7 +64,7 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, *, is_head: bool, is
     if step.kind == "llm":
         attributes, content = _from_outer_request(tree, step)
     elif step.kind == "critique":
-        if result is None and (replies := _replies(tree, step)):
+        if result is None and (replies := _replies(tree, step)) and not is_digest(replies[-1]):
             attributes, content = review_of(replies[-1], mapping)
             content["output"] = replies[-1]
     elif step.kind in ("plan", "generate", "reflect"):
