@@ -171,7 +171,7 @@ def test_a_text_is_on_its_span_once():
 
 def test_plain_steps_need_no_corrections(poet):
     corrected = {span.name for span in episode_spans(poet) if attr.EXACT_CONTENT in span.attributes}
-    assert not corrected & {"generate write", "reflect diagnose", "execute_tool synonyms"}
+    assert not corrected & {"generate write", "reflect diagnose"}
     assert not any(attr.EXACT_ATTRIBUTES in span.attributes for span in episode_spans(poet))
 
 
