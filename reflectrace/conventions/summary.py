@@ -20,7 +20,7 @@ _FIELDS = (
 )
 _NAMED_ALIKE = ("agent", "variant", "labels", "max_attempts", "results", "scores", "rerun", "origin")
 # The keys of two JSON objects. A late outcome states its episode too, and has none of the first as its own.
-ABOUT = (*_NAMED_ALIKE, "task", "series", "latest_call_ns")
+ABOUT = (*_NAMED_ALIKE, "finding_kinds", "task", "series", "latest_call_ns")
 FACTS = tuple(field.name for field in fields(Facts))
 # As much of an id as lists show. An index finds a whole value, and never the start of one.
 SHORT_ID_LENGTH = 8
@@ -38,6 +38,7 @@ def summary_attributes(episode: Episode) -> dict[str, Any]:
     about = {
         **{name: getattr(episode, name) for name in _NAMED_ALIKE},
         "task": own.get(attr.TASK),  # the steps' may have become a digest on the way out
+        "finding_kinds": episode.finding_kinds,  # again, since collectors disagree on how to store an array
         "series": attr.SERIES in own or None,
         "latest_call_ns": max(step.start_ns for step in calls or episode.steps),
     }

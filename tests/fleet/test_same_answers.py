@@ -65,7 +65,7 @@ def test_filters_pick_the_same_episodes_and_totals(readers, filters):
 
 def test_nothing_matches_in_both(readers):
     for reader in readers:
-        assert reader.summaries(Selection(agent="nobody \udc80")) == []
+        assert reader.summaries(Selection(agent="nobody \udc80", task="\udc80")) == []
         assert asdict(reader.totals(Selection(task="none such"))) == asdict(
             readers[0].totals(Selection(agent="x"))
         )

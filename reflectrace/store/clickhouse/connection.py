@@ -98,7 +98,7 @@ class Connection:
     def _bound(self, query: str, values: Sequence[object]) -> tuple[str, dict[str, object]]:
         places = count()
         typed = re.sub(r"\?", lambda _: f"{{p{(at := next(places))}:{_TYPES[type(values[at])]}}}", query)
-        named = {f"p{at}": encodable(one) if isinstance(one, str) else one for at, one in enumerate(values)}
+        named = {f"p{at}": _sendable(one) for at, one in enumerate(values)}
         return typed, {"table": self.address.table, **named}
 
     def _ask(self, question: str, ask: Callable[["Client"], T]) -> T:
@@ -141,3 +141,9 @@ class Connection:
         if limit and not limit.readonly and not 0 < float(limit.value) < address.timeout_s:
             client.set_client_setting("max_execution_time", address.timeout_s)
         return client
+
+
+def _sendable(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_sendable, value))
+    return encodable(value) if isinstance(value, str) else value

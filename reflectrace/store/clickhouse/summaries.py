@@ -46,7 +46,7 @@ _FLAGS = ("tokens_partial", "cost_partial")
 _VALUES = (
     *("stuck_at", "stuck_tokens", "stuck_cost_usd", "attempt_count", "span_count", "duration_s", "start_ns"),
     *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
-    *("cost_usd", "finding_kinds"),
+    "cost_usd",
 )
 # Attributes that are JSON objects, and the columns in each.
 _OBJECTS = {"about": ABOUT, "facts": FACTS}
@@ -74,7 +74,7 @@ def _latest_statements(where: str) -> str:
     rank = f"""bitShiftLeft(toUInt128(toUInt64OrZero({_stated("span_count")})), 64)
         + toUInt64(toUnixTimestamp64Nano(Timestamp) + Duration)"""
     raw = [
-        f"argMax({_stated(name)}, {rank}) AS raw_{name}" for name in (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
+        f"argMax({_stated(name)}, fullness) AS raw_{name}" for name in (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
     ]
     parsed = [
         *(f"raw_{name} AS {name}" for name in _TEXTS),
@@ -85,7 +85,7 @@ def _latest_statements(where: str) -> str:
     spread = [f"tupleElement(in_{name}, '{key}') AS {key}" for name, keys in _OBJECTS.items() for key in keys]
     return f"""(SELECT id, {", ".join((*_TEXTS, *_FLAGS, *_VALUES, *spread))} FROM (
         SELECT id, {", ".join(parsed)} FROM (
-            SELECT {EPISODE_ID} AS id, {", ".join(raw)} FROM {TABLE}
+            WITH {rank} AS fullness SELECT {EPISODE_ID} AS id, {", ".join(raw)} FROM {TABLE}
             WHERE ({IS_CALL} OR {IS_OUTCOME}) AND {_stated("about")} != '' AND {where} GROUP BY id)))"""
 
 
@@ -124,21 +124,17 @@ def selected(connection: Connection, selection: Selection) -> Clause:
     if selection.ids:
         early.append(having(connection, attr.EPISODE_ID, selection.ids))
     where, values = all_of(*early)
-    episodes = _latest_statements(where)
-    late, late_values = all_of(*_filters(selection, (episodes, values), all_of(*recent)))
-    return f"{episodes} WHERE {late}", [*values, *late_values]
+    late, late_values = all_of(*_filters(connection, selection, all_of(*recent)))
+    return f"{_latest_statements(where)} WHERE {late}", [*values, *late_values]
 
 
-def _filters(selection: Selection, episodes: Clause, recent: Clause) -> list[Clause]:
+def _filters(connection: Connection, selection: Selection, recent: Clause) -> list[Clause]:
     parts: list[Clause] = [] if selection.reruns else [("rerun IS NULL", ())]
     named = (("agent", selection.agent), ("variant", selection.variant))
     parts += [(f"{column} = ?", [value]) for column, value in named if value is not None]
     if (task := selection.task) is not None:
-        exact, values = "task = ? OR task = ?", [task, hidden(task)]
-        if selection.task_may_be_part:
-            exact += f" OR ({_contains('task')} AND (SELECT count() FROM {episodes[0]} WHERE task = ?) = 0)"
-            values += [task, *episodes[1], task]
-        parts.append((exact, values))
+        partly = selection.task_may_be_part and not _has_task(connection, task, recent)
+        parts.append((f"task = ? OR {_contains('task') if partly else 'task = ?'}", [hidden(task), task]))
     for name, value in selection.labels.items():
         parts.append(("mapContains(labels, ?)", [name]))
         if value is not None:
@@ -151,6 +147,11 @@ def _filters(selection: Selection, episodes: Clause, recent: Clause) -> list[Cla
     limits = ((">=", selection.since), ("<", selection.before))
     parts += [(f"latest_call_ns {sign} ?", [nanoseconds(when)]) for sign, when in limits if when]
     return parts + [_search(words, recent) for words in selection.search]
+
+
+def _has_task(connection: Connection, task: str, recent: Clause) -> bool:
+    where, values = all_of((IS_CALL, ()), recent, having(connection, attr.TASK, [task]))
+    return bool(connection.rows(f"SELECT 1 FROM {TABLE} WHERE {where} LIMIT 1", values))
 
 
 def _contains(text: str) -> str:
