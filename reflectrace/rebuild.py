@@ -87,6 +87,8 @@ def _from_value(name: str, value: object) -> object:
 def _from_fields(name: str, fields: dict[str, Any]) -> object:
     if name in _FROM_FIELDS:
         return _FROM_FIELDS[name](fields)
+    if name == "dict:any":
+        raise NotRebuiltError("holds a dictionary whose keys are neither all text nor all integers")
     kind = _loaded(name, object)
     if issubclass(kind, BaseException):
         return _exception(kind, fields)
@@ -108,7 +110,10 @@ def _model(kind: Any, fields: dict[str, Any]) -> object:
     """Without validation, which has run once already and may not give the same twice."""
     if any(field.is_required() and name not in fields for name, field in kind.model_fields.items()):
         raise TypeError
-    return sys.modules["pydantic"].BaseModel.model_construct.__func__(kind, **fields)
+    # Which fields were set is not recorded. Those that differ from their defaults must have been.
+    known = kind.model_fields
+    given = {name for name in fields if name not in known or repr(known[name].default) != repr(fields[name])}
+    return sys.modules["pydantic"].BaseModel.model_construct.__func__(kind, given, **fields)
 
 
 def _exception(kind: type[BaseException], fields: dict[str, Any]) -> BaseException:

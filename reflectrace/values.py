@@ -82,3 +82,14 @@ def strings_in(value: Json, skip: str = TYPE) -> Iterator[str]:
         for key, item in value.items():
             if key not in (TYPE, skip):
                 yield from strings_in(item, skip)
+
+
+def swapped(value: Json, old: str, new: str, *, inside: bool = False) -> Json:
+    """The value with `new` for each string that is `old` or, if `inside`, for `old` within any string."""
+    if isinstance(value, dict):
+        return {key: swapped(item, old, new, inside=inside) for key, item in value.items()}
+    if isinstance(value, list):
+        return [swapped(item, old, new, inside=inside) for item in value]
+    if isinstance(value, str) and old and (inside or value == old):
+        return value.replace(old, new)
+    return value

@@ -14,7 +14,7 @@ from reflectrace.analysis.verdicts import judge
 from reflectrace.model import Episode, Status, Step
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 5
+ANALYSIS_VERSION = 6
 
 
 def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
@@ -38,16 +38,16 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
     findings = find_faults(loop, lineage)
     stuck_at = judgement.stuck_at
     wasted = total(step for step in loop.requests if stuck_at and (step.attempt or 0) >= stuck_at)
-    about: dict[str, Any] = {key: value for call in loop.calls for key, value in call.attributes.items()}
+    # A trace from elsewhere may lack its root, for now or for good.
+    heads = loop.calls or tree.roots
+    about: dict[str, Any] = {key: value for call in heads for key, value in call.attributes.items()}
     status = _status(loop)
     return Episode(
         id=episode_id,
         agent=about.get(attr.AGENT),
         variant=about.get(attr.VARIANT),
         task=about.get(attr.TASK),
-        labels={
-            k: str(v) for call in loop.calls for k, v in call.attributes_under(attr.LABEL_PREFIX).items()
-        },
+        labels={k: str(v) for call in heads for k, v in call.attributes_under(attr.LABEL_PREFIX).items()},
         status=status,
         verdict=judgement.verdict,
         evidence=judgement.evidence,
@@ -62,7 +62,7 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
         scores=tuple(attempt.score for attempt in attempts),
         usage=total(loop.requests),
         started_at=tree.by_time[0].started_at,
-        duration_s=None if status in ("running", "interrupted") else busy_seconds(loop.calls or tree.roots),
+        duration_s=None if status in ("running", "interrupted") else busy_seconds(heads),
         rerun=about.get(attr.RERUN),
         origin=about.get(attr.ORIGIN),
         output=loop.output,

@@ -54,9 +54,9 @@ def _keeps_its_steps(tree: Tree, step: Step) -> bool:
     if step.kind == "reflect":
         # One that calls the critic is a round of the loop.
         return not _holds(tree, step, "critique")
-    return step.kind in ("critique", "memory", "llm") or (
-        step.kind == "tool" and _holds(tree, step, *DRAFTING)
-    )
+    if step.kind == "llm":
+        return not _holds(tree, step, "tool")
+    return step.kind in ("critique", "memory") or (step.kind == "tool" and _holds(tree, step, *DRAFTING))
 
 
 def with_implied_drafts(steps: list[Step]) -> list[Step]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from math import fsum
 
 from reflectrace import attributes as attr
@@ -21,8 +22,16 @@ def billed_requests(tree: Tree) -> list[Step]:
         for step in tree.order
         if step.kind == "llm"
         and not _refused(step)
-        and not any(inner.kind == "llm" and inner.usage != _NOTHING for inner in tree.descendants(step))
+        and not any(_reports_again(tree, step, inner) for inner in tree.descendants(step))
     ]
+
+
+def _reports_again(tree: Tree, outer: Step, inner: Step) -> bool:
+    """Some frameworks run tools inside the request's span. A request made by such a tool is another one."""
+    if inner.kind != "llm" or inner.usage == _NOTHING:
+        return False
+    between = takewhile(lambda step: step.id != outer.id, tree.ancestors(inner))
+    return all(step.kind != "tool" for step in between)
 
 
 def _refused(request: Step) -> bool:

@@ -83,6 +83,8 @@ def run(
     episode = open_reader(store).episode(new)
     if as_json:
         return show_json(summary_json(episode))
+    if raised := next((step.error for step in episode.steps if step.role == "episode" and step.error), None):
+        say(f"The fork raised {raised}")
     show([verdict_line(episode).append(": ").append(evidence(episode))])
     return say(f"The fork is episode {new[:8]}. Compare it with: reflectrace diff {origin} {new[:8]}")
 

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,9 +42,10 @@ class Runner:
 
         self._rerun, self._keep_stdout = rerun, keep_stdout
         self._command, self._folder = command or [], None
+        with closing(Reader(Path(rerun.plan.source))) as reader:
+            launch = reader.launch(rerun.origin.id)
+        self._same = launch is not None and (not command or command[1:] == launch.command[1:])
         if not command:
-            with closing(Reader(Path(rerun.plan.source))) as reader:
-                launch = reader.launch(rerun.origin.id)
             if launch is None:
                 raise ReflectraceError(
                     f"This store has no command of its own for episode {rerun.origin.id[:8]}:"
@@ -59,8 +61,11 @@ class Runner:
 
         told = Path(str(plan.report))
         told.write_bytes(b"")
-
-        environment = {**os.environ, VARIABLE: plan.as_json(), "REFLECTRACE_STORE": plan.store}
+        environment = {
+            **os.environ,
+            VARIABLE: replace(plan, same_command=self._same).as_json(),
+            "REFLECTRACE_STORE": plan.store,
+        }
         if plan.change is None:
             # For a client that is made before reflectrace is imported.
             environment = dict.fromkeys(KEYS, "replay") | environment

@@ -1,8 +1,6 @@
 """Replay an episode up to one step, apply a change, and go on live."""
 
 import json
-from contextlib import suppress
-from dataclasses import replace
 from types import ModuleType
 from typing import Any
 from urllib.parse import quote
@@ -15,13 +13,13 @@ from reflectrace.capture.models import exchange
 from reflectrace.capture.models.exchange import Asked, Exchange
 from reflectrace.model import Step
 from reflectrace.rebuild import NotRebuiltError, rebuild
-from reflectrace.rerun import explain
+from reflectrace.rerun import explain, outputs
 from reflectrace.rerun.plan import Change
 from reflectrace.rerun.replayer import Replayer
 from reflectrace.rerun.serving import Given
 from reflectrace.rerun.shadow_memory import ShadowMemory
 from reflectrace.rerun.tape import Tape
-from reflectrace.values import TYPE, VALUE, Json, strings_in, text_of
+from reflectrace.values import Json, strings_in, swapped
 
 
 class Forker(Replayer):
@@ -32,21 +30,12 @@ class Forker(Replayer):
         self._past_the_fork = live
         self._applied: set[str] = set()
         at = tape.tree.by_id.get(change.at)
-        self._at = at and (self._request_behind(at) or at)
+        # The request at which to fork, with its new reply in it, where the output goes in that way.
+        self._reply = at and change.output is not None and outputs.new_reply(tape.tree, at, change.output)
+        self._at = self._reply or at
         self._cut_ns = self._at.start_ns if self._at else 0
         self._around = {step.id for step in tape.tree.ancestors(self._at)} if self._at else set()
         self._memory = ShadowMemory(tape, self._cut_ns, change.drop_lesson, change.add_lesson)
-
-    def _request_behind(self, step: Step) -> Step | None:
-        """A new text goes in as the model's reply, if that is where the old one came from.
-
-        The step's own code then runs on it, as it would have: it parses it, and adds it to its history.
-        """
-        if isinstance(self.change.output, str) and self.change.output:
-            requests = [one for one in self.tape.tree.descendants(step) if one.kind == "llm" and one.text]
-            said = _words(step) or ""
-            return next((one for one in reversed(requests) if (one.text or "").strip() == said.strip()), None)
-        return None
 
     @property
     def spends(self) -> bool:
@@ -80,11 +69,25 @@ class Forker(Replayer):
         return hit and self.change.output is not None
 
     def _serves(self, call: Call, recorded: Step) -> bool:
-        return recorded.id not in self._around and super()._serves(call, recorded)
+        return recorded.id not in self._around and (
+            self._would_write(call) or super()._serves(call, recorded)
+        )
+
+    def _would_write(self, call: Call) -> bool:
+        return call.frame.step.memory_operation not in (None, "read") and not self.change.write_memory
+
+    def _refuse_write(self, call: Call) -> BaseException:
+        name = call.frame.step.name
+        return self.diverge(
+            f"{name} would have to run, and write to the real memory: allow that with --write-memory."
+        )
 
     def _step(self, call: Call, recorded: Step | None, *, block: bool) -> StepStandIn | None:
         if not self._is_live(recorded):
-            if recorded is None or recorded.id not in self._around:
+            around = recorded is not None and recorded.id in self._around
+            if self._would_write(call) and (block or around):
+                raise self._refuse_write(call)
+            if recorded is None or not around:
                 return super()._step(call, recorded, block=block)
             self._run(call, recorded)
             return None
@@ -103,15 +106,16 @@ class Forker(Replayer):
                 self._answer_inside(recorded)
                 return None
             self._applied.add("output")
-            value = _replaced(recorded, self.change.output)
+            output = self.change.output
+            value = (
+                rebuild(outputs.new_result(recorded, output)) if isinstance(output, str | dict) else output
+            )
             return Given(lambda: value, awaited=awaited)
         if step.kind != "memory" or self.change.write_memory or (block and step.memory_operation == "read"):
             return None
         if block:
-            raise self.diverge(
-                f"The block {step.name} would write to the real memory: allow that with --write-memory."
-            )
-        result = self._memory.read(call) if step.memory_operation == "read" else self._memory.write(call)
+            raise self._refuse_write(call)
+        result = self._memory.read(step) if step.memory_operation == "read" else self._memory.write(step)
         alike = (one for one in self.tape.tree.order if (one.kind, one.name) == (step.kind, step.name))
         return result and Given(result, awaited=any(attr.AWAITED in one.attributes for one in alike))
 
@@ -122,7 +126,8 @@ class Forker(Replayer):
             raise self.diverge(
                 f"Cannot change the output of {explain.named(block)}, which is a `with` block."
             )
-        self._at, self._cut_ns, self._past_the_fork = requests[-1], requests[-1].start_ns, False
+        self._at = self._reply = outputs.with_reply(requests[-1], self.change.output)
+        self._cut_ns, self._past_the_fork = self._at.start_ns, False
 
     def _route(
         self,
@@ -135,10 +140,9 @@ class Forker(Replayer):
     ) -> Route:
         if self.divergence or not self._is_live(recorded):
             return super()._route(httpx, request, parent, asked, question, recorded)
-        if recorded is not None and self._replaces(recorded):
+        if self._reply and self._replaces(recorded):
             self._applied.add("output")
-            content = _swapped(dict(recorded.content), recorded.text or "", str(self.change.output))
-            return super()._route(httpx, request, parent, asked, question, replace(recorded, content=content))
+            return super()._route(httpx, request, parent, asked, question, self._reply)
         if recorded is not None:
             self.tape.use(recorded)
         request = self._changed(httpx, request, asked)
@@ -150,15 +154,32 @@ class Forker(Replayer):
             self._applied.add("model")
             body = {**body, "model": change.model}
             url = url.replace(f"/deployments/{asked.target.model}/", f"/deployments/{quote(change.model)}/")
-        if change.drop_lesson and any(change.drop_lesson in text for text in strings_in(body)):
+        if change.drop_lesson and (shorter := self._without_lesson(body, change.drop_lesson)) != body:
             self._applied.add("drop_lesson")
-            body = _swapped(body, change.drop_lesson, "", inside=True)
+            body = shorter
         if body is asked.body:
             return request
         headers = [pair for pair in request.headers.raw if pair[0].lower() != b"content-length"]
         return httpx.Request(
             "POST", url, headers=headers, content=json.dumps(body).encode(), extensions=request.extensions
         )
+
+    def _without_lesson(self, body: Json, lesson: str) -> Json:
+        """Also where it is JSON-escaped, but not where it is a part of the task's own words."""
+        tasks = [
+            text
+            for call in self.tape.tree.roots
+            for text in strings_in(call.input)
+            if lesson in text != lesson
+        ]
+        kept = {f"\0{number}\0": text for number, text in enumerate(tasks)}
+        for mark, text in kept.items():
+            body = swapped(body, text, mark, inside=True)
+        for spelling in (lesson, json.dumps(lesson)[1:-1], repr(lesson)[1:-1]):
+            body = swapped(body, spelling, "", inside=True)
+        for mark, text in kept.items():
+            body = swapped(body, mark, text, inside=True)
+        return body
 
     def _how_it_ended_otherwise(self, now: Step) -> str | None:
         return None
@@ -167,36 +188,3 @@ class Forker(Replayer):
         if self._past_the_fork or self._handed_over or self._at is None:
             return None
         return f"The code never reached {explain.named(self._at)}, where it was to fork."
-
-
-def _words(step: Step) -> str | None:
-    return step.text if isinstance(step.output, str) else text_of(step.content.get("feedback"))
-
-
-def _swapped(value: Json, old: str, new: str, *, inside: bool = False) -> Json:
-    if isinstance(value, dict):
-        return {key: _swapped(item, old, new, inside=inside) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_swapped(item, old, new, inside=inside) for item in value]
-    if isinstance(value, str) and (inside or value == old):
-        return value.replace(old, new)
-    return value
-
-
-def _replaced(step: Step, output: object) -> object:
-    """Text takes the place of the text in a structured result, and a dictionary that of its fields."""
-    result = step.content.get("result")
-    if result is None or isinstance(result, str):
-        return output
-    fields = output
-    if isinstance(output, str):
-        with suppress(ValueError):
-            fields = json.loads(output)
-        words = _words(step)
-        if fields is output and words is not None and words in strings_in(result):
-            return rebuild(_swapped(result, words, output))
-        if fields is output and str(result.get(TYPE) if isinstance(result, dict) else "").endswith(":Review"):
-            fields = {"feedback": output}
-    if isinstance(fields, dict) and isinstance(result, dict) and VALUE not in result:
-        return rebuild({**result, **fields})
-    return fields

@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, field
 from reflectrace.analysis.lineage import lesson_id
 from reflectrace.analysis.phrases import quoted
 from reflectrace.analysis.rerunnable import can_fork_at
+from reflectrace.analysis.tree import Tree
 from reflectrace.errors import ReflectraceError
 from reflectrace.model import Episode, Step
+from reflectrace.rerun import outputs
 
 VARIABLE = "REFLECTRACE_RERUN"
 # Fewer digits than this are an attempt's number, and more are the start of a step's id.
@@ -48,6 +50,8 @@ class Plan:
     ignore: list[str] = field(default_factory=list)
     allow_network: bool = False
     change: Change | None = None
+    # The command is the very one that made the recording, so it runs the same episodes in the same order.
+    same_command: bool = False
     # A file to which child processes add how it went.
     report: str | None = None
 
@@ -79,6 +83,8 @@ def change_for(
         )
     if drop_reflection:
         step, output = _reflection_at(episode, step), ""
+    if isinstance(output, str | dict) and outputs.new_reply(Tree(episode.steps), step, output) is None:
+        outputs.new_result(step, output)  # to refuse it now, and not once something has been spent
     return Change(
         at=step.id,
         output=output,

@@ -43,6 +43,8 @@ class Replayer:
         # For each step that runs, the recorded one that it stands for; and those that opted to run live.
         self._standing_for: dict[str, str] = {}
         self._live: set[str] = set()
+        # Those that run although no request of theirs was captured: they may ask a model in some other way.
+        self._unseen: set[str] = set()
         self._handed_over = False
         self._hint = ""
 
@@ -52,6 +54,9 @@ class Replayer:
 
     def may_connect(self, frame: Frame) -> bool:
         return self.spends or any(around.step.id in self._live for around in frame.outwards())
+
+    def may_start_a_program(self, frame: Frame) -> bool:
+        return frame.step.id not in self._unseen or self.may_connect(frame)
 
     def diverge(self, sentence: str) -> BaseException:
         """The first divergence stands: all that follows it is refused with the same."""
@@ -100,6 +105,8 @@ class Replayer:
             like = [
                 step for step in self.tape.tree.order if (step.kind, step.name) == (asked.kind, asked.name)
             ]
+            # A step that was renamed may be one that was to be served.
+            like = like or [step for step in self.tape.unused() if step.kind == asked.kind and not block]
             if has_effects or any(not self.tape.asks_a_model(step) for step in like):
                 raise self._unanswered(asked)
         elif block and has_effects:
@@ -121,6 +128,8 @@ class Replayer:
         if recorded is not None:
             self.tape.use(recorded)
             self._standing_for[call.frame.step.id] = recorded.id
+        if recorded is None or not self.tape.asks_a_model(recorded):
+            self._unseen.add(call.frame.step.id)
         if call.spec.replay == "live":
             self._live.add(call.frame.step.id)
 

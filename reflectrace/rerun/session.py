@@ -2,13 +2,11 @@
 
 import os
 import re
-import socket
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +20,7 @@ from reflectrace.capture.models import exchange
 from reflectrace.capture.recording import Recording
 from reflectrace.errors import DivergenceError, ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.rerun import guard
 from reflectrace.rerun import plan as plans
 from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.plan import Plan
@@ -37,6 +36,7 @@ KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _MOST_LOOSE = 5000
 # Of other recordings of one task, so many of the nearest in time are compared with the call.
 _MOST_RIVALS = 8
+_MOST_OF_A_RUN = 100
 
 
 class Session:
@@ -65,7 +65,8 @@ class Session:
         self._environment = {name: os.environ.get(name) for name in changes}
         os.environ.update(changes)
         calls.set_up()
-        _watch_sockets()
+        guard.install()
+        guard.allows_network = self.plan.allow_network
         interception.session = self
 
     def stop(self) -> None:
@@ -118,6 +119,8 @@ class Session:
         asked, frame = exchange.recognise(httpx, request), frames.current.get()
         director = frame.recording.director if frame else None
         if asked is None:
+            # Here too, since a connection that is kept open makes no new socket.
+            guard.refuse(Replayer.may_connect, "sent an HTTP request")
             return Route(None, request)
         if frame is not None and isinstance(director, Replayer):
             return director.route(httpx, request, frame, asked)
@@ -165,7 +168,9 @@ class Session:
             bool(identity.given) and same_input(origin)
         )
         found = [origin] if origin.agent == identity.agent and same_task else []
-        if not found or not all(fit(origin)):
+        if self.plan.same_command and (in_turn := self._next_of_its_run(identity)):
+            found.insert(0, in_turn)
+        if not found or not all(fit(found[0])):
             selection = Selection(
                 agent=identity.agent, task=identity.task, task_may_be_part=False, reruns=False
             )
@@ -175,6 +180,22 @@ class Session:
             rivals.sort(key=lambda one: (one.id in self._taken, abs(one.started_at - origin.started_at)))
             found += [self._load(one.id) for one in rivals[:_MOST_RIVALS]]
         return max(found, key=fit, default=None)
+
+    def _next_of_its_run(self, identity: Identity) -> Episode | None:
+        """Of the task's recordings by the process that made the one to replay, the earliest that is left."""
+
+        def earliest(reader: Reader) -> str | None:
+            selection = Selection(
+                agent=identity.agent, task=identity.task, task_may_be_part=False, reruns=False
+            )
+            left = [one for one in reader.summaries(selection, "oldest") if one.id not in self._taken]
+            near = sorted(left, key=lambda one: abs(one.started_at - self.origin.started_at))[:_MOST_OF_A_RUN]
+            own = reader.launch(self.origin.id)
+            alike = (one for one in sorted(near, key=lambda one: one.started_at) if one.task == identity.task)
+            return next((one.id for one in alike if reader.launch(one.id) == own), None)
+
+        found = self._read(earliest)
+        return None if found is None else self.origin if found == self.origin.id else self._load(found)
 
     def _loose(self) -> Replayer:
         """One for each outermost step, so that a divergence in one does not stop the next."""
@@ -214,32 +235,3 @@ def _title(episode: Episode) -> str:
 
 def never_ran(episode: Episode) -> str:
     return f"The code never ran {_title(episode)}, which is episode {episode.id[:8]}."
-
-
-@cache
-def _watch_sockets() -> None:
-    sys.addaudithook(_audit)
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    """A client that we cannot see would otherwise go live from inside a step that has to run."""
-    if event != "socket.connect" or not isinstance(session := interception.session, Session):
-        return
-    frame = frames.current.get()
-    director = frame.recording.director if frame else None
-    if (
-        frame is None
-        or not isinstance(director, Replayer)
-        or session.plan.allow_network
-        or director.may_connect(frame)
-    ):
-        return
-    # On Windows an event loop talks to itself through a pair of sockets.
-    if (
-        arguments[0].family in (socket.AF_INET, socket.AF_INET6)
-        and "socketpair" not in sys._getframe(1).f_code.co_name
-    ):
-        raise director.diverge(
-            f"The code opened a network connection in {frame.step.name}, which a replay does not allow."
-            ' Make that call a tool, give the step replay="live", or allow the network.'
-        )

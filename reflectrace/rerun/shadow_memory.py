@@ -6,97 +6,131 @@ process, lacks all that was written before, since those writes were only replaye
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
-from reflectrace.capture.calls import Call
-from reflectrace.capture.picking import lessons_in
-from reflectrace.capture.specs import MemorySpec
+from reflectrace import faults
+from reflectrace.capture.picking import LESSON_NAMES
 from reflectrace.model import Step
 from reflectrace.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun.tape import Tape, family
-from reflectrace.values import Json
+from reflectrace.values import VALUE, Json, strings_in, swapped
 
 
 class ShadowMemory:
     def __init__(self, tape: Tape, cut_ns: int, drop: str | None, add: str | None) -> None:
-        self._tape = tape
-        self._cut_ns = cut_ns
+        self._same = tape.matcher.same
         self._steps = [step for step in tape.tree.by_time if step.kind == "memory" and step.status == "ok"]
+        self._recorded_writes = [step for step in self._steps if step.memory_operation != "read"]
+        self._writes = [step for step in self._recorded_writes if step.start_ns < cut_ns]
         self._drop = drop
         self._add = add
-        self._written: list[Step] = []
         self.changed_a_read = False
 
-    def write(self, call: Call) -> Callable[[], object]:
+    def write(self, asked: Step) -> Callable[[], object]:
         """Gives what the recorded write returned."""
-        self._written.append(call.frame.step)
+        self._writes.append(asked)
         for step in self._steps:
             with suppress(NotRebuiltError):
-                if family(step) == family(call.frame.step):
+                if family(step) == family(asked):
                     result = rebuild(step.content.get("result"))
                     return lambda: result
         return lambda: None
 
-    def read(self, call: Call) -> Callable[[], object] | None:
+    def read(self, asked: Step) -> Callable[[], object] | None:
         """None where the recording has no read to start from."""
-        asked, spec = call.frame.step, call.spec
-        reads = [step for step in self._steps if family(step) == family(asked)]
-        same = [
-            step
-            for step in reads
-            if self._tape.matcher.same(step.content.get("input"), asked.content.get("input"))
-        ]
-        reads = same or reads
-        if not reads or not isinstance(spec, MemorySpec):
+        alike = [step for step in self._steps if family(step) == family(asked)]
+        reads = [step for step in alike if self._asks_the_same(step, asked)] or alike
+        if not reads:
             return None
-        # The first read after the fork shows the store's own ranking and limits best, if nothing came between.
-        writes = [step for step in self._steps if step.memory_operation != "read"]
-        future = min((step.start_ns for step in writes if step.start_ns >= self._cut_ns), default=None)
-        untouched = [step for step in reads if future is None or step.start_ns < future]
-        base = untouched[-1] if untouched else reads[0]
-        missed = [step for step in writes if base.start_ns < step.start_ns < self._cut_ns]
-        unlearned = {
-            text for step in writes if self._cut_ns <= step.start_ns < base.start_ns for text in step.lessons
-        }
-        value = rebuild(base.content.get("result"))
-
-        def lessons_of(record: object) -> list[str]:
-            return spec.lessons(call.frame.recording, record)
-
-        value = _without(value, unlearned, lessons_of)
-        for step in (*missed, *self._written):
-            if step.memory_operation == "delete":
-                value = _without(value, set(step.lessons), lessons_of)
-            else:
-                value = _with(value, _records_of(step, value), lessons_of)
-        changed = _with(
-            _without(value, {self._drop or ""}, lessons_of), [self._add] if self._add else [], lessons_of
-        )
+        # The latest read that saw only writes which the fork has made too shows the real ranking and limits.
+        pairs = zip(self._recorded_writes, self._writes, strict=False)
+        agreed = next((at for at, pair in enumerate(pairs) if not self._asks_the_same(*pair)), None)
+        agreed = min(len(self._recorded_writes), len(self._writes)) if agreed is None else agreed
+        base = next((step for step in reversed(reads) if self._writes_before(step) <= agreed), reads[0])
+        seen, value = self._writes_before(base), base.content.get("result")
+        for write in self._recorded_writes[agreed:seen]:
+            value = _without(value, write.lessons)
+        for write in self._writes[min(agreed, seen) :]:
+            value = self._after(write, value, asked, alike)
+        changed = _without(value, [self._drop] if self._drop else [])
+        changed = _with(changed, [_record_for(self._add, None, alike)] if self._add else [])
         self.changed_a_read |= changed != value
-        return lambda: changed
+        built = rebuild(changed)
+        return lambda: built
+
+    def _asks_the_same(self, recorded: Step, asked: Step) -> bool:
+        return family(recorded) == family(asked) and self._same(
+            *(one.content.get("input") for one in (recorded, asked))
+        )
+
+    def _writes_before(self, read: Step) -> int:
+        return sum(write.start_ns < read.start_ns for write in self._recorded_writes)
+
+    def _after(self, write: Step, value: Json, asked: Step, reads: list[Step]) -> Json:
+        given, wanted = (step.input if isinstance(step.input, dict) else {} for step in (write, asked))
+        keys = [name for name in given.keys() & wanted.keys() if given[name] not in write.lessons]
+        if any(given[name] != wanted[name] for name in keys):
+            return value  # it was filed under another task or key
+        if write.memory_operation == "delete":
+            return _without(value, write.lessons)
+        if write.memory_operation == "update":
+            others = [text for name in given.keys() - set(keys) for text in strings_in(given[name])]
+            old = [text for text in others if text not in write.lessons]
+            value = _without(
+                value, old or [text for read in (*reads, *self._writes) for text in read.lessons]
+            )
+        return _with(value, [_record_for(text, write, reads) for text in write.lessons])
 
 
-def _records_of(write: Step, held: object) -> list[Any]:
-    """In the form in which the memory gives them back: texts, or the records that were written."""
-    if isinstance(held, list | tuple) and any(not isinstance(item, str) for item in held):
-        given: Json = write.content.get("input")
-        for value in given.values() if isinstance(given, dict) else ():
-            if isinstance(value, dict) and (lessons_in(value) or len(given) == 1):
-                return [rebuild(value)]
-    return list(write.lessons)
+def _record_for(text: str, write: Step | None, reads: list[Step]) -> Json:
+    """The lesson as the memory would give it back: in the shape of a record that it has given, or was given."""
+    arguments = write.content.get("input") if write else None
+    written = [
+        one for one in (arguments.values() if isinstance(arguments, dict) else ()) if isinstance(one, dict)
+    ]
+    own = next((record for record in written if text in strings_in(record)), None)
+    for read in reads:
+        for item in _items(read.content.get("result")) or ():
+            if old := next((lesson for lesson in read.lessons if lesson in strings_in(item)), None):
+                return (
+                    own
+                    if own and isinstance(item, dict) and own.keys() == item.keys()
+                    else swapped(item, old, text)
+                )
+    return own or text
 
 
-def _without(value: Any, texts: set[str], lessons_of: Callable[[object], list[str]]) -> Any:
-    if isinstance(value, str):
-        for text in filter(None, texts):
-            value = value.replace(text, "")
-    elif type(value) in (list, tuple):
-        value = type(value)(item for item in value if texts.isdisjoint(lessons_of(item)))
+def _holder(value: Json) -> str | None:
+    """The key under which a wrapper, such as `{"lessons": [...]}` or a tuple's tag, has the records."""
+    lists = [key for key, item in value.items() if isinstance(item, list)] if isinstance(value, dict) else []
+    return next(
+        (key for key in (VALUE, *LESSON_NAMES) if key in lists), lists[0] if len(lists) == 1 else None
+    )
+
+
+def _items(value: Json) -> list[Json] | None:
+    items = value[key] if (key := _holder(value)) else value
+    return items if isinstance(items, list) else None
+
+
+def _holding(value: Json, items: list[Json]) -> Json:
+    return {**value, key: items} if (key := _holder(value)) else items
+
+
+def _without(value: Json, texts: list[str] | tuple[str, ...]) -> Json:
+    if (items := _items(value)) is not None:
+        return _holding(value, [item for item in items if set(texts).isdisjoint(strings_in(item))])
+    for text in texts:
+        value = swapped(value, text, "", inside=True)
     return value
 
 
-def _with(value: Any, records: list[Any], lessons_of: Callable[[object], list[str]]) -> Any:
-    if isinstance(value, str | None):
-        new = [text for record in records for text in lessons_of(record) if text not in (value or "")]
-        return "\n".join(filter(None, [value, *new])) if new else value
-    return type(value)([*value, *records]) if type(value) in (list, tuple) else value
+def _with(value: Json, records: list[Json]) -> Json:
+    if (items := _items(value)) is not None:
+        return _holding(value, [*items, *records])
+    if records and isinstance(value, str | None) and all(isinstance(record, str) for record in records):
+        return "\n".join(filter(None, [value, *records]))
+    if records:
+        faults.warn_once(
+            "The fork cannot add to a memory of this shape", "it reads as recorded; see --write-memory"
+        )
+    return value

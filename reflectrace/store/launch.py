@@ -16,6 +16,7 @@ from reflectrace.snapshot import encodable
 from reflectrace.store import location
 from reflectrace.values import Json, digest
 
+_RUN = os.urandom(8).hex()
 _started_in = None
 with suppress(OSError):
     _started_in = str(Path.cwd())
@@ -25,6 +26,8 @@ with suppress(OSError):
 class Launch:
     command: list[str]
     folder: str
+    # Tells one run of the command from another.
+    run: str
 
 
 def of_this_process(mask: Callable[[str], str]) -> Launch | None:
@@ -42,17 +45,17 @@ def of_this_process(mask: Callable[[str], str]) -> Launch | None:
         or encodable(line + _started_in) != line + _started_in
     ):
         return None
-    return Launch([sys.executable, *arguments], _started_in)
+    return Launch([sys.executable, *arguments], _started_in, _RUN)
 
 
 def stamped(launch: Launch, store: Path) -> dict[str, Json]:
-    return {"command": launch.command, "folder": launch.folder, "stamp": _stamp(store)}
+    return {"command": launch.command, "folder": launch.folder, "run": launch.run, "stamp": _stamp(store)}
 
 
 def trusted(recorded: Json, store: Path) -> Launch | None:
     if not isinstance(recorded, dict) or recorded.get("stamp") != _stamp(store):
         return None
-    return Launch(list(map(str, recorded["command"])), str(recorded["folder"]))
+    return Launch(list(map(str, recorded["command"])), str(recorded["folder"]), str(recorded.get("run")))
 
 
 def _stamp(store: Path) -> str:

@@ -263,3 +263,17 @@ def test_published_runs(cli):
     assert (
         cli("compare", "react_base", "react_reflexion", "--json").json["pass_rate"]["difference"]["low"] > 0
     )
+
+
+def test_one_long_episode_does_not_carry_the_pass_rate_of_all_that_were_cut_short(cli, tmp_path):
+    failed = [{"passed": False}]
+    import_log(cli, tmp_path, [*[{"attempts": failed}] * 20, {"attempts": [*failed, {"passed": True}]}])
+    assert (curve(report()), report().passed_by_attempt) == ([0, None], [0, 1])
+
+
+def test_a_crash_after_a_score_is_a_failure():
+    with rt.episode():
+        write("a"), judge(True)
+    with pytest.raises(ZeroDivisionError), rt.episode():
+        write("a"), judge(0.2), 1 / 0
+    assert report().pass_rate.value == 0.5

@@ -171,3 +171,13 @@ def test_the_shipped_samples_replay_offline(file, cli, server):
             episode.status,
         )
     assert server.requests == []
+
+
+def test_a_task_that_a_script_runs_twice_gets_its_recordings_in_order(script, cli):
+    script("""
+        import reflectrace as rt
+        runs, tool = [], rt.tool(lambda number: number)
+        solve = rt.episode(lambda task: runs.append(tool(len(runs))))
+        solve("same"), solve("same")
+    """)
+    assert [cli("replay", one.id).code for one in rt.open_store().episodes()] == [0, 0]

@@ -85,7 +85,7 @@ def test_the_output_of_a_block_goes_in_as_the_models_reply(agent, server, record
     assert prompts(server) == [f"Where? No. ['{HINT}']"]
 
 
-@pytest.mark.parametrize("output", ['{"passed": true}', {"passed": True}, rt.Review(passed=True)])
+@pytest.mark.parametrize("output", ["true", '{"passed": true}', {"passed": True}, rt.Review(passed=True)])
 def test_fields_or_a_whole_value_as_the_output(output, agent, server, record):
     with rt.fork(record(agent)[1], "1:judge", output=output) as run:
         assert agent() == "Lyon"

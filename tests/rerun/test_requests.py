@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -245,3 +247,24 @@ def test_a_replay_is_marked_costs_nothing_and_stops_at_the_same_budget(client, r
     assert f"A replay of {episode_id[:8]}" in cli("show", "last").out
     with rt.replay(run.episode_id):
         solve()
+
+
+def test_neither_does_one_on_an_open_connection_in_a_program_or_under_a_new_name(client, server, record):
+    def on_the_open_connection():
+        with rt.generate():
+            ask(client, "hello"), client.post("/images/generations", body={"prompt": "a"}, cast_to=object)
+
+    def through_a_program():
+        with rt.generate():
+            subprocess.run([sys.executable, "-c", ""], check=True)
+
+    for work, said in ((on_the_open_connection, "HTTP request"), (through_a_program, "started a program")):
+        solve = rt.episode(work)
+        with pytest.raises(rt.DivergenceError, match=said), rt.replay(record(solve)[1]):
+            solve()
+        assert server.requests == []
+    ran = []
+    solve = rt.episode(lambda name: rt.generate(ran.append, name=name)(1), task="t")
+    with pytest.raises(rt.DivergenceError), rt.replay(record(solve, "old")[1]):
+        solve("new")
+    assert ran == [1]

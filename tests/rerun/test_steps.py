@@ -133,7 +133,7 @@ def test_errors_come_back_as_their_types(error, record):
         ({"password": "hunter-22"}, "was redacted"),
         (Handle(), "cannot be rebuilt"),
         (iter([]), "not recorded"),
-        ({(1, 2): 3}, "dict:any"),
+        ({(1, 2): 3}, "whose keys"),
     ],
     ids=range(5),
 )

@@ -11,7 +11,8 @@ from reflectrace.model import Attempt, Episode
 
 # The grid compares about this many features in all. Where texts have more, an even sample stands for them.
 COMPARED_FEATURES = 20_000_000
-LEAST_SAMPLE = 64
+# A larger sample would be no more exact to the nearest per cent, and sorting it holds up the UI.
+LEAST_SAMPLE, MOST_SAMPLE = 64, 10_000
 # Attempts further apart than this are tested only for equality: no screen shows them together.
 MOST_APART = 100
 # 1 is kept for equal texts, so that a one-character fix never looks like a repeat.
@@ -41,7 +42,7 @@ def similarity_grid(episode: Episode) -> list[list[float | None]]:
     distinct = {state: number for number, state in enumerate(dict.fromkeys(filter(None, states)))}
     ids = [distinct[state] if state else None for state in states]
     pairs = min(len(distinct) ** 2 // 2, len(states) * MOST_APART)
-    size = max(LEAST_SAMPLE, COMPARED_FEATURES // (pairs + 1))
+    size = min(MOST_SAMPLE, max(LEAST_SAMPLE, COMPARED_FEATURES // (pairs + 1)))
     numbers: dict[str, int] = {}
     sources = [source for source, _ in distinct]
     sketches = [None if is_hidden(text) else _Sketch(text, size, numbers) for _, text in distinct]

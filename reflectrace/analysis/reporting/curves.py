@@ -9,6 +9,8 @@ from reflectrace.analysis.reporting.tallies import Tally, Trend
 
 # A line through fewer of a variant's episodes would be stretched too far to reach 100.
 FEWEST_FOR_TREND = 30
+# The pass rate is not carried on by a handful of episodes that would each speak for more than ten others.
+FEWEST_AT_RISK = 10
 
 
 def by_attempt(tally: Tally) -> list[AttemptFigures]:
@@ -39,19 +41,21 @@ def pass_curve(tally: Tally) -> Iterator[Estimate | None]:
     The interval is Wilson's on Peto's effective size. With nothing cut short, both are the plain ones.
     """
     judged = at_risk = tally.passed_at.total() + tally.unpassed_at.total()
-    failing, size, seen = 1.0, float(judged), False
+    failing, size, seen, cut_short = 1.0, float(judged), False, 0
     for index, (_, sums) in enumerate(tally.attempts, 1):
         seen = seen or sums["chance"].n > 0
         if at_risk:
             size = at_risk / failing
             failing *= 1 - tally.passed_at[index] / at_risk
-        if seen and (at_risk or not failing):
+        thin = at_risk < FEWEST_AT_RISK and at_risk * FEWEST_AT_RISK < cut_short
+        if seen and not thin and (at_risk or not failing):
             # Rounded, so that 16 of 50 is 0.32 here as it is everywhere else.
             share = round(1 - failing, 12)
             yield Estimate(share, *wilson(share, size), round(size))
         else:
             yield None
         at_risk -= tally.passed_at[index] + tally.unpassed_at[index]
+        cut_short += tally.unpassed_at[index]
 
 
 def slope_per_100(trends: Sequence[Trend]) -> Estimate | None:

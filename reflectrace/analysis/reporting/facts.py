@@ -81,7 +81,7 @@ def facts_of(episode: Episode) -> Facts:
     returned = [one for one in attempts if same_text(one.output, episode.output)]
     scores = [score for score in episode.scores if score is not None]
     passed = _latest(one.result for one in (*attempts, *returned))
-    crashed = passed is None and not scores and episode.status in ("error", "interrupted")
+    crashed = passed is None and episode.status in ("error", "interrupted")
     passed_at = next((one.index for one in attempts if one.result), None)
     standing = list(accumulate(episode.scores, _standing))
     last = len(attempts)

@@ -1,0 +1,77 @@
+"""Put a fork's new output into a recorded step. The result keeps its type, or the change is refused."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+from reflectrace.analysis.tree import Tree
+from reflectrace.errors import ReflectraceError
+from reflectrace.model import Step
+from reflectrace.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
+
+_REVIEW_FIELDS = {bool: "passed", int: "score", float: "score", str: "feedback"}
+
+
+def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
+    """The request behind the step with the output as its reply, if that is where the old one came from.
+
+    The step's own code then runs on it, as it would have: it parses it, and adds it to its history.
+    """
+    if step.kind == "llm":
+        return with_reply(step, str(output))
+    if not isinstance(output, str) or not output or step.kind in ("tool", "memory"):
+        return None
+    words, feedback = _words(step), text_of(step.content.get("feedback"))
+    structured = step.output is not None and not isinstance(step.output, str)
+    for request in reversed([one for one in tree.descendants(step) if one.kind == "llm" and one.text]):
+        old, fields = _parsed(request.text or ""), _parsed(output)
+        if (
+            isinstance(old, dict)
+            and isinstance(fields, dict)
+            and (words == request.text or fields.keys() <= old.keys())
+        ):
+            return with_reply(request, json.dumps(old | fields))
+        if isinstance(old, dict) and feedback and feedback in strings_in(old) and isinstance(fields, str):
+            return with_reply(request, json.dumps(swapped(old, feedback, output)))
+        relayed = step.output is None or (request.text or "").strip() == (words or "").strip()
+        if relayed and not (structured and not isinstance(fields, str)):
+            return with_reply(request, output)
+    return None
+
+
+def with_reply(request: Step, text: str) -> Step:
+    return replace(request, content=swapped(dict(request.content), request.text or "", text))
+
+
+def new_result(step: Step, output: str | dict[str, Json]) -> Json:
+    """Text takes the place of the text in a structured result, and JSON that of its fields, or of the whole."""
+    result = step.content.get("result")
+    if result is None or isinstance(result, str):
+        return output
+    given, words = _parsed(output) if isinstance(output, str) else output, _words(step)
+    if isinstance(given, str) and words is not None and words in strings_in(result):
+        return swapped(result, words, given)
+    is_record = isinstance(result, dict) and VALUE not in result
+    if is_record and str(result.get(TYPE)).endswith(":Review") and type(given) in _REVIEW_FIELDS:
+        given = {_REVIEW_FIELDS[type(given)]: given}
+    if is_record and isinstance(given, dict):
+        return {**result, **given}
+    if isinstance(plain(result), list) and (isinstance(given, list) or given == ""):
+        return {**result, VALUE: given or []} if isinstance(result, dict) else given or []
+    if type(given) is type(result) or {type(given), type(result)} == {int, float}:
+        return given
+    example = json.dumps(plain(result), ensure_ascii=False)[:100]
+    raise ReflectraceError(
+        f"Step {step.id[:6]} returned {example}, which has no text to replace: give --output as JSON of that shape."
+    )
+
+
+def _words(step: Step) -> str | None:
+    return step.text if isinstance(step.output, str) else text_of(step.content.get("feedback"))
+
+
+def _parsed(text: str) -> Json:
+    with suppress(ValueError):
+        if (value := json.loads(text)) is not None and not isinstance(value, str):
+            return value
+    return text
