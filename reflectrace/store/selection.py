@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from reflectrace.errors import ReflectraceError
 from reflectrace.model import FINDING_KINDS, STUCK, VERDICTS
+from reflectrace.snapshot import encodable
 from reflectrace.store import schema
 from reflectrace.values import hidden
 
@@ -69,9 +70,8 @@ class Selection:
             if when
         ]
         parts += [(_SEARCH, [words, words]) for words in self.search]
-        return " AND ".join(f"({sql})" for sql, _ in parts), [
-            value for _, values in parts for value in values
-        ]
+        given = [encodable(one) if isinstance(one, str) else one for _, values in parts for one in values]
+        return " AND ".join(f"({sql})" for sql, _ in parts), given
 
 
 _SEARCH = """contains(lower(concat_ws(chr(10), id, task, agent, variant, short_texts)), lower(?))
