@@ -9,7 +9,8 @@ demo: $(VENV)/installed ## Open the UI on the sample traces
 	$(BIN)/reflectrace demo
 
 test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph $(VENV)/chdb ## Needs no key, model or network beyond the first install
-	$(BIN)/python -m pytest -q -n auto
+	@# With bytecode, or each of the many subprocesses would compile the source anew.
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
 
 test-real: $(VENV)/installed-dev ## Phoenix, and Jaeger's UI in Chromium: see docs/exporting.md
 	$(INSTALL) -e '.[browser]'

@@ -10,7 +10,8 @@ from time import monotonic, sleep
 from urllib.parse import parse_qsl
 
 from reflectrace import attributes as attr
-from reflectrace.redaction import MASK, mask_credentials
+from reflectrace.credentials import MASK
+from reflectrace.redaction import mask_credentials
 from reflectrace_exporters.otlp import wire
 from reflectrace_exporters.otlp.answer import Answer, Transport
 from reflectrace_exporters.otlp.batches import MOST_BYTES, Batch, Parcel, batches
