@@ -27,7 +27,8 @@ def wrap(spec: Spec, target: Any) -> Any:
         return begin(spec, name, Arguments(shape, args, kwargs))
 
     wrapper = _sort_of(target)(target, start)
-    if not inspect.isroutine(target) and not hasattr(type(target), "__get__"):
+    binds = inspect.isroutine(target) or hasattr(type(target), "__get__")
+    if not binds or isinstance(target, functools.partial):
         from reflectrace.capture.proxy import TracedObject
 
         return TracedObject(target, wrapper, functools.partial(wrap, spec))

@@ -51,6 +51,16 @@ class Driver:
                 while not all(worker.is_finished or worker.is_cancelled for worker in self.app.workers):
                     quiet = 0
                     await asyncio.sleep(0.002)
+                if self._is_drawing():
+                    quiet = 0
+                    await asyncio.sleep(0.002)
+
+    def _is_drawing(self):
+        """Layout and scrolling wait for a timer, and each may ask for another round."""
+        screen = self.screen
+        if screen._layout_required or screen._scroll_required or screen._callbacks or not self.text.strip():
+            return True
+        return any(node.message_queue_size for node in (self.app, *screen.walk_children(with_self=True)))
 
     def send(self, *keys):
         """Without waiting, as a fast typist does."""
