@@ -16,7 +16,7 @@ def run(
     name: EpisodeArgument = "last",
     others: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[A B | OTHER]", help="Two attempt numbers, or another episode."),
+        typer.Argument(metavar="A B | OTHER", help="Two attempt numbers, or another episode."),
     ] = None,
     view: Annotated[
         Literal["trajectory", "output", "prompt"] | None, typer.Option(help="Show only this.")

@@ -51,7 +51,7 @@ def run(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="FILE...", help="Files, folders, or - for standard input. With --from, episodes."
+            metavar="FILE", help="Files, folders, or - for standard input. With --from, episodes."
         ),
     ] = None,
     source: Annotated[

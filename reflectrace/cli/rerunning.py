@@ -25,7 +25,7 @@ SourceArgument = Annotated[
 CommandArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[-- COMMAND]", help="What runs the agent. Default: what recorded it into this store."
+        metavar="-- COMMAND", help="What runs the agent. Default: what recorded it into this store."
     ),
 ]
 IgnoreOption = Annotated[

@@ -10,7 +10,7 @@ from reflectrace.store import location
 
 def run(
     name: Annotated[
-        str | None, typer.Argument(metavar="[EPISODE]", help="Open this episode, or 'last'.")
+        str | None, typer.Argument(metavar="EPISODE", help="Open this episode, or 'last'.")
     ] = None,
     store: StoreOption = None,
 ) -> None:

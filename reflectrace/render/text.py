@@ -25,10 +25,3 @@ def literal(text: str, style: str = "") -> Text:
 def one_line(text: str, width: int = 200) -> str:
     flat = safe(" ".join(text[: width * 8].split()))
     return flat if len(flat) <= width and len(text) <= width * 8 else flat[: width - 1] + "…"
-
-
-def clipped(text: str, characters: int) -> str:
-    """The start of a long text, and a note of how much more there is."""
-    if len(text) <= characters:
-        return text
-    return f"{text[:characters]}\n… {len(text) - characters:,} more characters"

@@ -83,16 +83,12 @@ class Tape:
         self._unused = {step.id: step for step in sorted(asked, key=order or (lambda step: step.start_ns))}
         self._by_question: defaultdict[tuple[object, str], list[Step]] = defaultdict(list)
         self._masked: list[Step] = []
-        self._families = {family(step) for step in asked}
         self._asking = {up.id for step in asked if step.kind == "llm" for up in self.tree.ancestors(step)}
         for step in self._unused.values():
             question = matcher.spelled(step.content.get("input"))
             self._by_question[family(step), digest(question)].append(step)
             if MASK in question:
                 self._masked.append(step)
-
-    def knows(self, asked: Step) -> bool:
-        return family(asked) in self._families
 
     def asks_a_model(self, step: Step) -> bool:
         return step.id in self._asking
