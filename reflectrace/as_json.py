@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
-from reflectrace.model import Attempt, Episode, EpisodeSummary, Step
+from reflectrace.model import Attempt, Episode, EpisodeSummary, Step, named_fields
 from reflectrace.values import Json
 
 
 def summary_json(episode: EpisodeSummary) -> dict[str, Json]:
     return {
-        **_named(episode, "id", "agent", "variant", "task", "labels", "status", "verdict", "evidence"),
-        **_named(episode, "stuck", "stuck_at", "stuck_tokens", "stuck_cost_usd"),
+        **named_fields(episode, "id", "agent", "variant", "task", "labels", "status", "verdict", "evidence"),
+        **named_fields(episode, "stuck", "stuck_at", "stuck_tokens", "stuck_cost_usd"),
         "finding_kinds": list(episode.finding_kinds),
-        **_named(episode, "attempt_count", "max_attempts", "span_count", "rerun", "origin"),
+        **named_fields(episode, "attempt_count", "max_attempts", "span_count", "rerun", "origin"),
         **asdict(episode.usage),
         "started_at": episode.started_at.isoformat(),
         "duration_s": episode.duration_s,
@@ -42,13 +42,13 @@ def _attempt_json(attempt: Attempt) -> dict[str, Json]:
         "correct",
         "duration_s",
     )
-    return {**_named(attempt, *named), **asdict(attempt.usage)}
+    return {**named_fields(attempt, *named), **asdict(attempt.usage)}
 
 
 def step_json(step: Step) -> dict[str, Json]:
     usage = {key: value for key, value in asdict(step.usage).items() if not key.endswith("_partial")}
     return {
-        **_named(
+        **named_fields(
             step, "id", "parent", "kind", "role", "name", "attempt", "status", "error", "input", "output"
         ),
         "model": step.model,
@@ -57,7 +57,3 @@ def step_json(step: Step) -> dict[str, Json]:
         "duration_s": step.duration_s,
         "attributes": dict(step.attributes),
     }
-
-
-def _named(record: object, *names: str) -> dict[str, Json]:
-    return {name: getattr(record, name) for name in names}

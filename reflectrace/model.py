@@ -40,6 +40,10 @@ FINDING_KINDS: tuple[FindingKind, ...] = get_args(FindingKind)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+def named_fields(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
+
+
 def moment(nanoseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
 

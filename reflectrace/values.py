@@ -36,6 +36,10 @@ def hidden(value: Json) -> Json:
     return f"{HIDDEN}{digest(value if isinstance(value, str) else json.dumps(value, sort_keys=True))}]"
 
 
+def is_hidden(value: Json) -> bool:
+    return isinstance(value, str) and value.startswith(HIDDEN)
+
+
 def tagged(type_name: str, value: Json) -> Json:
     return {TYPE: type_name, VALUE: value}
 

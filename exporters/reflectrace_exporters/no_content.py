@@ -1,10 +1,10 @@
-"""An episode without the agent's text, as `content=False` would have recorded it, and with its verdict."""
+"""An episode without the agent's text, in the digests that `content=False` records, and with its verdict."""
 
 from dataclasses import replace
 from typing import Any
 
 from reflectrace import attributes as attr
-from reflectrace.analysis.findings import COMPLAINT_WORDS
+from reflectrace.analysis.digests import content_digests
 from reflectrace.conventions.exact import is_digest
 from reflectrace.model import Episode, Step
 from reflectrace.values import Json, hidden
@@ -45,19 +45,8 @@ def without_text(step: Step) -> Step:
         attributes[attr.TASK] = digest_of(step.attributes[attr.TASK])
     if step.role == "episode":
         attributes[attr.NO_CONTENT] = True
-    return replace(step, attributes=attributes, content=_digests(step))
+    return replace(step, attributes=attributes, content=content_digests(step.content, is_digest))
 
 
 def _is_plain(key: str, value: Any) -> bool:
     return isinstance(value, int | float) or key in _NAMES or key.startswith(attr.LABEL_PREFIX)
-
-
-def _digests(step: Step) -> dict[str, Json]:
-    digests = {key: digest_of(value) for key, value in step.content.items() if key != "traceback"}
-    if "lessons" in digests:
-        digests["lessons"] = [digest_of(lesson) for lesson in step.lessons]
-    # A digest has no words to count, so feedback too short to be a complaint is left out here.
-    feedback = step.content.get("feedback")
-    if not is_digest(feedback) and len(str(feedback).split(maxsplit=COMPLAINT_WORDS)) < COMPLAINT_WORDS:
-        digests.pop("feedback", None)
-    return digests

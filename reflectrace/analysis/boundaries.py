@@ -113,10 +113,6 @@ class _Splitter:
 
     def _round_is_over(self, step: Step) -> bool:
         """A critique, reflection or outcome has finished, and no sibling draft or critique is still under way."""
-        if not any(
-            earlier.kind in JUDGING or earlier.role == "outcome" for earlier in reversed(self._current)
-        ):
-            return False
         if not (self._has("critique") or self._has_draft() or self._has_work()):
             return False
         judged = False

@@ -18,7 +18,7 @@ from reflectrace.analysis.repeats import (
 from reflectrace.analysis.similarity import words
 from reflectrace.analysis.verdicts import describe_repeats
 from reflectrace.model import Attempt, Finding, FindingKind, LessonUse, Step
-from reflectrace.values import HIDDEN
+from reflectrace.values import is_hidden
 
 # A call that is made twice may be a check. The third time round is a loop.
 TOOL_LOOP_ROUNDS = 3
@@ -80,7 +80,7 @@ def _repeated_work(attempts: Sequence[Attempt]) -> Iterator[Finding]:
 
 
 def _is_complaint(text: str | None) -> bool:
-    return text is not None and (text.startswith(HIDDEN) or len(words(text[:500])) >= COMPLAINT_WORDS)
+    return text is not None and (is_hidden(text) or len(words(text[:500])) >= COMPLAINT_WORDS)
 
 
 def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from reflectrace import attributes as attr
 from reflectrace.analysis.similarity import words
 from reflectrace.model import Step
-from reflectrace.values import HIDDEN, strings_in
+from reflectrace.values import is_hidden, strings_in
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])|&(?:quot|amp|lt|gt|#x?[0-9a-f]+);")
 _PROMPT_KEYS = ("system", "instructions", "messages", "input", "prompt")
@@ -49,7 +49,7 @@ class PromptSearch:
         return known
 
     def searchable(self, text: str) -> bool:
-        return not text.startswith(HIDDEN) and len(self.flat(text).strip()) >= LEAST_CHARACTERS
+        return not is_hidden(text) and len(self.flat(text).strip()) >= LEAST_CHARACTERS
 
     def holds_whole(self, request: Step, text: str) -> bool:
         return self._holds(request, self.flat(text))

@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from reflectrace.values import HIDDEN
+from reflectrace.values import is_hidden
 
 Likeness = Literal["exact", "near"]
 
@@ -81,7 +81,7 @@ def likeness(left: str | None, right: str | None) -> Likeness | None:
         return None
     if left == right:
         return "exact"
-    if left.startswith(HIDDEN) or not 0.5 < (len(left) + 20) / (len(right) + 20) < 2:
+    if is_hidden(left) or not 0.5 < (len(left) + 20) / (len(right) + 20) < 2:
         return None
     return _likeness(left, right)
 

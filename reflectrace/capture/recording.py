@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from reflectrace import attributes as attr
 from reflectrace import faults
-from reflectrace.analysis.findings import COMPLAINT_WORDS
+from reflectrace.analysis.digests import content_digests
 from reflectrace.capture.interception import Director
 from reflectrace.capture.settings import Settings
 from reflectrace.model import Step
 from reflectrace.snapshot import Snapshots
 from reflectrace.store.packing import Packer
-from reflectrace.values import Json, hidden
+from reflectrace.values import Json
 
 # Advice looks at an episode's latest steps, and at this many series. Both keep an endless agent's memory flat.
 MOST_STEPS = 20_000
@@ -71,15 +71,7 @@ class Recording:
 
     def kept(self, content: dict[str, Json]) -> dict[str, Json]:
         """As much of a step's content as may be kept."""
-        if self.settings.content:
-            return content
-        digests = {key: hidden(value) for key, value in content.items() if key != "traceback"}
-        if "lessons" in content:
-            digests["lessons"] = [hidden(lesson) for lesson in content["lessons"]]
-        # A digest has no words to count, so feedback too short to be a complaint is left out here.
-        if len(str(content.get("feedback")).split(maxsplit=COMPLAINT_WORDS)) < COMPLAINT_WORDS:
-            digests.pop("feedback", None)
-        return digests
+        return content if self.settings.content else content_digests(content)
 
     def write(self, step: Step, new_content: dict[str, Json]) -> None:
         """Journal the step's state. Of its content, only what has not been written yet."""

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from reflectrace.analysis.diff.content import ContentDiff, Field, Path, as_text, is_hidden
+from reflectrace.analysis.diff.content import ContentDiff, Field, Path, as_text
 from reflectrace.analysis.diff.lines import Row, diff_lines
 from reflectrace.analysis.diff.words import Piece, diff_words
 from reflectrace.render.diff_page import Entry, Remark
 from reflectrace.render.marks import counted
 from reflectrace.render.text import one_line
+from reflectrace.values import is_hidden
 
 NO_SIGN = (" ", "")
 HIDDEN_TEXT = "(hidden)"

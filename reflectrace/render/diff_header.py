@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.text import Text
 
 from reflectrace.analysis.diff.comparison import Comparison, Note, Side
-from reflectrace.analysis.diff.content import is_hidden
 from reflectrace.analysis.phrases import attempts_phrase, score_phrase
 from reflectrace.render import marks
 from reflectrace.render.diff_content import HIDDEN_TEXT
 from reflectrace.render.diff_page import Page
 from reflectrace.render.diff_wrap import Styled, cells
 from reflectrace.render.text import one_line, safe
+from reflectrace.values import is_hidden
 
 # Folded, a critique or reflection takes this many lines, and this many of them are shown.
 NOTE_HEIGHT = 12

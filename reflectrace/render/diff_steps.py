@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from reflectrace.analysis.diff import Comparison
-from reflectrace.analysis.diff.content import ContentDiff, canonical, is_hidden
+from reflectrace.analysis.diff.content import ContentDiff, canonical
 from reflectrace.analysis.diff.steps import Move, StepDiff
 from reflectrace.analysis.diff.words import Piece, diff_words, joined, kept_share
 from reflectrace.render.diff_content import (
@@ -19,6 +19,7 @@ from reflectrace.render.diff_content import (
 )
 from reflectrace.render.diff_page import Entry, Remark
 from reflectrace.render.marks import counted
+from reflectrace.values import is_hidden
 
 CONTEXT_STEPS = 2
 # Arguments up to this many characters stand in the call; longer ones go below it, by key.

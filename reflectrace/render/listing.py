@@ -38,9 +38,7 @@ CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "id": lambda one: Text(one.id[:SHORT_ID], "dim"),
     "verdict": lambda one: marks.verdict_mark(one.verdict),
     "status": _status,
-    "task": lambda one: literal(
-        one_line(one.task or ""), "dim" if (one.task or "").startswith(values.HIDDEN) else ""
-    ),
+    "task": lambda one: literal(one_line(one.task or ""), "dim" if values.is_hidden(one.task) else ""),
     "agent": lambda one: literal(agent_name(one)),
     "attempts": lambda one: Text.assemble(f"{one.attempt_count} ", marks.result_marks(one.results[-7:])),
     "score": _score,

@@ -171,9 +171,7 @@ class Session:
         if self.plan.same_command and (in_turn := self._next_of_its_run(identity)):
             found.insert(0, in_turn)
         if not found or not all(fit(found[0])):
-            selection = Selection(
-                agent=identity.agent, task=identity.task, task_may_be_part=False, reruns=False
-            )
+            selection = _runs_of(identity)
             rivals = [
                 one for one in self._summaries(selection) if one.task == identity.task and one.id != origin.id
             ]
@@ -185,9 +183,7 @@ class Session:
         """Of the task's recordings by the process that made the one to replay, the earliest that is left."""
 
         def earliest(reader: Reader) -> str | None:
-            selection = Selection(
-                agent=identity.agent, task=identity.task, task_may_be_part=False, reruns=False
-            )
+            selection = _runs_of(identity)
             left = [one for one in reader.summaries(selection, "oldest") if one.id not in self._taken]
             near = sorted(left, key=lambda one: abs(one.started_at - self.origin.started_at))[:_MOST_OF_A_RUN]
             own = reader.launch(self.origin.id)
@@ -227,6 +223,10 @@ class Session:
             return ask(reader)
         finally:
             reader.close()
+
+
+def _runs_of(identity: Identity) -> Selection:
+    return Selection(agent=identity.agent, task=identity.task, task_may_be_part=False, reruns=False)
 
 
 def _title(episode: Episode) -> str:

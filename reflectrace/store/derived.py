@@ -15,7 +15,7 @@ from reflectrace.analysis.reporting.facts import facts_of
 from reflectrace.analysis.reporting.recalls import Recall, recalls_of
 from reflectrace.analysis.totals import billed_requests, purpose
 from reflectrace.analysis.tree import Tree
-from reflectrace.model import Episode, EpisodeSummary, Step, Usage, moment
+from reflectrace.model import Episode, EpisodeSummary, Step, Usage, moment, named_fields
 from reflectrace.store import schema
 from reflectrace.store.units import Unit
 from reflectrace.values import RESERVED, strings_in
@@ -113,31 +113,38 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
 
     yield "summaries", _summary_row(unit, episode)
     for one in episode.attempts:
-        row = {"attempt": one.index, **_named(one, "passed", "score", "scores", "correct", "duration_s")}
+        row = {
+            "attempt": one.index,
+            **named_fields(one, "passed", "score", "scores", "correct", "duration_s"),
+        }
         for name in ("output", "feedback", "reflection"):
             row |= shared(name, getattr(one, name))
-        yield "attempt_rows", row | _named(one.usage, *_USAGE)
+        yield "attempt_rows", row | named_fields(one.usage, *_USAGE)
     tree = Tree(episode.steps)
     billed = {request.id for request in billed_requests(tree)}
     for step in episode.steps:
-        row = _named(step, "id", "parent", "trace_id", "attempt", "kind", "role", "name", "status", "error")
-        row |= _named(step, "model", "start_ns", "duration_s") | shared("output", step.text)
+        row = named_fields(
+            step, "id", "parent", "trace_id", "attempt", "kind", "role", "name", "status", "error"
+        )
+        row |= named_fields(step, "model", "start_ns", "duration_s") | shared("output", step.text)
         if step.id in billed:
-            row |= {"purpose": purpose(tree, step), **_named(step.usage, *_USAGE[:-2])}
+            row |= {"purpose": purpose(tree, step), **named_fields(step.usage, *_USAGE[:-2])}
         yield "step_rows", row
     for edge in episode.lineage:
-        yield "edge_rows", _named(edge, "source", "relation", "target", "source_episode")
+        yield "edge_rows", named_fields(edge, "source", "relation", "target", "source_episode")
     for finding in episode.findings:
-        yield "finding_rows", _named(finding, "kind", "message", "steps", "advice")
+        yield "finding_rows", named_fields(finding, "kind", "message", "steps", "advice")
     # What a replay or fork writes reaches no real memory, so nothing can recall it.
     for use in () if episode.rerun else episode.lessons:
-        row = _named(use, "lesson_id", "text", "operation", "step", "in_prompt")
+        row = named_fields(use, "lesson_id", "text", "operation", "step", "in_prompt")
         yield (
             "lesson_rows",
-            row | _named(tree.by_id[use.step], "kind", "attempt", "start_ns") | {"agent": episode.agent},
+            row
+            | named_fields(tree.by_id[use.step], "kind", "attempt", "start_ns")
+            | {"agent": episode.agent},
         )
     for recall in () if episode.rerun else recalls_of(episode, earlier):
-        yield "recall_rows", _named(recall, *_RECALL)
+        yield "recall_rows", named_fields(recall, *_RECALL)
 
 
 def _summary_row(unit: Unit, episode: Episode) -> Row:
@@ -148,9 +155,9 @@ def _summary_row(unit: Unit, episode: Episode) -> Row:
     ]
     names = (step.name for step in episode.steps)
     return {
-        **_named(episode, *_SUMMARY),
-        **_named(episode.usage, *_USAGE),
-        **_named(facts_of(episode), *schema.FACTS),
+        **named_fields(episode, *_SUMMARY),
+        **named_fields(episode.usage, *_USAGE),
+        **named_fields(facts_of(episode), *schema.FACTS),
         "loose": unit.loose,
         "start_ns": start,
         "latest_call_ns": max(
@@ -159,7 +166,3 @@ def _summary_row(unit: Unit, episode: Episode) -> Row:
         # The long texts have rows of their own. These are the rest, so that a search misses nothing.
         "short_texts": "\n".join(dict.fromkeys([*names, *strings_in(held, skip=RESERVED)])),
     }
-
-
-def _named(record: object, *names: str) -> Row:
-    return {name: getattr(record, name) for name in names}

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from reflectrace.analysis.diff.alignment import Change, align, resemblance
 from reflectrace.analysis.diff.lines import Row, diff_lines
-from reflectrace.values import HIDDEN, Json
+from reflectrace.values import Json, is_hidden
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -47,10 +47,6 @@ class _Item(NamedTuple):
     position: int
     value: Json
     text: str
-
-
-def is_hidden(value: Json) -> bool:
-    return isinstance(value, str) and value.startswith(HIDDEN)
 
 
 def canonical(value: Json) -> str:

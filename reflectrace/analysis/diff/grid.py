@@ -4,10 +4,10 @@ from bisect import bisect_right
 from heapq import nsmallest
 from itertools import pairwise
 
-from reflectrace.analysis.diff.content import is_hidden
 from reflectrace.analysis.diff.words import TOKEN
 from reflectrace.analysis.repeats import call_key
 from reflectrace.model import Attempt, Episode
+from reflectrace.values import is_hidden
 
 # The grid compares about this many features in all. Where texts have more, an even sample stands for them.
 COMPARED_FEATURES = 20_000_000

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from reflectrace import attributes as attr
 from reflectrace.analysis.diff.alignment import Change, align, change_of, resemblance
-from reflectrace.analysis.diff.content import ContentDiff, diff_content, is_hidden
+from reflectrace.analysis.diff.content import ContentDiff, diff_content
 from reflectrace.analysis.diff.steps import work_steps
 from reflectrace.messages import Message, prompt_messages
 from reflectrace.model import Attempt, Step
-from reflectrace.values import Json
+from reflectrace.values import Json, is_hidden
 
 _HISTORY_KEYS = ("messages", "input", "prompt")
 _SYSTEM_KEYS = ("system", "instructions")

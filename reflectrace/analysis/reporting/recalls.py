@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from reflectrace import attributes as attr
 from reflectrace.analysis.lineage import EarlierLesson, lesson_id
 from reflectrace.model import Episode, Step
-from reflectrace.values import HIDDEN
+from reflectrace.values import is_hidden
 
 # The usual rule for English. We have no tokenizer for the user's model.
 CHARACTERS_A_TOKEN = 4
@@ -35,7 +35,7 @@ def recalls_of(episode: Episode, earlier: Sequence[EarlierLesson] = ()) -> list[
     found: dict[tuple[str, int], Recall] = {}
     for text, index, in_prompt, prompts in _uses(episode, earlier) if episode.lessons or earlier else ():
         key = lesson_id(text), index
-        known = in_prompt is not None and not text.startswith(HIDDEN)
+        known = in_prompt is not None and not is_hidden(text)
         tokens = -(-len(text) // CHARACTERS_A_TOKEN) * prompts * bool(in_prompt) if known else None
         if key not in found or not found[key].in_prompt:
             found[key] = Recall(
