@@ -77,8 +77,8 @@ _URL = _Rule(
     r"""(://[^\s:/@"']{0,128}:)(?:[^\s/"']{1,256}|(?!\d+/)[^\s@"']{1,256})(?=@)|(://)[\w-]{20,256}(?=@)""",
 )
 
-_DASHED = (("-----BEGIN", _PRIVATE_KEY), (" --", _FLAG), ("curl ", _CURL))
-_DASHES = re.compile(b"-[-u]")
+_DASHED = ((b"-----BEGIN", _PRIVATE_KEY), (b" --", _FLAG), (b"curl ", _CURL))
+_DASHES = re.compile(rb"-(?:(?<= -)(?:u|-++[\w?])|BEGIN)")
 
 _WORD_BYTES = (string.ascii_letters + string.digits + "_-").encode()
 # A text's outline, in which every key is a long run of `a`.
@@ -88,47 +88,69 @@ _SHORTEST_KEY = b"a" * 19
 _EVENED = bytes.maketrans(
     f"{string.ascii_uppercase}:\"'\\\t".encode(), f"{string.ascii_lowercase}=    ".encode()
 )
-# The last six letters of each name that an assignment rule knows.
+# The last six letters of each name that an assignment rule knows. The very last is quicker to rule out.
 _ENDING = "(?:ssword|passwd|phrase|...pwd|._pass|secret|...key|.token|cookie|zation)"
-_SPACED = "|".join(f"(?<={_ENDING} {{{spaces}}}=)" for spaces in range(1, 6))
-_ASSIGNS = re.compile(f"=(?<=[desynt ]=)(?:(?<={_ENDING}=)|(?<= =)(?:{_SPACED}))".encode())
+_SPACED = "|".join(f"(?<=[desynt] {{{spaces}}}=)(?<={_ENDING} {{{spaces}}}=)" for spaces in range(6))
+_ASSIGNS = re.compile(f"=(?<=[desynt ]=)(?:{_SPACED})".encode(), re.DOTALL)
+_PADDING = b"   "
+# From the start of the longest name to its `=`, with room to spare.
+_NAME_REACH = 32
 
 
 def without_credentials(text: str) -> str:
     # One byte for each character, so that positions carry over.
     raw = text.encode("ascii", "replace")
     evened, outline = raw.translate(_EVENED), raw.translate(_OUTLINE)
-    rules = [rule for sign, rule in _DASHED if sign in text] if _DASHES.search(raw) else []
-    if evened.find(b"bearer") >= 0:
-        rules.append(_BEARER)
-    if "@" in text and "://" in text:
-        rules.append(_URL)
-    if _ASSIGNS.search(b"   " + evened):
-        rules += _ASSIGNMENTS
     if (run := outline.find(_SHORTEST_KEY)) >= 0:
-        text = _masked_at(_KEY, text, _run_starts(outline, run))
-    for rule in rules:
-        text = _masked_at(rule.pattern, text, _near_hints(rule, text))
+        text = _masked_at(_KEY, text, _run_starts(text, outline, run))
+    if _DASHES.search(raw):
+        for rule in [rule for sign, rule in _DASHED if raw.find(sign) >= 0]:
+            text = _masked(rule, text)
+    if evened.find(b"bearer") >= 0:
+        text = _masked(_BEARER, text)
+    if "@" in text and "://" in text:
+        text = _masked(_URL, text)
+    return _without_assigned(text) if _ASSIGNS.search(_PADDING + evened) else text
+
+
+def _without_assigned(text: str) -> str:
+    names = _assigned_names(text)
+    for rule in _ASSIGNMENTS:
+        starts = {at for start, name in names for at in _near_hints(rule, name, start)}
+        if starts and (masked := _masked_at(rule.pattern, text, sorted(starts))) is not text:
+            text, names = masked, _assigned_names(masked)
     return text
 
 
-def _run_starts(outline: bytes, start: int) -> Iterator[int]:
-    """Also one further on, for the `n` of an escaped line break."""
+def _run_starts(text: str, outline: bytes, start: int) -> list[int]:
+    """Also one further on, past the `n` of an escaped line break."""
+    starts = []
     while start >= 0:
-        yield start
-        yield start + 1
+        starts += (start, start + 1) if text[start - 1] == "\\" else (start,)
         end = outline.find(b" ", start)
         start = outline.find(_SHORTEST_KEY, end) if end >= 0 else -1
+    return starts
 
 
-def _near_hints(rule: _Rule, text: str) -> list[int]:
-    lowered, starts = text.encode("ascii", "replace").lower(), set[int]()
+def _assigned_names(text: str) -> list[tuple[int, bytes]]:
+    """What stands just before each `=` that may give a secret its value, and where."""
+    evened = text.encode("ascii", "replace").translate(_EVENED)
+    ends = [sign.start() - len(_PADDING) for sign in _ASSIGNS.finditer(_PADDING + evened)]
+    return [(start := max(0, end - _NAME_REACH), evened[start:end]) for end in ends]
+
+
+def _masked(rule: _Rule, text: str) -> str:
+    return _masked_at(
+        rule.pattern, text, sorted(set(_near_hints(rule, text.encode("ascii", "replace").lower())))
+    )
+
+
+def _near_hints(rule: _Rule, lowered: bytes, offset: int = 0) -> Iterator[int]:
     for hint in rule.hints:
         found = lowered.find(hint)
         while found >= 0:
-            starts.update(range(max(0, found - rule.reach), found + 1))
+            yield from range(max(0, offset + found - rule.reach), offset + found + 1)
             found = lowered.find(hint, found + 1)
-    return sorted(starts)
 
 
 @cache
@@ -137,9 +159,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _masked_at(pattern: str, text: str, starts: Iterable[int]) -> str:
-    parts, done = [], 0
+    match_at, done = _compiled(pattern).match, 0
+    parts: list[str] = []
     for start in starts:
-        if start >= done and (match := _compiled(pattern).match(text, start)):
+        if start >= done and (match := match_at(text, start)):
             parts += [text[done:start], match[match.lastindex] if match.lastindex else "", MASK]
             done = match.end()
     return "".join([*parts, text[done:]]) if parts else text

@@ -39,6 +39,8 @@ def on_disk(store_path):
         ("/v1?api_key=abc123def&x=1", "/v1?api_key=[masked]&x=1"),
         (f"aws_secret_access_key = {TAIL}/x+y", "aws_secret_access_key = [masked]"),
         (f"token: {TAIL}", "token: [masked]"),
+        (f"key={TAIL}", "key=[masked]"),
+        ("pwd = Pw98765xyz", "pwd = [masked]"),
         (f"AZURE_OPENAI_KEY={TAIL} NPM_TOKEN={TAIL}", "AZURE_OPENAI_KEY=[masked] NPM_TOKEN=[masked]"),
         ("Uid=sa;Pwd=Pw98765xyz; password=p@ss!word", "Uid=sa;Pwd=[masked]; password=[masked]"),
         ('{"password": "correct horse battery"}', '{"password": "[masked]"}'),
@@ -51,7 +53,8 @@ def on_disk(store_path):
     ],
 )
 def test_credentials_are_masked(text, expected):
-    assert mask_credentials(text) == expected
+    for before in ("", "a line\n", "a line\r\n", "\t", "naïve: ", f"a = {'-' * 40}\n\n"):
+        assert mask_credentials(before + text) == before + expected
 
 
 @pytest.mark.parametrize(
