@@ -32,14 +32,13 @@ def digest_of(value: Json) -> Json:
 
 
 def without_text(step: Step) -> Step:
-    # The names of dimensions that were read out of a text are part of that text.
-    read_from_text = isinstance(step.tagged_output, str) and not is_digest(step.tagged_output)
+    # A model may have chosen the names of a review's dimensions, so only their mean stays.
     attributes = {
         key: value
         for key, value in step.attributes.items()
-        if _is_plain(key, value) and not (read_from_text and key.startswith(attr.SCORES_PREFIX))
+        if _is_plain(key, value) and not key.startswith(attr.SCORES_PREFIX)
     }
-    if read_from_text and step.review and step.review.score is not None:
+    if step.review and step.review.score is not None:
         attributes[attr.SCORE] = step.review.score
     if attr.TASK in step.attributes:
         attributes[attr.TASK] = digest_of(step.attributes[attr.TASK])

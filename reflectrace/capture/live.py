@@ -34,7 +34,7 @@ _HOPELESS_S = 1.0
 _POLL_S = 0.005
 # The thread looks this often for steps whose time has come, and ends after this many idle rounds.
 _TICK_S, _IDLE_TICKS = 1.0, 60
-_CATCH_UP = "`reflectrace export --otlp` sends what is missing"
+_CATCH_UP = "`reflectrace export --otlp URL` sends what is missing"
 
 
 class Mirror:

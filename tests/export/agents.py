@@ -11,7 +11,7 @@ TASK = "Write a limerick about a walrus"
 DRAFTS = ("There once was a walrus from Wales", "A walrus who lived in a shed")
 FEEDBACK = "The second line limps and nothing rhymes with it"
 LESSON = "Count the syllables of every line before answering"
-WORDS = ("limerick", "walrus", "limps", "syllables", "tusks", "thesaurus")
+WORDS = ("limerick", "walrus", "limps", "syllables", "tusks", "thesaurus", "metre")
 
 
 @dataclass

@@ -160,6 +160,11 @@ def test_no_format_has_a_word_without_content(printed, poet):
         assert [word for word in WORDS if word in text] == [], options
 
 
+def test_without_content_a_review_keeps_the_mean_of_its_dimensions(poet):
+    reviews = [step.review for step in without_content(poet).steps if step.kind == "critique"]
+    assert [(review.score, review.scores) for review in reviews] == [(0.25, None), (0.9, None)]
+
+
 def test_without_content_a_repeat_is_still_a_repeat_and_foreign_text_is_gone():
     episode = stored(run_loop("same", "same", "same"))
     theirs = Step(
