@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from reflectrace.analysis.findings import COMPLAINT_WORDS
-from reflectrace.values import Json, hidden
+from reflectrace.analysis.similarity import is_complaint
+from reflectrace.values import Json, hidden, text_of
 
 
 def content_digests(
@@ -20,6 +20,6 @@ def content_digests(
         digests["lessons"] = [digest_of(lesson) for lesson in lessons if isinstance(lesson, str)]
     # A digest has no words to count, so feedback too short to be a complaint is left out here.
     feedback = content.get("feedback")
-    if not is_digest(feedback) and len(str(feedback).split(maxsplit=COMPLAINT_WORDS)) < COMPLAINT_WORDS:
+    if not is_digest(feedback) and not is_complaint(text_of(feedback)):
         digests.pop("feedback", None)
     return digests

@@ -14,7 +14,7 @@ from reflectrace.analysis.verdicts import judge
 from reflectrace.model import Episode, Status, Step
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 6
+ANALYSIS_VERSION = 7
 
 
 def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:

@@ -15,7 +15,7 @@ from reflectrace.analysis.repeats import (
     repeated_outputs,
     repeated_texts,
 )
-from reflectrace.analysis.similarity import words
+from reflectrace.analysis.similarity import is_complaint
 from reflectrace.analysis.verdicts import describe_repeats
 from reflectrace.model import Attempt, Finding, FindingKind, LessonUse, Step
 from reflectrace.values import is_hidden
@@ -24,8 +24,6 @@ from reflectrace.values import is_hidden
 TOOL_LOOP_ROUNDS = 3
 # The longest cycle of calls that is looked for.
 TOOL_LOOP_PERIOD = 8
-# "Wrong" or "Answer is INCORRECT" is a verdict, not a complaint, and repeats in any loop that fails twice.
-COMPLAINT_WORDS = 4
 
 ADVICE: dict[FindingKind, str] = {
     "repeated_output": "Show the model its last draft and ask for a different approach, or stop on a repeat.",
@@ -79,13 +77,10 @@ def _repeated_work(attempts: Sequence[Attempt]) -> Iterator[Finding]:
         yield _finding("repeated_actions", describe_repeats(actions, "every tool call and result of "), calls)
 
 
-def _is_complaint(text: str | None) -> bool:
-    return text is not None and (is_hidden(text) or len(words(text[:500])) >= COMPLAINT_WORDS)
-
-
 def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:
     complaints = [
-        one.feedback if _is_complaint(one.feedback) and not one.passed else None for one in attempts
+        one.feedback if not one.passed and (is_hidden(one.feedback) or is_complaint(one.feedback)) else None
+        for one in attempts
     ]
     repeats = repeated_texts(complaints)
     repeats = {

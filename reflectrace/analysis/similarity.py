@@ -6,6 +6,7 @@ A high share of common words proves little: a one-character fix, or a new answer
 
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 from reflectrace.values import is_hidden
@@ -44,6 +45,8 @@ NEAR_RUN = 3
 NEAR_MAX_WORDS = 20_000
 # Unrelated texts share under half their characters, and a repeat far more. For short ones that is quickest to see.
 _GLANCE_SHARE, _GLANCE_CHARACTERS = 0.55, 6000
+# "Wrong" or "Answer is INCORRECT" is a verdict, not a complaint, and repeats in any loop that fails twice.
+COMPLAINT_WORDS = 4
 # One line in four that looks like code is enough: docstrings and comments make up much of the rest.
 CODE_LINE_SHARE = 0.25
 # Formulas and patterns have no telling lines, but prose has far fewer symbols than one character in twenty.
@@ -54,13 +57,24 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
+def is_complaint(feedback: str | None) -> bool:
+    """Whether it says more than a verdict does. Under `content=False` that cannot be seen."""
+    found = () if feedback is None or is_hidden(feedback) else _WORD.finditer(feedback, 0, 500)
+    return len(list(islice(found, COMPLAINT_WORDS))) == COMPLAINT_WORDS
+
+
 def squeezed(text: str) -> str:
     return " ".join(text.split())
 
 
 def same_text(left: str | None, right: str | None) -> bool:
     """Equal but for white space. An unknown text equals nothing."""
-    return left is not None and right is not None and (left == right or squeezed(left) == squeezed(right))
+    if left is None or right is None:
+        return False
+    # Most that differ do so in their first words.
+    return left == right or (
+        left.split(None, 4)[:4] == right.split(None, 4)[:4] and squeezed(left) == squeezed(right)
+    )
 
 
 def looks_like_code(text: str) -> bool:

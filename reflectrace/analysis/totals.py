@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import takewhile
 from math import fsum
 
@@ -66,9 +67,17 @@ def _sum(counts: Sequence[int | None]) -> int | None:
 
 def purpose(tree: Tree, request: Step) -> Kind:
     """The kind of step that a request was made for; `llm` when it stands alone."""
-    around = [step.kind for step in tree.ancestors(request)]
-    owner = next((kind for kind in reversed(around) if kind in _OWNERS), None)
-    return owner or next((kind for kind in ("plan", "generate") if kind in around), "llm")
+    alone: Kind = "llm"
+    return reduce(serving, reversed([step.kind for step in tree.ancestors(request)]), alone)
+
+
+def serving(outside: Kind, kind: Kind) -> Kind:
+    """The purpose of what is inside a step of this kind, given the purpose of what is just outside it."""
+    if outside in _OWNERS:
+        return outside
+    return (
+        kind if kind in _OWNERS or kind == "plan" or (kind == "generate" and outside != "plan") else outside
+    )
 
 
 def total_by_kind(tree: Tree, requests: Iterable[Step]) -> dict[Kind, Usage]:

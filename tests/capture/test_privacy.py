@@ -201,3 +201,16 @@ def test_a_folder_of_the_users_is_not_hidden_from_git(tmp_path):
     rt.episode(lambda: None)()
     assert (tmp_path / "journal").is_dir()
     assert not (tmp_path / ".gitignore").exists()
+
+
+@pytest.mark.parametrize("content", [True, False])
+@pytest.mark.parametrize(
+    ("feedback", "repeated"), [("答案缺少单位和推导过程", True), ("Wrong - try again", False)]
+)
+def test_a_complaint_is_told_from_a_bare_verdict_with_or_without_content(last, content, feedback, repeated):
+    rt.configure(content=content)
+    with rt.episode(task="t"):
+        for draft in ("one", "two"):
+            rt.generate(lambda text: text)(draft)
+            rt.review(passed=False, feedback=feedback)
+    assert ("repeated_critique" in last().finding_kinds) is repeated

@@ -10,8 +10,8 @@ from itertools import accumulate, pairwise
 from typing import TypeVar
 
 from reflectrace import attributes as attr
-from reflectrace.analysis.similarity import likeness, same_text, words
-from reflectrace.analysis.totals import billed_requests, busy_seconds, purpose, total
+from reflectrace.analysis.similarity import is_complaint, likeness, same_text
+from reflectrace.analysis.totals import billed_requests, busy_seconds, purpose, serving, total
 from reflectrace.analysis.tree import Tree
 from reflectrace.model import Attempt, Episode, Kind, Step
 
@@ -22,8 +22,6 @@ KINDS: tuple[Kind, ...] = ("generate", "plan", "critique", "reflect", "memory", 
 REFLECTIVE: tuple[Kind, ...] = ("critique", "reflect", "memory")
 # For `watched`: the episode will not pass, however many attempts others make.
 FOR_EVER = 2**31
-# Feedback that is shorter is a bare verdict. It neither guides a retry nor names a failure.
-_COMPLAINT_WORDS = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,7 +93,7 @@ def facts_of(episode: Episode) -> Facts:
     return Facts(
         model=max(models, key=models.__getitem__, default=None),
         timed=timed,
-        guided=any(one.reflection or _is_complaint(one.feedback) for one in attempts[:-1]),
+        guided=any(one.reflection or is_complaint(one.feedback) for one in attempts[:-1]),
         reasoned=any(request.usage.reasoning_tokens for request in drafting),
         first_passed=False if crashed else attempts[0].result if attempts else None,
         passed=False if crashed else passed,
@@ -135,10 +133,6 @@ def _latest(values: Iterable[T | None]) -> T | None:
 
 def _standing(old: float | None, new: float | None) -> float | None:
     return old if new is None else new
-
-
-def _is_complaint(feedback: str | None) -> bool:
-    return feedback is not None and len(words(feedback[:200])) >= _COMPLAINT_WORDS
 
 
 def _judge_changed(up_to_a_pass: Sequence[Attempt]) -> bool:
@@ -187,11 +181,11 @@ def _seconds_by_kind(tree: Tree) -> list[float]:
     for step in tree.order:
         inside.setdefault(step.parent, []).append(step)
     seconds = [0.0] * len(KINDS)
+    served: dict[str, Kind] = {}
     for step in tree.order:
-        kinds = (purpose(tree, step), step.kind)
-        owner = next((kind for kind in kinds if kind in (*REFLECTIVE, "tool")), None)
-        kind = owner or ("plan" if "plan" in kinds else "generate" if "generate" in kinds else "other")
-        own = (step.duration_s or 0) - (busy_seconds(inside.get(step.id, ())) or 0)
+        parent = tree.parent(step)
+        kind = served[step.id] = serving(served[parent.id] if parent else "llm", step.kind)
+        own = (step.duration_s or 0) - ((busy_seconds(inside[step.id]) or 0) if step.id in inside else 0)
         seconds[_place(kind)] += max(0.0, own)
     return seconds
 
@@ -202,11 +196,11 @@ def _relapses(attempts: Sequence[Attempt], taught: set[int | None]) -> list[bool
         not new.result
         and bool(
             likeness(old.output, new.output)
-            or (_is_complaint(old.feedback) and likeness(old.feedback, new.feedback))
+            or (is_complaint(old.feedback) and likeness(old.feedback, new.feedback))
         )
         for old, new in pairwise(attempts)
         if old.index in taught
         and old.result is False
         and new.result is not None
-        and (old.output is not None or _is_complaint(old.feedback))
+        and (old.output is not None or is_complaint(old.feedback))
     ]
