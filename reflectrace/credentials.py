@@ -124,7 +124,7 @@ def _without_assigned(text: str) -> str:
 
 def _run_starts(text: str, outline: bytes, start: int) -> list[int]:
     """Also one further on, past the `n` of an escaped line break."""
-    starts = []
+    starts: list[int] = []
     while start >= 0:
         starts += (start, start + 1) if text[start - 1] == "\\" else (start,)
         end = outline.find(b" ", start)

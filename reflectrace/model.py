@@ -109,8 +109,21 @@ class Step:
 
     def but(self, *, content: Mapping[str, Json], attempt: int | None = None) -> "Step":
         """As `dataclasses.replace`, which is slow, for the places that copy every step."""
-        head = (self.id, self.trace_id, self.parent, self.episode_id, self.kind, self.name, self.start_ns)
-        return Step(*head, self.end_ns, self.status, self.role, self.attributes, content, attempt)
+        return Step(
+            self.id,
+            self.trace_id,
+            self.parent,
+            self.episode_id,
+            self.kind,
+            self.name,
+            self.start_ns,
+            self.end_ns,
+            self.status,
+            self.role,
+            self.attributes,
+            content,
+            attempt,
+        )
 
     @property
     def unit(self) -> str:
@@ -184,8 +197,8 @@ class Step:
 
     @property
     def error(self) -> str | None:
-        parts = (self.attributes.get(attr.ERROR_TYPE), text_of(self.content.get("error")))
-        return ": ".join(part for part in parts if part) or None
+        kind, said = self.attributes.get(attr.ERROR_TYPE), text_of(self.content.get("error"))
+        return f"{kind}: {said}" if kind and said else kind or said or None
 
     def attributes_under(self, prefix: str) -> dict[str, Any]:
         return {key[len(prefix) :]: value for key, value in self.attributes.items() if key.startswith(prefix)}

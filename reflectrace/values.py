@@ -69,7 +69,9 @@ def plain(value: Json) -> Json:
 
 def text_of(value: Json) -> str | None:
     """The value as text to read and compare, or None when it is unknown."""
-    if value is None or is_opaque(value):
+    if value is None or type(value) is str:
+        return value
+    if is_opaque(value):
         return None
     value = plain(value)
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -12,6 +12,8 @@ from reflectrace.values import Json, is_opaque
 # Near repeats are looked for this many texts back, which keeps long episodes linear. Exact ones, all the way.
 NEAR_LOOKBACK = 8
 
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
@@ -53,9 +55,7 @@ def call_key(step: Step) -> str | None:
         return None
     if result is None and not step.error and (not arguments or any(map(is_opaque, arguments))):
         return None
-    return json.dumps(
-        [step.name, _without_call_ids(given), _without_call_ids(result), step.error], sort_keys=True
-    )
+    return _canonical([step.name, _without_call_ids(given), _without_call_ids(result), step.error])
 
 
 def _without_call_ids(value: Json) -> Json:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from operator import itemgetter
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -66,11 +67,12 @@ def rederive(db: DuckDBPyConnection, units: list[Unit], known: set[int]) -> None
         earlier = reflections.before(steps)
         episode = episode_of(unit, steps, earlier)
         for table, row in _rows(unit, episode, earlier):
-            rows[table].append({"unit": unit.number, **row})
+            row["unit"] = unit.number
+            rows[table].append(row)
             if table == "lesson_rows":
                 reflections.add(episode.id, row)
     for table, table_rows in rows.items():
-        schema.insert(db, table, sorted(table_rows, key=lambda row: row["unit"]))
+        schema.insert(db, table, sorted(table_rows, key=itemgetter("unit")))
 
 
 class _Reflections:
@@ -123,10 +125,7 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
     tree = Tree(episode.steps)
     billed = {request.id for request in billed_requests(tree)}
     for step in episode.steps:
-        row = named_fields(
-            step, "id", "parent", "trace_id", "attempt", "kind", "role", "name", "status", "error"
-        )
-        row |= named_fields(step, "model", "start_ns", "duration_s") | shared("output", step.text)
+        row = _step_row(step) | shared("output", step.text)
         if step.id in billed:
             row |= {"purpose": purpose(tree, step), **named_fields(step.usage, *_USAGE[:-2])}
         yield "step_rows", row
@@ -145,6 +144,24 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
         )
     for recall in () if episode.rerun else recalls_of(episode, earlier):
         yield "recall_rows", named_fields(recall, *_RECALL)
+
+
+def _step_row(step: Step) -> Row:
+    """Spelled out, since there is one for each span."""
+    return {
+        "id": step.id,
+        "parent": step.parent,
+        "trace_id": step.trace_id,
+        "attempt": step.attempt,
+        "kind": step.kind,
+        "role": step.role,
+        "name": step.name,
+        "status": step.status,
+        "error": step.error,
+        "model": step.model,
+        "start_ns": step.start_ns,
+        "duration_s": step.duration_s,
+    }
 
 
 def _summary_row(unit: Unit, episode: Episode) -> Row:

@@ -31,14 +31,15 @@ class _File:
 
     def __init__(self, path: Path) -> None:
         self.number = os.open(path, _FLAGS, 0o600)
-        self._opened = os.fstat(self.number)
+        opened = os.fstat(self.number)
+        self._inode, self._device = opened.st_ino, opened.st_dev
 
     def state(self) -> os.stat_result | None:
         try:
             state = os.fstat(self.number)
         except OSError:
             return None
-        return state if os.path.samestat(state, self._opened) else None
+        return state if state.st_ino == self._inode and state.st_dev == self._device else None
 
     def close(self) -> None:
         if self.state() is not None:
@@ -98,8 +99,8 @@ class Journal:
     def _append(self, data: bytes) -> None:
         assert self._file is not None
         data, self._torn = b"\n" + data if self._torn else data, True
-        while data:
-            data = data[os.write(self._file.number, data) :]
+        while (written := os.write(self._file.number, data)) < len(data):
+            data = data[written:]
         self._torn = False
 
     def _make_ready(self) -> None:

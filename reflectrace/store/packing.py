@@ -1,7 +1,7 @@
 """Keep each text once in an episode, and a resent history as "the first n of that list, and then these"."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TypeAlias
 
 import orjson
 
@@ -28,7 +28,7 @@ class Packer:
     """Knows what one episode has written to one journal."""
 
     def __init__(self, unit: str) -> None:
-        self._unit = unit
+        self._line = b'{"in":"%s","key":"%%s",%%s\n' % unit.encode()
         self.forget()
 
     def forget(self, epoch: object = None) -> None:
@@ -43,7 +43,10 @@ class Packer:
         """The content with references. The text lines that they need are added to `lines`."""
         if self._size > _MEMO_CHARACTERS:
             self.forget(self.epoch)
-        return {key: self._value(value, lines, key == "input") for key, value in content.items()}
+        packed = {}
+        for key, value in content.items():
+            packed[key] = self._value(value, lines, key == "input")
+        return packed
 
     def _value(self, value: Json, lines: list[bytes], grows: bool) -> Json:
         if type(value) is str:
@@ -51,20 +54,29 @@ class Packer:
                 return value
             return {RESERVED: self._keys.get(value) or self._text(value, lines, grows)}
         if type(value) is dict:
-            return {key: self._value(item, lines, grows) for key, item in value.items()}
+            # A loop, since before Python 3.12 a comprehension costs a call.
+            packed = {}
+            for key, item in value.items():
+                packed[key] = self._value(item, lines, grows)
+            return packed
         return self._list(value, lines, grows) if type(value) is list else value
 
     def _text(self, text: str, lines: list[bytes], grows: bool) -> str:
         body: Record = {"text": text}
         if grows and len(text) > _LEAST_SHARED:
-            alike = self._by_opening.setdefault(text[:_LEAST_SHARED], [])
-            keep, base = max((_shared_start(text, old), old) for old in alike) if alike else (0, "")
-            if keep >= _LEAST_SHARED and base in self._keys:
-                body = {"base": self._keys[base], "keep": keep, "text": text[keep:]}
-            alike[:] = [*alike[1 - _RECENT_TEXTS :], text]
+            if alike := self._by_opening.setdefault(text[:_LEAST_SHARED], []):
+                body = self._continuing(text, alike)
+                del alike[: 1 - _RECENT_TEXTS]
+            alike.append(text)
         self._size += len(text)
         key = self._keys[text] = self._add(body, lines)
         return key
+
+    def _continuing(self, text: str, alike: list[str]) -> Record:
+        keep, base = max((_shared_start(text, old), old) for old in alike)
+        if keep >= _LEAST_SHARED and base in self._keys:
+            return {"base": self._keys[base], "keep": keep, "text": text[keep:]}
+        return {"text": text}
 
     def _list(self, items: list[Json], lines: list[bytes], grows: bool) -> Json:
         encoded = [orjson.dumps(item) for item in items]
@@ -88,7 +100,7 @@ class Packer:
     def _add(self, body: Record, lines: list[bytes]) -> str:
         encoded = orjson.dumps(body)
         key = digest(encoded)
-        lines.append(b'{"in":"%s","key":"%s",%s\n' % (self._unit.encode(), key.encode(), encoded[1:]))
+        lines.append(self._line % (key.encode(), encoded[1:]))
         return key
 
 
@@ -101,14 +113,11 @@ def _shared_start(text: str, other: str) -> int:
     return text.rfind("\n", 0, low) + 1
 
 
-class _Built(NamedTuple):
-    value: Json
-    weight: int = _NODE_WEIGHT
-    depth: int = 0
+# A value with its weight and depth. A plain tuple: a named one takes ten times as long to make.
+_Built: TypeAlias = tuple[Json, int, int]
 
-
-_MISSING = _Built(f"{CUT}this text is not in the store]")
-_TOO_LARGE = _Built(f"{CUT}too large or too deep to rebuild]")
+_MISSING: _Built = (f"{CUT}this text is not in the store]", _NODE_WEIGHT, 0)
+_TOO_LARGE: _Built = (f"{CUT}too large or too deep to rebuild]", _NODE_WEIGHT, 0)
 
 
 class Unpacker:
@@ -120,22 +129,24 @@ class Unpacker:
         self._total = 0
 
     def unpack(self, content: Mapping[str, Json]) -> dict[str, Json]:
-        return {key: self._value(value, 0).value for key, value in content.items()}
+        return {key: self._value(value, 0)[0] for key, value in content.items()}
 
     def _value(self, value: Json, level: int) -> _Built:
-        if type(value) is dict and RESERVED in value:
-            return self._referred(str(value[RESERVED]), level)
-        if type(value) not in (dict, list):
-            return _Built(value)
+        is_dict = type(value) is dict
+        if is_dict and RESERVED in value:
+            key = str(value[RESERVED])
+            return self._built.get(key) or self._referred(key, level)
+        if not is_dict and type(value) is not list:
+            return value, _NODE_WEIGHT, 0
         if level > _MOST_DEPTH:
             return _TOO_LARGE
-        parts = [self._value(item, level + 1) for item in (value.values() if type(value) is dict else value)]
-        weight = _NODE_WEIGHT + sum([part.weight for part in parts])
-        depth = 1 + max([part.depth for part in parts], default=0)
-        if weight > _MOST_WEIGHT or depth > _MOST_DEPTH:
-            return _TOO_LARGE
-        values = [part.value for part in parts]
-        return _Built(dict(zip(value, values, strict=True)) if type(value) is dict else values, weight, depth)
+        built, weight, deepest = value.copy(), _NODE_WEIGHT, 0
+        for place, item in value.items() if is_dict else enumerate(value):
+            built[place], its_weight, depth = self._value(item, level + 1)
+            weight += its_weight
+            if depth > deepest:
+                deepest = depth
+        return _TOO_LARGE if weight > _MOST_WEIGHT or deepest >= _MOST_DEPTH else (built, weight, deepest + 1)
 
     def _referred(self, key: str, level: int) -> _Built:
         # A chain of bases is as long as the conversation, so it is walked and not recursed into.
@@ -150,18 +161,16 @@ class Unpacker:
 
     def _build(self, body: Record, level: int) -> _Built:
         own = (
-            self._value(body["items"], level + 1)
-            if "items" in body
-            else _Built(body["text"], len(body["text"]))
+            self._value(body["items"], level + 1) if "items" in body else (body["text"], len(body["text"]), 0)
         )
         if "base" not in body:
             return own
         base = self._built.get(body["base"], _MISSING)
-        if base is _MISSING or base is _TOO_LARGE or type(base.value) is not type(own.value):
-            return _Built([_MISSING.value, *own.value], *own[1:]) if type(own.value) is list else _MISSING
-        self._total += min(body["keep"], len(base.value)) * (1 if "text" in body else 8)
+        (start, start_weight, start_depth), (rest, weight, depth) = base, own
+        if base is _MISSING or base is _TOO_LARGE or type(start) is not type(rest):
+            return ([_MISSING[0], *rest], weight, depth) if type(rest) is list else _MISSING
+        self._total += min(body["keep"], len(start)) * (1 if "text" in body else 8)
         if self._total > _MOST_BUILT:
             return _TOO_LARGE
-        value = base.value[: body["keep"]] + own.value
-        weight = len(value) if isinstance(value, str) else base.weight + own.weight
-        return _Built(value, weight, max(base.depth, own.depth))
+        value = start[: body["keep"]] + rest
+        return value, len(value) if isinstance(value, str) else start_weight + weight, max(start_depth, depth)

@@ -57,8 +57,14 @@ def unit_of(line: Record) -> str:
 
 
 def span_record(step: Step, content: Mapping[str, Json]) -> Record:
-    record: Record = {"span": step.id, "trace": step.trace_id, "kind": step.kind, "name": step.name}
-    record["start"], record["status"] = step.start_ns, step.status
+    record: Record = {
+        "span": step.id,
+        "trace": step.trace_id,
+        "kind": step.kind,
+        "name": step.name,
+        "start": step.start_ns,
+        "status": step.status,
+    }
     if step.parent:
         record["parent"] = step.parent
     if step.episode_id:

@@ -207,12 +207,11 @@ def insert(db: DuckDBPyConnection, table: str, rows: Sequence[dict[str, Any]]) -
     """As one JSON parameter: row by row is a hundred times slower. Missing keys are NULL."""
     if rows:
         shape = {name: kind.partition(" USING")[0] for name, kind in _TABLES[table].items()}
+        # A line a row. DuckDB takes twice as long over one array of wide rows.
+        parsed = "SELECT from_json(unnest(string_split(?, chr(10))), ?) AS one"
         db.execute(
-            f"INSERT INTO internal.{table} SELECT one.* FROM (SELECT unnest(from_json(?, ?)) AS one)",
-            [
-                orjson.dumps(rows).decode(),
-                orjson.dumps([shape]).decode(),
-            ],
+            f"INSERT INTO internal.{table} SELECT one.* FROM ({parsed})",
+            [b"\n".join(map(orjson.dumps, rows)).decode(), orjson.dumps(shape).decode()],
         )
 
 
