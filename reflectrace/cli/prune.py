@@ -35,6 +35,7 @@ def run(
     from reflectrace.render.marks import counted
     from reflectrace.store import upkeep
     from reflectrace.store.selection import Selection, parse_time
+    from reflectrace_exporters.otlp.stored import forget_pruned
 
     selection = replace(selection, before=None if older_than is None else parse_time(older_than))
     most_bytes = None if max_size is None else _bytes(max_size)
@@ -46,6 +47,17 @@ def run(
         store, "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
     )
     pruned = upkeep.prune(reader, selection, most_bytes, dry_run=dry_run)
+    # Spans that wait have no agent or verdict yet, so they go by age alone.
+    by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
+    if by_age and (file := reader.path / upkeep.WAITING).is_file():
+        from reflectrace.receiver import left_waiting
+
+        pruned = replace(
+            pruned, spans=pruned.spans + left_waiting.prune(file, selection.before, dry_run=dry_run)
+        )
+    if not dry_run:
+        forget_pruned(reader)
+        pruned = replace(pruned, bytes_after=upkeep.disk_bytes(reader.path))
     what = f"{counted(pruned.episodes, 'episode')} and {counted(pruned.spans, 'step')}"
     if as_json:
         show_json({**asdict(pruned), "dry_run": dry_run})

@@ -24,8 +24,13 @@ def run(
     if reanalyse:
         upkeep.reanalyse(reader)
     found = upkeep.status(reader)
+    waiting = 0
+    if (file := reader.path / upkeep.WAITING).is_file():
+        from reflectrace.receiver import left_waiting
+
+        waiting = left_waiting.count(file)
     if as_json:
-        show_json(asdict(found))
+        show_json({**asdict(found), "waiting_spans": waiting})
         return
     loose = f" ({found.loose_spans:,} outside any episode: `reflectrace list --loose`)" * bool(
         found.loose_spans
@@ -34,6 +39,10 @@ def run(
     say(f"episodes  {found.episodes:,} ({found.stuck:,} stuck, {found.running:,} running)")
     say(f"steps     {found.spans:,}{loose}")
     say(f"writers   {found.writers:,} alive")
+    if waiting:
+        say(
+            f"waiting   {waiting:,} for a parent span: `reflectrace serve` stores them when it comes, or gives up"
+        )
     if found.rejected_lines:
         say(f"damaged   {found.rejected_lines:,} journal lines, kept in {reader.path / backlog.REJECTED}")
     if not found.episodes:

@@ -15,8 +15,8 @@ from reflectrace.importers.traces.waiting import Waiting
 from reflectrace.store import location
 from reflectrace.store.journal import Journal
 from reflectrace.store.reader import Reader
+from reflectrace.store.upkeep import WAITING
 
-WAITING = "waiting.sqlite"
 # A trace that has been silent this long is taken to be over. It is well above the longest model request.
 QUIET_S = 30 * 60
 

@@ -11,6 +11,8 @@ from reflectrace.store.database import Database
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection
 
+# Where `serve` keeps spans until their ancestors come.
+WAITING = "waiting.sqlite"
 _PER_UNIT = ("units", "launches", "spans", "texts", *schema.DERIVED)
 # Sizes by episode are estimates, so each round of pruning to a size aims a little below it.
 _SIZE_MARGIN = 0.95
@@ -55,13 +57,13 @@ def status(reader: Reader) -> StoreStatus:
         rejected_lines=sum(
             path.read_bytes().count(b"\n") for path in reader.path.glob(f"{backlog.REJECTED}/*")
         ),
-        bytes=_disk_bytes(reader.path),
+        bytes=disk_bytes(reader.path),
     )
 
 
-def _disk_bytes(store: Path) -> int:
+def disk_bytes(store: Path) -> int:
     size = 0
-    for pattern in ("*.duckdb*", "journal/*", f"{backlog.REJECTED}/*"):
+    for pattern in ("*.duckdb*", "journal/*", f"{backlog.REJECTED}/*", "sent/*", WAITING):
         for path in store.glob(pattern):
             with suppress(FileNotFoundError):
                 size += path.stat().st_size
@@ -79,7 +81,7 @@ def prune(reader: Reader, selection: Selection, most_bytes: int | None = None, *
 
     Steps outside any episode go by the same rules. Whatever is still running stays.
     """
-    database, before = reader.database, _disk_bytes(reader.path)
+    database, before = reader.database, disk_bytes(reader.path)
     selection = replace(selection, task_may_be_part=False)
     if not dry_run:
         database.require_free()
@@ -96,7 +98,7 @@ def prune(reader: Reader, selection: Selection, most_bytes: int | None = None, *
         if doomed:
             _delete(database, [unit for unit, _, _ in doomed])
         if not doomed or most_bytes is None:
-            return Pruned(episodes, spans, before, _disk_bytes(reader.path))
+            return Pruned(episodes, spans, before, disk_bytes(reader.path))
 
 
 def _delete(database: Database, units: list[int]) -> None:

@@ -247,3 +247,14 @@ def test_a_proxy_is_used_for_other_hosts(cli, backend, loop, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     assert cli("export", "--otlp", "http://collector.invalid:4318").code == 0
     assert backend.paths == ["http://collector.invalid:4318/v1/traces"]
+
+
+def test_prune_forgets_what_was_sent_of_its_episodes_and_of_no_other(cli, backend, loop, store_path):
+    doomed = run_loop("a", agent="scratch")
+    before = cli("status", "--json").json["bytes"]
+    cli("export", "--otlp", backend.url)
+    [ledger] = store_path.glob("sent/*.txt")
+    assert cli("status", "--json").json["bytes"] == before + ledger.stat().st_size
+    cli("prune", "--agent", "scratch")
+    assert (doomed in ledger.read_text(), loop in ledger.read_text()) == (False, True)
+    assert cli("export", "--otlp", backend.url, "--json").json["accepted"] == 0

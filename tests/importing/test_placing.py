@@ -101,6 +101,24 @@ def test_spans_whose_episode_never_comes_stop_waiting(store_path, monkeypatch):
         assert (receiver.release_quiet(), loose_names(), episodes()) == (0, ["openai.chat", "write"], [])
 
 
+def test_so_do_the_old_spans_of_a_trace_that_never_falls_silent(store_path, cli):
+    hours = [[span(10 + hour, f"poll {hour}", 1, (hour * 3600, hour * 3600))] for hour in (0, 5, 7)]
+    receive(store_path, hours, ["episode=solve"])
+    assert (loose_names(), cli("status", "--json").json["waiting_spans"]) == (["poll 0"], 2)
+
+
+def test_status_tells_of_spans_that_wait_and_prune_deletes_the_abandoned(store_path, cli, monkeypatch):
+    receive(store_path, [loop()[:2]], ["episode=solve"])
+    assert "waiting   2 " in cli("status").out
+    assert cli("prune", "--all", "--json").json["spans"] == 0
+    monkeypatch.setattr(intake, "QUIET_S", 0)
+    for options in (["--older-than", "1h"], ["--agent", "other"], ["--all", "--dry-run"]):
+        assert cli("prune", *options).code == 0
+    assert cli("prune", "--all", "--json").json["spans"] == 2
+    assert "waiting " not in cli("status").out
+    assert b"A dull line" not in (store_path / "waiting.sqlite").read_bytes()
+
+
 def test_a_resent_batch_changes_nothing(store_path):
     receive(store_path, [loop()[:4], loop()[4:]], RULES)
     with closing(Reader(store_path)) as reader:

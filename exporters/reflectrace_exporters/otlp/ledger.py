@@ -14,7 +14,7 @@ from reflectrace.values import digest
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint
 
-FOLDER = "sent"
+FOLDER, ENDING = "sent", ".txt"
 _FORGET = "-"
 
 
@@ -22,7 +22,7 @@ class Ledger:
     """Every method may raise OSError."""
 
     def __init__(self, store: Path, endpoint: Endpoint) -> None:
-        self.path = store / FOLDER / f"{digest(str(endpoint))}.txt"
+        self.path = store / FOLDER / f"{digest(str(endpoint))}{ENDING}"
 
     def read(self) -> dict[str, str]:
         """For each episode, its spans' ids with spaces between: sets would take five times the memory."""

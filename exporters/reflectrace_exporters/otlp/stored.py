@@ -1,17 +1,19 @@
-"""Send what a store holds and an endpoint has not had yet."""
+"""Send what a store holds and an endpoint has not had yet, and forget what it no longer holds."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 import portalocker
 
 from reflectrace.errors import ReflectraceError
 from reflectrace.store.journal import private_opener
+from reflectrace.store.reader import Reader
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint, resource_of
-from reflectrace_exporters.otlp.ledger import Ledger
+from reflectrace_exporters.otlp.ledger import ENDING, FOLDER, Ledger
 from reflectrace_exporters.otlp.sender import Delivery, Sender
 from reflectrace_exporters.outgoing import Outgoing
 
@@ -37,7 +39,7 @@ def send_stored(outgoing: Outgoing, endpoint: Endpoint, *, resend: bool, warn: C
     try:
         with ExitStack() as stack:
             if remembering:
-                stack.enter_context(_alone(ledger, endpoint))
+                stack.enter_context(_alone(ledger.path))
             known = ledger.read()
             if resend:
                 # All at the start, so that a run which is cut short can be continued like any other.
@@ -47,6 +49,10 @@ def send_stored(outgoing: Outgoing, endpoint: Endpoint, *, resend: bool, warn: C
                     ledger.forget(forgotten)
             sender = Sender(endpoint, ledger.add if remembering else lambda parcels: None, on_pause)
             sent.delivery = stack.enter_context(closing(sender)).send(_parcels(outgoing, known, sent))
+    except portalocker.AlreadyLocked:
+        raise ReflectraceError(
+            f"Another export is sending this store to {endpoint}: let it finish."
+        ) from None
     except OSError as error:
         raise ReflectraceError(
             f"Cannot keep track of what is sent in {ledger.path}: {error.strerror}."
@@ -66,14 +72,33 @@ def _parcels(outgoing: Outgoing, known: dict[str, str], sent: Sent) -> Iterator[
         yield from (Parcel(span, episode.id, resource) for span in outgoing.spans(episode, before | running))
 
 
+def forget_pruned(reader: Reader) -> None:
+    """Take the episodes that the store no longer has out of every ledger. One in use waits for the next time."""
+    for path in (reader.path / FOLDER).glob(f"*{ENDING}"):
+        with suppress(OSError, portalocker.AlreadyLocked), _alone(path):
+            _keep_known(path, reader)
+
+
+def _keep_known(path: Path, reader: Reader) -> None:
+    with path.open("rb") as old:
+        named = {_unit_of(line) for line in old}
+    # A span is in a journal before it is sent, so after this the store knows all that it has of these.
+    reader.refresh()
+    if not (gone := named - {""} - reader.known_ids(named)):
+        return
+    # Read again, since an agent may have added lines in the meantime.
+    with path.open("rb") as old, open(part := path.with_suffix(".part"), "wb", opener=private_opener) as new:
+        new.writelines(line for line in old if line.strip() and _unit_of(line) not in gone)
+    part.replace(path)
+
+
+def _unit_of(line: bytes) -> str:
+    return line.strip().partition(b" ")[0].decode("ascii", "replace")
+
+
 @contextmanager
-def _alone(ledger: Ledger, endpoint: Endpoint) -> Iterator[None]:
-    ledger.path.parent.mkdir(mode=0o700, exist_ok=True)
-    with open(ledger.path.with_suffix(".lock"), "ab", opener=private_opener) as file:
-        try:
-            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.AlreadyLocked:
-            raise ReflectraceError(
-                f"Another export is sending this store to {endpoint}: let it finish."
-            ) from None
+def _alone(ledger: Path) -> Iterator[None]:
+    ledger.parent.mkdir(mode=0o700, exist_ok=True)
+    with open(ledger.with_suffix(".lock"), "ab", opener=private_opener) as file:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
         yield

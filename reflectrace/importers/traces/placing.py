@@ -18,6 +18,9 @@ from reflectrace.importers.traces.inference import as_arrived, completed
 from reflectrace.model import Step
 from reflectrace.numbers import count
 
+# A worker's one trace may never end or fall silent, so a span stops waiting once others end this much later.
+_LONGEST_WAIT_NS = 6 * 3600 * 10**9
+
 
 @dataclass(slots=True)
 class Placed:
@@ -63,13 +66,14 @@ def place(
     is_episode = not any(homes.values()) and (
         not mapping.names_episodes or any(step.episode_id == trace_id for step in stored)
     )
+    overdue = max((step.end_ns or 0 for step in fresh.values()), default=0) - _LONGEST_WAIT_NS
     units: defaultdict[str, list[Step]] = defaultdict(list)
     for step in tree.order:
         if step.id in fixed:
             units[step.unit].append(step)
         elif homes[step.id] and (step.id not in old or old[step.id].unit != trace_id):
             units[homes[step.id]].append(replace(step, episode_id=homes[step.id]))
-        elif is_episode or final or step.id in rooted or step.id in old:
+        elif is_episode or final or step.id in rooted or step.id in old or (step.end_ns or 0) < overdue:
             units[trace_id].append(replace(step, episode_id=trace_id if is_episode else None))
             placed.stranded += bool(homes[step.id]) and step.parent not in old
         else:

@@ -24,7 +24,11 @@ class Waiting:
         if path is not None and not path.exists():
             path.touch(mode=0o600)
         self._db = sqlite3.connect(path or "")
-        self._db.executescript(_SCHEMA)
+        if path is not None:
+            self._db.execute("PRAGMA secure_delete = ON")  # pruned prompts must not stay in the file
+        # Only once, so that a file which is read-only can be counted.
+        if not self._db.execute("SELECT name FROM sqlite_master WHERE name = 'by_trace'").fetchone():
+            self._db.executescript(_SCHEMA)
 
     def add(self, arrivals: Iterable[Arrival]) -> None:
         now = time.time()
