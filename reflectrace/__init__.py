@@ -17,7 +17,8 @@ from reflectrace.errors import DivergenceError, ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary, Review
 
 if TYPE_CHECKING:
-    from reflectrace.rerun.api import Ignored, Rerun
+    from reflectrace.rerun.api import Rerun
+    from reflectrace.rerun.prepared import Ignored
     from reflectrace.store.public import Store
 
 __version__ = "0.1.0"
@@ -77,8 +78,9 @@ def replay(
         DivergenceError: The code asked for something else, for less, or ended otherwise.
     """
     from reflectrace.rerun.api import Rerun
+    from reflectrace.rerun.prepared import Prepared
 
-    return Rerun(episode, store, ignore, allow_network)
+    return Rerun(Prepared(episode, store, ignore, allow_network))
 
 
 def fork(
@@ -108,6 +110,7 @@ def fork(
     """
     from reflectrace.rerun.api import Rerun
     from reflectrace.rerun.plan import change_for
+    from reflectrace.rerun.prepared import Prepared
 
     change = partial(
         change_for,
@@ -119,7 +122,7 @@ def fork(
         add_lesson=add_lesson,
         write_memory=write_memory,
     )
-    return Rerun(episode, store, ignore, allow_network, change)
+    return Rerun(Prepared(episode, store, ignore, allow_network, change))
 
 
 if "REFLECTRACE_RERUN" in os.environ:

@@ -51,8 +51,8 @@ def run(
     """Replay an episode up to a step, change something, and go on live."""
     from reflectrace.as_json import summary_json
     from reflectrace.render.outline import evidence, verdict_line
-    from reflectrace.rerun.api import Rerun, warn_if_unapplied
     from reflectrace.rerun.plan import change_for
+    from reflectrace.rerun.prepared import Prepared, warn_if_unapplied
 
     change = partial(
         change_for,
@@ -64,7 +64,7 @@ def run(
         add_lesson=add_lesson,
         write_memory=write_memory,
     )
-    rerun = Rerun(name, location.locate(store), ignore or (), allow_network, change)
+    rerun = Prepared(name, location.locate(store), ignore or (), allow_network, change)
     runner, origin = Runner(rerun, command, keep_stdout=as_json or bool(runs)), rerun.origin.id[:8]
 
     def fork(plan: "Plan") -> str:

@@ -15,9 +15,9 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Run the agent's own code against the recording, offline. Exit 1 if it does anything else."""
-    from reflectrace.rerun.api import Rerun
+    from reflectrace.rerun.prepared import Prepared
 
-    rerun = Rerun(name, location.locate(store), ignore or (), allow_network)
+    rerun = Prepared(name, location.locate(store), ignore or (), allow_network)
     told, origin = Runner(rerun, command, keep_stdout=as_json).run(rerun.plan), rerun.origin.id
     new = told.episode_id or ""
     if as_json:

@@ -15,8 +15,8 @@ from reflectrace.cli.console import note
 from reflectrace.errors import ReflectraceError
 
 if TYPE_CHECKING:
-    from reflectrace.rerun.api import Rerun
     from reflectrace.rerun.plan import Plan
+    from reflectrace.rerun.prepared import Prepared
     from reflectrace.rerun.report import Report
 
 SourceArgument = Annotated[
@@ -37,7 +37,7 @@ NetworkOption = Annotated[
 
 
 class Runner:
-    def __init__(self, rerun: "Rerun", command: list[str] | None, *, keep_stdout: bool) -> None:
+    def __init__(self, rerun: "Prepared", command: list[str] | None, *, keep_stdout: bool) -> None:
         from reflectrace.store.reader import Reader
 
         self._rerun, self._keep_stdout = rerun, keep_stdout

@@ -1,0 +1,120 @@
+"""A replay or fork that is ready to run, in this process or in a command."""
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from reflectrace import faults
+from reflectrace.analysis.rerunnable import check_replayable
+from reflectrace.capture import settings
+from reflectrace.errors import ReflectraceError
+from reflectrace.importers.loading import Loader
+from reflectrace.model import Episode
+from reflectrace.rerun.explain import named
+from reflectrace.rerun.plan import Change, Plan
+from reflectrace.rerun.report import Report
+from reflectrace.rerun.trial import Trial, trial_of
+from reflectrace.store import location
+from reflectrace.store.reader import Reader
+from reflectrace.store.selection import Selection
+
+Ignored: TypeAlias = str | re.Pattern[str] | Callable[[str], str]
+Source: TypeAlias = str | os.PathLike[str]
+
+_WHY_UNAPPLIED = {
+    "output": "that step was not asked for",
+    "model": "no request went live",
+    "drop_lesson": "the lesson was in no later memory read or prompt",
+    "add_lesson": "no memory was read after that point",
+}
+
+
+class Prepared:
+    def __init__(
+        self,
+        episode: Source,
+        store: Source | None,
+        ignore: Ignored | Iterable[Ignored],
+        allow_network: bool,
+        change: Callable[[Episode], Change] | None = None,
+    ) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="reflectrace-rerun-")
+        own = location.locate(store) if store else settings.current().journal.store
+        source, self.origin = _find(episode, own, Path(self._scratch.name))
+        check_replayable(self.origin)
+        rules = [ignore] if isinstance(ignore, str | re.Pattern) or callable(ignore) else list(ignore)
+        self.rules = [rule for rule in rules if not isinstance(rule, str)]
+        self.plan = Plan(
+            source=str(source),
+            store=str(own),
+            episode_id=self.origin.id,
+            ignore=[_compiled(rule).pattern for rule in rules if isinstance(rule, str)],
+            allow_network=allow_network,
+            change=change(self.origin) if change else None,
+            report=str(Path(self._scratch.name) / "report.jsonl"),
+        )
+
+    def compare(self, run: Callable[[Plan], str], runs: int) -> Trial:
+        change = self.plan.change
+        if change is None or change.describe() is None or runs < 1:
+            raise ReflectraceError(
+                "A trial needs a change to compare with the unchanged forks, and at least one run."
+            )
+        print(self.announcement(2 * runs), file=sys.stderr)
+        # In turn, so that a model that drifts or slows down affects both alike.
+        ids = [(run(self.plan), run(replace(self.plan, change=change.control()))) for _ in range(runs)]
+        with closing(Reader(Path(self.plan.store))) as reader:
+            reader.refresh()
+            return trial_of(*([reader.episode(one) for one in arm] for arm in zip(*ids, strict=True)))
+
+    def announcement(self, runs: int) -> str:
+        assert self.plan.change is not None
+        at = next(step for step in self.origin.steps if step.id == self.plan.change.at)
+        memory = (
+            "Memory is read and written for real." * self.plan.change.write_memory or "Memory is not written."
+        )
+        where = named(at).encode("unicode_escape").decode()
+        times = f", in each of {runs} runs" * (runs > 1)
+        return f"From {where} on, model requests and tool calls are live, and may cost money{times}. {memory}"
+
+
+def warn_if_unapplied(told: Report) -> None:
+    for name in told.unapplied:
+        faults.logger.warning("The fork's %s changed nothing: %s.", name, _WHY_UNAPPLIED[name])
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ReflectraceError(f"The pattern to ignore, {pattern!r}, does not compile: {error}.") from None
+
+
+def _find(episode: Source, store: Path, scratch: Path) -> tuple[Path, Episode]:
+    """The store that holds the recording, and the recording. A file's is its first episode."""
+    name = os.fspath(episode)
+    if not isinstance(episode, str) or not re.fullmatch(r"\s*(last|[0-9a-fA-F]*)\s*", name):
+        if not Path(name).is_file():
+            raise ReflectraceError(
+                f"{name} is neither an episode's id nor a file: `reflectrace list` shows the ids."
+            )
+        loader, store, name = Loader(scratch / "store"), scratch / "store", ""
+        with Path(episode).open("rb") as file:
+            loader.load(os.fspath(episode), file)
+        if problems := loader.finish().problems:
+            raise ReflectraceError(problems[0])
+    elif not name.strip():
+        raise ReflectraceError("Name an episode: `reflectrace list` shows the ids.")
+    with closing(Reader(store)) as reader:
+        reader.refresh()
+        if not name or name.strip() == "last":
+            # `last` is the last real run, so that replaying twice replays the same.
+            found = reader.summaries(Selection(reruns=not name), "newest" if name else "oldest", limit=1)
+            name = found[0].id if found else "last"
+        return store, reader.episode(name)
