@@ -38,8 +38,9 @@ from reflectrace.errors import ReflectraceError
 from reflectrace.store import location
 
 _INTERRUPTED = 130
+_HELP = ["-h", "--help"]
 
-app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": _HELP})
 
 app.command("ui", rich_help_panel="Look")(ui.run)
 app.command("demo", rich_help_panel="Look")(demo.run)
@@ -105,7 +106,7 @@ def _command() -> Callable[..., object]:
     root = typer.main.get_command(app)
     for command in (root, *getattr(root, "commands", {}).values()):
         # Typer would show `--json <bool>`, as if it took a value.
-        for option in command.params:
+        for option in command.get_params(typer.Context(command, help_option_names=_HELP)):
             if getattr(option, "is_flag", False):
                 option.metavar = ""
     return root

@@ -231,4 +231,6 @@ def test_a_reader_that_stops_early_is_no_error():
 
 def test_version_and_help(cli):
     assert cli("--version").out == f"reflectrace {rt.__version__}\n"
-    assert "--verdict" in cli("list", "--help").out
+    shown = cli("list", "--help").out
+    assert "--verdict" in shown
+    assert "<bool>" not in shown
