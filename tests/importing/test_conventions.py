@@ -200,6 +200,73 @@ def test_each_call_is_counted_once():
     assert (episode.input_tokens, episode.span_count, episode.usage.cost_partial) == (300, 6, False)
 
 
+@pytest.mark.parametrize("inner", [{}, {"output_tokens": 10}, {"input_tokens": 0, "output_tokens": 0}])
+def test_an_inner_span_that_lacks_the_tokens_does_not_hide_them(inner):
+    client = {"gen_ai.operation.name": "chat", **flat("gen_ai.usage", inner)}
+    usage = read(
+        span(1, "framework", attributes=chat("a", "b")), span(2, "client", 1, attributes=client)
+    ).usage
+    assert (usage.tokens, usage.tokens_partial, usage.cost_usd) == (110, False, pytest.approx(0.000021))
+
+
+def test_an_agents_tokens_count_where_no_request_has_a_span():
+    hosted = {**USAGE, "gen_ai.operation.name": "invoke_agent", "output.value": "In Paris"}
+    team = {"openinference.span.kind": "AGENT", "llm.token_count.prompt": 2000}
+    episode = read(
+        span(1, "team", attributes=team),
+        span(2, "a", 1, attributes=hosted),
+        span(3, "b", 1, attributes=hosted),
+    )
+    assert (episode.input_tokens, episode.cost_usd) == (2000, pytest.approx(0.00042))
+    assert episode.steps[1].text == "In Paris"
+
+
+def test_a_frameworks_own_operation_is_no_request_though_it_has_messages():
+    turn = {"gen_ai.operation.name": "execute_event_loop_cycle", **as_json(NEW)}
+    episode = read(span(1, "turn", attributes=turn), span(2, "call", 1, attributes=chat("a", "b")))
+    assert [step.kind for step in episode.steps] == ["other", "llm"]
+
+
+@pytest.mark.parametrize("home", ["gen_ai.completion", "output.value"])
+@pytest.mark.parametrize(
+    "reply", ['["a", "b"]', '[{"n": 1}, {"n": 2}]', '{"role": "admin"}', '{"content": {"a": 1}}']
+)
+def test_a_reply_in_json_is_not_taken_for_messages(home, reply):
+    assert read(span(1, "call", attributes={**USAGE, home: reply})).steps[0].text == reply
+
+
+@pytest.mark.parametrize("prompt", [{"gen_ai.prompt.0.user": "Where?"}, {"llm.prompts": '["Where?"]'}])
+def test_the_prompt_of_a_text_completion(prompt):
+    assert read(span(1, "call", attributes=USAGE | prompt)).task == "Where?"
+
+
+def test_messages_that_python_printed_give_their_text():
+    def node(number, name, text):
+        printed = f"content={text!r} additional_kwargs={{}} id='run-{number}'"
+        return span(number, name, 1, (number, number + 1), as_json({"output.value": {"messages": [printed]}}))
+
+    draft, notes = 'It\'s "flat"\nand short', "Needs a walrus"
+    nodes = (node(2, "write", draft), node(3, "review", notes), node(4, "write", draft))
+    episode = read(span(1, "graph", at=(0, 9)), *nodes, kinds=LOOP[1::2])
+    assert [(one.output, one.feedback) for one in episode.attempts] == [(draft, notes), (draft, None)]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "said", "pattern", "passed"),
+    [
+        ({}, {"notes": "Far too short"}, "APPROVED", False),
+        ({}, {"notes": "APPROVED"}, "^APPROVED$", True),
+        ({"grade": "APPROVED"}, {"notes": "Better still"}, "APPROVED", True),
+        ({"messages": [{"role": "ai", "content": "I got APPROVED"}]}, {"notes": "No"}, "APPROVED", False),
+    ],
+)
+def test_a_pass_is_not_looked_for_in_the_state_that_a_critic_only_hands_on(earlier, said, pattern, passed):
+    state = {"task": "Write until you are APPROVED", "draft": "I was APPROVED at last", **earlier}
+    critic = span(2, "review", 1, attributes=as_json({"input.value": state, "output.value": state | said}))
+    [attempt] = read(span(1, "run"), critic, kinds=["critique=review"], passes=pattern).attempts
+    assert attempt.passed is passed
+
+
 def test_tools_errors_and_what_else_a_span_has():
     tool = {
         "gen_ai.operation.name": "execute_tool",

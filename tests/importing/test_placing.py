@@ -93,6 +93,14 @@ def test_a_foreign_span_inside_our_step_joins_the_episode(store_path):
     assert [(one.id, one.span_count, one.input_tokens) for one in episodes()] == [(ours.id, 5, 100)]
 
 
+def test_an_agents_total_stops_counting_when_its_requests_come(store_path):
+    agent = span(1, "agent", attributes={"openinference.span.kind": "AGENT", "llm.token_count.prompt": 999})
+    receive(store_path, [[agent]])
+    assert episodes()[0].input_tokens == 999
+    receive(store_path, [[span(2, "call", 1, attributes=chat("a", "b"))]])
+    assert (episodes()[0].input_tokens, episodes()[0].steps[0].kind) == (100, "other")
+
+
 def test_spans_whose_episode_never_comes_stop_waiting(store_path, monkeypatch):
     receive(store_path, [loop()[:2]], ["episode=solve"])
     with closing(Intake(store_path, read_mapping(["episode=solve"]))) as receiver:

@@ -61,7 +61,9 @@ def chat_messages(value: Json, role: str, depth: int = 0) -> list[Message]:
         record.get("role") or (record["type"] if record.get("type") in _LANGCHAIN_TYPES else role)
     ).lower()
     body = first(record, "parts", "contents", "content", "text", "message")
-    if record.get("type") in (*_CALLS, *_RESULTS):
+    if record.keys() == {"user"}:  # OpenLLMetry's prompt of a text completion
+        body = record["user"]
+    elif record.get("type") in (*_CALLS, *_RESULTS):
         said, body = "assistant", [record]
     elif body is None and not record.keys() & {
         "role",

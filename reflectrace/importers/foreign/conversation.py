@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reflectrace import attributes as attr
 from reflectrace.conventions.span import Event
-from reflectrace.importers.foreign.chat import Message, chat_messages, first, structured
+from reflectrace.importers.foreign.chat import Message, chat_messages, first, is_message, structured
 from reflectrace.messages import reply_messages
 from reflectrace.values import Json
 
@@ -28,6 +28,7 @@ _HOLDING_EVENTS = (
 )
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE_EVENT = "gen_ai.choice"
+_MESSAGE_FIELDS = {"role", "parts", "content", "text", "message", "tool_calls", "lc", "data", "call_id"}
 # `0.message.tool_calls.0.tool_call.function.name` has seven.
 _MOST_KEY_PARTS = 10
 
@@ -100,7 +101,7 @@ def take_replies(attributes: Attributes, events: tuple[Event, ...]) -> list[Mess
     if not (home := _home_of(attributes, ADK_RESPONSE, attr.OUTPUT_VALUE, "gen_ai.output")):
         return []
     response = structured(attributes[home])
-    if isinstance(content := first(response, "content"), dict):
+    if first(content := first(response, "content"), "parts", "role"):
         return chat_messages(content, "assistant")
     texts = [reply.full_text for reply in reply_messages(response)]
     return chat_messages(texts or attributes.pop(home), "assistant")
@@ -124,10 +125,19 @@ def _take_messages(attributes: Attributes, homes: tuple[str, ...], role: str) ->
     found = [value for home in homes if (value := _take(attributes, home))]
     if not found:
         return []
-    # An object without a message's fields is a reply in JSON, and keeps its spelling.
     parsed = structured(found[0])
-    is_shaped = not isinstance(parsed, dict) or parsed.keys() & {"role", "messages", "parts"}
-    return chat_messages(first(parsed, "messages") or parsed if is_shaped else found[0], role)
+    messages = first(parsed, "messages") or parsed
+    # JSON without a message's fields is what the model was told or said, and keeps its spelling.
+    return chat_messages(messages if _is_shaped(messages, role) else found[0], role)
+
+
+def _is_shaped(value: Json, role: str) -> bool:
+    if not isinstance(value, list):
+        return is_message(value) or bool(first(value, "parts", "tool_calls"))
+    # A list of texts is `llm.prompts`, which Jaeger has as JSON.
+    return all(
+        bool(item.keys() & _MESSAGE_FIELDS) if isinstance(item, dict) else role == "user" for item in value
+    )
 
 
 def _take(attributes: Attributes, home: str) -> Json:

@@ -52,6 +52,8 @@ def stated_kind(attributes: Attributes, events: tuple[Event, ...]) -> Kind:
         return "llm" if ".do" in operation else "tool" if operation == "ai.toolCall" else "other"
     if attr.TOOL_NAME in attributes or "gcp.vertex.agent.tool_call_args" in attributes:
         return "tool"
-    if has_messages(attributes, events) or names_model(attributes) or ADK_REQUEST in attributes:
+    # A framework's own operations, such as a turn of its loop, repeat the messages of the requests in them.
+    converses = has_messages(attributes, events) and attr.OPERATION not in attributes
+    if converses or names_model(attributes) or ADK_REQUEST in attributes:
         return "llm"
     return "llm" if has_tokens(attributes) and not any(key in attributes for key in _AGENT_NAMES) else "other"

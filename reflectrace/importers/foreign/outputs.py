@@ -1,5 +1,8 @@
 """The text that matters in what a node of a graph returned, and the review in a critic's."""
 
+import ast
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 from reflectrace import attributes as attr
@@ -12,6 +15,10 @@ from reflectrace.values import Json, strings_in, text_of
 
 _WRAPPERS = ("update", "outputs", "inputs")  # LangGraph's Command, and OpenLLMetry's record of a call
 _OUTPUT_NAMES = ("draft", "answer", "output", "result", "response", "generation", "solution", "code", "text")
+# Older instrumentations of LangChain write a message as Python prints it.
+_PRINTED_MESSAGE = re.compile(
+    r"""content=((['"])(?:(?!\2)[^\\]|\\[\\'"nrtxuU])*+\2) (?:additional_kwargs|response_metadata|id)="""
+)
 
 
 def unwrapped(value: Json) -> Json:
@@ -28,6 +35,9 @@ def last_message(value: Json) -> str | None:
     last = value[-1] if isinstance(value, list) and value else value
     if isinstance(last, list) and len(last) == 2 and last[0] in ("user", "human", "assistant", "ai"):
         last = {"role": last[0], "content": last[1]}
+    if isinstance(last, str) and (printed := _PRINTED_MESSAGE.match(last)):
+        with suppress(SyntaxError, ValueError):
+            return str(ast.literal_eval(printed[1]))
     return reply_text(chat_messages(last, "assistant")[-1]) if is_message(last) else None
 
 
@@ -37,9 +47,9 @@ def chosen_output(result: Json, given: Json, replies: list[str], *, is_draft: bo
         return replies[-1] if replies else None
     result, given = unwrapped(result), unwrapped(given)
     if not isinstance(result, dict | list):
-        return None
+        return last_message(result)
     # A counter beside the draft would make every attempt differ, and the rest of a state would drown the diff.
-    held = {text.strip(): text for text in strings_in(result)}
+    held = {text.strip(): text for one in strings_in(result) for text in [last_message(one) or one]}
     if found := next((held[reply.strip()] for reply in reversed(replies) if reply.strip() in held), None):
         return found
     fields = result if isinstance(result, dict) and not is_message(result) else {}
@@ -52,9 +62,12 @@ def chosen_output(result: Json, given: Json, replies: list[str], *, is_draft: bo
     )
 
 
-def review_of(result: Json, mapping: KindMapping) -> tuple[dict[str, Json], dict[str, Json]]:
-    """The attributes and the content that a critique gets from its result."""
-    value = unwrapped(result)
+def review_of(result: Json, given: Json, mapping: KindMapping) -> tuple[dict[str, Json], dict[str, Json]]:
+    """The attributes and the content that a critique gets from its result. `given` is its input."""
+    value, given = unwrapped(result), unwrapped(given)
+    # A node may return the whole state, in which the history that it was handed ends with the draft.
+    if first(value, "messages") and len(value) > 1 and value["messages"] == first(given, "messages"):
+        value = {key: item for key, item in value.items() if key != "messages"}
     words = last_message(value)
     fields = (
         {key: item for key, item in value.items() if key != "messages"} if isinstance(value, dict) else None
@@ -70,13 +83,27 @@ def review_of(result: Json, mapping: KindMapping) -> tuple[dict[str, Json], dict
         review = replace(review, feedback=review.feedback or words)
     passed = review.passed
     if mapping.passes is not None:
-        beside = [text_of(fields)] if fields and len(value) > 1 and "messages" in value else []
-        texts = [text_of(value)] if words is None else [words, *beside]
-        passed = any(mapping.passes.search(text or "") for text in texts)
+        texts = [text_of(value) if words is None else words]
+        if fields and (words is None or "messages" in value):
+            own = _own_fields(fields, given, review.feedback)
+            texts = [words, text_of(own or None), *strings_in(list(own.values()))]
+        passed = any(mapping.passes.search(text) for text in texts if text is not None)
     scores = {f"{attr.SCORES_PREFIX}{name}": number(score) for name, score in (review.scores or {}).items()}
     attributes = {attr.PASSED: passed, attr.SCORE: number(review.score), **scores}
     content = {"feedback": review.feedback, "output": words if words == review.feedback else None}
     return known(attributes), known(content)
+
+
+def _own_fields(state: dict[str, Json], given: Json, feedback: str | None) -> dict[str, Json]:
+    """Without the task and the draft, which pass through and may quote the word for a pass.
+
+    A critic may also say the same twice, so its feedback and a verdict of a word or two stay.
+    """
+    return {
+        key: value
+        for key, value in state.items()
+        if value != first(given, key) or value == feedback or len(str(value).split(maxsplit=2)) <= 2
+    }
 
 
 def known(values: dict[str, Json]) -> dict[str, Json]:

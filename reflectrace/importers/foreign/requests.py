@@ -66,6 +66,16 @@ def take_request(span: Span, attributes: Attributes, prices: PriceTable) -> dict
     embeds = _is_embedding(attributes)
     prompt = conversation.take_prompt(attributes, span.events)
     replies = [] if embeds else conversation.take_replies(attributes, span.events)
+    attributes.update(take_usage(attributes, span.start_ns, prices))
+    model = attributes[attr.REQUEST_MODEL]
+    response = {"choices": [{"message": reply} for reply in replies]} if replies else None
+    request = {**({"model": model} if model else {}), "messages": prompt} if prompt else None
+    return {"input": request, "result": response, "output": reply_text(response)}
+
+
+def take_usage(attributes: Attributes, start_ns: int, prices: PriceTable) -> Attributes:
+    """A request's attributes under our names. The tokens and the cost are taken out of `attributes`."""
+    embeds = _is_embedding(attributes)
     asked = first(structured(attributes.get("llm.invocation_parameters")), "model", "model_name")
     answered = _name(first(attributes, attr.RESPONSE_MODEL, "llm.response.model", "llm.model_name"))
     model = _name(first(attributes, *_MODELS) or asked) or answered
@@ -75,9 +85,9 @@ def take_request(span: Span, attributes: Attributes, prices: PriceTable) -> dict
     models = [
         form for name in (answered, model) if name for form in dict.fromkeys((name, name.rpartition("/")[2]))
     ]
-    billing = Billing(models, provider and provider.lower(), moment(span.start_ns))
+    billing = Billing(models, provider and provider.lower(), moment(start_ns))
     cost = _stated_cost(attributes)
-    attributes |= {
+    return {
         attr.OPERATION: "embeddings" if embeds else _name(attributes.get(attr.OPERATION)) or "chat",
         attr.PROVIDER: provider,
         attr.REQUEST_MODEL: model,
@@ -86,9 +96,6 @@ def take_request(span: Span, attributes: Attributes, prices: PriceTable) -> dict
         attr.COST: number(prices.cost(tokens, billing)) if cost is None else cost,
         **tokens.attributes(),
     }
-    response = {"choices": [{"message": reply} for reply in replies]} if replies else None
-    request = {**({"model": model} if model else {}), "messages": prompt} if prompt else None
-    return {"input": request, "result": response, "output": reply_text(response)}
 
 
 def _is_embedding(attributes: Attributes) -> bool:

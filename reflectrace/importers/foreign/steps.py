@@ -91,7 +91,7 @@ def _step(
     content["extra"] = {key: value for key, value in extra.items() if value} or None
     content = {key: snapshots.take(value) for key, value in known(content).items()}
     if kind == "critique" and "result" in content:
-        review, words = review_of(content["result"], mapping)
+        review, words = review_of(content["result"], content.get("input"), mapping)
         attributes, content = review | attributes, words | content
     name = first(attributes, *_TOOL_NAMES) if kind == "tool" else None
     return Step(

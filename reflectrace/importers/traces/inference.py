@@ -3,22 +3,30 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 
 from reflectrace import attributes as attr
 from reflectrace.analysis.totals import billed_requests
 from reflectrace.analysis.tree import Tree
+from reflectrace.capture import settings
 from reflectrace.capture.picking import task_digest
 from reflectrace.conventions.exact import is_digest
 from reflectrace.importers.foreign import marks
 from reflectrace.importers.foreign.chat import first
 from reflectrace.importers.foreign.mapping import KindMapping
 from reflectrace.importers.foreign.outputs import chosen_output, known, last_message, review_of, unwrapped
+from reflectrace.importers.foreign.requests import has_tokens, take_usage
 from reflectrace.messages import prompt_messages
-from reflectrace.model import Step
+from reflectrace.model import Kind, Step
 from reflectrace.values import Json
 
-_ROLE, _KIND, _CONTENT = "role", "kind", "content."
+# As listed in `marks.INFERRED`. A step loses the kind `llm` under the second name, and gains it under the third.
+_ROLE, _KIND, _BILLED, _CONTENT = "role", "kind", "billed", "content."
 _AGENT_NAMES = (attr.AGENT, "agent.name", "agent_name", "traceloop.workflow.name")
+_OF_A_CALL = (
+    *(attr.REQUEST_MODEL, attr.COST, attr.INPUT_TOKENS, attr.OUTPUT_TOKENS),
+    *(attr.CACHE_READ_TOKENS, attr.CACHE_WRITE_TOKENS, attr.REASONING_TOKENS),
+)
 # Requests with equal tokens are compared with this many of those that started just before.
 _NEIGHBOURS = 64
 
@@ -28,10 +36,12 @@ def as_arrived(step: Step) -> Step:
     inferred = {marks.INFERRED, *map(str, listed if isinstance(listed, list) else ())}
     return replace(
         step,
-        kind="llm" if _KIND in inferred else step.kind,
+        kind="llm" if _KIND in inferred else "other" if _BILLED in inferred else step.kind,
         role=None if _ROLE in inferred else step.role,
         attributes={
-            key: value for key, value in step.attributes.items() if key not in inferred - {_ROLE, _KIND}
+            key: value
+            for key, value in step.attributes.items()
+            if key not in inferred - {_ROLE, _KIND, _BILLED}
         },
         content={key: value for key, value in step.content.items() if _CONTENT + key not in inferred},
     )
@@ -40,10 +50,11 @@ def as_arrived(step: Step) -> Step:
 def completed(steps: list[Step], foreign: Container[str], mapping: KindMapping) -> list[Step]:
     """The foreign ones among the steps of one episode, or of one trace outside any."""
     tree = Tree(steps)
-    doubles = set(_doubles(tree, foreign))
+    kinds: dict[str, Kind] = dict.fromkeys((*_doubles(tree, foreign), *_empty_echoes(tree)), "other")
+    kinds |= dict.fromkeys(_stand_ins(tree), "llm")
     head = _head(tree, foreign)
     return [
-        _complete(tree, step, mapping, is_head=step is head, is_double=step.id in doubles)
+        _complete(tree, step, mapping, kinds.get(step.id, step.kind), is_head=step is head)
         for step in tree.by_time
         if step.id in foreign
     ]
@@ -57,7 +68,7 @@ def _head(tree: Tree, foreign: Container[str]) -> Step | None:
     return next((root for root in roots if root.id in foreign and root.episode_id), None)
 
 
-def _complete(tree: Tree, step: Step, mapping: KindMapping, *, is_head: bool, is_double: bool) -> Step:
+def _complete(tree: Tree, step: Step, mapping: KindMapping, kind: Kind, *, is_head: bool) -> Step:
     attributes: dict[str, Json] = {}
     content: dict[str, Json] = {}
     result = step.content.get("result")
@@ -65,13 +76,16 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, *, is_head: bool, is
         attributes, content = _from_outer_request(tree, step)
     elif step.kind == "critique":
         if result is None and (replies := _replies(tree, step)) and not is_digest(replies[-1]):
-            attributes, content = review_of(replies[-1], mapping)
+            attributes, content = review_of(replies[-1], None, mapping)
             content["output"] = replies[-1]
     elif step.kind in ("plan", "generate", "reflect"):
         given, replies = step.content.get("input"), _replies(tree, step)
         content["output"] = chosen_output(result, given, replies, is_draft=step.kind == "generate")
     elif is_head and result is not None:
         content["output"] = _returned(tree, step)
+    is_stand_in = kind == "llm" and step.kind != "llm"
+    if is_stand_in:
+        attributes |= take_usage(dict(step.attributes), step.start_ns, settings.current().prices)
     if is_head:
         attributes |= _labels(tree, step)
     # One of several orphans is not the whole episode, and a step of the loop has its own part to play.
@@ -80,7 +94,11 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, *, is_head: bool, is
     )
     attributes = {key: value for key, value in known(attributes).items() if key not in step.attributes}
     content = {key: value for key, value in known(content).items() if key not in step.content}
-    changed = {_ROLE: is_whole and step.role is None, _KIND: is_double}
+    changed = {
+        _ROLE: is_whole and step.role is None,
+        _KIND: step.kind == "llm" and kind != "llm",
+        _BILLED: is_stand_in,
+    }
     inferred = [
         *(name for name in changed if changed[name]),
         *attributes,
@@ -90,7 +108,7 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, *, is_head: bool, is
         return step
     return replace(
         step,
-        kind="other" if is_double else step.kind,
+        kind=kind,
         role="episode" if is_whole else step.role,
         attributes={**step.attributes, **attributes, marks.INFERRED: inferred},
         content={**step.content, **content},
@@ -126,10 +144,36 @@ def _tokens(step: Step) -> tuple[Json, Json]:
 def _from_outer_request(tree: Tree, step: Step) -> tuple[dict[str, Json], dict[str, Json]]:
     """Of nested spans for one call the innermost is counted, and may be the one that says least."""
     outer = tree.parent(step)
-    if outer is None or outer.kind != "llm" or _tokens(outer) != _tokens(step):
+    if outer is None or outer.kind != "llm":
         return {}, {}
-    attributes = {key: outer.attributes.get(key) for key in (attr.REQUEST_MODEL, attr.COST)}
+    if _tokens(outer) != _tokens(step) and not _says_less(tree, step, outer):
+        return {}, {}
+    attributes = {key: outer.attributes.get(key) for key in _OF_A_CALL}
     return attributes, {key: outer.content.get(key) for key in ("input", "result", "output")}
+
+
+def _says_less(tree: Tree, inner: Step, outer: Step) -> bool:
+    """It is the one request inside, and lacks counts that the outer has: a client may miss those of a stream."""
+    agrees = all(own in (None, theirs) for own, theirs in zip(_tokens(inner), _tokens(outer), strict=True))
+    return agrees and sum(step.kind == "llm" for step in tree.descendants(outer)) == 1
+
+
+def _empty_echoes(tree: Tree) -> Iterator[str]:
+    """Requests that give 0 for counts which they do not know, inside a span of the same call that does."""
+    for step in tree.order:
+        outer = tree.parent(step) if step.kind == "llm" and _tokens(step) == (0, 0) else None
+        if outer and outer.kind == "llm" and any(_tokens(outer)):
+            yield step.id
+
+
+def _stand_ins(tree: Tree) -> list[str]:
+    """Where no request has a span, as with a hosted agent, the innermost spans with tokens are all there is."""
+    if any(step.kind == "llm" for step in tree.order):
+        return []
+    stating = [step for step in tree.order if step.kind == "other" and has_tokens(dict(step.attributes))]
+    # In this order, a step's descendants come right after it.
+    pairs = zip_longest(stating, stating[1:])
+    return [step.id for step, following in pairs if not (following and tree.contains(step, following))]
 
 
 def _labels(tree: Tree, head: Step) -> dict[str, Json]:
