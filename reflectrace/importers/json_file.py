@@ -46,7 +46,7 @@ def entries_of(source: Source) -> Iterator[Entry]:
     head = list(islice(lines, 3))
     one_a_line = len(head) < 2 or is_one_a_line([text for _, text in head])
     rest = chain(head, lines)
-    for entry in (parse_line(*line) for line in rest) if one_a_line else _documents(rest):
+    for entry in _by_the_line(rest) if one_a_line else _documents(rest):
         if isinstance(entry.value, list):
             yield from (Entry(entry.line, item) for item in entry.value)
         else:
@@ -109,6 +109,35 @@ def parse_line(number: int, line: str | None) -> Entry:
             return Entry(number, problem=_explain(error))
 
 
+def _by_the_line(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
+    """`cat` joins files that lack a last line break on one line, and may add a pretty-printed one."""
+    for position, (number, line) in enumerate(lines):
+        if position and line and line.strip("\r\n\ufeff") in ("{", "["):
+            yield from _documents(chain([(number, line)], lines))
+            return
+        entry = parse_line(number, line)
+        yield from (entry.problem and line and _several(number, line)) or [entry]
+
+
+def _several(number: int, line: str) -> list[Entry] | None:
+    """Values end to end, or the first or last item of an array with its bracket."""
+    line, entries, position = line.strip(_EDGES), [], 0
+    if line.startswith("[") and line.endswith(","):
+        line = line[1:-1].strip()
+    try:
+        while line.startswith(("{", "["), position):
+            value, position = json.JSONDecoder().raw_decode(line, position)
+            entries.append(_checked(number, value))
+            position = _after_space(line, position)
+    except (ValueError, RecursionError):
+        return None
+    return entries if line[position:] in ("", "]") else None
+
+
+def _after_space(text: str, position: int) -> int:
+    return cast(re.Match[str], _SPACE.match(text, position)).end()
+
+
 def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
     numbers, texts, size = [], [], 0
     for number, line in lines:
@@ -120,7 +149,7 @@ def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
         texts.append(line)
     text, decoder = "".join(texts).rstrip(_EDGES), json.JSONDecoder()
     position = row = counted = 0
-    while (position := cast(re.Match[str], _SPACE.match(text, position)).end()) < len(text):
+    while (position := _after_space(text, position)) < len(text):
         row, counted = row + text.count("\n", counted, position), position
         try:
             value, position = decoder.raw_decode(text, position)

@@ -174,7 +174,7 @@ class Loader:
         self._episodes, self._lines, self._named, self._spans, self._bytes = {}, [], set(), 0, 0
 
     def _write_traces(self) -> None:
-        imported, stranded = self.imported, 0
+        imported, stranded, displaced = self.imported, 0, 0
         with self._writing():
             for filed in self._traces.file(self._opened, self._journal):
                 imported.added += len(filed.added - self._counted)
@@ -182,10 +182,15 @@ class Loader:
                 imported.already_there += len(filed.unchanged - self._counted)
                 imported.loose_spans += filed.loose_spans
                 stranded += filed.stranded
+                displaced += filed.displaced
                 self._counted |= filed.added | filed.updated | filed.unchanged
         imported.warnings += [
             f"No span has a name that fits --kind {rule}." for rule in self._traces.converter.unmet
         ]
+        if displaced:
+            imported.warnings.append(
+                f"Some spans of one trace share an id, so {displaced:,} had to be left out."
+            )
         if stranded:
             imported.warnings.append(
                 "Some spans were stored before their episode was known, and cannot be moved into it:"
@@ -206,7 +211,7 @@ class Loader:
 
 def _sentences(name: str, problems: list[str], good: int, bad: int) -> list[str]:
     if not good and not bad:
-        return [f"{name} is empty: give a file that holds episodes or spans."]
+        return [f"{name} is empty, or lists no spans: give a file that holds episodes or spans."]
     if not good:
         return [f"{name} holds no trace ({problems[0]}): give {_FORMATS}."]
     more = [f"{name} has {bad - len(problems):,} more such faults."] * (bad > len(problems))

@@ -5,11 +5,13 @@ import re
 from typing import Any
 
 from reflectrace import attributes as attr
+from reflectrace.capture import settings
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.model import Kind, Role, Step
 from reflectrace.numbers import number
 from reflectrace.snapshot import Limits, Snapshots
 from reflectrace.values import Json, digest, text_of
+from reflectrace_exporters.no_content import without_text
 
 # A file's own limits have been checked, and nothing is cut from what passed them.
 _UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=64)
@@ -45,18 +47,19 @@ def fingerprint(episode: Json) -> str:
 def episode_steps(episode: Json, episode_id: str, start_ns: int) -> list[Step]:
     """The log has no times, so the steps are a microsecond apart from `start_ns`, to keep their order."""
     if not is_episode(episode):
-        raise NotAnEpisodeError('not an episode: expected a JSON object with "attempts"')
-    builder = _Builder(episode_id, start_ns)
+        raise NotAnEpisodeError('it has neither spans, nor an episode\'s "attempts"')
+    current = settings.current()
+    builder = _Builder(episode_id, start_ns, Snapshots(current.mask, _UNCUT))
     builder.add_episode(episode)
-    return builder.steps
+    return builder.steps if current.content else [without_text(step) for step in builder.steps]
 
 
 class _Builder:
-    def __init__(self, episode_id: str, start_ns: int) -> None:
+    def __init__(self, episode_id: str, start_ns: int, snapshots: Snapshots) -> None:
         self._id = episode_id
         self._now = start_ns
         self._count = 0
-        self._snapshots = Snapshots(limits=_UNCUT)
+        self._snapshots = snapshots
         self.steps: list[Step] = []
 
     def add_episode(self, episode: dict[str, Json]) -> None:

@@ -35,6 +35,9 @@ FORMS = {
     "reversed lines": b"\r\n\r\n".join(encoded([one]) for one in reversed(SPANS)),
     "with logs": '{"resourceLogs": []}\n' + TEXT,
     "twice": [OTLP, OTLP],
+    "joined on one line": b"".join(encoded([one]) for one in SPANS),
+    "a line, then pretty": encoded(SPANS[:3]).decode() + "\n" + json.dumps(document(SPANS[3:]), indent=2),
+    "an array, an item a line": b"[" + b",\n".join(encoded([one]) for one in SPANS) + b"]",
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": ("\n" + TEXT).encode("utf-16-le"),
     "cp1252": TEXT.encode("cp1252"),
@@ -132,6 +135,19 @@ def test_a_bad_span_is_named_and_the_others_are_kept(change, said, bring):
     ran = bring(damaged)
     assert (ran.code, ran.err.count("\n"), episodes()[0].span_count) == (2, 1, 9)
     assert f'span "caf\\u00e9": {said}' in ran.err
+
+
+def test_a_span_without_a_start_is_not_dated_1970(bring):
+    otlp = document(SPANS)
+    del otlp["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["startTimeUnixNano"]
+    assert (bring(otlp).code, episodes()[0].duration_s) == (0, 4)
+    ran = bring({**JAEGER, "spans": [JAEGER["spans"][0] | {"startTime": None}]})
+    assert (ran.code, '"startTime" is missing' in ran.err) == (2, True)
+
+
+def test_a_span_that_is_lost_to_another_with_its_id_is_told_of(bring):
+    ran = bring(encoded([span(1, "client"), span(1, "server"), span(1, "server")]))
+    assert (ran.code, "share an id, so 1 had" in ran.err, episodes()[0].span_count) == (0, True, 1)
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,15 @@ def test_a_file_that_is_no_trace_gets_one_sentence_and_makes_no_store(data, load
     assert not store_path.exists()
 
 
+@pytest.mark.parametrize(("name", "value"), [("REFLECTRACE_REDACT", "email"), ("REFLECTRACE_CONTENT", "0")])
+def test_the_privacy_settings_apply(name, value, load, last, monkeypatch):
+    monkeypatch.setenv(name, value)
+    load(
+        json.dumps({"task": "Mail a@example.org", "attempts": [{"output": "a@example.org", "passed": True}]})
+    )
+    assert (last().verdict, "example.org" in repr((last(), last().steps))) == ("first_try", False)
+
+
 def test_a_missing_file_does_not_keep_the_others_out(cli, tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs" / "a.jsonl").write_text(CLEAN, encoding="utf-8")

@@ -135,7 +135,7 @@ def _is_shaped(value: Json, role: str) -> bool:
     if not isinstance(value, list):
         return is_message(value) or bool(first(value, "parts", "tool_calls"))
     # A list of texts is `llm.prompts`, which Jaeger has as JSON.
-    return all(
+    return not value or any(
         bool(item.keys() & _MESSAGE_FIELDS) if isinstance(item, dict) else role == "user" for item in value
     )
 

@@ -35,6 +35,8 @@ def _span(span: dict[str, Json], trace: Json, resource: dict[str, Json]) -> Span
         fields.links_from(((one.get("traceID") or trace_id, one.get("spanID"), {}) for one in references), 1)
     )
     parent = next((link for link in links if link.trace_id == trace_id), None)
+    if span.get("startTime") is None:
+        raise fields.BadSpanError('"startTime" is missing')
     start = fields.nanoseconds(span.get("startTime"), "startTime", _MICROSECOND)
     # A clock that stepped back makes it negative.
     duration = fields.whole_number(span.get("duration") or 0)

@@ -34,13 +34,16 @@ def _span(span: Json, resource: dict[str, Json], scope: str | None) -> Span:
     links = (
         (_get(one, "traceId"), _get(one, "spanId"), _attributes(one)) for one in records(_get(span, "links"))
     )
+    start, end = _get(span, "startTimeUnixNano"), _get(span, "endTimeUnixNano")
+    end_ns = fields.nanoseconds(end, "endTimeUnixNano")
     return Span(
         trace_id=fields.required_id(_get(span, "traceId"), TRACE_DIGITS, "traceId"),
         id=fields.required_id(_get(span, "spanId"), SPAN_DIGITS, "spanId"),
         parent=fields.optional_id(_get(span, "parentSpanId"), SPAN_DIGITS, "parentSpanId"),
         name=text(span.get("name")),
-        start_ns=fields.nanoseconds(_get(span, "startTimeUnixNano"), "startTimeUnixNano"),
-        end_ns=fields.nanoseconds(_get(span, "endTimeUnixNano"), "endTimeUnixNano"),
+        # A start in 1970 would put the span first, and make its episode last for decades.
+        start_ns=end_ns if start is None else fields.nanoseconds(start, "startTimeUnixNano"),
+        end_ns=end_ns,
         client=_enum(span.get("kind")) in _CLIENT,
         error=text(_get(status, "message")) if failed else None,
         attributes=_attributes(span),

@@ -27,6 +27,7 @@ class Filed:
     unchanged: set[str] = field(default_factory=set)
     loose_spans: int = 0
     stranded: int = 0
+    displaced: int = 0
     waiting: list[Arrival] = field(default_factory=list)
 
 
@@ -70,6 +71,7 @@ def file_traces(
         )
         filed.unchanged |= known & one.episodes
         filed.stranded += one.stranded
+        filed.displaced += one.displaced
         filed.waiting += one.waiting
     filed.unchanged -= filed.updated
     return filed

@@ -31,6 +31,8 @@ class Placed:
     episodes: set[str] = field(default_factory=set)
     # Spans of an episode that were stored outside it before it was known.
     stranded: int = 0
+    # Spans that were dropped because one of another name has their id.
+    displaced: int = 0
 
 
 def place(
@@ -40,7 +42,8 @@ def place(
     settled = [one.step for one in arrivals if one.settled]
     old = {step.id: step for step in stored}
     came = _distinct(one.step for one in arrivals if not one.settled)
-    placed = Placed(list(settled))
+    named = {(one.step.id, one.step.name) for one in arrivals if not one.settled}
+    placed = Placed(list(settled), displaced=len(named) - len(came))
     placed.episodes = {
         one.episode_id for one in (*settled, *(old[key] for key in came if key in old)) if one.episode_id
     }
