@@ -8,6 +8,7 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 MASK = "[masked]"
@@ -21,21 +22,23 @@ class _Rule(NamedTuple):
     pattern: str
 
 
-# A word starts after a non-word character, or after the `\n` of an escaped text.
-_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+# The end of an escape may run into a key: that of `\n`, of `%3D`, or of a terminal's colour.
+_ESCAPE = r"(?<=\\)[nrt]|(?<=%)[\dA-F]{2}|(?<=[\[;])\d{1,3}m"
 _SECRET = (
     r"pass(?:word|wd|phrase)|\bpwd|_pass|secret(?:[_-]?(?:access[_-]?)?key)?|(?:api|private|account)[_-]?key"
 )
 _NAME = rf"(?:{_SECRET}|(?:access|auth|api|bot|refresh|session|id|github|hf|slack)[_-]?token)"
-_IS = r"""\\?["']?[ \t]{0,3}[:=][ \t]{0,3}"""
-_QUOTE = r"""\\?["']"""
+_QUOTE = r"""b?\\{0,3}["']"""
+# What gives a name its value, also in `environ["name"] =`, `**name**:`, `name: str =` and aligned columns.
+_IS = r"""\\{0,3}["']?[\]*]{0,2}[ \t]{0,24}(?:: ?str ?=|:=|=>|[:=])[ \t]{0,24}"""
 _BARE = r"""[^\s"'\\&;,()\[\]{}<>]"""
 
 _KEY = (
-    rf"{_START}(?:(?:sk|xai)-(?=[\w-]{{0,64}}[A-Z\d]|[\w-]{{0,12}}[a-z]{{20}})[\w-]{{16,}}"
+    rf"(?a)({_ESCAPE}|)(?:(?:sk|xai|pplx|tvly|nvapi)-(?=[\w-]{{0,64}}[A-Z\d]|[\w-]{{0,12}}[a-z]{{20}})[\w-]{{16,}}"
     r"|(?:[sr]k_(?:live|test)_|gsk_)[A-Za-z\d]{16,}"
     r"|(?:AKIA|ASIA)[A-Z\d]{16}\b"
-    r"|(?:gh[pous]_|hf_|github_pat_)\w{30,}"
+    r"|(?:gh[pous]_|hf_|github_pat_|lsv2_)\w{30,}"
+    r"|(?:npm|r8)_[A-Za-z\d]{30,}|pypi-AgE[\w-]{30,}"
     r"|(?:glpat|xox[abeprs])-[\w-]{14,}"
     r"|AIza[\w-]{30,}"
     r"|eyJ[\w-]{16,}+\.[\w-]{8,}+\.[\w-]*)"
@@ -44,7 +47,8 @@ _ASSIGNMENTS = (
     _Rule(
         (b"authorization",),
         0,
-        rf"(?i)(authorization{_IS}(?:{_QUOTE})?(?:basic|bearer|token) )[\w.~+/=-]{{4,}}",
+        rf"(?i)(authorization{_IS}(?:{_QUOTE})?(?:basic|bearer|token) )[\w.~+/=-]{{4,}}"
+        rf"|(authorization{_IS}(?:{_QUOTE})?)(?=[\w.-]{{0,64}}\d)[\w.~+/=-]{{20,}}+(?![(\[])",
     ),
     _Rule((b"cookie",), 0, r"""(?i)(\bcookie: )[\w-]+=[^\r\n"'\\]{6,4096}"""),
     _Rule(
@@ -86,15 +90,15 @@ _OUTLINE = bytes(ord("a") if byte in _WORD_BYTES else ord(" ") for byte in range
 _SHORTEST_KEY = b"a" * 19
 # Lower case, with `=` for `:` and a space for what may stand between a name and its value.
 _EVENED = bytes.maketrans(
-    f"{string.ascii_uppercase}:\"'\\\t".encode(), f"{string.ascii_lowercase}=    ".encode()
+    f"{string.ascii_uppercase}:\"'\\\t]*".encode(), f"{string.ascii_lowercase}=      ".encode()
 )
 # The last six letters of each name that an assignment rule knows. The very last is quicker to rule out.
 _ENDING = "(?:ssword|passwd|phrase|...pwd|._pass|secret|...key|.token|cookie|zation)"
 _SPACED = "|".join(f"(?<=[desynt] {{{spaces}}}=)(?<={_ENDING} {{{spaces}}}=)" for spaces in range(6))
-_ASSIGNS = re.compile(f"=(?<=[desynt ]=)(?:{_SPACED})".encode(), re.DOTALL)
+_ASSIGNS = re.compile(f"=(?<=[desynt ]=)(?:{_SPACED}|(?<= {{6}}=))".encode(), re.DOTALL)
 _PADDING = b"   "
 # From the start of the longest name to its `=`, with room to spare.
-_NAME_REACH = 32
+_NAME_REACH = 56
 
 
 def without_credentials(text: str) -> str:
@@ -102,7 +106,7 @@ def without_credentials(text: str) -> str:
     raw = text.encode("ascii", "replace")
     evened, outline = raw.translate(_EVENED), raw.translate(_OUTLINE)
     if (run := outline.find(_SHORTEST_KEY)) >= 0:
-        text = _masked_at(_KEY, text, _run_starts(text, outline, run))
+        text = _masked_at(_KEY, text, _run_starts(outline, run))
     if _DASHES.search(raw):
         for rule in [rule for sign, rule in _DASHED if raw.find(sign) >= 0]:
             text = _masked(rule, text)
@@ -122,11 +126,10 @@ def _without_assigned(text: str) -> str:
     return text
 
 
-def _run_starts(text: str, outline: bytes, start: int) -> list[int]:
-    """Also one further on, past the `n` of an escaped line break."""
-    starts: list[int] = []
+def _run_starts(outline: bytes, start: int) -> list[int]:
+    starts = []
     while start >= 0:
-        starts += (start, start + 1) if text[start - 1] == "\\" else (start,)
+        starts.append(start)
         end = outline.find(b" ", start)
         start = outline.find(_SHORTEST_KEY, end) if end >= 0 else -1
     return starts
@@ -136,7 +139,7 @@ def _assigned_names(text: str) -> list[tuple[int, bytes]]:
     """What stands just before each `=` that may give a secret its value, and where."""
     evened = text.encode("ascii", "replace").translate(_EVENED)
     ends = [sign.start() - len(_PADDING) for sign in _ASSIGNS.finditer(_PADDING + evened)]
-    return [(start := max(0, end - _NAME_REACH), evened[start:end]) for end in ends]
+    return [(start := max(last, end - _NAME_REACH), evened[start:end]) for last, end in pairwise([0, *ends])]
 
 
 def _masked(rule: _Rule, text: str) -> str:
