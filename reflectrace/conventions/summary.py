@@ -22,6 +22,8 @@ _NAMED_ALIKE = ("agent", "variant", "labels", "max_attempts", "results", "scores
 # The keys of two JSON objects. A late outcome states its episode too, and has none of the first as its own.
 ABOUT = (*_NAMED_ALIKE, "finding_kinds", "task", "series", "latest_call_ns")
 FACTS = tuple(field.name for field in fields(Facts))
+# A key of `about`: how many calls and late grades were counted, if several. More of them show what it missed.
+PIECES = "pieces"
 # As much of an id as lists show. An index finds a whole value, and never the start of one.
 SHORT_ID_LENGTH = 8
 # Every list reads these spans, so the lessons must not swamp them: about 150 bytes a row, and their texts.
@@ -35,12 +37,14 @@ def summary_attributes(episode: Episode) -> dict[str, Any]:
     by_kind = {kind: _usage(usage) for kind, usage in episode.usage_by_kind.items()}
     calls = [step for step in episode.steps if step.role == "episode"]
     own = {key: value for call in calls for key, value in call.attributes.items()}
+    pieces = len(calls) + sum(attr.OF_RESULT in step.attributes for step in episode.steps)
     about = {
         **{name: getattr(episode, name) for name in _NAMED_ALIKE},
         "task": own.get(attr.TASK),  # the steps' may have become a digest on the way out
         "finding_kinds": episode.finding_kinds,  # again, since collectors disagree on how to store an array
         "series": attr.SERIES in own or None,
         "latest_call_ns": max(step.start_ns for step in calls or episode.steps),
+        PIECES: pieces if pieces > 1 else None,
     }
     facts = facts_of(episode)
     found = {

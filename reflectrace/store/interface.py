@@ -25,7 +25,7 @@ class Totals:
 
 
 class EpisodeReader(Protocol):
-    """For one thread at a time. `opening.open_reader` gives one."""
+    """For one thread at a time, unless its class says otherwise. `opening.open_reader` gives one."""
 
     @property
     def name(self) -> str:

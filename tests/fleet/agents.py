@@ -25,6 +25,8 @@ def record():
             attempts(pattern)
     with suppress(ValueError), rt.episode(agent="coder", task="crashes"), rt.generate():
         raise ValueError(ODD)
+    with rt.episode(task="JSON as text, and as fields"):
+        rt.tool(lambda **fields: '{"a_key_in_a_text": "is a part of it"}')(a_field="its value")
     with rt.episode():
         pass
     taught(False, writes="Convert the units before adding them.")

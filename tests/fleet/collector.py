@@ -35,7 +35,7 @@ _TEXT = [
         for at, indexed in enumerate(("TraceId", "mapKeys(SpanAttributes)", "SpanAttributeItems"))
     ),
 ]
-# The exporter makes Bloom filters or, in its newer versions on a server that has them, text indexes.
+# The exporter makes Bloom filters. ClickStack's table has text indexes, which are proposed for the exporter too.
 INDEXES = {"bloom": _BLOOM, "text": _TEXT}
 
 

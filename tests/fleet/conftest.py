@@ -3,12 +3,15 @@ import os
 import random
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from pathlib import Path
 
 import pytest
 
+import reflectrace as rt
 from tests.fleet import collector
 
 _ROOT = Path(__file__).parents[2]
@@ -25,12 +28,48 @@ def engine(tmp_path_factory):
     running.close()
 
 
+@pytest.fixture(autouse=True)
+def _no_password(store_path):
+    """That of the developer's own server."""
+    os.environ.pop("CLICKHOUSE_PASSWORD", None)
+
+
 @pytest.fixture
 def database(engine):
     """The name of a new one, with the collector's table."""
     name = f"own_{next(_numbers)}"
     collector.create_table(engine, name)
     return name
+
+
+@pytest.fixture
+def deliver(cli, engine, database):
+    """Gives a function that exports the local store into the database, and returns the rows."""
+
+    def run(*options):
+        lines = cli("export", "--format", "otlp-json", "-o", "-", *options).out.splitlines()
+        collector.insert(engine, database, rows := collector.rows_of(map(json.loads, lines)))
+        return rows
+
+    return run
+
+
+@pytest.fixture
+def live(monkeypatch):
+    """Turns live export on. Gives a function that returns the rows of what has been sent."""
+    requests = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n{}")
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+        rt.configure(otlp=f"http://127.0.0.1:{server.server_port}")
+        yield lambda: (rt.flush(), collector.rows_of(requests))[1]
+        server.shutdown()
 
 
 @dataclass

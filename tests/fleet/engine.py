@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl, urlsplit
 import chdb
 
 _NO_SETTINGS = ("query", "query_id", "database", "wait_end_of_query", "client_protocol_version")
+# A server's `http_max_field_value_size`, unless it is set.
+_MOST_FIELD_BYTES = 128 * 1024
 
 
 @dataclass
@@ -75,6 +77,9 @@ class _Handler(BaseHTTPRequestHandler):
             for part in form.get_payload():
                 name = part.get_param("name", header="Content-Disposition")
                 options[name] = part.get_payload(decode=True).decode()
+        if any(len(value.encode()) > _MOST_FIELD_BYTES for value in options.values()):
+            self._reply(500, b"Code: 1000. DB::Exception: HTML Form Exception: Field value too long", "1000")
+            return
         _, _, password = b64decode(self.headers["Authorization"].split()[1]).decode().partition(":")
         if password != self.server.engine.password:
             self._reply(

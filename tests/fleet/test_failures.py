@@ -49,6 +49,7 @@ def test_the_defaults():
     ("url", "said"),
     [
         *((f"me:{SECRET}{odd}@HOST/otel", "CLICKHOUSE_PASSWORD") for odd in ("", "/", "?", "#", "@")),
+        (f"me%3A{SECRET}@HOST/otel", "must not hold a password"),
         (f"me@HOST/otel?Password={SECRET}", "CLICKHOUSE_PASSWORD"),
         (f"me@HOST/otel?{SECRET}", "unknown option"),
         (f"me:{SECRET}", "must have the form"),

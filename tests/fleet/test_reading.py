@@ -1,10 +1,8 @@
-"""What is ClickHouse's own: the window, the indexes, live export, the UI, and copying episodes out."""
+"""What is ClickHouse's own: the window, the indexes, live export, and copying episodes out."""
 
 import json
-import threading
 import time
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -14,41 +12,10 @@ from reflectrace.model import Step
 from reflectrace.store.clickhouse.reader import LOOK_EVERY_S, ClickHouseReader
 from reflectrace.store.journal import Journal
 from reflectrace.store.packing import Packer
-from reflectrace_tui.app import ReflectraceApp
+from reflectrace.store.selection import Selection
 from tests.fleet import collector
 from tests.fleet.agents import ODD
 from tests.reports.recorded import attempts, paid, taught
-from tests.tui.conftest import Driver
-
-
-@pytest.fixture
-def deliver(cli, engine, database):
-    """Gives a function that exports the local store into the database, and returns the rows."""
-
-    def run(*options):
-        lines = cli("export", "--format", "otlp-json", "-o", "-", *options).out.splitlines()
-        collector.insert(engine, database, rows := collector.rows_of(map(json.loads, lines)))
-        return rows
-
-    return run
-
-
-@pytest.fixture
-def live(monkeypatch):
-    """Turns live export on. Gives a function that returns the rows of what has been sent."""
-    requests = []
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n{}")
-
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
-        rt.configure(otlp=f"http://127.0.0.1:{server.server_port}")
-        yield lambda: (rt.flush(), collector.rows_of(requests))[1]
-        server.shutdown()
 
 
 def test_of_several_live_statements_the_fullest_counts(live, engine, database):
@@ -68,25 +35,6 @@ def test_of_several_live_statements_the_fullest_counts(live, engine, database):
         assert remote.episodes(finding="false_approval", agent="coder")[0].id == graded
         assert remote.episodes(verdict="unknown") == []
         assert remote.report().summary == local.report().summary
-
-
-def test_a_series_across_processes_is_whole_once_it_is_opened(live, script, engine, database, cli, tmp_path):
-    for passed in (False, True):
-        script(
-            f"""
-            import reflectrace as rt
-            with rt.episode(agent="nightly", task="t", series="s"):
-                rt.generate(lambda: "draft {passed}")()
-                rt.review(passed={passed})
-            rt.flush()
-            """
-        )
-    collector.insert(engine, database, live())
-    with rt.open_store(engine.url(database)) as remote:
-        assert [one.results for one in remote.episodes()] == [(True,)]
-        assert remote.episode("last").results == (False, True)
-    cli("import", "--from", engine.url(database), "--store", tmp_path / "copy")
-    assert cli("list", "--json", "--store", tmp_path / "copy").json[0]["attempt_count"] == 2
 
 
 def test_no_text_goes_with_no_content(deliver, engine, database):
@@ -136,6 +84,30 @@ def test_a_spoilt_span_is_left_out(deliver, engine, database, warnings):
     assert "leaves out a span" in warnings()[0]
 
 
+def test_an_episode_that_lacks_spans_says_so(deliver, engine, database, warnings):
+    paid("FP")
+    rows = deliver()
+    collector.create_table(engine, "partial")
+    collector.insert(engine, "partial", rows[2:])
+    for name, count in ((database, 0), ("partial", 1)):
+        with rt.open_store(engine.url(name)) as remote:
+            remote.episode("last")
+        assert len(warnings()) == count
+    assert f"has {len(rows) - 2} of the {len(rows)}" in warnings()[0]
+
+
+def test_many_small_episodes_are_fetched_in_pages_that_a_server_takes(deliver, engine, database):
+    rt.episode(lambda: None)()
+    deliver()
+    engine.run(
+        f"""INSERT INTO {database}.otel_traces SELECT * EXCEPT number REPLACE (
+            mapUpdate(SpanAttributes, map('reflectrace.episode.id', lower(hex(MD5(toString(number))))))
+            AS SpanAttributes) FROM {database}.otel_traces, numbers(4000) copies"""
+    )
+    with closing(ClickHouseReader(engine.url(database))) as reader:
+        assert next(reader.episodes(Selection())).span_count == 1
+
+
 @pytest.mark.parametrize("indexes", collector.INDEXES)
 def test_opening_an_episode_reads_little_more_than_its_spans(engine, fleet, indexes):
     collector.create_table(engine, indexes, indexes, granule=2)
@@ -168,17 +140,6 @@ def test_polling_seldom_reaches_the_server(engine, database, deliver):
         now += LOOK_EVERY_S
         assert reader.refresh() != before
         assert len(engine.asked) == 1
-
-
-async def test_the_ui_lists_and_opens_episodes(fleet):
-    async with ReflectraceApp(fleet.url).run_test(size=(120, 40)) as pilot:
-        ui = Driver(pilot)
-        await ui.until("in a series")
-        await ui.type('task:"graded later"')
-        await ui.until("graded later", gone="in a series")
-        await ui.press("enter")
-        await ui.until("The critic passed attempt 2")
-        assert not ui.app.store_problem
 
 
 def test_an_imported_episode_replays(cli, deliver, engine, database, tmp_path):

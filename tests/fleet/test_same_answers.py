@@ -63,6 +63,19 @@ def test_filters_pick_the_same_episodes_and_totals(readers, filters):
     assert rounded(asdict(remote.totals(selection))) == rounded(asdict(local.totals(selection)))
 
 
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        *((words, True) for words in ('a_key_in_a_text": "is', "its value", "passed", "text", '"')),
+        *((words, False) for words in ("a_field", "role", "null", "$rt", "input/", "model:Review")),
+    ],
+)
+def test_a_search_reads_texts_and_not_the_json_around_them(readers, words, found):
+    local, remote = ({one.id for one in reader.summaries(Selection(search=[words]))} for reader in readers)
+    assert remote == local
+    assert bool(local) == found
+
+
 def test_nothing_matches_in_both(readers):
     for reader in readers:
         assert reader.summaries(Selection(agent="nobody \udc80", task="\udc80")) == []

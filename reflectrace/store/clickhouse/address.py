@@ -44,7 +44,8 @@ def parse(url: str) -> Address:
     if not url.lower().startswith("clickhouse://"):
         raise ReflectraceError(f"A store is a folder, or a URL of the form {_FORM}.")
     # Before the URL is split, since a password may have any of the characters that it is split at.
-    if ":" in url.partition("://")[2].rpartition("@")[0] or re.search(r"[?&]pass\w*=", url, re.IGNORECASE):
+    user = unquote(url.partition("://")[2].rpartition("@")[0])
+    if ":" in user or re.search(r"[?&]pass\w*=", url, re.IGNORECASE):
         raise ReflectraceError(f"The store's URL must not hold a password: set {PASSWORD} instead.")
     try:
         parts = urlsplit(url)

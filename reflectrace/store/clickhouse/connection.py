@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from itertools import count
@@ -48,8 +49,10 @@ class Connection:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        # The seconds spent waiting for the server.
+        # The seconds spent waiting for the server, and the queries that are under way.
         self.busy_s = 0.0
+        self.waiting = 0
+        self._lock = threading.Lock()
         self._client: Client | None = None
         self._columns: set[str] = set()
         self._failed: dict[str, tuple[float, str]] = {}
@@ -106,18 +109,23 @@ class Connection:
         from urllib3.exceptions import HTTPError
 
         start = time.monotonic()
-        self._failed = {key: failure for key, failure in self._failed.items() if failure[0] > start}
-        if question in self._failed:
-            raise ReflectraceError(self._failed[question][1])
+        with self._lock:
+            self._failed = {key: failure for key, failure in self._failed.items() if failure[0] > start}
+            if question in self._failed:
+                raise ReflectraceError(self._failed[question][1])
+            self.waiting += 1
         try:
-            self._client = self._client or self._connect()
-            return ask(self._client)
+            client = self._client = self._client or self._connect()
+            return ask(client)
         except (ClickHouseError, StreamFailureError, HTTPError) as error:
             sentence = failures.explained(error, self.address, connected=self._client is not None)
-            self._failed[question] = time.monotonic() + _FAILURE_KEPT_S, sentence
+            with self._lock:
+                self._failed[question] = time.monotonic() + _FAILURE_KEPT_S, sentence
             raise ReflectraceError(sentence) from None
         finally:
-            self.busy_s += time.monotonic() - start
+            with self._lock:
+                self.busy_s += time.monotonic() - start
+                self.waiting -= 1
 
     def _connect(self) -> "Client":
         address = self.address

@@ -1,7 +1,7 @@
 """`lessons` over ClickHouse: the rows that episodes' spans state are handed to the local store's own queries."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +12,9 @@ import orjson
 from reflectrace.analysis.reporting.lessons import Source
 from reflectrace.errors import ReflectraceError
 from reflectrace.store import schema
-from reflectrace.store.clickhouse import spans, summaries
+from reflectrace.store.clickhouse import spans
 from reflectrace.store.clickhouse.connection import Connection
+from reflectrace.store.clickhouse.summaries import Clause
 from reflectrace.store.database import connect
 from reflectrace.store.lesson_queries import LessonQueries
 from reflectrace.store.selection import Selection
@@ -49,7 +50,9 @@ class _Queries(LessonQueries):
 
 
 @contextmanager
-def lesson_queries(connection: Connection, selection: Selection) -> Iterator[LessonQueries]:
+def lesson_queries(
+    connection: Connection, selection: Selection, selected: Callable[[Selection], Clause]
+) -> Iterator[LessonQueries]:
     """Whether a lesson is in use is asked of every episode in the window, of the same agent if one is named."""
     wider = Selection(since=selection.since, ids=selection.ids, agent=selection.agent, reruns=False)
     with (
@@ -58,7 +61,7 @@ def lesson_queries(connection: Connection, selection: Selection) -> Iterator[Les
     ):
 
         def copy(table: str, chosen: Selection, columns: dict[str, str]) -> None:
-            source, values = summaries.selected(connection, chosen)
+            source, values = selected(chosen)
             path = Path(name) / f"{table}.jsonl"
             connection.save(f"SELECT {', '.join(columns)} FROM {source}", values, path)
             try:

@@ -15,6 +15,7 @@ from reflectrace.store.aggregates import Aggregates
 from reflectrace.store.clickhouse import lessons, spans, summaries
 from reflectrace.store.clickhouse.address import parse
 from reflectrace.store.clickhouse.connection import TABLE, Connection
+from reflectrace.store.clickhouse.restating import Restater
 from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, Clause
 from reflectrace.store.interface import Order, Totals
 from reflectrace.store.lesson_queries import LessonQueries
@@ -26,14 +27,19 @@ LOOK_EVERY_S = 10
 _REST_FACTOR = 10
 # Whole episodes are fetched about this many spans at a time.
 _PAGE_SPANS = 5000
+# An episode counts as no fewer, so that a page's ids fit into the 128 KiB that a server takes in one parameter.
+_LEAST_SPANS = 10
 _MOST_ROWS = 2**60
 
 
 class ClickHouseReader:
+    """Several threads may use it at once, so that a long report holds up nothing else."""
+
     def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
         address = parse(url)
         self.name, self.window = str(address), address.window
         self._connection = Connection(address)
+        self._restater = Restater(self._connection)
         self._clock = clock
         self._watched_from = summaries.nanoseconds(self._window_start())
         self._revision = 0
@@ -43,7 +49,7 @@ class ClickHouseReader:
         """Counts the spans that state episodes, for which the table's sorting key is all that is read."""
         connection = self._connection
         rest = max(LOOK_EVERY_S, _REST_FACTOR * connection.busy_s)
-        if self._looked_at is None or self._clock() >= self._looked_at + rest:
+        if self._looked_at is None or (not connection.waiting and self._clock() >= self._looked_at + rest):
             connection.check_table()
             query = f"SELECT count() FROM {TABLE} WHERE ({IS_CALL} OR {IS_OUTCOME}) AND Timestamp >= {MOMENT}"
             [(self._revision,)] = connection.rows(query, [self._watched_from])
@@ -75,7 +81,7 @@ class ClickHouseReader:
     def known_ids(self, ids: Iterable[str]) -> set[str]:
         if not (wanted := list(ids)):
             return set()
-        source, values = self._selected(Selection(ids=wanted))
+        source, values = summaries.selected(self._connection, Selection(ids=wanted), ())
         return {found for (found,) in self._connection.rows(f"SELECT id FROM {source}", values)}
 
     def resolve(self, name: str) -> str:
@@ -108,7 +114,8 @@ class ClickHouseReader:
         query = f"""SELECT arrayMap(one -> one.2, arraySort(groupArray((start_ns, id)))),
                 min(start_ns), max(latest_call_ns), max(series)
             FROM (SELECT id, start_ns, latest_call_ns, series,
-                intDiv(sum(span_count) OVER (ORDER BY start_ns, id), {_PAGE_SPANS}) AS page FROM {source})
+                intDiv(sum(greatest(span_count, {_LEAST_SPANS})) OVER (ORDER BY start_ns, id), {_PAGE_SPANS}) AS page
+                FROM {source})
             GROUP BY page ORDER BY page"""
         for ids, first, last, any_series in self._connection.rows(query, values):
             # Other processes may have made calls of a series at any time, and no statement knows of them all.
@@ -120,7 +127,7 @@ class ClickHouseReader:
         )
 
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
-        return lessons.lesson_queries(self._connection, self._bounded(selection))
+        return lessons.lesson_queries(self._connection, self._bounded(selection), self._selected)
 
     def _last(self) -> str:
         # The latest call, which the sorting key finds, spares us reading every statement in the window.
@@ -142,4 +149,5 @@ class ClickHouseReader:
         )
 
     def _selected(self, selection: Selection) -> Clause:
-        return summaries.selected(self._connection, self._bounded(selection))
+        selection = self._bounded(selection)
+        return summaries.selected(self._connection, selection, self._restater.statements(selection))

@@ -13,14 +13,22 @@ from reflectrace.conventions.span import Event, Span
 from reflectrace.model import Edge, Episode, Step
 from reflectrace.store import records
 from reflectrace.store.clickhouse.connection import TABLE, Connection
-from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, all_of, having
+from reflectrace.store.clickhouse.summaries import (
+    EPISODE_ID,
+    IS_CALL,
+    IS_OUTCOME,
+    MOMENT,
+    all_of,
+    having,
+    stated,
+)
 
 # How far outside its episode's calls a step may start: on a machine with another clock, or as work left running.
 SLACK_NS = 3600 * 10**9
 
 _START = "toUnixTimestamp64Nano(Timestamp)"
 _COLUMNS = f"""SpanId, TraceId, ParentSpanId, SpanName, {_START}, Duration, StatusCode, StatusMessage, SpanAttributes,
-    Events.Name, Events.Attributes, Links.SpanId, Links.Attributes"""
+    Events.Name, Events.Attributes, toUInt64OrZero({stated("span_count")}), Links.SpanId, Links.Attributes"""
 # Older collectors write the second.
 _ERRORS = ("Error", "STATUS_CODE_ERROR")
 
@@ -31,8 +39,10 @@ def fetch(
     """Those that are there, in the order of `ids`. `began` bounds the starts of their calls, if they are known."""
     steps: defaultdict[str | None, dict[str, Step]] = defaultdict(dict)
     links: defaultdict[str | None, set[Edge]] = defaultdict(set)
-    for *row, linked, relations in _rows(connection, ids, began):
+    sent: defaultdict[str | None, int] = defaultdict(int)
+    for *row, stated_count, linked, relations in _rows(connection, ids, began):
         if step := _step(*row):
+            sent[step.episode_id] = max(sent[step.episode_id], stated_count)
             known = steps[step.episode_id]
             known[step.id] = max(step, known.get(step.id, step), key=lambda one: one.end_ns or 0)
             links[step.episode_id].update(
@@ -44,6 +54,12 @@ def fetch(
             )
     for episode_id in ids:
         if steps[episode_id]:
+            if len(steps[episode_id]) < sent[episode_id]:
+                faults.warn_once(
+                    "reflectrace analyses an episode without some of its spans",
+                    f"ClickHouse has {len(steps[episode_id]):,} of the {sent[episode_id]:,} of {episode_id[:8]};"
+                    " the rest are on their way, were dropped, or have expired",
+                )
             in_order = sorted(steps[episode_id].values(), key=lambda step: (step.start_ns, step.id))
             episode = analyse(episode_id, in_order)
             across = sorted(links[episode_id], key=lambda edge: (edge.source, edge.target))

@@ -13,6 +13,7 @@ from reflectrace.conventions.summary import ABOUT, FACTS, SHORT_ID_LENGTH
 from reflectrace.model import STUCK
 from reflectrace.store import schema
 from reflectrace.store.clickhouse.connection import TABLE, Connection
+from reflectrace.store.clickhouse.search import contains, holding
 from reflectrace.store.dialect import Dialect
 from reflectrace.store.selection import Selection
 from reflectrace.values import hidden
@@ -26,8 +27,11 @@ IS_OUTCOME = "SpanName = 'outcome'"
 EPISODE_ID = f"SpanAttributes['{attr.EPISODE_ID}']"
 SHORT_ID = f"{attr.EPISODE_PREFIX}short_id"
 MOMENT = "fromUnixTimestamp64Nano(toInt64(?))"
+END = "toUnixTimestamp64Nano(Timestamp) + toInt64(Duration)"
 # What a DateTime64(9) can hold.
 _LATEST_NS = 2**63 - 1
+# A server takes 128 KiB in one parameter, and the driver's escapes may double a text.
+_PARAMETER_CHARACTERS = 60_000
 
 _TYPES = {
     "VARCHAR": "Nullable(String)",
@@ -50,32 +54,40 @@ _VALUES = (
 )
 # Attributes that are JSON objects, and the columns in each.
 _OBJECTS = {"about": ABOUT, "facts": FACTS}
-
-_CONTENT = (
-    *(attr.NAME, attr.INPUT_VALUE, attr.OUTPUT_VALUE, attr.INPUT_MESSAGES, attr.OUTPUT_MESSAGES),
-    *(attr.TOOL_ARGUMENTS, attr.TOOL_RESULT, attr.EXACT_CONTENT),
-)
-_SAID = (attr.EXPLANATION, attr.EXCEPTION_MESSAGE, attr.EXCEPTION_TRACEBACK)
-_SEARCHED = f"""arrayConcat([{", ".join(f"SpanAttributes['{key}']" for key in _CONTENT)}],
-    {", ".join(f"arrayMap(said -> said['{key}'], Events.Attributes)" for key in _SAID)})"""
+STATED = (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
 
 
-def _stated(name: str) -> str:
+def stated(name: str) -> str:
     return f"SpanAttributes['{attr.EPISODE_PREFIX}{name}']"
+
+
+# Ranks an episode's statements by the count, and then by the span's end. A tuple would double the time of a query.
+FULLNESS = f"bitShiftLeft(toUInt128(toUInt64OrZero({stated('span_count')})), 64) + toUInt64({END})"
 
 
 def _tuple_of(columns: Sequence[str]) -> str:
     return f"Tuple({', '.join(f'{name} {_TYPES[_LOCAL[name]]}' for name in columns)})"
 
 
-def _latest_statements(where: str) -> str:
+def _statements(where: Clause, restated: Sequence[Mapping[str, str]]) -> Clause:
+    """Those in the table, and those that we bring along."""
+    columns = ", ".join(f"{stated(name)} AS said_{name}" for name in STATED)
+    select = f"SELECT {EPISODE_ID} AS id, {FULLNESS} AS fullness, {columns}"
+    own = (
+        f"{select} FROM {TABLE} WHERE ({IS_CALL} OR {IS_OUTCOME}) AND {stated('about')} != '' AND {where[0]}"
+    )
+    if not restated:
+        return own, where[1]
+    text = json.dumps(restated, separators=(",", ":"))
+    parts = [text[at : at + _PARAMETER_CHARACTERS] for at in range(0, len(text), _PARAMETER_CHARACTERS)]
+    brought = f"""SELECT now64(9) AS Timestamp, 0 AS Duration,
+        arrayJoin(JSONExtract(concat(''{", ?" * len(parts)}), 'Array(Map(String, String))')) AS SpanAttributes"""
+    return f"{own} UNION ALL {select} FROM ({brought})", [*where[1], *parts]
+
+
+def _fullest(statements: str) -> str:
     """ClickHouse drops the columns that a query does not use. JSON is how it reads a double exactly."""
-    # By the count, and then by the span's end. As a tuple, it would double the time of a query.
-    rank = f"""bitShiftLeft(toUInt128(toUInt64OrZero({_stated("span_count")})), 64)
-        + toUInt64(toUnixTimestamp64Nano(Timestamp) + Duration)"""
-    raw = [
-        f"argMax({_stated(name)}, fullness) AS raw_{name}" for name in (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
-    ]
+    raw = [f"argMax(said_{name}, fullness) AS raw_{name}" for name in STATED]
     parsed = [
         *(f"raw_{name} AS {name}" for name in _TEXTS),
         *(f"toBool(raw_{name} = 'true') AS {name}" for name in _FLAGS),
@@ -85,8 +97,7 @@ def _latest_statements(where: str) -> str:
     spread = [f"tupleElement(in_{name}, '{key}') AS {key}" for name, keys in _OBJECTS.items() for key in keys]
     return f"""(SELECT id, {", ".join((*_TEXTS, *_FLAGS, *_VALUES, *spread))} FROM (
         SELECT id, {", ".join(parsed)} FROM (
-            WITH {rank} AS fullness SELECT {EPISODE_ID} AS id, {", ".join(raw)} FROM {TABLE}
-            WHERE ({IS_CALL} OR {IS_OUTCOME}) AND {_stated("about")} != '' AND {where} GROUP BY id)))"""
+            SELECT id, {", ".join(raw)} FROM ({statements}) GROUP BY id)))"""
 
 
 def all_of(*clauses: Clause) -> Clause:
@@ -115,17 +126,23 @@ def starting_with(connection: Connection, start: str) -> Clause:
     return all_of(*clauses)
 
 
-def selected(connection: Connection, selection: Selection) -> Clause:
-    """What follows FROM, for the selected episodes. `Selection.condition` is its twin for the local store."""
-    recent: list[Clause] = []
-    if selection.since:
-        recent.append((f"Timestamp >= {MOMENT}", [nanoseconds(selection.since)]))
-    early = [*recent, ("false", ())] if selection.loose else [*recent]
+def _recent(selection: Selection) -> Clause:
+    return (f"Timestamp >= {MOMENT}", [nanoseconds(selection.since)]) if selection.since else all_of()
+
+
+def in_reach(connection: Connection, selection: Selection) -> Clause:
+    """The spans that may speak for a selected episode."""
+    clauses = [_recent(selection), ("false" if selection.loose else "true", ())]
     if selection.ids:
-        early.append(having(connection, attr.EPISODE_ID, selection.ids))
-    where, values = all_of(*early)
-    late, late_values = all_of(*_filters(connection, selection, all_of(*recent)))
-    return f"{_latest_statements(where)} WHERE {late}", [*values, *late_values]
+        clauses.append(having(connection, attr.EPISODE_ID, selection.ids))
+    return all_of(*clauses)
+
+
+def selected(connection: Connection, selection: Selection, restated: Sequence[Mapping[str, str]]) -> Clause:
+    """What follows FROM, for the selected episodes. `Selection.condition` is its twin for the local store."""
+    statements, values = _statements(in_reach(connection, selection), restated)
+    where, more = all_of(*_filters(connection, selection, _recent(selection)))
+    return f"{_fullest(statements)} WHERE {where}", [*values, *more]
 
 
 def _filters(connection: Connection, selection: Selection, recent: Clause) -> list[Clause]:
@@ -134,7 +151,7 @@ def _filters(connection: Connection, selection: Selection, recent: Clause) -> li
     parts += [(f"{column} = ?", [value]) for column, value in named if value is not None]
     if (task := selection.task) is not None:
         partly = selection.task_may_be_part and not _has_task(connection, task, recent)
-        parts.append((f"task = ? OR {_contains('task') if partly else 'task = ?'}", [hidden(task), task]))
+        parts.append((f"task = ? OR {contains('task') if partly else 'task = ?'}", [hidden(task), task]))
     for name, value in selection.labels.items():
         parts.append(("mapContains(labels, ?)", [name]))
         if value is not None:
@@ -154,18 +171,11 @@ def _has_task(connection: Connection, task: str, recent: Clause) -> bool:
     return bool(connection.rows(f"SELECT 1 FROM {TABLE} WHERE {where} LIMIT 1", values))
 
 
-def _contains(text: str) -> str:
-    return f"positionCaseInsensitiveUTF8({text}, ?) > 0"
-
-
 def _search(words: str, recent: Clause) -> Clause:
-    """The one filter that reads every span in the window. Most texts are inside JSON there."""
-    named = _contains("arrayStringConcat([id, task, agent, variant], '\\n')")
-    found = f"arrayExists(text -> {_contains('text')} OR {_contains('text')}, {_SEARCHED})"
-    return (
-        f"{named} OR id IN (SELECT {EPISODE_ID} FROM {TABLE} WHERE {recent[0]} AND {found})",
-        [words, *recent[1], words, json.dumps(words, ensure_ascii=False)[1:-1]],
-    )
+    """The one filter that reads every span in the window."""
+    named = contains("arrayStringConcat([id, task, agent, variant], '\\n')")
+    where, values = all_of(recent, holding(words))
+    return f"{named} OR id IN (SELECT {EPISODE_ID} FROM {TABLE} WHERE {where})", [words, *values]
 
 
 def _unnested(columns: str, arrays: Mapping[str, str]) -> str:
