@@ -31,7 +31,9 @@ def copy_episodes(
 
 @contextmanager
 def scratch_copy(
-    source: EpisodeReader, selection: Selection, progress: Callable[[int, int], None]
+    source: EpisodeReader,
+    selection: Selection,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Iterator[Reader]:
     with (
         tempfile.TemporaryDirectory(prefix="reflectrace-copy-") as folder,

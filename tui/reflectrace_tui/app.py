@@ -1,5 +1,6 @@
 """The application: its tabs, the watch on the store, and what works on every screen."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -11,7 +12,9 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from reflectrace import faults
 from reflectrace.errors import ReflectraceError
+from reflectrace.render.text import safe
 from reflectrace.store.selection import Selection
 from reflectrace_tui import themes
 from reflectrace_tui.diff.screen import DiffScreen
@@ -30,6 +33,7 @@ from reflectrace_tui.tab import TABS
 
 # With the fold and the query after it, a new step is on screen within a second.
 POLL_S = 0.3
+_WARNING_S = 15
 
 
 class ReflectraceApp(App[None], inherit_bindings=False):
@@ -78,6 +82,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         self.theme = themes.COLOURLESS if self.no_color else themes.starting_theme(self.available_themes)
 
     def on_mount(self) -> None:
+        faults.logger.addFilter(self._show_warning)
         self.poll()
         self.set_interval(POLL_S, self.poll)
         if self._first_episode:
@@ -85,6 +90,12 @@ class ReflectraceApp(App[None], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.source.close()
+        faults.logger.removeFilter(self._show_warning)
+
+    def _show_warning(self, record: logging.LogRecord) -> bool:
+        """In place of standard error, where it would be drawn over the screen."""
+        self.notify(safe(record.getMessage()), severity="warning", timeout=_WARNING_S, markup=False)
+        return False
 
     def set_filter(self, text: str) -> None:
         self.filter_text, self.way_back = text, None

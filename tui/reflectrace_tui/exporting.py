@@ -1,11 +1,13 @@
 """One episode as a file in the working folder. For worker threads only."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from reflectrace.errors import ReflectraceError
+from reflectrace.store.copying import scratch_copy
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_exporters.files import destination, episode_log, jaeger, lines, tables
@@ -36,12 +38,12 @@ def export(source: Source, episode_id: str, form: Format) -> Path:
     """No file is replaced: a name that is taken gets a number."""
     names = (f"episode-{episode_id[:8]}{f'-{number}' * (number > 1)}{form.ending}" for number in count(1))
     path = next(one for name in names if not (one := Path.cwd() / name).exists() and not one.is_symlink())
-    with source.reading() as reader:
-        if not isinstance(reader, Reader):
-            raise ReflectraceError(
-                "Only a local episode can be exported here: see `reflectrace export --help`."
-            )
-        outgoing = Outgoing(reader, Selection(ids=[episode_id]), content=form.content)
+    chosen = Selection(ids=[episode_id])
+    with (
+        source.reading() as reader,
+        nullcontext(reader) if isinstance(reader, Reader) else scratch_copy(reader, chosen) as local,
+    ):
+        outgoing = Outgoing(local, chosen, content=form.content)
         if not outgoing.episode_count:
             raise ReflectraceError(f"Episode {episode_id[:8]} is no longer in the store.")
         destination.write(path, form.chunks(outgoing))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 
 from textual.dom import DOMNode
@@ -30,6 +31,8 @@ class Job:
         self._failed = failed
         self._lanes = asyncio.Semaphore(lanes)
         self._latest: object | None = None
+        # When the latest request was made.
+        self.asked_at = 0.0
 
     @property
     def busy(self) -> bool:
@@ -39,6 +42,7 @@ class Job:
         self, work: Callable[[], T], done: Callable[[T], None], slow: Callable[[], None] | None = None
     ) -> None:
         self._latest = request = object()
+        self.asked_at = monotonic()
         waiting: Callable[[], Coroutine[None, None, Any]] = partial(self._wait, request, work, done, slow)
         self._owner.run_worker(waiting, self._name, group=self._name, exclusive=True)
 

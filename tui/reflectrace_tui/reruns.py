@@ -100,7 +100,8 @@ def _command(
     with source.reading() as reader:
         if not isinstance(reader, Reader):
             raise ReflectraceError(
-                "Only a local episode can be run again: copy it with `reflectrace import --from`."
+                "Only a local episode can be run again. Copy it with"
+                f" `reflectrace import --from URL {words[1][:8]}`, where URL is this store's."
             )
         launch = reader.launch(words[1])
     if location.locate(None) != reader.path:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from rich.text import Text
@@ -31,6 +32,9 @@ if TYPE_CHECKING:
 
 _PROBLEM_LINES = 3
 _NO_VERSION = (-1, -1)
+# After a load that failed, or that summed up a busy store, a screen rests this many times as long as it worked.
+# That leaves the machine to the agents, and a server to its other users.
+_REST = 3
 
 # An action on an episode or a step is a key here, and a method of `TraceScreen` that reads `subject`.
 CURSOR_KEYS = (
@@ -64,6 +68,7 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         self.problem = ""
         # The version of the store that the screen shows, or is loading.
         self._seen: Version | None = _NO_VERSION
+        self._rest_until = 0.0
         self.loading_job = Job(self, "read the store", self._not_loaded)
         self._fetching = Job(self, "read the value", partial(self.say, failed=True))
         self._exporting = Job(self, "export the episode", partial(self.say, failed=True))
@@ -99,13 +104,20 @@ class TraceScreen(Screen[None], inherit_bindings=False):
 
     def catch_up(self) -> None:
         """Called after each look at the store. A load under way is left to end, or a busy agent would starve it."""
-        if self.ui.polled and self.ui.version != self._seen and not self.loading_job.busy:
+        idle = not self.loading_job.busy and monotonic() >= self._rest_until
+        if self.ui.polled and self.ui.version != self._seen and idle:
             self._seen = self.ui.version
             self.reload()
         self._problem_bar.redraw()
 
+    def rest(self) -> None:
+        """Called when a load has ended. Only the user can start the next one early."""
+        now = monotonic()
+        self._rest_until = now + _REST * (now - self.loading_job.asked_at)
+
     def _not_loaded(self, problem: str) -> None:
-        """It is tried again after the next look at the store."""
+        """It is tried again after a rest."""
+        self.rest()
         self._seen = _NO_VERSION
         self.fail(problem)
 

@@ -1,6 +1,7 @@
 """The store as the UI sees it: it may not exist yet, and may be deleted at any time. For worker threads only."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ Version: TypeAlias = tuple[int, int]
 
 # DuckDB must not be in a query when the interpreter ends, but a store that someone else holds is not waited for.
 _CLOSING_S = 10
+# A server takes several queries at once, so a long report holds up no episode. Nor does it hold up quitting.
+_REMOTE_TURNS, _REMOTE_CLOSING_S = 4, 1
 
 
 class Source:
@@ -28,7 +31,8 @@ class Source:
         self._reader = None if self._folder else open_reader(store)
         self.name = self._reader.name if self._reader else str(store)
         self.window = self._reader.window if self._reader else None
-        self._turn = threading.Lock()
+        self._turns = 1 if self._folder else _REMOTE_TURNS
+        self._turn = threading.Semaphore(self._turns)
         self._closed = False
 
     @contextmanager
@@ -63,9 +67,13 @@ class Source:
 
     def close(self) -> None:
         self._closed = True
-        if self._turn.acquire(timeout=_CLOSING_S):
-            if self._reader:
-                self._reader.close()
+        deadline = time.monotonic() + (_CLOSING_S if self._folder else _REMOTE_CLOSING_S)
+        taken = sum(
+            self._turn.acquire(timeout=max(0, deadline - time.monotonic())) for _ in range(self._turns)
+        )
+        if taken == self._turns and self._reader:
+            self._reader.close()
+        for _ in range(taken):
             self._turn.release()
 
     def _stop_if_closed(self) -> None:

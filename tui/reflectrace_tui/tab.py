@@ -1,7 +1,6 @@
 """A top-level screen: the line of tabs, and under it the filter box that all of them share."""
 
 from collections.abc import Callable
-from time import monotonic
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
@@ -13,7 +12,7 @@ from textual.widgets import Input, Label
 
 from reflectrace.render.text import literal
 from reflectrace.store.selection import Selection
-from reflectrace_tui.episodes.notes import explained, no_episodes
+from reflectrace_tui.episodes.notes import explained, no_episodes, none_in_window
 from reflectrace_tui.episodes.query import TermSuggester
 from reflectrace_tui.keys import key
 from reflectrace_tui.screen import TraceScreen
@@ -33,8 +32,6 @@ FILTER_KEY = key("slash", "filter", "Filter and search", bar="filter", opens_box
 _TYPING_S = 0.2
 # On a narrower screen, the name gives way to the figures.
 _NAMED_WIDTH = 90
-# A tab that sums up a busy store rests this many times as long as it worked, to leave the machine to the agents.
-_REST = 3
 
 
 class TabScreen(TraceScreen):
@@ -46,7 +43,6 @@ class TabScreen(TraceScreen):
         self._hint = Bar(self._draw_hint, id="hint")
         self._empty = Bar(self._draw_empty, id="empty")
         self._typing: Timer | None = None
-        self._rest_until = 0.0
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(classes="search"):
@@ -77,24 +73,27 @@ class TabScreen(TraceScreen):
             style = "bold underline" if name == self.app.current_mode else "dim"
             tab = Text.assemble((f"{number} ", "blue"), (name, style))
             line += Text.assemble(" ", clickable(tab, f"app.switch_mode({name!r})"), " ")
-        if (window := self.ui.source.window) and not self.ui.selection.since:
+        if window := self._window:
             line.append(f" last {window} ", "yellow")
         return [spread(line, self.figures(width - line.cell_len - 1), width)]
+
+    @property
+    def _window(self) -> str | None:
+        """How far back the store looks, unless the filter says."""
+        return None if self.ui.selection.since else self.ui.source.window
 
     def on_screen_resume(self) -> None:
         self._show_filter()
 
     def catch_up(self) -> None:
-        if monotonic() >= self._rest_until:
-            super().catch_up()
+        super().catch_up()
         self.redraw_frame()
 
     def sum_up(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
         """Loads something that takes longer the larger the store is."""
-        started = monotonic()
 
         def ended(result: T) -> None:
-            self._rest_until = monotonic() + _REST * (monotonic() - started)
+            self.rest()
             self.fail("")
             done(result)
 
@@ -116,10 +115,17 @@ class TabScreen(TraceScreen):
             return list(no_episodes(ui.source.name, deleted=ui.had_store, width=width))
         return self.why_empty(width)
 
-    def no_match(self, width: int) -> list[Text]:
+    def no_match(self, width: int, note: str = "") -> list[Text]:
+        name, window = self.ui.source.name, self._window
         if self.ui.selection == Selection():
-            return list(no_episodes(self.ui.source.name, deleted=False, width=width))
-        return explained("No episode matches", "Escape clears the filter.", width)
+            return (
+                none_in_window(name, window, width)
+                if window
+                else list(no_episodes(name, deleted=False, width=width))
+            )
+        if window:
+            note += f"Only the last {window} were searched: since:30d goes further back. "
+        return explained("No episode matches", f"{note}Escape clears the filter.", width)
 
     def set_filter(self, text: str) -> None:
         self.ui.set_filter(text)

@@ -69,6 +69,15 @@ def explained(title: str, said: str, width: int) -> list[Text]:
     return [Text(), Text(title, "bold"), Text(), *paragraph(Text(said), width)]
 
 
+def none_in_window(store: str, window: str, width: int) -> list[Text]:
+    said = (
+        "To look further back, press / and type an age such as since:30d."
+        " An agent sends each episode when it ends, if REFLECTRACE_OTLP is set to the collector's URL."
+    )
+    watching = paragraph(Text(f"Watching {one_line(store, 400)}", "dim"), width)
+    return [*explained(f"No episodes in the last {window}", said, width), Text(), *watching]
+
+
 def no_episodes(store: str, *, deleted: bool, width: int) -> Iterator[Text]:
     title = "The store was deleted" if deleted else "No episodes yet"
     yield from explained(

@@ -14,7 +14,7 @@ from reflectrace.render.document_markdown import markdown
 from reflectrace.render.report import report_sections
 from reflectrace.store import reports
 from reflectrace.store.selection import Selection
-from reflectrace_tui.episodes.notes import READING, explained
+from reflectrace_tui.episodes.notes import READING
 from reflectrace_tui.keys import key
 from reflectrace_tui.report.choices import ChoiceList
 from reflectrace_tui.report.view import ReportView
@@ -95,10 +95,7 @@ class ReportScreen(TabScreen):
     def why_empty(self, width: int) -> list[Text]:
         if self._report is None:
             return READING
-        if self.ui.selection == Selection():
-            return self.no_match(width)
-        said = "A report leaves out replays and forks. Escape clears the filter."
-        return explained("No episode matches", said, width)
+        return self.no_match(width, "A report leaves out replays and forks. ")
 
     def on_cursor_view_chosen(self) -> None:
         self.action_choose()
