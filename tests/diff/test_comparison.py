@@ -105,6 +105,13 @@ def test_two_episodes_part_at_the_critique_that_differs():
     assert (comparison.output.left, comparison.output.right) == ("b", "c")
 
 
+def test_an_episode_that_passes_early_is_set_against_the_same_attempts_of_a_longer_one():
+    failing = [{"output": text, "passed": False, "feedback": "Wrong."} for text in ("a", "b", "c", "d")]
+    passing = logged(failing[0], {"output": "e", "passed": True}, episode_id="other")
+    steps = diff_episodes(logged(*failing), passing).steps
+    assert [step.change for step in steps] == ["kept"] * 2 + ["changed"] * 2 + ["removed"] * 4
+
+
 def test_prompts_are_compared_by_message_and_a_resent_history_once():
     looked = [("assistant", "Looking."), ("tool", "Nile")]
     episode = recorded(

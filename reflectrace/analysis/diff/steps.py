@@ -18,6 +18,8 @@ _SPEAKING = ("plan", "generate", "llm", "reflect")
 
 # Any two steps of a kind may pair, but one pair with the same name beats several without.
 OTHER_NAME_WEIGHT = 0.15
+# Between two episodes, steps that are not equal belong with those of the same attempt, unless others are far closer.
+SAME_ATTEMPT_BONUS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +135,7 @@ def diff_steps(left: Sequence[Move], right: Sequence[Move]) -> tuple[StepDiff, .
         else:
             # A thought belongs with the action that it leads to.
             alike = said + resemblance(sequels.get(id(old), ""), sequels.get(id(new), ""))
+        alike += SAME_ATTEMPT_BONUS * (old.step.attempt == new.step.attempt)
         return (0.5 + alike) * (1 if old.step.name == new.step.name else OTHER_NAME_WEIGHT)
 
     # Tool calls go first: they are the path, and thoughts are reworded from one attempt to the next.
