@@ -1,5 +1,6 @@
 """Where the store is, and the files in it."""
 
+import errno
 import os
 import re
 from pathlib import Path
@@ -86,6 +87,8 @@ def require(path: Path) -> Path:
 def create(path: Path) -> Path:
     """Make the store if need be: private to its user, and ignored by git."""
     if not (path / JOURNALS).is_dir():
+        if path.is_file():
+            raise NotADirectoryError(errno.ENOTDIR, "it is a file, and a store is a folder", str(path))
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A folder that holds other things is the user's, and keeps its permissions and its place in git.
         if not any(path.iterdir()):

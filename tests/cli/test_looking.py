@@ -229,6 +229,13 @@ def test_a_reader_that_stops_early_is_no_error():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_a_file_is_no_store_to_write_to(cli, tmp_path):
+    log = tmp_path / "log.jsonl"
+    log.write_text('{"attempts": [{"output": "a"}]}\n')
+    ran = cli("import", str(log), "--store", str(log))
+    assert (ran.code, "a store is a folder" in ran.err) == (2, True)
+
+
 def test_version_and_help(cli):
     assert cli("--version").out == f"reflectrace {rt.__version__}\n"
     shown = cli("list", "--help").out
