@@ -24,6 +24,21 @@ async def test_two_keys_typed_ahead_reach_the_diff_of_the_worst_loop(ui, filled)
         assert "oscillating from attempt 3" in app.text
 
 
+async def test_every_printable_key_can_be_typed_into_the_filter(ui, filled):
+    typed = "".join(map(chr, range(32, 127)))
+    async with ui() as app:
+        app.send("/", *typed)
+        await app.settle()
+        assert app.app.filter_text == typed
+        assert "⏎ done  esc clear  " in app.text
+        assert "/ filter" not in app.text
+
+
+@pytest.mark.parametrize(("task", "cells"), [(7, 31), (90, 187)])
+def test_a_wide_list_gives_its_room_only_to_tasks_that_need_it(task, cells):
+    assert fit_columns({("verdict", False): 11, ("task", False): task}, 200).widths["task"] == cells
+
+
 async def test_the_filter_takes_terms_and_searches_prompts(ui, filled):
     async with ui() as app:
         await app.type("verdict:stuck agent:coder")

@@ -57,6 +57,8 @@ _TERSE: dict[str, Callable[[EpisodeSummary], Text]] = {
     "score": _terse_score,
 }
 _MOST_CELLS = {"task": 90, "agent": 32, "findings": 36}
+# More than this after short tasks, and the eye loses the row on its way to the next column.
+_MOST_SPARE = 24
 # Columns are added in this order, each only while the task keeps so many cells.
 _TASK_KEEPS = {
     "verdict": 0,
@@ -132,5 +134,5 @@ def fit_columns(widths: Widths, width: int) -> Columns:
         if name in needed and width - needed[name] - gap >= min(keeps, task):
             chosen[name] = needed[name]
             width -= needed[name] + gap
-    chosen["task"] = max(1, width)
+    chosen["task"] = max(1, width if task == _MOST_CELLS["task"] else min(width, task + _MOST_SPARE))
     return Columns({name: chosen[name] for name in (*_CELLS, "age") if name in chosen}, terse, gap)

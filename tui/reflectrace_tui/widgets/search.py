@@ -13,7 +13,8 @@ from reflectrace_tui.keys import key
 
 class SearchBox(Input):
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter,down", "submit", "Keep what is typed", bar="done"),
+        key("enter", "submit", "Keep what is typed", bar="done"),
+        key("down", "submit", "Leave the box"),
         key("escape", "cancel", "Clear what is typed", bar="clear"),
         Binding("tab", "cursor_right", show=False, tooltip="Complete the term"),
     ]
@@ -24,6 +25,10 @@ class SearchBox(Input):
     def __init__(self, placeholder: str, suggester: Suggester | None = None) -> None:
         super().__init__(placeholder=placeholder, suggester=suggester, compact=True, select_on_focus=False)
         self.cursor_blink = False
+
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        """Textual knows no character for `slash`, and would leave it to the binding that opens the box."""
+        return key == "slash" or super().check_consume_key(key, character)
 
     def validate_value(self, value: str) -> str:
         """Text that was copied from a trace may be pasted here."""
