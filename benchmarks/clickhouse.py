@@ -15,8 +15,10 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from reflectrace import attributes as attr
 from reflectrace.cli.demo import sample_files
 from reflectrace.store import reports
+from reflectrace.store.clickhouse.restating import MOST_RESTATED
 from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection
 from tests.fleet import collector
@@ -64,12 +66,31 @@ def add_day(engine: Engine, day: int, copies: int) -> None:
     engine.run("OPTIMIZE TABLE fleet.otel_traces FINAL SETTINGS optimize_skip_merged_partitions = 1")
 
 
+def add_grades(engine: Engine) -> None:
+    """As from another process, for as many of the newest episodes as a reader puts together."""
+    engine.run(
+        f"""INSERT INTO fleet.otel_traces (Timestamp, TraceId, SpanId, SpanName, ServiceName, SpanAttributes)
+        SELECT toDateTime({MIDNIGHT}), lower(hex(MD5(id))) AS trace, left(trace, 16), 'outcome', 'grader', map(
+            '{ID}', id, '{attr.KIND}', 'other', '{attr.ROLE}', 'outcome', '{attr.NAME}', 'outcome',
+            '{attr.OF_RESULT}', 'true', '{attr.CORRECT}', 'false')
+        FROM (SELECT SpanAttributes['{ID}'] AS id FROM fleet.otel_traces
+            WHERE startsWith(SpanName, 'invoke_agent') ORDER BY Timestamp DESC LIMIT {MOST_RESTATED})"""
+    )
+
+
 def sizes(engine: Engine, database: str) -> str:
     rows, disk, plain = engine.run(
         f"""SELECT sum(rows), sum(bytes_on_disk), sum(data_uncompressed_bytes) FROM system.parts
         WHERE active AND database = '{database}'"""
     ).split()
     return f"{int(rows):,} spans, each {int(disk) / int(rows):,.0f} B on disk and {int(plain) / int(rows):,.0f} B plain"
+
+
+def list_anew(engine: Engine, selection: Selection) -> None:
+    """As a command does it, with nothing at hand from earlier queries."""
+    with closing(open_reader(engine.url("fleet", "?timeout=3600"))) as reader:
+        reader.summaries(selection, limit=50)
+        reader.totals(selection)
 
 
 def measure(engine: Engine, days: int) -> None:
@@ -84,12 +105,12 @@ def measure(engine: Engine, days: int) -> None:
             "a scan of all attributes": lambda: engine.answer(scan, {}),
             "one episode": lambda: reader.episode(short_id),
             "the UI's look for news": lambda: open_reader(engine.url("fleet", "?window=2d")).refresh(),
-            "list, one day": lambda: (reader.summaries(one_day, limit=50), reader.totals(one_day)),
+            "list, one day": lambda: list_anew(engine, one_day),
             "report, one day": lambda: reports.report(reader, one_day),
             "lessons, one day": lambda: reports.lessons(reader, one_day, 20),
         }
         if days > 1:
-            work["list, all"] = lambda: (reader.summaries(everything, limit=50), reader.totals(everything))
+            work["list, all"] = lambda: list_anew(engine, everything)
             work["report, all"] = lambda: reports.report(reader, everything)
         baseline = None
         for name, job in work.items():
@@ -119,6 +140,11 @@ def main() -> None:
             add_day(engine, day, -(-SPANS_A_DAY // len(rows)))
             if day in stops:
                 measure(engine, day)
+        add_grades(engine)
+        print(
+            f"\nWith {MOST_RESTATED:,} grades from another process. Only `list` counts fetching their episodes."
+        )
+        measure(engine, 1)
 
 
 if __name__ == "__main__":

@@ -28,12 +28,6 @@ def engine(tmp_path_factory):
     running.close()
 
 
-@pytest.fixture(autouse=True)
-def _no_password(store_path):
-    """That of the developer's own server."""
-    os.environ.pop("CLICKHOUSE_PASSWORD", None)
-
-
 @pytest.fixture
 def database(engine):
     """The name of a new one, with the collector's table."""

@@ -1,5 +1,6 @@
 """The real ClickHouse engine, in this process, behind as much of its HTTP interface as the driver uses."""
 
+import os
 import re
 import threading
 from base64 import b64decode
@@ -30,7 +31,8 @@ class Engine:
         self._folder = folder
         self._owner = chdb.connect(str(folder))
         self.session = self.new_session("readonly = 1")
-        self.password = ""
+        # Whatever our clients will send, on a machine that has one set.
+        self.password = os.environ.get("CLICKHOUSE_PASSWORD", "")
         self._turn = threading.Lock()
         self.asked = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)

@@ -70,6 +70,7 @@ def test_an_unreachable_server(script, closed_port):
     url = f"clickhouse://127.0.0.1:{closed_port}/otel"
     ran = script("from reflectrace.cli.main import main; main()", "list", "--store", url, code=2)
     assert ran.err.startswith(f"Cannot reach ClickHouse at 127.0.0.1:{closed_port}: ")
+    assert "?secure=true" in ran.err
     assert ran.err.count("\n") == 1
 
 

@@ -47,7 +47,8 @@ def explained(error: BaseException, address: Address, *, connected: bool) -> str
     if any(isinstance(one, ssl.SSLError) for one in causes):
         return f"There is no trusted TLS connection to {at}: check the port, and name your authority in SSL_CERT_FILE."
     if any(isinstance(one, HTTPError | OSError) for one in causes):
-        return f"Cannot reach {at}: check that it is running, and that this is its HTTP port."
+        port = "HTTPS port" if address.secure else "HTTP port (for HTTPS, add ?secure=true)"
+        return f"Cannot reach {at}: check that it is running, and that this is its {port}."
     status = re.search(r"HTTP status (\d+)", str(error))
     how = f" with HTTP {status[1]}" if status else ""
     return f"{address.server} answered{how}, and not as ClickHouse does: check the URL and the server."
