@@ -93,7 +93,7 @@ class Frame:
             kept,
         )
         frame = cls(recording, parent, step)
-        if "opentelemetry.trace" in sys.modules and recording.director is None:
+        if recording.joins_host and recording.director is None:
             frame._join_host_trace()
         if brief:
             frame.content = content or {}
@@ -104,6 +104,7 @@ class Frame:
     def _join_host_trace(self) -> None:
         try:
             tracer = host.tracer()
+            self.recording.joins_host = tracer is not None
             started = tracer and host.start(tracer, self.step, self.parent.span if self.parent else None)
         except Exception as error:
             faults.report("start a span with the application's TracerProvider", error)

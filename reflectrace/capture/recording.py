@@ -67,6 +67,8 @@ class Recording:
         self.director: Director | None = None
         # A replay does not record the episodes that it only passes through.
         self.silent = False
+        # False once its first step has found no `TracerProvider`: later ones would have no root in that trace.
+        self.joins_host = True
         self._packer: Packer | None = None
 
     def kept(self, content: dict[str, Json]) -> dict[str, Json]:

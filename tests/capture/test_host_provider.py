@@ -88,6 +88,26 @@ def test_its_sampler_costs_no_local_record(script, server):
     assert [(one.span_count, one.input_tokens) for one in rt.open_store().episodes()] == [(5, 100)] * 2
 
 
+def test_a_provider_that_is_set_late_gets_whole_episodes_only(script):
+    ran = script("""
+        import json, reflectrace as rt
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        provider, exporter = TracerProvider(), InMemorySpanExporter()
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        with rt.episode(agent="early"):
+            trace.set_tracer_provider(provider)
+            rt.tool(abs)(1)
+        with rt.episode(agent="late"):
+            rt.tool(len)("")
+        print(json.dumps([span.name for span in exporter.get_finished_spans()]))
+    """)
+    assert ran.json == ["execute_tool len", "invoke_agent late"]
+    assert [one.span_count for one in rt.open_store().episodes()] == [2, 2]
+
+
 @pytest.mark.usefixtures("server")
 def test_the_anthropic_sdks_own_span_does_not_count_twice(script, last):
     script("""
