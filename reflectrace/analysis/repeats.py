@@ -1,8 +1,9 @@
 """Which attempts bring nothing new."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import orjson
 
 from reflectrace.analysis.attempts import standing
 from reflectrace.analysis.similarity import Likeness, likeness
@@ -11,8 +12,6 @@ from reflectrace.values import Json, is_opaque
 
 # Near repeats are looked for this many texts back, which keeps long episodes linear. Exact ones, all the way.
 NEAR_LOOKBACK = 8
-
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +54,8 @@ def call_key(step: Step) -> str | None:
         return None
     if result is None and not step.error and (not arguments or any(map(is_opaque, arguments))):
         return None
-    return _canonical([step.name, _without_call_ids(given), _without_call_ids(result), step.error])
+    call = [step.name, _without_call_ids(given), _without_call_ids(result), step.error]
+    return orjson.dumps(call, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def _without_call_ids(value: Json) -> Json:
