@@ -33,7 +33,7 @@ def run(
     from rich.filesize import decimal
 
     from reflectrace.render.marks import counted
-    from reflectrace.store import upkeep
+    from reflectrace.store import location, upkeep
     from reflectrace.store.selection import Selection, parse_time
     from reflectrace_exporters.otlp.stored import forget_pruned
 
@@ -49,7 +49,7 @@ def run(
     pruned = upkeep.prune(reader, selection, most_bytes, dry_run=dry_run)
     # Spans that wait have no agent or verdict yet, so they go by age alone.
     by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
-    if by_age and (file := reader.path / upkeep.WAITING).is_file():
+    if by_age and (file := reader.path / location.WAITING).is_file():
         from reflectrace.receiver import left_waiting
 
         pruned = replace(

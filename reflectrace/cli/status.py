@@ -25,7 +25,7 @@ def run(
         upkeep.reanalyse(reader)
     found = upkeep.status(reader)
     waiting = 0
-    if (file := reader.path / upkeep.WAITING).is_file():
+    if (file := reader.path / location.WAITING).is_file():
         from reflectrace.receiver import left_waiting
 
         waiting = left_waiting.count(file)

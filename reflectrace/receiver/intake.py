@@ -15,7 +15,6 @@ from reflectrace.importers.traces.waiting import Waiting
 from reflectrace.store import location
 from reflectrace.store.journal import Journal
 from reflectrace.store.reader import Reader
-from reflectrace.store.upkeep import WAITING
 
 # A trace that has been silent this long is taken to be over. It is well above the longest model request.
 QUIET_S = 30 * 60
@@ -75,7 +74,7 @@ class Intake:
         self._reader.close()
 
     def _waiting(self) -> Waiting:
-        return Waiting(location.create(self.store) / WAITING)
+        return Waiting(location.create(self.store) / location.WAITING)
 
     def _file(self, traces: Mapping[str, list[Arrival]], waiting: Waiting, *, final: bool) -> None:
         filed = file_traces(traces, self._reader, self._journal, self.mapping, final=final)

@@ -11,6 +11,9 @@ from reflectrace.errors import MissingStoreError, ReflectraceError
 FOLDER = ".reflectrace"
 DATABASE = "traces.duckdb"
 JOURNALS = "journal"
+# What each OTLP endpoint has had, and the spans that `serve` keeps until their ancestors come.
+SENT = "sent"
+WAITING = "waiting.sqlite"
 
 HOW_TO_RECORD = (
     "Put @rt.episode on your agent's loop, @rt.generate and @rt.critique on its steps, and run it;"

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from reflectrace.store import backlog, schema
+from reflectrace.store import backlog, location, schema
 from reflectrace.store.database import Database
 from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection
 
-# Where `serve` keeps spans until their ancestors come.
-WAITING = "waiting.sqlite"
 _PER_UNIT = ("units", "launches", "spans", "texts", *schema.DERIVED)
 # Sizes by episode are estimates, so each round of pruning to a size aims a little below it.
 _SIZE_MARGIN = 0.95
@@ -63,7 +61,8 @@ def status(reader: Reader) -> StoreStatus:
 
 def disk_bytes(store: Path) -> int:
     size = 0
-    for pattern in ("*.duckdb*", "journal/*", f"{backlog.REJECTED}/*", "sent/*", WAITING):
+    folders = (location.JOURNALS, backlog.REJECTED, location.SENT)
+    for pattern in ("*.duckdb*", location.WAITING, *(f"{folder}/*" for folder in folders)):
         for path in store.glob(pattern):
             with suppress(FileNotFoundError):
                 size += path.stat().st_size

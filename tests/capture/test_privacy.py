@@ -40,6 +40,7 @@ def on_disk(store_path):
         (f"aws_secret_access_key = {TAIL}/x+y", "aws_secret_access_key = [masked]"),
         (f"token: {TAIL}", "token: [masked]"),
         (f"key={TAIL}", "key=[masked]"),
+        (f"pypi-AgE{TAIL}", "[masked]"),
         (
             f"密钥sk-{TAIL}无效 k%3Dsk-{TAIL} \x1b[1msk-{TAIL}",
             "密钥[masked]无效 k%3D[masked] \x1b[1m[masked]",

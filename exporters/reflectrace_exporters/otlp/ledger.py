@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from reflectrace.store import location
 from reflectrace.store.journal import private_opener
 from reflectrace.values import digest
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint
 
-FOLDER, ENDING = "sent", ".txt"
+ENDING = ".txt"
 _FORGET = "-"
 
 
@@ -22,7 +23,7 @@ class Ledger:
     """Every method may raise OSError."""
 
     def __init__(self, store: Path, endpoint: Endpoint) -> None:
-        self.path = store / FOLDER / f"{digest(str(endpoint))}{ENDING}"
+        self.path = store / location.SENT / f"{digest(str(endpoint))}{ENDING}"
 
     def read(self) -> dict[str, str]:
         """For each episode, its spans' ids with spaces between: sets would take five times the memory."""

@@ -9,11 +9,12 @@ from pathlib import Path
 import portalocker
 
 from reflectrace.errors import ReflectraceError
+from reflectrace.store import location
 from reflectrace.store.journal import private_opener
 from reflectrace.store.reader import Reader
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint, resource_of
-from reflectrace_exporters.otlp.ledger import ENDING, FOLDER, Ledger
+from reflectrace_exporters.otlp.ledger import ENDING, Ledger
 from reflectrace_exporters.otlp.sender import Delivery, Sender
 from reflectrace_exporters.outgoing import Outgoing
 
@@ -74,7 +75,7 @@ def _parcels(outgoing: Outgoing, known: dict[str, str], sent: Sent) -> Iterator[
 
 def forget_pruned(reader: Reader) -> None:
     """Take the episodes that the store no longer has out of every ledger. One in use waits for the next time."""
-    for path in (reader.path / FOLDER).glob(f"*{ENDING}"):
+    for path in (reader.path / location.SENT).glob(f"*{ENDING}"):
         with suppress(OSError, portalocker.AlreadyLocked), _alone(path):
             _keep_known(path, reader)
 
