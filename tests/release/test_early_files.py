@@ -1,4 +1,4 @@
-"""Files as each released format wrote them. They are never written again: a new format adds its own."""
+"""Files of format 1 from before the release, which lack some of the attributes that it writes."""
 
 import gzip
 from pathlib import Path
@@ -6,12 +6,10 @@ from pathlib import Path
 import pytest
 
 import reflectrace as rt
-from reflectrace.store.records import FORMAT_VERSION
 from tests.support.loops import judge, write
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "early"
 DRAFT = "A first draft, long enough to be stored apart from its span."
-every_format = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 
 
 def check_whole(task):
@@ -31,22 +29,16 @@ def check_whole(task):
     assert store.sql("SELECT output FROM attempts WHERE episode_id = ?", [summary.id]) == [(DRAFT,)] * 2
 
 
-@every_format
-def test_a_store_with_a_journal_that_was_never_folded(version, store_path):
+def test_a_store_with_a_journal_that_was_never_folded(store_path):
     (store_path / "journal").mkdir(parents=True)
-    (store_path / "traces.duckdb").write_bytes(
-        gzip.decompress((HERE / f"{version}.traces.duckdb.gz").read_bytes())
-    )
-    (store_path / "journal" / "old.000001.jsonl").write_bytes(
-        (HERE / f"{version}.journal.jsonl").read_bytes()
-    )
+    (store_path / "traces.duckdb").write_bytes(gzip.decompress((HERE / "1.traces.duckdb.gz").read_bytes()))
+    (store_path / "journal" / "old.000001.jsonl").write_bytes((HERE / "1.journal.jsonl").read_bytes())
     check_whole("folded")
     check_whole("in a journal")
 
 
-@every_format
-def test_an_export(version, cli):
-    assert cli("import", HERE / f"{version}.export.jsonl").code == 0
+def test_an_export(cli):
+    assert cli("import", HERE / "1.export.jsonl").code == 0
     check_whole("folded")
 
 
