@@ -47,7 +47,7 @@ $(VENV)/oldest-openai: | $(VENV)/installed-dev
 		openai==1.0.0 httpx==0.27.2 httpcore==1.0.9 certifi==2025.8.3 distro==1.9.0 tqdm==4.67.1
 
 # An instrumented LangGraph agent, which a test points at `reflectrace serve`.
-$(VENV)/langgraph: tests/importing/langgraph_agent/requirements.txt | $(VENV)/installed-dev
+$(VENV)/langgraph: tests/importers/langgraph_agent/requirements.txt | $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ -r $<
 	@touch $@
 

@@ -15,14 +15,14 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from reflectrace import attributes as attr
 from reflectrace.cli.demo import sample_files
+from reflectrace.core import attributes as attr
 from reflectrace.store import reports
 from reflectrace.store.clickhouse.restating import MOST_RESTATED
 from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection
-from tests.fleet import collector
-from tests.fleet.engine import Engine
+from tests.store.clickhouse import collector
+from tests.store.clickhouse.engine import Engine
 
 SPANS_A_DAY = 1_000_000
 DAY_S = 86_400

@@ -10,7 +10,7 @@ from reflectrace.analysis.diff import diff_attempts, similarity_grid
 from reflectrace.analysis.episode import analyse
 from reflectrace.importers.plain_log import episode_steps
 from reflectrace.model import Episode
-from reflectrace.render.diff import render_comparison
+from reflectrace.render.diff.comparison import render_comparison
 
 GROWTH = 10
 chance = random.Random(0)

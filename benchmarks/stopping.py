@@ -10,17 +10,17 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from reflectrace.analysis.episode import analyse
-from reflectrace.analysis.similarity import same_text
 from reflectrace.analysis.stopping.history import Run, read_history, run_of, split_by_task
 from reflectrace.analysis.stopping.learning import learn
 from reflectrace.analysis.stopping.signs import results_of
 from reflectrace.analysis.stopping.tradeoff import Share, Stop, TradeOff, policy_stop, trade_off
 from reflectrace.analysis.stopping.tuning import check_limit, held_out_stops, shortfall_of
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.importers.json_file import read_entries
 from reflectrace.importers.plain_log import NotAnEpisodeError, episode_steps, fingerprint
 from reflectrace.model import Episode
 from reflectrace.render.text import one_line
+from reflectrace.text.similarity import same_text
 
 CAPS = (3, 5, 7)
 

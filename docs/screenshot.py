@@ -14,7 +14,7 @@ from textual.pilot import Pilot
 
 from reflectrace.cli.demo import sample_files
 from reflectrace.cli.import_ import load
-from reflectrace.store.reader import Reader
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_tui.app import ReflectraceApp
 

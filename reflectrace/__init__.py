@@ -13,7 +13,7 @@ from reflectrace.capture.advice import best, should_stop
 from reflectrace.capture.decorators import attempt, critique, episode, generate, memory, plan, reflect, tool
 from reflectrace.capture.inline import episode_id, outcome, review, usage
 from reflectrace.capture.settings import configure, flush
-from reflectrace.errors import DivergenceError, ReflectraceError
+from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary, Review
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import Any, Literal, get_args
 
-from reflectrace import attributes as attr
-from reflectrace.values import Json, plain, text_of
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, plain, text_of
 
 Kind = Literal["plan", "generate", "critique", "reflect", "tool", "memory", "llm", "other"]
 # What a step of kind `other` stands for, when it is one of ours.

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import reflectrace as rt
-from reflectrace import faults
 from reflectrace.cli.main import main
+from reflectrace.core import faults
 from tests.support.model_server import ModelServer
 
 settings.register_profile(

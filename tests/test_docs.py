@@ -1,11 +1,11 @@
 """The manual's code runs, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.support.paths import ROOT
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A block that starts with an import is a whole program. Any other is a fragment, and only has to compile.
 BLOCKS = [

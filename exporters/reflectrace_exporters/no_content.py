@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from reflectrace import attributes as attr
-from reflectrace.analysis.digests import content_digests
-from reflectrace.conventions.exact import is_digest
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, hidden
 from reflectrace.model import Episode, Step
-from reflectrace.values import Json, hidden
+from reflectrace.recorded.digests import content_digests
+from reflectrace.spans.round_trip import is_digest
 
 # Other instrumentations put prompts under names of their own, so only these are known to hold none.
 _NAMES = {

@@ -4,11 +4,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
-from reflectrace.conventions.encoding import episode_spans
-from reflectrace.conventions.span import Span
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
-from reflectrace.store.reader import Reader
+from reflectrace.spans.encoding import episode_spans
+from reflectrace.spans.span import Span
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_exporters.no_content import without_content
 

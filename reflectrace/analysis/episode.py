@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reflectrace import attributes as attr
-from reflectrace.analysis.attempts import Loop, read_loop
-from reflectrace.analysis.findings import find_faults
-from reflectrace.analysis.lineage import EarlierLesson, trace_lineage
+from reflectrace.analysis.loop.attempts import Loop, read_loop
+from reflectrace.analysis.loop.findings import find_faults
+from reflectrace.analysis.loop.lineage import EarlierLesson, trace_lineage
+from reflectrace.analysis.loop.verdicts import judge
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total, total_by_kind
 from reflectrace.analysis.tree import Tree
-from reflectrace.analysis.verdicts import judge
+from reflectrace.core import attributes as attr
 from reflectrace.model import Episode, Status, Step
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.

@@ -1,7 +1,7 @@
 """Which episodes can be run again, and at which of their steps they can be forked."""
 
-from reflectrace import attributes as attr
-from reflectrace.errors import ReflectraceError
+from reflectrace.core import attributes as attr
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
 
 

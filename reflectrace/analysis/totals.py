@@ -6,8 +6,8 @@ from functools import reduce
 from itertools import takewhile
 from math import fsum
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
 from reflectrace.model import Kind, Step, Usage
 
 _NOTHING = Usage()

@@ -5,9 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from reflectrace import attributes as attr
-from reflectrace import faults
-from reflectrace.analysis.attempts import best_attempt, read_loop
+from reflectrace.analysis.loop.attempts import best_attempt, read_loop
 from reflectrace.analysis.stopping.advice import Advice, advise
 from reflectrace.analysis.stopping.policy import Policy, load_policy
 from reflectrace.analysis.totals import total
@@ -15,10 +13,12 @@ from reflectrace.capture import frames
 from reflectrace.capture.inline import guarded
 from reflectrace.capture.picking import unwrapped
 from reflectrace.capture.recording import Recording
-from reflectrace.errors import ReflectraceError
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Attempt
-from reflectrace.rebuild import NotRebuiltError, rebuild
-from reflectrace.snapshot import Snapshots
+from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
+from reflectrace.recorded.snapshot import Snapshots
 
 
 def should_stop(

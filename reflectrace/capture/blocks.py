@@ -6,12 +6,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import TypeVar, cast
 
-from reflectrace import faults
 from reflectrace.capture import settings
 from reflectrace.capture.arguments import NO_ARGUMENTS
 from reflectrace.capture.calls import Call, begin
 from reflectrace.capture.specs import MemorySpec, Spec
 from reflectrace.capture.wrappers import wrap
+from reflectrace.core import faults
 
 Decorated = TypeVar("Decorated", bound=Callable[..., object])
 

@@ -2,16 +2,17 @@
 
 from functools import cache, cached_property
 
-from reflectrace import attributes as attr
-from reflectrace import faults
-from reflectrace.capture import frames, interception, propagation, settings
+from reflectrace.capture import frames, interception, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame, Scope
-from reflectrace.capture.imports import importing
+from reflectrace.capture.hooks import httpx, pools
 from reflectrace.capture.interception import StepStandIn
-from reflectrace.capture.models import http, reported
+from reflectrace.capture.requests import reported
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.yields import Yields
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.import_lock import importing
 
 
 @cache
@@ -20,7 +21,7 @@ def set_up() -> None:
     with importing:
         import portalocker  # noqa: F401 (the journal's, loaded here where a fork cannot interrupt it)
 
-        for install in (http.install, propagation.install):
+        for install in (httpx.install, pools.install):
             try:
                 install()
             except Exception as error:

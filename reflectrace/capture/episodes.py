@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from reflectrace import attributes as attr
-from reflectrace import faults
 from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
@@ -13,10 +11,12 @@ from reflectrace.capture.interception import Identity
 from reflectrace.capture.picking import task_digest
 from reflectrace.capture.recording import History, Recording, new_id, series_history
 from reflectrace.capture.specs import FAILED, Picker, Spec, tried
-from reflectrace.credentials import MASK
-from reflectrace.numbers import count
-from reflectrace.snapshot import Snapshots
-from reflectrace.values import Json, digest, hidden, text_of
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.numbers import count
+from reflectrace.core.values import Json, digest, hidden, text_of
+from reflectrace.recorded.credentials import MASK
+from reflectrace.recorded.snapshot import Snapshots
 
 Label: TypeAlias = str | int | Picker | None
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reflectrace import attributes as attr
-from reflectrace import faults
 from reflectrace.capture import host
 from reflectrace.capture.recording import Recording, new_id
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.values import Json
 from reflectrace.model import Kind, Review, Role, Status, Step
-from reflectrace.values import Json
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context

@@ -4,9 +4,9 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from reflectrace.capture.imports import importing
-from reflectrace.conventions import span_attributes, span_name
+from reflectrace.core.import_lock import importing
 from reflectrace.model import Step
+from reflectrace.spans.attributes import span_attributes, span_name
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context

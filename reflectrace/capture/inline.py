@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from reflectrace import attributes as attr
-from reflectrace import faults
 from reflectrace.capture import frames, interception, settings
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.models import reported
-from reflectrace.capture.models.usage import Tokens
 from reflectrace.capture.recording import Recording
+from reflectrace.capture.requests import reported
 from reflectrace.capture.specs import record_review, recording_for, truth
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.numbers import count, number
+from reflectrace.core.values import text_of
 from reflectrace.model import Review
-from reflectrace.numbers import count, number
-from reflectrace.values import text_of
+from reflectrace.providers.usage import Tokens
 
 _EPISODE_ID = re.compile(r"[0-9a-f]{32}")
 

@@ -4,13 +4,13 @@ from collections.abc import AsyncGenerator, Generator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from reflectrace.values import Json
+from reflectrace.core.values import Json
 
 if TYPE_CHECKING:
     from reflectrace.capture.calls import Call
     from reflectrace.capture.frames import Frame
-    from reflectrace.capture.models.exchange import Exchange
     from reflectrace.capture.recording import Recording
+    from reflectrace.capture.requests.exchange import Exchange
 
 
 class StandIn(Protocol):

@@ -1,7 +1,7 @@
 """Pick what matters out of recorded values: a reply's text, the lessons in a record, a task's name."""
 
-from reflectrace.messages import reply_text
-from reflectrace.values import TYPE, VALUE, Json, digest, is_opaque, plain, text_of
+from reflectrace.core.values import TYPE, VALUE, Json, digest, is_opaque, plain, text_of
+from reflectrace.providers.messages import reply_text
 
 # What the text of a lesson is called, as an argument or a field, the likeliest first.
 LESSON_NAMES = (

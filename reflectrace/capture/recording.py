@@ -4,15 +4,15 @@ import os
 from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 
-from reflectrace import attributes as attr
-from reflectrace import faults
-from reflectrace.analysis.digests import content_digests
 from reflectrace.capture.interception import Director
 from reflectrace.capture.settings import Settings
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.values import Json
+from reflectrace.journal.packing import Packer
 from reflectrace.model import Step
-from reflectrace.snapshot import Snapshots
-from reflectrace.store.packing import Packer
-from reflectrace.values import Json
+from reflectrace.recorded.digests import content_digests
+from reflectrace.recorded.snapshot import Snapshots
 
 # Advice looks at an episode's latest steps, and at this many series. Both keep an endless agent's memory flat.
 MOST_STEPS = 20_000

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from reflectrace import faults
-from reflectrace.capture.imports import importing
-from reflectrace.capture.models.prices import PriceTable, read_prices
-from reflectrace.errors import ReflectraceError
-from reflectrace.redaction import READY_PATTERNS, Rule, mask_credentials, masker
-from reflectrace.store import launch, location
-from reflectrace.store.journal import Journal
-from reflectrace.values import digest
+from reflectrace.core import faults
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.import_lock import importing
+from reflectrace.core.values import digest
+from reflectrace.journal import launch, location
+from reflectrace.journal.writer import Journal
+from reflectrace.providers.prices import PriceTable, read_prices
+from reflectrace.recorded.masking import READY_PATTERNS, Rule, mask_credentials, masker
 
 if TYPE_CHECKING:
-    from reflectrace.capture.live import Mirror
+    from reflectrace_exporters.otlp.live import Mirror
 
 _STORE = "REFLECTRACE_STORE"
 _CONTENT = "REFLECTRACE_CONTENT"
@@ -119,7 +119,7 @@ def flush() -> None:
     that have ended to be sent.
     """
     try:
-        if live := sys.modules.get("reflectrace.capture.live"):
+        if live := sys.modules.get("reflectrace_exporters.otlp.live"):
             live.flush()
         if _latest is not None:
             _latest[1].journal.sync()
@@ -180,8 +180,8 @@ def _mirrored(journal: Journal, otlp: str) -> "Journal | Mirror":
     if otlp.lower() in ("", *_NO):
         return journal
     with importing:
-        from reflectrace.capture.live import Mirror
         from reflectrace_exporters.otlp.endpoint import resolve
+        from reflectrace_exporters.otlp.live import Mirror
     try:
         endpoint = resolve(None if otlp.lower() in _YES else otlp)
     except ReflectraceError as error:

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from reflectrace import attributes as attr
-from reflectrace import faults
-from reflectrace.analysis.reviews import combined
+from reflectrace.analysis.loop.reviews import combined
 from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Shape
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.picking import LESSON_NAMES, lessons_in, unwrapped
 from reflectrace.capture.recording import Recording
-from reflectrace.capture.reviews import read_review
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.numbers import number
+from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Kind, MemoryOperation, Review, Role
-from reflectrace.numbers import number
-from reflectrace.values import Json, is_opaque
+from reflectrace.reviews import read_review
 
 Picker: TypeAlias = Callable[..., Any]
 Replay: TypeAlias = Literal["live", "recorded"] | None

@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import nullcontext
 from typing import Any
 
-from reflectrace import attributes as attr
 from reflectrace.capture.arguments import Arguments, Shape
 from reflectrace.capture.calls import Call, begin
 from reflectrace.capture.specs import Spec
+from reflectrace.core import attributes as attr
 
 Function = Callable[..., Any]
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]

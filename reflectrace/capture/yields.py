@@ -1,7 +1,7 @@
 """What a traced generator gave."""
 
-from reflectrace.snapshot import Snapshots
-from reflectrace.values import CUT, Json, is_opaque
+from reflectrace.core.values import CUT, Json, is_opaque
+from reflectrace.recorded.snapshot import Snapshots
 
 # Of items that are not text, this many are kept; of pieces of text, this many are kept apart.
 _MOST_ITEMS = 200

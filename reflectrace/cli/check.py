@@ -7,7 +7,7 @@ import typer
 from reflectrace.cli.console import show, show_json, stdout
 from reflectrace.cli.documents import why_nothing
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import FINDING_KINDS
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """A gate for CI. Exit 1 if a limit is broken, and 2 if one cannot be measured."""
-    from reflectrace.render.report_check import check_lines
+    from reflectrace.render.report.check import check_lines
     from reflectrace.store import reports
 
     given: dict[Limit, tuple[str | None, float]] = {

@@ -23,7 +23,7 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Compare two variants task by task: pass rate, score, attempts, cost and latency."""
-    from reflectrace.render.report_compare import comparison_sections
+    from reflectrace.render.report.compare import comparison_sections
     from reflectrace.store import reports
 
     form = chosen_format(form, as_json, output)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from reflectrace.cli.console import progress_bar
 from reflectrace.cli.options import open_reader, within_window
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 if TYPE_CHECKING:
     from reflectrace.importers.loading import Imported
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def copy_from(url: str, names: Sequence[str], selection: "Selection", store: Path) -> "Imported":
     from reflectrace.importers.loading import Imported
     from reflectrace.store.copying import copy_episodes
-    from reflectrace.store.reader import Reader
+    from reflectrace.store.duckdb.reader import Reader
     from reflectrace.store.selection import Selection
 
     if not url or not location.url_of(url):

@@ -9,8 +9,8 @@ import typer
 from reflectrace.cli import import_, list_, ui
 from reflectrace.cli.console import note
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 # In a checkout, and where the wheel puts them.
 _SAMPLE_FOLDERS = ("sample_traces", "reflectrace_sample_traces")

@@ -4,7 +4,7 @@ import typer
 
 from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import EpisodeArgument, JsonOption, StoreOption, open_reader
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 if TYPE_CHECKING:
     from reflectrace.analysis.diff import Comparison
@@ -27,7 +27,7 @@ def run(
 ) -> None:
     """Show what each reflection changed, or what differs between two attempts or two episodes."""
     from reflectrace.analysis.diff import comparison_json
-    from reflectrace.render.diff import render_comparison
+    from reflectrace.render.diff.comparison import render_comparison
 
     reader = open_reader(store)
     episode = reader.episode(name)

@@ -12,10 +12,10 @@ import typer
 
 from reflectrace.cli.console import note, show, stdout
 from reflectrace.cli.list_ import why_empty
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 if TYPE_CHECKING:
-    from reflectrace.render.document import Section
+    from reflectrace.render.document.parts import Section
     from reflectrace.store.interface import EpisodeReader
     from reflectrace.store.selection import Selection
 
@@ -52,9 +52,9 @@ def chosen_format(given: Format | None, as_json: bool, output: Path | None) -> F
 def deliver(
     sections: Sequence["Section"], figures: object, form: Format | None, output: Path | None = None
 ) -> None:
-    from reflectrace.render.document_html import html_page
-    from reflectrace.render.document_markdown import markdown
-    from reflectrace.render.document_terminal import terminal_lines
+    from reflectrace.render.document.html import html_page
+    from reflectrace.render.document.markdown import markdown
+    from reflectrace.render.document.terminal import terminal_lines
 
     if form is None:
         console = stdout()

@@ -9,12 +9,12 @@ import typer
 
 from reflectrace.cli.console import note, progress_bar, say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters, within_window
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 if TYPE_CHECKING:
+    from reflectrace.store.duckdb.reader import Reader
     from reflectrace.store.interface import EpisodeReader
-    from reflectrace.store.reader import Reader
     from reflectrace.store.selection import Selection
     from reflectrace_exporters.otlp.endpoint import Endpoint
     from reflectrace_exporters.otlp.stored import Sent
@@ -92,7 +92,7 @@ def run(
 def _at_hand(reader: "EpisodeReader", selection: "Selection") -> Iterator[tuple["Reader", "Selection"]]:
     """Every format is written from a local store, so the episodes of another are copied into one first."""
     from reflectrace.store.copying import scratch_copy
-    from reflectrace.store.reader import Reader
+    from reflectrace.store.duckdb.reader import Reader
     from reflectrace.store.selection import Selection
 
     if isinstance(reader, Reader):

@@ -7,7 +7,7 @@ import typer
 from reflectrace.cli.console import note, say, show, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader
 from reflectrace.cli.rerunning import CommandArgument, IgnoreOption, NetworkOption, Runner, SourceArgument
-from reflectrace.store import location
+from reflectrace.journal import location
 
 if TYPE_CHECKING:
     from reflectrace.rerun.plan import Plan
@@ -49,8 +49,8 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Replay an episode up to a step, change something, and go on live."""
-    from reflectrace.as_json import summary_json
-    from reflectrace.render.outline import evidence, verdict_line
+    from reflectrace.analysis.as_json import summary_json
+    from reflectrace.render.episode.outline import evidence, verdict_line
     from reflectrace.rerun.plan import change_for
     from reflectrace.rerun.prepared import Prepared, warn_if_unapplied
 

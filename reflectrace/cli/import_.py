@@ -9,11 +9,11 @@ import typer
 from reflectrace.cli.console import note, progress_bar, say, show_json
 from reflectrace.cli.copying import copy_from
 from reflectrace.cli.options import JsonOption, StoreOption, with_filters
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 if TYPE_CHECKING:
-    from reflectrace.importers.foreign.mapping import KindMapping
+    from reflectrace.importers.conventions.mapping import KindMapping
     from reflectrace.importers.loading import Imported
     from reflectrace.store.selection import Selection
 
@@ -67,7 +67,7 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Load OTLP, Jaeger and Tempo files, our own exports and plain episode logs. A file adds nothing twice."""
-    from reflectrace.importers.foreign.mapping import read_mapping
+    from reflectrace.importers.conventions.mapping import read_mapping
     from reflectrace.render.marks import counted
     from reflectrace.store.selection import Selection
 

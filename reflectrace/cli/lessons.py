@@ -19,7 +19,7 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """List the lessons in memory: where each came from, how it was used, and which to delete."""
-    from reflectrace.render.report_lessons import lesson_sections
+    from reflectrace.render.report.lessons import lesson_sections
     from reflectrace.store import reports
 
     reader, selection = open_selected(store, selection)

@@ -5,8 +5,8 @@ import typer
 
 from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 if TYPE_CHECKING:
     from reflectrace.store.interface import EpisodeReader, Order
@@ -33,8 +33,8 @@ def run(
 def print_list(
     reader: "EpisodeReader", selection: "Selection", limit: int, order: "Order" = "newest", *, as_json: bool
 ) -> None:
-    from reflectrace.as_json import summary_json
-    from reflectrace.render.listing import episode_table, totals_line
+    from reflectrace.analysis.as_json import summary_json
+    from reflectrace.render.episode.listing import episode_table, totals_line
 
     episodes, totals = reader.summaries(selection, order, limit or None), reader.totals(selection)
     if as_json:

@@ -34,8 +34,8 @@ from reflectrace.cli import (
 )
 from reflectrace.cli.console import note
 from reflectrace.cli.options import StoreOption
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 _INTERRUPTED = 130
 _HELP = ["-h", "--help"]

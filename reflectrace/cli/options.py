@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reflectrace.cli.console import note, progress_bar
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 if TYPE_CHECKING:
+    from reflectrace.store.duckdb.reader import Reader
     from reflectrace.store.interface import EpisodeReader
-    from reflectrace.store.reader import Reader
     from reflectrace.store.selection import Selection
 
 StoreOption = Annotated[
@@ -59,7 +59,7 @@ def within_window(reader: "EpisodeReader", selection: "Selection") -> "Selection
 
 def open_local(store: str | None, why: str) -> "Reader":
     """For a command that cannot apply to ClickHouse. `why` is a sentence."""
-    from reflectrace.store.reader import Reader
+    from reflectrace.store.duckdb.reader import Reader
 
     if location.url_of(store):
         raise ReflectraceError(why)

@@ -6,7 +6,7 @@ import typer
 
 from reflectrace.cli.console import note, say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_local, with_filters
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
@@ -32,8 +32,9 @@ def run(
     """Delete episodes by age, size or filter, and give the disk space back. Running episodes stay."""
     from rich.filesize import decimal
 
+    from reflectrace.journal import location
     from reflectrace.render.marks import counted
-    from reflectrace.store import location, upkeep
+    from reflectrace.store.duckdb import maintenance
     from reflectrace.store.selection import Selection, parse_time
     from reflectrace_exporters.otlp.stored import forget_pruned
 
@@ -46,18 +47,18 @@ def run(
     reader = open_local(
         store, "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
     )
-    pruned = upkeep.prune(reader, selection, most_bytes, dry_run=dry_run)
+    pruned = maintenance.prune(reader, selection, most_bytes, dry_run=dry_run)
     # Spans that wait have no agent or verdict yet, so they go by age alone.
     by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
     if by_age and (file := reader.path / location.WAITING).is_file():
-        from reflectrace.receiver import left_waiting
+        from reflectrace.importers.receiver import left_waiting
 
         pruned = replace(
             pruned, spans=pruned.spans + left_waiting.prune(file, selection.before, dry_run=dry_run)
         )
     if not dry_run:
         forget_pruned(reader)
-        pruned = replace(pruned, bytes_after=upkeep.disk_bytes(reader.path))
+        pruned = replace(pruned, bytes_after=maintenance.disk_bytes(reader.path))
     what = f"{counted(pruned.episodes, 'episode')} and {counted(pruned.spans, 'step')}"
     if as_json:
         show_json({**asdict(pruned), "dry_run": dry_run})

@@ -3,7 +3,7 @@ import typer
 from reflectrace.cli.console import say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption
 from reflectrace.cli.rerunning import CommandArgument, IgnoreOption, NetworkOption, Runner, SourceArgument
-from reflectrace.store import location
+from reflectrace.journal import location
 
 
 def run(

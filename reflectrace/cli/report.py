@@ -35,8 +35,8 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Say whether reflection pays: what each further attempt gains and costs, and where loops get stuck."""
-    from reflectrace.render.report import report_sections
-    from reflectrace.render.report_attempts import stuck_diff
+    from reflectrace.render.report.attempts import stuck_diff
+    from reflectrace.render.report.sections import report_sections
     from reflectrace.store import reports
 
     form = chosen_format(form, as_json, output)

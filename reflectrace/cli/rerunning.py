@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflectrace.cli.console import note
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 if TYPE_CHECKING:
     from reflectrace.rerun.plan import Plan
@@ -38,7 +38,7 @@ NetworkOption = Annotated[
 
 class Runner:
     def __init__(self, rerun: "Prepared", command: list[str] | None, *, keep_stdout: bool) -> None:
-        from reflectrace.store.reader import Reader
+        from reflectrace.store.duckdb.reader import Reader
 
         self._rerun, self._keep_stdout = rerun, keep_stdout
         self._command, self._folder = command or [], None

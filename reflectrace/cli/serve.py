@@ -6,7 +6,7 @@ import typer
 from reflectrace.cli.console import note, say
 from reflectrace.cli.import_ import KindOption, PassAtOption, PassOption
 from reflectrace.cli.options import StoreOption
-from reflectrace.store import location
+from reflectrace.journal import location
 
 
 def run(
@@ -31,8 +31,8 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Receive spans over OTLP/HTTP, as protobuf or JSON, until Ctrl+C. A body may have 16 MiB and 120 levels."""
-    from reflectrace.importers.foreign.mapping import read_mapping
-    from reflectrace.receiver.server import serve
+    from reflectrace.importers.conventions.mapping import read_mapping
+    from reflectrace.importers.receiver.server import serve
     from reflectrace.render.marks import counted
 
     target = location.locate(store)

@@ -4,7 +4,7 @@ import typer
 
 from reflectrace.cli.console import show, show_json, stdout
 from reflectrace.cli.options import EpisodeArgument, JsonOption, StoreOption, open_reader
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
 
 
@@ -17,9 +17,9 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Print an episode: its verdict, the tree of its steps by attempt, and its findings."""
-    from reflectrace.as_json import episode_json, step_json
-    from reflectrace.render.episode import render_episode
-    from reflectrace.render.step import render_step
+    from reflectrace.analysis.as_json import episode_json, step_json
+    from reflectrace.render.episode.step import render_step
+    from reflectrace.render.episode.tree import render_episode
 
     episode, console = open_reader(store).episode(name), stdout()
     chosen = None if step is None else find_step(episode, step)

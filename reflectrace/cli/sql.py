@@ -19,7 +19,7 @@ def run(
     from reflectrace.render.columns import aligned
     from reflectrace.render.marks import counted
     from reflectrace.render.text import literal, one_line
-    from reflectrace.store.sql import run_query
+    from reflectrace.store.duckdb.sql import run_query
 
     reader = open_local(store, "ClickHouse has none of the views that `sql` reads: use its own client.")
     rows = run_query(reader.database, sys.stdin.read().lstrip("\ufeff") if query == "-" else query)

@@ -5,7 +5,7 @@ import typer
 
 from reflectrace.cli.console import note, say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_local
-from reflectrace.store import location
+from reflectrace.journal import location
 
 
 def run(
@@ -18,15 +18,15 @@ def run(
     """Say where the store is, what it holds, and how large it is."""
     from rich.filesize import decimal
 
-    from reflectrace.store import backlog, upkeep
+    from reflectrace.store.duckdb import backlog, maintenance
 
     reader = open_local(store, "`status` is about the files of a local store: for ClickHouse, use `list`.")
     if reanalyse:
-        upkeep.reanalyse(reader)
-    found = upkeep.status(reader)
+        maintenance.reanalyse(reader)
+    found = maintenance.status(reader)
     waiting = 0
     if (file := reader.path / location.WAITING).is_file():
-        from reflectrace.receiver import left_waiting
+        from reflectrace.importers.receiver import left_waiting
 
         waiting = left_waiting.count(file)
     if as_json:

@@ -7,7 +7,7 @@ import typer
 from reflectrace.cli.console import note, show, show_json
 from reflectrace.cli.list_ import why_empty
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
@@ -29,7 +29,7 @@ def run(
     from reflectrace.analysis.stopping.history import read_history
     from reflectrace.analysis.stopping.policy import save_policy
     from reflectrace.analysis.stopping.tuning import check_limit, tune
-    from reflectrace.render.tuning import tuning_json, tuning_view
+    from reflectrace.render.report.tuning import tuning_json, tuning_view
 
     check_limit(max_loss)
     reader, selection = open_selected(store, selection)

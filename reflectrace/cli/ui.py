@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.options import StoreOption, open_reader
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 
 
 def run(

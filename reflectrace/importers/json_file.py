@@ -11,8 +11,8 @@ from typing import IO, cast
 
 import orjson
 
+from reflectrace.core.values import Json
 from reflectrace.importers.source import Source
-from reflectrace.values import Json
 
 # One value is parsed whole, and takes about ten times its size in memory.
 MOST_CHARACTERS = 64 * 1024 * 1024

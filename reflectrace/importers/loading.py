@@ -10,20 +10,20 @@ from typing import IO
 
 import orjson
 
-from reflectrace.errors import NewerFormatError, ReflectraceError
+from reflectrace.core.errors import NewerFormatError, ReflectraceError
+from reflectrace.core.values import Json, digest, strings_in
 from reflectrace.importers import plain_log
-from reflectrace.importers.foreign.mapping import KindMapping
+from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.formats import documents, large_json, otlp_protobuf
 from reflectrace.importers.formats.fields import Found
 from reflectrace.importers.json_file import entries_of
 from reflectrace.importers.source import READ_ERRORS, Source
 from reflectrace.importers.spans import Spans
+from reflectrace.journal import location, records
+from reflectrace.journal.packing import Packer
+from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
-from reflectrace.store import location, records
-from reflectrace.store.journal import Journal
-from reflectrace.store.packing import Packer
-from reflectrace.store.reader import Reader
-from reflectrace.values import Json, digest, strings_in
+from reflectrace.store.duckdb.reader import Reader
 
 # What waits in memory before it is written and folded.
 _BATCH_SPANS = 8000

@@ -4,13 +4,13 @@ import json
 import re
 from typing import Any
 
-from reflectrace import attributes as attr
 from reflectrace.capture import settings
+from reflectrace.core import attributes as attr
+from reflectrace.core.numbers import number
+from reflectrace.core.values import Json, digest, text_of
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.model import Kind, Role, Step
-from reflectrace.numbers import number
-from reflectrace.snapshot import Limits, Snapshots
-from reflectrace.values import Json, digest, text_of
+from reflectrace.recorded.snapshot import Limits, Snapshots
 from reflectrace_exporters.no_content import without_text
 
 # A file's own limits have been checked, and nothing is cut from what passed them.

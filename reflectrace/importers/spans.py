@@ -4,14 +4,14 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from reflectrace.errors import ReflectraceError
-from reflectrace.importers.foreign.mapping import KindMapping
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.formats.fields import Found, Refused
-from reflectrace.importers.traces.arrivals import Converter
-from reflectrace.importers.traces.filing import Filed, file_traces, pages
+from reflectrace.importers.traces.convert import Converter
 from reflectrace.importers.traces.waiting import Waiting
-from reflectrace.store.journal import Journal
-from reflectrace.store.reader import Reader
+from reflectrace.importers.traces.write import Filed, file_traces, pages
+from reflectrace.journal.writer import Journal
+from reflectrace.store.duckdb.reader import Reader
 
 
 class Spans:

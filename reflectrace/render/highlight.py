@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from rich.syntax import Syntax
 
 from reflectrace.analysis.diff.content import document
-from reflectrace.analysis.similarity import looks_like_code
-from reflectrace.render.diff_wrap import Styled
+from reflectrace.render.diff.wrap import Styled
 from reflectrace.render.text import safe
+from reflectrace.text.similarity import looks_like_code
 
 # Lexers manage about 500 KB a second. A longer text is shown plain, so that it is shown at once.
 MOST_HIGHLIGHTED = 100_000

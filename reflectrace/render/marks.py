@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from reflectrace.analysis.phrases import score_phrase
 from reflectrace.model import Attempt, Kind, Status, Usage, Verdict
+from reflectrace.text.phrases import score_phrase
 
 UNKNOWN = "–"
 

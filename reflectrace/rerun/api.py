@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from reflectrace.errors import DivergenceError
+from reflectrace.core.errors import DivergenceError
 from reflectrace.rerun import report
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.prepared import Prepared, warn_if_unapplied

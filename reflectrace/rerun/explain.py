@@ -7,9 +7,9 @@ from itertools import islice, zip_longest
 from rapidfuzz import fuzz
 
 from reflectrace.analysis.diff.lines import diff_lines, edits
+from reflectrace.core.values import Json
 from reflectrace.model import Step
 from reflectrace.rerun.tape import Tape, family
-from reflectrace.values import Json
 
 _CONTEXT = 50
 _LONGEST_CHANGE = 300

@@ -5,21 +5,21 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import quote
 
-from reflectrace import attributes as attr
 from reflectrace.capture.calls import Call
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Route, StepStandIn
-from reflectrace.capture.models import exchange
-from reflectrace.capture.models.exchange import Asked, Exchange
+from reflectrace.capture.requests import exchange
+from reflectrace.capture.requests.exchange import Asked, Exchange
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, strings_in, swapped
 from reflectrace.model import Step
-from reflectrace.rebuild import NotRebuiltError, rebuild
+from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun import explain, outputs
 from reflectrace.rerun.plan import Change
 from reflectrace.rerun.replayer import Replayer
 from reflectrace.rerun.serving import Given
 from reflectrace.rerun.shadow_memory import ShadowMemory
 from reflectrace.rerun.tape import Tape
-from reflectrace.values import Json, strings_in, swapped
 
 
 class Forker(Replayer):

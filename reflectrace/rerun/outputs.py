@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reflectrace.analysis.tree import Tree
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 from reflectrace.model import Step
-from reflectrace.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 
 _REVIEW_FIELDS = {bool: "passed", int: "score", float: "score", str: "feedback"}
 

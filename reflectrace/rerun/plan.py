@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from reflectrace.analysis.lineage import lesson_id
-from reflectrace.analysis.phrases import quoted
+from reflectrace.analysis.loop.lineage import lesson_id
 from reflectrace.analysis.rerunnable import can_fork_at
 from reflectrace.analysis.tree import Tree
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
 from reflectrace.rerun import outputs
+from reflectrace.text.phrases import quoted
 
 VARIABLE = "REFLECTRACE_RERUN"
 # Fewer digits than this are an attempt's number, and more are the start of a step's id.

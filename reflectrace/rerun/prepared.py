@@ -10,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from reflectrace import faults
 from reflectrace.analysis.rerunnable import check_replayable
 from reflectrace.capture import settings
-from reflectrace.errors import ReflectraceError
+from reflectrace.core import faults
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.importers.loading import Loader
+from reflectrace.journal import location
 from reflectrace.model import Episode
 from reflectrace.rerun.explain import named
 from reflectrace.rerun.plan import Change, Plan
 from reflectrace.rerun.report import Report
 from reflectrace.rerun.trial import Trial, trial_of
-from reflectrace.store import location
-from reflectrace.store.reader import Reader
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 
 Ignored: TypeAlias = str | re.Pattern[str] | Callable[[str], str]

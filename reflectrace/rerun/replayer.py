@@ -6,19 +6,19 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from reflectrace import attributes as attr
 from reflectrace.capture.calls import Call
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Route, StepStandIn
-from reflectrace.capture.models.exchange import Asked, Exchange
 from reflectrace.capture.recording import History, new_id
-from reflectrace.errors import DivergenceError
+from reflectrace.capture.requests.exchange import Asked, Exchange
+from reflectrace.core import attributes as attr
+from reflectrace.core.errors import DivergenceError
+from reflectrace.core.values import Json
 from reflectrace.model import Step
 from reflectrace.rerun import explain
 from reflectrace.rerun.responses import Answer
 from reflectrace.rerun.serving import Served, refusal
 from reflectrace.rerun.tape import Tape
-from reflectrace.values import Json
 
 # An agent that catches every error and tries again is stopped after this many, by one that it cannot catch.
 _MOST_REFUSALS = 100

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from types import TracebackType
 
-from reflectrace.errors import DivergenceError
+from reflectrace.core.errors import DivergenceError
 from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.plan import VARIABLE, Plan
 from reflectrace.rerun.replayer import Halt

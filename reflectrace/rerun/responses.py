@@ -6,13 +6,13 @@ from datetime import timedelta
 from types import ModuleType
 from typing import Any
 
-from reflectrace import attributes as attr
-from reflectrace.capture.models.chunks import unpacked
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, text_of
 from reflectrace.model import Step
-from reflectrace.rebuild import NotRebuiltError, rebuild
+from reflectrace.providers.chunks import unpacked
+from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun.explain import named
 from reflectrace.rerun.serving import Diverge, require_finished, wait_to_be_cancelled
-from reflectrace.values import Json, text_of
 
 
 class Answer:

@@ -6,18 +6,18 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, NoReturn
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.tree import Tree
 from reflectrace.capture import frames
 from reflectrace.capture.calls import Call
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.models.requests import as_replayed
 from reflectrace.capture.recording import new_id
+from reflectrace.capture.requests.steps import as_replayed
 from reflectrace.capture.specs import keep_draft
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import text_of
 from reflectrace.model import Step
-from reflectrace.rebuild import NotRebuiltError, rebuild, rebuild_error
+from reflectrace.recorded.rebuild import NotRebuiltError, rebuild, rebuild_error
 from reflectrace.rerun.explain import named
-from reflectrace.values import text_of
 
 # Makes the error that stops the replay, from a sentence.
 Diverge = Callable[[str], BaseException]

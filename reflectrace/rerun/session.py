@@ -11,14 +11,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reflectrace import attributes as attr
-from reflectrace.analysis.phrases import quoted
 from reflectrace.capture import calls, frames, interception, settings
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity, Route
-from reflectrace.capture.models import exchange
 from reflectrace.capture.recording import Recording
-from reflectrace.errors import DivergenceError, ReflectraceError
+from reflectrace.capture.requests import exchange
+from reflectrace.core import attributes as attr
+from reflectrace.core.errors import DivergenceError, ReflectraceError
+from reflectrace.core.values import Json
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.rerun import guard
 from reflectrace.rerun import plan as plans
@@ -26,9 +26,9 @@ from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.replayer import Replayer
 from reflectrace.rerun.tape import Matcher, Tape
-from reflectrace.store.reader import Reader
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
-from reflectrace.values import Json
+from reflectrace.text.phrases import quoted
 
 # The clients refuse to be made without one, although a replay sends nothing.
 KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")

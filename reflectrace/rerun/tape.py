@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.rerunnable import is_stated
 from reflectrace.analysis.tree import Tree
-from reflectrace.credentials import MASK
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, digest, plain
 from reflectrace.model import Step
-from reflectrace.values import Json, digest, plain
+from reflectrace.recorded.credentials import MASK
 
 IGNORED = "[ignored]"
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
+from reflectrace.journal.packing import Packer
+from reflectrace.journal.writer import Journal
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.interface import EpisodeReader
-from reflectrace.store.journal import Journal
-from reflectrace.store.packing import Packer
-from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection
 
 

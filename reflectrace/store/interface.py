@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from reflectrace.model import Episode, EpisodeSummary
-from reflectrace.store.aggregates import Aggregates
-from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.queries.aggregates import Aggregates
+from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection
 
 Order = Literal["newest", "oldest", "worst", "attempts", "tokens", "cost", "task", "agent"]

@@ -2,9 +2,9 @@
 
 import os
 
-from reflectrace.store import location
+from reflectrace.journal import location
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.interface import EpisodeReader
-from reflectrace.store.reader import Reader
 
 
 def open_reader(given: str | os.PathLike[str] | None = None) -> EpisodeReader:

@@ -9,13 +9,13 @@ from typing import Self, TypedDict, Unpack
 from reflectrace.analysis.reporting.comparison import VariantComparison
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.analysis.reporting.lessons import LessonReport
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.store import reports
+from reflectrace.store.duckdb.reader import Reader
+from reflectrace.store.duckdb.sql import Rows, run_query
 from reflectrace.store.opening import open_reader
-from reflectrace.store.reader import Reader
 from reflectrace.store.selection import Selection, parse_time
-from reflectrace.store.sql import Rows, run_query
 
 
 class Filters(TypedDict, total=False):

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
-from reflectrace.analysis.phrases import quoted
 from reflectrace.analysis.reporting.comparison import VariantComparison, make_comparison
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.analysis.reporting.gate import Check, Limit, run_checks
 from reflectrace.analysis.reporting.lessons import LessonReport, make_lesson_report
 from reflectrace.analysis.reporting.report import make_report
 from reflectrace.analysis.reporting.tallies import Tally
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
+from reflectrace.text.phrases import quoted
 
 # Enough to start on. `list` has the rest.
 MOST_CASES = 5

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.values import hidden
 from reflectrace.model import FINDING_KINDS, STUCK, VERDICTS
-from reflectrace.snapshot import encodable
-from reflectrace.store import schema
-from reflectrace.values import hidden
+from reflectrace.recorded.snapshot import encodable
+from reflectrace.store.duckdb import schema
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: ago)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

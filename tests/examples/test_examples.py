@@ -3,13 +3,13 @@
 import json
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
 import reflectrace as rt
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

@@ -5,14 +5,13 @@ import subprocess
 import sys
 import tomllib
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 import reflectrace as rt
 from reflectrace.model import FINDING_KINDS, VERDICTS
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "sample_traces"
 EXAMPLES = {path.stem for path in (ROOT / "examples").glob("*.py")}
 # Only an agent with a bug in its own code has these, and the examples are meant to be copied.

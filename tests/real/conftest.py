@@ -10,9 +10,10 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.export.backends import wait_until
+from tests.exporters.backends import wait_until
+from tests.support.paths import SHARED
 
-BACKENDS = Path(os.environ.get("BACKENDS") or Path(__file__).parents[3] / "shared" / "bin")
+BACKENDS = Path(os.environ.get("BACKENDS") or SHARED / "bin")
 # The first start installs the backend.
 START_S = 900
 

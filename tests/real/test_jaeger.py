@@ -1,10 +1,10 @@
 import json
 from urllib.request import ProxyHandler, Request, build_opener
 
-from reflectrace.conventions.encoding import episode_spans
-from tests.export.agents import FEEDBACK, run_poet, stored
-from tests.export.backends import wait_until
-from tests.importing.traces import LOOP, episodes, loop
+from reflectrace.spans.encoding import episode_spans
+from tests.exporters.agents import FEEDBACK, run_poet, stored
+from tests.exporters.backends import wait_until
+from tests.importers.traces import LOOP, episodes, loop
 from tests.real.conftest import fetch
 
 

@@ -5,8 +5,8 @@ from urllib.error import HTTPError
 import pytest
 
 import reflectrace as rt
-from tests.export.agents import DRAFTS, FEEDBACK, TASK, run_poet, stored
-from tests.export.backends import wait_until
+from tests.exporters.agents import DRAFTS, FEEDBACK, TASK, run_poet, stored
+from tests.exporters.backends import wait_until
 from tests.real.conftest import fetch
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 import reflectrace as rt
-from reflectrace.store.records import FORMAT_VERSION
+from reflectrace.journal.records import FORMAT_VERSION
 from tests.release import agent
 from tests.release.record import point_clients_at
 from tests.release.surface import whole_surface
 from tests.support.loops import judge, write
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 LESSON = "Say which time of the year it is."
 
 

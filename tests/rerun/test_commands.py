@@ -6,14 +6,14 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import reflectrace as rt
 from reflectrace.cli.demo import sample_files
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 # Plain httpx2 starts much faster than the SDK above it.
 AGENT = """
     import os, sys, httpx2

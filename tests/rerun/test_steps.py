@@ -16,7 +16,7 @@ import pydantic
 import pytest
 
 import reflectrace as rt
-from reflectrace.rebuild import NotRebuiltError, rebuild
+from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from tests.support.model_server import ask
 
 

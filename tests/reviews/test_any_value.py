@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reflectrace.capture.reviews import read_review
-from reflectrace.snapshot import Snapshots
+from reflectrace.recorded.snapshot import Snapshots
+from reflectrace.reviews import read_review
 
 NAMES = st.sampled_from(
     "passed failed total score scores clarity verdict status issues feedback result choices message role content "

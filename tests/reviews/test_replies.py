@@ -7,9 +7,9 @@ from openai.types.chat import ChatCompletion, ParsedChatCompletion
 from openai.types.responses import Response
 from pydantic import BaseModel
 
-from reflectrace.capture.reviews import read_review
 from reflectrace.model import Review
-from reflectrace.snapshot import Snapshots
+from reflectrace.recorded.snapshot import Snapshots
+from reflectrace.reviews import read_review
 
 TEXT = "Score: 4/10\nNOT APPROVED"
 FIELDS = {"passed": False, "score": 4, "feedback": "Cite the second claim."}

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from pydantic import BaseModel
 
-from reflectrace.capture.reviews import read_review
 from reflectrace.model import Review
-from reflectrace.snapshot import Snapshots
+from reflectrace.recorded.snapshot import Snapshots
+from reflectrace.reviews import read_review
 
 WHY = "Cite the second claim."
 

@@ -1,6 +1,6 @@
 import pytest
 
-from reflectrace.capture.reviews import read_review
+from reflectrace.reviews import read_review
 
 PASSES = [
     "APPROVED",

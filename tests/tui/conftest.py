@@ -7,7 +7,7 @@ import pytest
 from textual import events
 from textual.keys import _character_to_key
 
-from reflectrace.store.reader import Reader
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace_tui.app import ReflectraceApp
 from tests.tui import stores
 

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from itertools import count
 
-from reflectrace import attributes as attr
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import digest
+from reflectrace.journal.packing import Packer
+from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
-from reflectrace.store.journal import Journal
-from reflectrace.store.packing import Packer
-from reflectrace.values import digest
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 MEDIAN = "def median(xs):\n    xs = sorted(xs)\n    return xs[len(xs) // 2]"

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflectrace.analysis.episode import analyse
-from reflectrace.render.blocks import Block, lay_out
+from reflectrace.render.episode.blocks import Block, lay_out
+from reflectrace.render.episode.step import step_blocks
 from reflectrace.render.highlight import highlighted
-from reflectrace.render.step import step_blocks
 from reflectrace.render.text import safe
-from reflectrace_tui.replay.timeline import Timeline
+from reflectrace_tui.episode.timeline import Timeline
 from tests.tui.stores import draft, episode, id_of, memory, ordinary, request, review, step
 
 PIECES = ["```", "python", "json", "\n", " ", "\t", "x = 1", '{"a": 1}', "日本", "\x1b", "\r", "[/]", "- "]

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from reflectrace.errors import ReflectraceError
-from reflectrace.store.reader import Reader
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes import window
 from reflectrace_tui.episodes.columns import fit_columns, needed_widths

@@ -12,20 +12,20 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from reflectrace import faults
-from reflectrace.errors import ReflectraceError
+from reflectrace.core import faults
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.render.text import safe
 from reflectrace.store.selection import Selection
 from reflectrace_tui import themes
 from reflectrace_tui.diff.screen import DiffScreen
+from reflectrace_tui.episode.screen import ReplayScreen
+from reflectrace_tui.episode.timeline import attempt_key
 from reflectrace_tui.episodes.query import narrowed, parse_filter
 from reflectrace_tui.episodes.screen import EpisodesScreen
 from reflectrace_tui.help import HelpScreen
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import commands, key
 from reflectrace_tui.lessons.screen import LessonsScreen
-from reflectrace_tui.replay.screen import ReplayScreen
-from reflectrace_tui.replay.timeline import attempt_key
 from reflectrace_tui.report.screen import ReportScreen
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.source import Source, Version

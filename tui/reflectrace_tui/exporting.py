@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.copying import scratch_copy
-from reflectrace.store.reader import Reader
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_exporters.files import destination, episode_log, jaeger, lines, tables
 from reflectrace_exporters.outgoing import Outgoing

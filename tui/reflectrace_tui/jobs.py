@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from textual.dom import DOMNode
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 T = TypeVar("T")
 

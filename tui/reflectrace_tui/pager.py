@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.render.text import safe
 
 

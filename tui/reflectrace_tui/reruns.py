@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflectrace.analysis.rerunnable import can_fork_at, check_replayable
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 from reflectrace.model import Episode
 from reflectrace.render.text import one_line
-from reflectrace.store import location
-from reflectrace.store.reader import Reader
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace_tui.source import Source
 
 _CHANGES = {

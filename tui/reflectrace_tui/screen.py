@@ -11,11 +11,11 @@ from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
 from textual.screen import Screen
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
 from reflectrace.render import marks
-from reflectrace.render.blocks import Block, as_document
-from reflectrace.render.episode import fork_of
+from reflectrace.render.episode.blocks import Block, as_document
+from reflectrace.render.episode.tree import fork_of
 from reflectrace.render.text import literal, one_line, safe
 from reflectrace_tui.exporting import FORMATS, export
 from reflectrace_tui.jobs import Job

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from reflectrace.errors import MissingStoreError, ReflectraceError
+from reflectrace.core.errors import MissingStoreError, ReflectraceError
+from reflectrace.journal import location
 from reflectrace.model import Episode
-from reflectrace.store import location
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection

@@ -7,7 +7,7 @@ from rich.terminal_theme import TerminalTheme
 from textual.color import Color
 from textual.theme import Theme
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 
 def _theme(

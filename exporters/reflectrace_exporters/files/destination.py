@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 STDOUT = Path("-")
 # gzip's own default. Python's 9 takes three times as long for little.

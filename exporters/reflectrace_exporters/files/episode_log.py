@@ -6,8 +6,8 @@ import orjson
 
 from reflectrace.analysis.episode import analyse
 from reflectrace.analysis.tree import Tree
+from reflectrace.core.values import Json, plain
 from reflectrace.model import Attempt, Episode, Step
-from reflectrace.values import Json, plain
 from reflectrace_exporters.outgoing import Outgoing
 
 

@@ -8,9 +8,9 @@ from typing import IO, Any
 
 import orjson
 
-from reflectrace import attributes as attr
-from reflectrace.conventions.span import Span
-from reflectrace.values import Json
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json
+from reflectrace.spans.span import Span
 from reflectrace_exporters.otlp.endpoint import Pairs, resource_of
 from reflectrace_exporters.outgoing import Outgoing
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import orjson
 
-from reflectrace.store.packing import Packer
-from reflectrace.store.records import HEADER, span_record
+from reflectrace.journal.packing import Packer
+from reflectrace.journal.records import HEADER, span_record
 from reflectrace_exporters.outgoing import Outgoing
 
 

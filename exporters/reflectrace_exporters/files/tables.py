@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from reflectrace.store import parquet
+from reflectrace.store.duckdb import parquet
 from reflectrace_exporters.outgoing import Outgoing
 
 _CHUNK_BYTES = 1024 * 1024

@@ -8,9 +8,9 @@ from typing import Any
 
 import orjson
 
-from reflectrace import attributes as attr
-from reflectrace.conventions.span import Event, Span
-from reflectrace.values import CUT, RESERVED, Json, digest
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import CUT, RESERVED, Json, digest
+from reflectrace.spans.span import Event, Span
 from reflectrace_exporters.otlp.endpoint import Pairs
 from reflectrace_exporters.otlp.wire import Encoding
 

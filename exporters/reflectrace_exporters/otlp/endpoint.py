@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from reflectrace.errors import ReflectraceError
-from reflectrace.numbers import number
-from reflectrace.snapshot import encodable
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.numbers import number
+from reflectrace.recorded.snapshot import encodable
 
 Protocol = Literal["http", "grpc", "json"]
 Pairs = tuple[tuple[str, str], ...]

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from reflectrace.store import location
-from reflectrace.store.journal import private_opener
-from reflectrace.values import digest
+from reflectrace.core.values import digest
+from reflectrace.journal import location
+from reflectrace.journal.writer import private_opener
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import orjson
 
-from reflectrace import attributes as attr
+from reflectrace.core import attributes as attr
 from reflectrace.model import Step
 
 # Past the first, finished steps go without waiting for their episode. Past the second, episodes are dropped.

@@ -16,7 +16,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from urllib3.exceptions import HTTPError, SSLError
 
-from reflectrace.numbers import number
+from reflectrace.core.numbers import number
 from reflectrace_exporters.otlp.answer import Answer, Outcome
 from reflectrace_exporters.otlp.endpoint import Endpoint
 

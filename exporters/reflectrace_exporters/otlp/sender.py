@@ -9,9 +9,9 @@ from random import SystemRandom
 from time import monotonic, sleep
 from urllib.parse import parse_qsl
 
-from reflectrace import attributes as attr
-from reflectrace.credentials import MASK
-from reflectrace.redaction import mask_credentials
+from reflectrace.core import attributes as attr
+from reflectrace.recorded.credentials import MASK
+from reflectrace.recorded.masking import mask_credentials
 from reflectrace_exporters.otlp import wire
 from reflectrace_exporters.otlp.answer import Answer, Transport
 from reflectrace_exporters.otlp.batches import MOST_BYTES, Batch, Parcel, batches

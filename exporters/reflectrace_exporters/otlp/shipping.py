@@ -8,11 +8,11 @@ from pathlib import Path
 
 import orjson
 
-from reflectrace import attributes as attr
-from reflectrace import faults
 from reflectrace.analysis.episode import analyse, describe_loose
-from reflectrace.conventions.encoding import episode_spans
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
 from reflectrace.model import Step
+from reflectrace.spans.encoding import episode_spans
 from reflectrace_exporters.no_content import without_content
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint, resource_of

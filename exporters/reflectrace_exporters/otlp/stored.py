@@ -8,10 +8,10 @@ from pathlib import Path
 
 import portalocker
 
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import location
-from reflectrace.store.journal import private_opener
-from reflectrace.store.reader import Reader
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
+from reflectrace.journal.writer import private_opener
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint, resource_of
 from reflectrace_exporters.otlp.ledger import ENDING, Ledger

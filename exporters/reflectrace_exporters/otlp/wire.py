@@ -8,7 +8,7 @@ import orjson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from reflectrace.conventions.span import Span
+from reflectrace.spans.span import Span
 from reflectrace_exporters.otlp.endpoint import Pairs
 
 SCOPE = "reflectrace"

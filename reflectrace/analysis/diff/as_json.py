@@ -5,7 +5,7 @@ from reflectrace.analysis.diff.content import ContentDiff, Field
 from reflectrace.analysis.diff.lines import diff_lines, edits
 from reflectrace.analysis.diff.prompts import PromptDiff
 from reflectrace.analysis.diff.steps import Move
-from reflectrace.values import Json
+from reflectrace.core.values import Json
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Json]:

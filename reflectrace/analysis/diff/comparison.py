@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from reflectrace.analysis.diff.content import ContentDiff, diff_content
 from reflectrace.analysis.diff.prompts import PromptDiff, diff_prompts
 from reflectrace.analysis.diff.steps import Parting, StepDiff, diff_steps, parting, trajectory
-from reflectrace.analysis.similarity import same_text
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Attempt, Episode, Usage
+from reflectrace.text.similarity import same_text
 
 
 @dataclass(frozen=True, slots=True)

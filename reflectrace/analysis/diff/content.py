@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from reflectrace.analysis.diff.alignment import Change, align, resemblance
 from reflectrace.analysis.diff.lines import Row, diff_lines
-from reflectrace.values import Json, is_hidden
+from reflectrace.core.values import Json, is_hidden
 
 Path: TypeAlias = tuple[str | int, ...]
 

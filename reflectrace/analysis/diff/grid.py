@@ -5,9 +5,9 @@ from heapq import nsmallest
 from itertools import pairwise
 
 from reflectrace.analysis.diff.words import TOKEN
-from reflectrace.analysis.repeats import call_key
+from reflectrace.analysis.loop.repeats import call_key
+from reflectrace.core.values import is_hidden
 from reflectrace.model import Attempt, Episode
-from reflectrace.values import is_hidden
 
 # The grid compares about this many features in all. Where texts have more, an even sample stands for them.
 COMPARED_FEATURES = 20_000_000

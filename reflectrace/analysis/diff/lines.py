@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reflectrace.analysis.diff.alignment import Change, align, equal_pairs, resemblance
 from reflectrace.analysis.diff.matching import common_start
 from reflectrace.analysis.diff.words import Piece, diff_words, joined, kept_share
-from reflectrace.analysis.similarity import looks_like_code
+from reflectrace.text.similarity import looks_like_code
 
 _FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)$")
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.diff.alignment import Change, align, change_of, resemblance
 from reflectrace.analysis.diff.content import ContentDiff, diff_content
 from reflectrace.analysis.diff.steps import work_steps
-from reflectrace.messages import Message, prompt_messages
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, is_hidden
 from reflectrace.model import Attempt, Step
-from reflectrace.values import Json, is_hidden
+from reflectrace.providers.messages import Message, prompt_messages
 
 _HISTORY_KEYS = ("messages", "input", "prompt")
 _SYSTEM_KEYS = ("system", "instructions")

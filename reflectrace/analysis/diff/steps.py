@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from reflectrace.analysis.boundaries import JUDGING
 from reflectrace.analysis.diff.alignment import Change, align, change_of, resemblance
 from reflectrace.analysis.diff.content import ContentDiff, canonical, diff_content
 from reflectrace.analysis.diff.matching import common_start
+from reflectrace.analysis.loop.boundaries import JUDGING
 from reflectrace.analysis.tree import Tree
+from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Attempt, Step
-from reflectrace.values import Json, is_opaque
 
 # These are compared by what they said. What they were given is the prompt, which has a view of its own.
 _SPEAKING = ("plan", "generate", "llm", "reflect")

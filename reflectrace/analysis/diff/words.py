@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from reflectrace.analysis.diff.matching import Run, common_runs, common_start
-from reflectrace.analysis.similarity import UNSPACED
+from reflectrace.text.similarity import UNSPACED
 
 # Marks that belong to the character before: accents, Indic, Thai, Lao, Burmese and Khmer vowels, emoji modifiers.
 _MARKS = (

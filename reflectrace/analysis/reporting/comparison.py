@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from reflectrace.analysis.intervals import Estimate, Sums, mean, paired_rates
-from reflectrace.analysis.phrases import quoted
 from reflectrace.analysis.reporting.sentences import FEW_EPISODES
 from reflectrace.analysis.reporting.tallies import Flip, Pairing
 from reflectrace.analysis.reporting.wording import (
@@ -16,6 +15,7 @@ from reflectrace.analysis.reporting.wording import (
     some,
     tenths,
 )
+from reflectrace.text.phrases import quoted
 
 
 @dataclass(frozen=True, slots=True)

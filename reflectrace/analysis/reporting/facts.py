@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
-from reflectrace import attributes as attr
-from reflectrace.analysis.similarity import is_complaint, likeness, same_text
 from reflectrace.analysis.totals import billed_requests, busy_seconds, purpose, serving, total
 from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
 from reflectrace.model import Attempt, Episode, Kind, Step
+from reflectrace.text.similarity import is_complaint, likeness, same_text
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from rapidfuzz import fuzz, process
 
 from reflectrace.analysis.intervals import Estimate, Sums, clustered_rate, effective_size, newcombe
 from reflectrace.analysis.reporting.wording import count_of, percent, some, whole, with_interval
-from reflectrace.analysis.similarity import likeness, words
+from reflectrace.text.similarity import likeness, words
 
 Flag = Literal["with_failure", "never_recalled", "near_duplicate", "stale"]
 FLAGS: tuple[Flag, ...] = get_args(Flag)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from reflectrace import attributes as attr
-from reflectrace.analysis.lineage import EarlierLesson, lesson_id
+from reflectrace.analysis.loop.lineage import EarlierLesson, lesson_id
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import is_hidden
 from reflectrace.model import Episode, Step
-from reflectrace.values import is_hidden
 
 # The usual rule for English. We have no tokenizer for the user's model.
 CHARACTERS_A_TOKEN = 4

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from reflectrace.analysis.intervals import Estimate
-from reflectrace.analysis.phrases import score_phrase
+from reflectrace.text.phrases import score_phrase
 
 Spelling = Callable[[float], str]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.stopping.rules import default_rule
 from reflectrace.analysis.stopping.signs import Signs, results_of, signs_after
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import digest
 from reflectrace.model import Episode, Usage
-from reflectrace.values import digest
 
 # The default rule is replayed on every prefix of a loop, which is quadratic, so only this far.
 _LONGEST_REPLAY = 50

@@ -9,8 +9,8 @@ from os import PathLike
 from pathlib import Path
 
 from reflectrace.analysis.stopping.signs import TERMS, Signs
-from reflectrace.errors import NewerFormatError, ReflectraceError
-from reflectrace.values import Json
+from reflectrace.core.errors import NewerFormatError, ReflectraceError
+from reflectrace.core.values import Json
 
 FORMAT = 1
 _FORMAT_KEY = "reflectrace_stop_policy"

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from reflectrace.analysis.phrases import attempts_phrase, repeat_phrase, score_phrase
-from reflectrace.analysis.repeats import repeated_states
+from reflectrace.analysis.loop.repeats import repeated_states
+from reflectrace.analysis.loop.verdicts import SCORE_EPSILON
 from reflectrace.analysis.stopping.signs import results_of
-from reflectrace.analysis.verdicts import SCORE_EPSILON
 from reflectrace.model import Attempt
+from reflectrace.text.phrases import attempts_phrase, repeat_phrase, score_phrase
 
 # One repeat is often followed by a pass. Two in a row, with no better score, rarely are.
 REPEATS_IN_A_ROW = 2

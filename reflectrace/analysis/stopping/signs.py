@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import log
 from typing import NamedTuple
 
-from reflectrace.analysis.repeats import repeated_outputs
-from reflectrace.analysis.similarity import squeezed
+from reflectrace.analysis.loop.repeats import repeated_outputs
 from reflectrace.model import Attempt
+from reflectrace.text.similarity import squeezed
 
 # The names of the terms, as a policy file spells them. The last is known only where critiques give feedback.
 TERMS = ("base", "failures", "repeated_outputs", "repeated_feedback")

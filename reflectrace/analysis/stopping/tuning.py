@@ -8,7 +8,7 @@ from reflectrace.analysis.stopping.history import History, Run, split_by_task
 from reflectrace.analysis.stopping.learning import FEWEST_RUNS, learn
 from reflectrace.analysis.stopping.policy import Policy
 from reflectrace.analysis.stopping.tradeoff import Stop, TradeOff, best_cap, policy_stop, trade_off
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 # Each policy that is measured has learned from nine tenths of the tasks, so it is close to the one written.
 FOLDS = 10

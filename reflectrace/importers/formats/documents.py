@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from reflectrace.core.values import Json
 from reflectrace.importers.formats import fields, jaeger, otlp_json
 from reflectrace.importers.formats.fields import Found, Refused
-from reflectrace.values import Json
 
 # OTLP, in two spellings; Tempo's first API, and its second; Jaeger's first API, and its third.
 WRAPPERS = ("resourceSpans", "resource_spans", "batches", "trace", "data", "result")

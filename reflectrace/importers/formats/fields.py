@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from reflectrace.conventions.span import Link, Span
-from reflectrace.values import Json
+from reflectrace.core.values import Json
+from reflectrace.spans.span import Link, Span
 
 TRACE_DIGITS, SPAN_DIGITS = 32, 16
 # The store's limit, which is in the year 2262, less some room for revisions.

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from reflectrace.conventions.decoding import JAEGER_TAGS
-from reflectrace.conventions.span import Event, Span
+from reflectrace.core.numbers import number
+from reflectrace.core.values import Json
 from reflectrace.importers.formats import fields
 from reflectrace.importers.formats.fields import SPAN_DIGITS, TRACE_DIGITS, Found, Refused, records, text
-from reflectrace.numbers import number
-from reflectrace.values import Json
+from reflectrace.spans.decoding import JAEGER_TAGS
+from reflectrace.spans.span import Event, Span
 
 _MICROSECOND = 1000
 

@@ -13,11 +13,11 @@ from typing import IO
 
 import ijson
 
+from reflectrace.core.values import Json
 from reflectrace.importers import json_file
 from reflectrace.importers.formats.documents import WRAPPERS, spans_in
 from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.source import Source
-from reflectrace.values import Json
 
 _SPAN_KEY = re.compile(r'(?<!\\)"(?:resourceSpans|resource_spans|batches|scopeSpans|spanID)"\s*:')
 _OPENERS = ("start_map", "start_array")

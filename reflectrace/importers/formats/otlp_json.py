@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from reflectrace.conventions.span import Event, Span
+from reflectrace.core.numbers import number
+from reflectrace.core.values import Json
 from reflectrace.importers.formats import fields
 from reflectrace.importers.formats.fields import SPAN_DIGITS, TRACE_DIGITS, Found, Refused, records, text
-from reflectrace.numbers import number
-from reflectrace.values import Json
+from reflectrace.spans.span import Event, Span
 
 SCOPE_KEYS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
 

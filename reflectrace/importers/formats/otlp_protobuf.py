@@ -10,11 +10,11 @@ from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from reflectrace.conventions.span import Event, Span
+from reflectrace.core.values import Json
 from reflectrace.importers import json_file
 from reflectrace.importers.formats import fields
 from reflectrace.importers.formats.fields import SPAN_DIGITS, TRACE_DIGITS, Found
-from reflectrace.values import Json
+from reflectrace.spans.span import Event, Span
 
 # At each level, field 1 says what the items are of, and field 2 holds them. Scopes were once in field 1000.
 _ABOUT, _ITEMS, _OLD_SCOPES = 1, 2, 1000

@@ -5,20 +5,20 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
-from reflectrace import attributes as attr
 from reflectrace.analysis.totals import billed_requests
 from reflectrace.analysis.tree import Tree
 from reflectrace.capture import settings
 from reflectrace.capture.picking import task_digest
-from reflectrace.conventions.exact import is_digest
-from reflectrace.importers.foreign import marks
-from reflectrace.importers.foreign.chat import first
-from reflectrace.importers.foreign.mapping import KindMapping
-from reflectrace.importers.foreign.outputs import chosen_output, known, last_message, review_of, unwrapped
-from reflectrace.importers.foreign.requests import has_tokens, take_usage
-from reflectrace.messages import prompt_messages
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json
+from reflectrace.importers.conventions import marks
+from reflectrace.importers.conventions.chat import first
+from reflectrace.importers.conventions.mapping import KindMapping
+from reflectrace.importers.conventions.outputs import chosen_output, known, last_message, review_of, unwrapped
+from reflectrace.importers.conventions.requests import has_tokens, take_usage
 from reflectrace.model import Kind, Step
-from reflectrace.values import Json
+from reflectrace.providers.messages import prompt_messages
+from reflectrace.spans.round_trip import is_digest
 
 # As listed in `marks.INFERRED`. A step loses the kind `llm` under the second name, and gains it under the third.
 _ROLE, _KIND, _BILLED, _CONTENT = "role", "kind", "billed", "content."

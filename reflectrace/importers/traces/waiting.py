@@ -7,8 +7,8 @@ from pathlib import Path
 
 import orjson
 
-from reflectrace.importers.traces.arrivals import Arrival
-from reflectrace.store import records
+from reflectrace.importers.traces.convert import Arrival
+from reflectrace.journal import records
 
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 
 PASSWORD = "CLICKHOUSE_PASSWORD"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from shutil import copyfileobj
 from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
-from reflectrace.errors import ReflectraceError
-from reflectrace.snapshot import encodable
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.recorded.snapshot import encodable
 from reflectrace.store.clickhouse import failures
 from reflectrace.store.clickhouse.address import PASSWORD, Address
 

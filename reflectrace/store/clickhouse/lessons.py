@@ -10,13 +10,13 @@ import duckdb
 import orjson
 
 from reflectrace.analysis.reporting.lessons import Source
-from reflectrace.errors import ReflectraceError
-from reflectrace.store import schema
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.clickhouse import spans
 from reflectrace.store.clickhouse.connection import Connection
 from reflectrace.store.clickhouse.summaries import Clause
-from reflectrace.store.database import connect
-from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.duckdb import schema
+from reflectrace.store.duckdb.database import connect
+from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection
 
 _OF_EPISODES = ("id", "agent", "variant", "results", "timed", "start_ns", "attempt_count")

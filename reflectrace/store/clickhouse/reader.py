@@ -7,18 +7,19 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 
-from reflectrace.conventions.summary import SHORT_ID_LENGTH
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary
-from reflectrace.store import derived, listing
-from reflectrace.store.aggregates import Aggregates
+from reflectrace.spans.summary import SHORT_ID_LENGTH
 from reflectrace.store.clickhouse import lessons, spans, summaries
 from reflectrace.store.clickhouse.address import parse
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.restating import Restater
 from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, Clause
+from reflectrace.store.duckdb import derived
 from reflectrace.store.interface import Order, Totals
-from reflectrace.store.lesson_queries import LessonQueries
+from reflectrace.store.queries import listing
+from reflectrace.store.queries.aggregates import Aggregates
+from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection, parse_time
 
 # A change makes the UI ask everything again, and a fleet always has one. So we look seldom, and rest this

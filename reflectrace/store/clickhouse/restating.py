@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import orjson
 
-from reflectrace import attributes as attr
-from reflectrace import faults
-from reflectrace.conventions.summary import PIECES, summary_attributes
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.spans.summary import PIECES, summary_attributes
 from reflectrace.store.clickhouse import spans
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.summaries import (

@@ -2,8 +2,8 @@
 
 import json
 
-from reflectrace import attributes as attr
-from reflectrace.values import RESERVED, TYPE
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import RESERVED, TYPE
 
 # The attributes that show a step's input and output: as they are if they are text, and else as JSON.
 _SHOWN = {

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reflectrace import attributes as attr
-from reflectrace import faults
 from reflectrace.analysis.episode import analyse
-from reflectrace.conventions.decoding import is_ours, step_of
-from reflectrace.conventions.span import Event, Span
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.journal import records
 from reflectrace.model import Edge, Episode, Step
-from reflectrace.store import records
+from reflectrace.spans.decoding import is_ours, step_of
+from reflectrace.spans.span import Event, Span
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.summaries import (
     EPISODE_ID,

@@ -8,15 +8,15 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from reflectrace import attributes as attr
-from reflectrace.conventions.summary import ABOUT, FACTS, SHORT_ID_LENGTH
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import hidden
 from reflectrace.model import STUCK
-from reflectrace.store import schema
+from reflectrace.spans.summary import ABOUT, FACTS, SHORT_ID_LENGTH
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.search import contains, holding
-from reflectrace.store.dialect import Dialect
+from reflectrace.store.duckdb import schema
+from reflectrace.store.queries.dialect import Dialect
 from reflectrace.store.selection import Selection
-from reflectrace.values import hidden
 
 # SQL, and the values for its `?`s.
 Clause = tuple[str, Sequence[object]]

@@ -9,7 +9,7 @@ from reflectrace.analysis.diff import similarity_grid
 from reflectrace.model import Attempt, Episode
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.outline import outline
+from reflectrace.render.episode.outline import outline
 from reflectrace.render.text import one_line
 from reflectrace_tui.widgets.bars import clickable
 

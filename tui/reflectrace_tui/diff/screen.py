@@ -10,13 +10,13 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from reflectrace.analysis.diff import Comparison, diff_attempts, diff_episodes
-from reflectrace.errors import ReflectraceError
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
-from reflectrace.render.blocks import Block
-from reflectrace.render.diff import RenderedDiff, View, render_comparison
-from reflectrace.render.diff_header import side_name
-from reflectrace.render.outline import evidence
-from reflectrace.render.step import value_blocks
+from reflectrace.render.diff.comparison import RenderedDiff, View, render_comparison
+from reflectrace.render.diff.header import side_name
+from reflectrace.render.episode.blocks import Block
+from reflectrace.render.episode.outline import evidence
+from reflectrace.render.episode.step import value_blocks
 from reflectrace.render.text import literal, one_line
 from reflectrace_tui.diff.grid import Grid, attempt_labels, telling_pair
 from reflectrace_tui.diff.view import DiffView

@@ -6,8 +6,8 @@ from typing import ClassVar
 from rich.style import Style
 from rich.text import Span, Text
 
-from reflectrace.render.diff import RenderedDiff
-from reflectrace.render.diff_page import ADDED_WORDS, REMOVED_WORDS, STRUCK_WORDS
+from reflectrace.render.diff.comparison import RenderedDiff
+from reflectrace.render.diff.page import ADDED_WORDS, REMOVED_WORDS, STRUCK_WORDS
 from reflectrace.render.marks import counted
 from reflectrace_tui.widgets.lines import TextView
 

@@ -10,7 +10,7 @@ from rich.text import Text
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.listing import CELLS, agent_name
+from reflectrace.render.episode.listing import CELLS, agent_name
 
 RIGHT = ("score", "tokens", "cost", "age")
 # Bars of full height would run into those of the row above.

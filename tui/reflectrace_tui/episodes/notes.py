@@ -6,10 +6,10 @@ from rich.text import Text
 
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
+from reflectrace.render.episode.listing import agent_name
+from reflectrace.render.episode.outline import evidence, verdict_line
+from reflectrace.render.episode.overview import STATUS_NOTES
 from reflectrace.render.highlight import highlighted
-from reflectrace.render.listing import agent_name
-from reflectrace.render.outline import evidence, verdict_line
-from reflectrace.render.overview import STATUS_NOTES
 from reflectrace.render.text import literal, one_line
 from reflectrace.store.interface import Totals
 from reflectrace_tui.widgets.bars import dotted, fitting, paragraph

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from reflectrace.render.overview import episode_blocks
+from reflectrace.render.episode.overview import episode_blocks
 from reflectrace.render.text import literal, one_line
 from reflectrace.store.interface import Order
 from reflectrace_tui.episodes.notes import READING, evidence_lines, totals_text

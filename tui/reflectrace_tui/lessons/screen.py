@@ -12,9 +12,9 @@ from textual.containers import Horizontal
 from reflectrace.analysis.reporting.lessons import Lesson, LessonReport
 from reflectrace.analysis.reporting.wording import percent, with_interval
 from reflectrace.render import marks
-from reflectrace.render.blocks import Block
-from reflectrace.render.document_terminal import part_lines
-from reflectrace.render.report_lessons import lesson_parts
+from reflectrace.render.document.terminal import part_lines
+from reflectrace.render.episode.blocks import Block
+from reflectrace.render.report.lessons import lesson_parts
 from reflectrace.store import reports
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes.notes import READING, explained

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rich.style import Style
 from rich.text import Text
 
-from reflectrace.analysis.lineage import EarlierLesson
+from reflectrace.analysis.loop.lineage import EarlierLesson
 from reflectrace.analysis.reporting.lessons import Lesson
 from reflectrace.analysis.reporting.recalls import recalls_of
 from reflectrace.model import Episode

@@ -12,7 +12,7 @@ from reflectrace.model import STUCK, VERDICTS
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.text import one_line
-from reflectrace_tui.replay.tree import waterfall
+from reflectrace_tui.episode.tree import waterfall
 from reflectrace_tui.widgets.bars import spread
 from reflectrace_tui.widgets.lines import CursorView
 

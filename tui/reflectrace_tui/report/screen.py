@@ -9,9 +9,9 @@ from textual.containers import Horizontal
 
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.render import marks
-from reflectrace.render.blocks import Block
-from reflectrace.render.document_markdown import markdown
-from reflectrace.render.report import report_sections
+from reflectrace.render.document.markdown import markdown
+from reflectrace.render.episode.blocks import Block
+from reflectrace.render.report.sections import report_sections
 from reflectrace.store import reports
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes.notes import READING

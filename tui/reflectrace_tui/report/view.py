@@ -8,8 +8,8 @@ from rich.text import Text
 
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.render.columns import fitted
-from reflectrace.render.document_terminal import terminal_lines
-from reflectrace.render.report import CASES, VERDICTS_AND_FINDINGS, report_sections
+from reflectrace.render.document.terminal import terminal_lines
+from reflectrace.render.report.sections import CASES, VERDICTS_AND_FINDINGS, report_sections
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.widgets.lines import TextView
 

@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from reflectrace.render.columns import fitted
-from reflectrace.render.diff_wrap import as_line, wrapped
+from reflectrace.render.diff.wrap import as_line, wrapped
 from reflectrace_tui.keys import commands
 from reflectrace_tui.widgets.lines import as_strip
 

@@ -4,9 +4,9 @@ from rich.text import Text
 
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
-from reflectrace.render.episode import origin_sentence
-from reflectrace.render.listing import agent_name
-from reflectrace.render.outline import verdict_line
+from reflectrace.render.episode.listing import agent_name
+from reflectrace.render.episode.outline import verdict_line
+from reflectrace.render.episode.tree import origin_sentence
 from reflectrace.render.text import one_line
 from reflectrace_tui.widgets.bars import clickable, dotted, spread
 

@@ -1,0 +1,1 @@
+"""One episode's loop: its attempts, reviews, verdict, findings and lineage."""

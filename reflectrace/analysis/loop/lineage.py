@@ -1,0 +1,211 @@
+"""The edges between steps: what judged, revised, informed and recalled what."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from reflectrace.analysis.loop.attempts import Loop
+from reflectrace.analysis.loop.prompts import PromptSearch
+from reflectrace.analysis.totals import purpose
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import digest
+from reflectrace.model import Attempt, Edge, LessonUse, Step
+from reflectrace.text.similarity import squeezed
+
+# A reflection is followed into this many later attempts. An agent that resends its whole history would
+# otherwise have an edge for every pair of them.
+REFLECTION_REACH = 20
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierLesson:
+    """A reflection of an earlier episode, which an agent with no memory step may keep in a plain list."""
+
+    episode_id: str
+    step: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Lineage:
+    edges: tuple[Edge, ...]
+    lessons: tuple[LessonUse, ...]
+    # Attempts whose critique, and reflection if any, is in none of the next attempt's recorded prompts.
+    dropped: tuple[Attempt, ...]
+
+
+def lesson_id(text: str) -> str:
+    return digest(squeezed(text))
+
+
+def trace_lineage(loop: Loop, earlier: Sequence[EarlierLesson] = ()) -> Lineage:
+    tracer = _Tracer(loop)
+    dropped = tuple(attempt for attempt in loop.attempts if tracer.follow_feedback(attempt) is False)
+    lessons = tracer.follow_lessons(earlier)
+    return Lineage(tuple(dict.fromkeys([*_draft_edges(loop), *tracer.edges])), tuple(lessons), dropped)
+
+
+def _draft_edges(loop: Loop) -> Iterator[Edge]:
+    for critique, draft in loop.judged.items():
+        yield Edge(critique, "judges", draft.id)
+    drafts = [attempt.draft for attempt in loop.attempts if attempt.draft]
+    for before, after in pairwise(drafts):
+        yield Edge(after.id, "revises", before.id)
+
+
+class _Tracer:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._search = PromptSearch()
+        self.edges: list[Edge] = []
+        self._prompts: defaultdict[int | None, list[Step]] = defaultdict(list)
+        for step in loop.tree.by_time:
+            if step.kind == "llm" and self._search.pieces(step):
+                self._prompts[step.attempt].append(step)
+        self._working = {
+            index: [
+                step for step in steps if purpose(loop.tree, step) not in ("critique", "reflect", "memory")
+            ]
+            for index, steps in self._prompts.items()
+        }
+        self._at_work = {step.id for steps in self._working.values() for step in steps}
+        self._in_order = sorted((step for steps in self._prompts.values() for step in steps), key=_start)
+        self._next_reads: dict[tuple[str, str], int] = {}
+
+    def follow_feedback(self, attempt: Attempt) -> bool | None:
+        """Whether the attempt's feedback reached the next attempt by any road. None when we cannot tell."""
+        if not self._in_order:
+            return None
+        following = self._working.get(attempt.index + 1, [])
+        known = {
+            piece for step in self._working.get(attempt.index, []) for piece in self._search.pieces(step)
+        }
+        known.add(self._search.flat(attempt.output or ""))
+        reached, sought = False, False
+        for source in (*attempt.critiques, *attempt.reflections):
+            texts = [text for text in _said(source) if self._search.searchable(text)]
+            sought = sought or bool(texts)
+            later = [step for step in self._prompts[attempt.index] if step.start_ns >= (source.end_ns or 0)]
+            for text in texts:
+                self._inform(source, self._search.holding(later, text, known))
+                reached |= self._inform(source, self._search.holding(following, text, known))
+                if source.kind == "reflect":
+                    for index in range(attempt.index + 2, attempt.index + 1 + REFLECTION_REACH):
+                        prompts = self._working.get(index, [])
+                        self._inform(
+                            source, [step for step in prompts if self._search.holds_whole(step, text)]
+                        )
+        if not following or not sought or attempt.passed:
+            return None
+        return reached or self._relayed(attempt, following, known)
+
+    def _relayed(self, attempt: Attempt, following: list[Step], known: set[str]) -> bool:
+        """Another step took the feedback and passed on its own words, or the server keeps the conversation."""
+        if any({"previous_response_id", "conversation"} & step.content["input"].keys() for step in following):
+            return True
+        since = min((step.end_ns or 0 for step in attempt.critiques), default=None)
+        relays = [step for step in attempt.steps if since is not None and step.start_ns >= since]
+        texts = [text for step in relays for text in (*step.lessons, step.text) if text]
+        return any(self._search.searchable(t) and self._search.holding(following, t, known) for t in texts)
+
+    def _inform(self, source: Step, requests: list[Step], episode: str | None = None) -> bool:
+        self.edges += [Edge(source.id, "informs", self._asker(step).id, episode) for step in requests]
+        return bool(requests)
+
+    def _asker(self, request: Step) -> Step:
+        """The step on whose behalf a request was made."""
+        return next((up for up in self._loop.tree.ancestors(request) if up.kind != "other"), request)
+
+    def follow_lessons(self, earlier: Sequence[EarlierLesson]) -> list[LessonUse]:
+        memory = [step for step in self._loop.tree.by_time if step.kind == "memory" and step.status == "ok"]
+        reflections = [step for attempt in self._loop.attempts for step in attempt.reflections if step.text]
+        uses = []
+        if all(step.memory_operation == "read" for step in memory):
+            uses = [LessonUse(lesson_id(s.text), s.text, "write", s.id) for s in reflections if s.text]
+        self._next_reads = _next_reads(memory)
+        for step in memory:
+            for text in dict.fromkeys(step.lessons):
+                operation = step.memory_operation or "read"
+                in_prompt = self._follow_read(step, text) if operation == "read" else None
+                uses.append(LessonUse(lesson_id(text), text, operation, step.id, in_prompt))
+                if operation in ("write", "update") and (origin := self._origin(step, text, reflections)):
+                    self.edges.append(Edge(step.id, "derives_from", origin.id))
+        uses.sort(key=lambda use: self._loop.tree.by_id[use.step].start_ns)
+        self._link_recalls(uses)
+        if not memory:
+            self._follow_earlier(earlier, {use.lesson_id for use in uses})
+        return uses
+
+    def _follow_read(self, read: Step, text: str) -> bool | None:
+        if attr.IN_PROMPT in read.attributes and read.attempt:
+            if draft := self._loop.attempts[read.attempt - 1].draft:
+                self.edges.append(Edge(read.id, "informs", draft.id))
+            return True
+        # A lesson that is read again and again is followed from each read as far as the next.
+        until = self._next_reads.get((read.id, text))
+        first = bisect_right(self._in_order, read.end_ns or read.start_ns, key=_start)
+        later = self._in_order[
+            first : None if until is None else bisect_right(self._in_order, until, key=_start)
+        ]
+        if not later or not self._search.searchable(text):
+            return None
+        nearby = [step for step in later if step.attempt == read.attempt]
+        found = self._search.holding(nearby, text) or self._search.holding(later[len(nearby) :], text)[:1]
+        # A critic's prompt without the lesson says nothing of a writer's that was not recorded.
+        return self._inform(read, found) or (
+            False if any(step.id in self._at_work for step in later) else None
+        )
+
+    def _origin(self, write: Step, text: str, reflections: list[Step]) -> Step | None:
+        """The latest reflection or critique before a write that the lesson holds, or is a part of."""
+        if not self._search.searchable(text):
+            return next((step for step in reversed(reflections) if step.text == text), None)
+        critiques = [step for attempt in self._loop.attempts for step in attempt.critiques]
+        lesson = self._search.flat(text)
+        for candidates in (reflections, critiques):
+            for step in reversed(candidates):
+                said = [self._search.flat(one) for one in _said(step) if self._search.searchable(one)]
+                if step.start_ns <= write.start_ns and any(one in lesson or lesson in one for one in said):
+                    return step
+        return None
+
+    def _link_recalls(self, uses: list[LessonUse]) -> None:
+        written: dict[str, str] = {}
+        for use in uses:
+            if use.operation in ("write", "update"):
+                written[use.lesson_id] = use.step
+            elif use.operation == "read" and use.lesson_id in written:
+                self.edges.append(Edge(use.step, "recalls", written[use.lesson_id]))
+
+    def _follow_earlier(self, earlier: Sequence[EarlierLesson], own: set[str]) -> None:
+        opening = self._working.get(1, [])
+        for lesson in earlier if opening else ():
+            if lesson_id(lesson.text) not in own and len(self._search.flat(lesson.text).split()) >= 3:
+                self.edges += [
+                    Edge(lesson.step, "informs", self._asker(step).id, source_episode=lesson.episode_id)
+                    for step in opening
+                    if self._search.holds_whole(step, lesson.text)
+                ]
+
+
+def _start(step: Step) -> int:
+    return step.start_ns
+
+
+def _next_reads(memory: Sequence[Step]) -> dict[tuple[str, str], int]:
+    """For each read and each of its lessons, when that lesson was next read."""
+    found, upcoming = {}, dict[str, int]()
+    for step in reversed(memory):
+        for text in step.lessons if step.memory_operation == "read" else ():
+            if upcoming.get(text, step.start_ns) != step.start_ns:
+                found[step.id, text] = upcoming[text]
+            upcoming[text] = step.start_ns
+    return found
+
+
+def _said(step: Step) -> list[str]:
+    review = step.review
+    text = review.feedback if review else step.text
+    return [text] if text else []

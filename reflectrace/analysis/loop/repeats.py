@@ -1,0 +1,100 @@
+"""Which attempts bring nothing new."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from reflectrace.analysis.loop.attempts import standing
+from reflectrace.core.values import Json, is_opaque
+from reflectrace.model import Attempt, Step
+from reflectrace.text.similarity import Likeness, likeness
+
+# Near repeats are looked for this many texts back, which keeps long episodes linear. Exact ones, all the way.
+NEAR_LOOKBACK = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Positions count from 0. `of` is the latest earlier match, and `first` the start of that chain."""
+
+    of: int
+    first: int
+    likeness: Likeness
+
+
+def repeated_texts(texts: Sequence[str | None]) -> dict[int, Repeat]:
+    found: dict[int, Repeat] = {}
+    latest: dict[str, int] = {}
+    for position, text in enumerate(texts):
+        if text is None:
+            continue
+        recent = range(position - 1, max(-1, position - 1 - NEAR_LOOKBACK), -1)
+        for earlier in (*recent, *([latest[text]] if text in latest else ())):
+            if like := likeness(texts[earlier], text):
+                found[position] = Repeat(earlier, found[earlier].first if earlier in found else earlier, like)
+                break
+        latest[text] = position
+    return found
+
+
+def gains_on(later: Attempt, earlier: Attempt) -> bool:
+    if later.score is None or earlier.score is None:
+        return later.result is True and earlier.result is not True
+    return standing(later.result, later.score) > standing(earlier.result, earlier.score)
+
+
+def call_key(step: Step) -> str | None:
+    """A tool call with its result, so that polling and paging, whose results move on, repeat nothing."""
+    given, result = step.content.get("input"), step.tagged_output
+    arguments = list(given.values()) if isinstance(given, dict) else [given]
+    # What was not recorded, such as a file or the object whose method this is, may well have differed.
+    unknown = given is None or (bool(arguments) and all(map(is_opaque, arguments)))
+    if step.status == "running" or unknown or is_opaque(result):
+        return None
+    if result is None and not step.error and (not arguments or any(map(is_opaque, arguments))):
+        return None
+    call = [step.name, _without_call_ids(given), _without_call_ids(result), step.error]
+    return orjson.dumps(call, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _without_call_ids(value: Json) -> Json:
+    """A model gives each of its tool calls a new id, also when it repeats itself."""
+    if not isinstance(value, dict):
+        return [_without_call_ids(item) for item in value] if isinstance(value, list) else value
+    is_call = "function" in value or (
+        "name" in value and not {"arguments", "args", "input"}.isdisjoint(value)
+    )
+    ids = ("tool_call_id", "tool_use_id", "call_id", "id" if is_call else "")
+    return {key: _without_call_ids(item) for key, item in value.items() if key not in ids}
+
+
+def repeated_outputs(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+    return _without_gain(attempts, repeated_texts([attempt.output for attempt in attempts]))
+
+
+def repeated_actions(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+    found: dict[int, Repeat] = {}
+    seen: dict[tuple[str | None, ...], list[int]] = {}
+    for position, attempt in enumerate(attempts):
+        calls = tuple(call_key(step) for step in attempt.actions)
+        if calls and None not in calls:
+            if earlier := seen.setdefault(calls, []):
+                found[position] = Repeat(earlier[-1], earlier[0], "exact")
+            earlier.append(position)
+    return _without_gain(attempts, found)
+
+
+def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+    """An attempt's state is its output or, where it has none to compare, its actions."""
+    actions = {
+        position: repeat
+        for position, repeat in repeated_actions(attempts).items()
+        if attempts[position].output is None and attempts[repeat.of].output is None
+    }
+    return actions | repeated_outputs(attempts)
+
+
+def _without_gain(attempts: Sequence[Attempt], repeats: dict[int, Repeat]) -> dict[int, Repeat]:
+    """What is reviewed better than its twin did change, in some way that we cannot see."""
+    return {at: repeat for at, repeat in repeats.items() if not gains_on(attempts[at], attempts[repeat.of])}

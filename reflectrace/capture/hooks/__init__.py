@@ -1,0 +1,1 @@
+"""Where reflectrace attaches to other libraries: HTTP clients and worker pools."""

@@ -1,0 +1,104 @@
+"""Carry the current step into thread and process pools, whose workers outlive the episode that started them."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from reflectrace.capture import frames, interception, settings
+from reflectrace.capture.frames import Frame, Scope
+from reflectrace.capture.hooks import httpx
+from reflectrace.capture.recording import Recording
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.values import Json
+from reflectrace.model import Step
+
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
+_SUBMITTERS = {
+    "concurrent.futures.thread": ("ThreadPoolExecutor", ("submit",)),
+    "concurrent.futures.process": ("ProcessPoolExecutor", ("submit",)),
+    "multiprocessing.pool": ("Pool", _POOL_METHODS),
+}
+
+
+class _Carried:
+    """A function, and the step in which it was submitted."""
+
+    def __init__(self, function: Callable[..., Any], frame: Frame | None) -> None:
+        self.__wrapped__ = function
+        self._frame = frame
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # Cleared first: a forked worker starts out inside the step that forked it.
+        token = frames.current.set(None)
+        try:
+            if self._frame is None:
+                return self.__wrapped__(*args, **kwargs)
+            with Scope(self._frame):
+                return self.__wrapped__(*args, **kwargs)
+        finally:
+            frames.current.reset(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._frame is None:
+            return _Carried, (self.__wrapped__, None)
+        # The other process reports its own requests, whose responses may come back as results.
+        self._frame.note_usage()
+        around, director = (
+            replace(self._frame.step, attributes={}, content={}),
+            self._frame.recording.director,
+        )
+        return _arrived, (self.__wrapped__, around, director and director.ticket())
+
+
+def _arrived(function: Callable[..., Any], around: Step, ticket: Json) -> _Carried:
+    recording = Recording(settings.current(), around.episode_id)
+    if interception.session is not None:
+        interception.session.adopt(recording, ticket)
+    elif ticket is not None:
+        return _Carried(_refuse, None)
+    # A spawned worker has had no step of its own yet, and so has not hooked the HTTP clients.
+    httpx.install()
+    return _Carried(function, Frame(recording, None, around))
+
+
+def _refuse(*args: object, **kwargs: object) -> None:
+    raise ReflectraceError(
+        "This pool's workers were started before the replay, and would run live: start it inside."
+    )
+
+
+def install() -> None:
+    import wrapt
+
+    for module in _SUBMITTERS:
+        wrapt.register_post_import_hook(_patch, module)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_parent=_forked)
+
+
+def _forked() -> None:
+    if frame := frames.current.get():
+        frame.note_usage()
+
+
+def _patch(module: ModuleType) -> None:
+    name, methods = _SUBMITTERS[module.__name__]
+    pool = getattr(module, name, None)
+    for method in methods:
+        if submit := getattr(pool, method, None):
+            setattr(pool, method, _carrying(submit))
+
+
+def _carrying(submit: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(submit)
+    def carrying(pool: object, /, *args: Any, **kwargs: Any) -> Any:
+        if args and callable(args[0]):
+            args = (_Carried(args[0], frames.current.get()), *args[1:])
+        elif not args and callable(kwargs.get("func")):
+            kwargs["func"] = _Carried(kwargs["func"], frames.current.get())
+        return submit(pool, *args, **kwargs)
+
+    return carrying

@@ -1,1 +1,0 @@
-"""Model requests: seeing them go by, reading their tokens, and pricing them."""

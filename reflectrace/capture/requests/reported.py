@@ -1,0 +1,90 @@
+"""Requests that were not seen going by: those that the agent states, and those whose response it returns."""
+
+import weakref
+from collections import deque
+from contextlib import suppress
+
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.hooks import httpx
+from reflectrace.capture.recording import Recording
+from reflectrace.capture.requests.steps import (
+    Target,
+    open_request,
+    record_response,
+    record_tokens,
+    was_counted,
+)
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.values import TYPE, Json, plain
+from reflectrace.providers.usage import Tokens, read_tokens
+
+# The latest responses that were counted here. One may be returned again, as from a cache.
+_returned: deque[weakref.ref[object]] = deque(maxlen=64)
+
+
+def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
+    if frame.has_usage or not recorded.get("usage"):
+        return
+    is_response = (
+        "choices" in recorded or recorded.get("object") == "response" or recorded.get("type") == "message"
+    )
+    if (
+        not is_response
+        or frame.step.kind == "memory"
+        or read_tokens(response := plain(recorded)).input is None
+    ):
+        return
+    if was_counted(response.get("id")) or any(seen() is result for seen in tuple(_returned)):
+        return
+    with suppress(TypeError):
+        _returned.append(weakref.ref(result))
+    if str(recorded.get(TYPE)).startswith(("openai.", "anthropic.")) and not httpx.is_installed():
+        faults.warn_once(
+            "reflectrace cannot see this client's requests", "only returned responses are counted"
+        )
+    model = response.get("model")
+    target = Target("chat", model if isinstance(model, str) else None)
+    request = open_request(frame.recording, frame, target)
+    record_response(request, target, response, remember=False)
+    request.end()
+
+
+def by_hand(
+    recording: Recording,
+    parent: Frame | None,
+    model: str | None,
+    provider: str | None,
+    tokens: Tokens,
+    cost: float | None,
+) -> None:
+    target = Target("chat", None if model is None else str(model), provider)
+    captured = parent.requests if parent else []
+    # One with these very counts is likelier to be meant than one that reported none.
+    alike = [one for one in captured if _is_same(one, target, tokens)]
+    request = max(reversed(alike), key=lambda one: one.step.usage.tokens is not None, default=None)
+    if request is not None:
+        # It was captured too. What the agent knows and we did not is added to it.
+        for around in request.outwards():
+            around.requests = [one for one in around.requests if one is not request]
+        known = request.step.usage
+        if known.tokens is not None and cost is None and known.cost_usd is not None:
+            return
+    else:
+        request = open_request(recording, parent, target)
+    record_tokens(request, target, tokens, cost)
+    request.end()
+
+
+def _is_same(request: Frame, target: Target, tokens: Tokens) -> bool:
+    known = request.step.usage
+    names = [name for name in (request.step.model, request.attributes.get(attr.REQUEST_MODEL)) if name]
+    model = target.model or ""
+    if request.step.status != "ok" or not any(model in name or name in model for name in names or [model]):
+        return False
+    if known.tokens is None:
+        return True
+    uncached = (known.input_tokens or 0) - (known.cache_read_tokens or 0) - (known.cache_write_tokens or 0)
+    return tokens.input in (known.input_tokens, uncached) and (tokens.output or 0) == (
+        known.output_tokens or 0
+    )

@@ -1,0 +1,60 @@
+"""The user's word on which spans are the steps of the loop, and on what counts as a pass."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from reflectrace.core.errors import ReflectraceError
+
+EPISODE = "episode"
+KINDS = (EPISODE, "plan", "generate", "critique", "reflect", "tool", "other")
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    kind: str
+    pattern: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}={self.pattern}"
+
+    def fits(self, name: str) -> bool:
+        return name == self.pattern or fnmatchcase(name.casefold(), self.pattern.casefold())
+
+
+@dataclass(frozen=True, slots=True)
+class KindMapping:
+    rules: tuple[Rule, ...] = ()
+    passes: re.Pattern[str] | None = None
+    pass_at: float | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.rules) or self.passes is not None or self.pass_at is not None
+
+    @property
+    def names_episodes(self) -> bool:
+        return any(rule.kind == EPISODE for rule in self.rules)
+
+    def rule_for(self, name: str) -> Rule | None:
+        return next((rule for rule in self.rules if rule.fits(name)), None)
+
+
+def read_mapping(
+    kinds: Iterable[str], passes: str | None = None, pass_at: float | None = None
+) -> KindMapping:
+    rules = []
+    for given in kinds:
+        kind, _, pattern = given.partition("=")
+        if kind.strip() not in KINDS or not pattern:
+            raise ReflectraceError(
+                f"--kind takes KIND=PATTERN, such as critique='review*', not \"{given}\"."
+                f" The kinds are {', '.join(KINDS)}."
+            )
+        rules.append(Rule(kind.strip(), pattern))
+    try:
+        return KindMapping(tuple(rules), None if passes is None else re.compile(passes), pass_at)
+    except re.error as error:
+        raise ReflectraceError(
+            f"--pass takes a regular expression, and this one has a fault: {error}."
+        ) from None

@@ -1,0 +1,94 @@
+"""The bodies of OTLP/HTTP: a request's spans, and the answers in the request's own encoding."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from http import HTTPStatus
+
+import orjson
+from google.rpc import code_pb2, status_pb2
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from reflectrace.importers import json_file
+from reflectrace.importers.formats import documents, otlp_protobuf
+from reflectrace.importers.formats.fields import Found
+from reflectrace.importers.receiver.access import RefusalError
+from reflectrace.importers.receiver.intake import Receipt
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+ENCODINGS = ("", "identity", "gzip", "deflate")
+# Four times what gRPC servers take, and so what senders keep to. Parsed JSON takes about ten times its size.
+MOST_BYTES = 16 * 1024 * 1024
+
+_CODES = {
+    HTTPStatus.UNAUTHORIZED: code_pb2.UNAUTHENTICATED,
+    HTTPStatus.FORBIDDEN: code_pb2.PERMISSION_DENIED,
+    HTTPStatus.NOT_FOUND: code_pb2.NOT_FOUND,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: code_pb2.RESOURCE_EXHAUSTED,
+    HTTPStatus.INTERNAL_SERVER_ERROR: code_pb2.INTERNAL,
+    HTTPStatus.SERVICE_UNAVAILABLE: code_pb2.UNAVAILABLE,
+}
+
+
+def check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise RefusalError(
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            f"The body is larger than the limit of {MOST_BYTES // 2**20} MiB, compressed or not: send smaller batches.",
+        )
+
+
+def spans_of(body: bytes, media_type: str, encoding: str) -> Iterator[Found]:
+    body = _decompressed(body, encoding)
+    if media_type == PROTOBUF:
+        try:
+            yield from otlp_protobuf.spans_of_request(body)
+        except otlp_protobuf.NotProtobufError as error:
+            raise _bad(f"not an OTLP request in protobuf ({error})") from None
+        return
+    entry = json_file.parse_line(1, body.decode(errors="replace"))
+    if entry.problem:
+        raise _bad(entry.problem)
+    request = entry.value
+    if not isinstance(request, dict) or not isinstance(request.get("resourceSpans") or [], list):
+        raise _bad('not an OTLP request: expected an object with the list "resourceSpans"')
+    yield from documents.spans_in(request)
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    """Never more than one byte past the limit is made."""
+    try:
+        if encoding == "gzip":
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
+        elif encoding == "deflate":
+            inflater = zlib.decompressobj()
+            body = inflater.decompress(body, MOST_BYTES + 1)
+            if not inflater.eof and len(body) <= MOST_BYTES:
+                raise EOFError
+    except (OSError, EOFError, zlib.error):
+        raise _bad(f"not valid {encoding}") from None
+    check_size(len(body))
+    return body
+
+
+def _bad(what: str) -> RefusalError:
+    return RefusalError(HTTPStatus.BAD_REQUEST, f"The body is {what}.")
+
+
+def success(receipt: Receipt, media_type: str) -> bytes:
+    if media_type == PROTOBUF:
+        response = ExportTraceServiceResponse()
+        if receipt.rejected:
+            response.partial_success.rejected_spans = receipt.rejected
+            response.partial_success.error_message = receipt.first_reason
+        return response.SerializeToString()
+    partly = {"rejectedSpans": str(receipt.rejected), "errorMessage": receipt.first_reason}
+    return orjson.dumps({"partialSuccess": partly} if receipt.rejected else {})
+
+
+def failure(refusal: RefusalError, media_type: str) -> bytes:
+    code, message = _CODES.get(refusal.status, code_pb2.INVALID_ARGUMENT), str(refusal)
+    if media_type == PROTOBUF:
+        return bytes(status_pb2.Status(code=code, message=message).SerializeToString())
+    return orjson.dumps({"code": code, "message": message})

@@ -1,0 +1,147 @@
+"""Decide which episode each foreign step is in, from all that is known of its trace so far.
+
+A step in the store stays in its unit: its episode or, for the rest of a trace, the trace. A trace that is one
+episode has the trace's id, so that unit can turn from an episode into loose steps when a marked episode shows up.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from reflectrace.analysis.tree import Tree
+from reflectrace.core.numbers import count
+from reflectrace.importers.conventions import marks
+from reflectrace.importers.conventions.mapping import KindMapping
+from reflectrace.importers.traces.convert import Arrival
+from reflectrace.importers.traces.inference import as_arrived, completed
+from reflectrace.model import Step
+
+# A worker's one trace may never end or fall silent, so a span stops waiting once others end this much later.
+_LONGEST_WAIT_NS = 6 * 3600 * 10**9
+
+
+@dataclass(slots=True)
+class Placed:
+    """`episodes` are those that the arrivals are in, whether or not they bring anything new."""
+
+    to_write: list[Step] = field(default_factory=list)
+    waiting: list[Arrival] = field(default_factory=list)
+    episodes: set[str] = field(default_factory=set)
+    # Spans of an episode that were stored outside it before it was known.
+    stranded: int = 0
+    # Spans that were dropped because one of another name has their id.
+    displaced: int = 0
+
+
+def place(
+    trace_id: str, arrivals: list[Arrival], stored: list[Step], mapping: KindMapping, *, final: bool
+) -> Placed:
+    """Unless `final`, a step waits if it may yet turn out to be inside a marked episode."""
+    settled = [one.step for one in arrivals if one.settled]
+    old = {step.id: step for step in stored}
+    came = _distinct(one.step for one in arrivals if not one.settled)
+    named = {(one.step.id, one.step.name) for one in arrivals if not one.settled}
+    placed = Placed(list(settled), displaced=len(named) - len(came))
+    placed.episodes = {
+        one.episode_id for one in (*settled, *(old[key] for key in came if key in old)) if one.episode_id
+    }
+    if any(step.episode_id and key in old and old[key].unit != step.episode_id for key, step in came.items()):
+        placed.stranded = len(came)
+        return placed
+    fixed = {
+        step.id: step
+        for step in (*settled, *stored)
+        if marks.SOURCE not in old.get(step.id, step).attributes or step.id not in old
+    }
+    # Without a mapping, a span that comes again has nothing new to say, and must not undo an earlier one.
+    fresh = {key: step for key, step in came.items() if key not in fixed and (mapping or key not in old)}
+    if not fresh and all(marks.SOURCE in step.attributes for step in settled):
+        return placed
+    foreign = {key: as_arrived(_at_revision(step, 0)) for key, step in old.items() if key not in fixed}
+    foreign |= {
+        key: replace(step, episode_id=old[key].episode_id) if key in old else step
+        for key, step in fresh.items()
+    }
+    tree = Tree([*fixed.values(), *foreign.values()])
+    homes, rooted = _homes(tree, trace_id, fixed)
+    is_episode = not any(homes.values()) and (
+        not mapping.names_episodes or any(step.episode_id == trace_id for step in stored)
+    )
+    overdue = max((step.end_ns or 0 for step in fresh.values()), default=0) - _LONGEST_WAIT_NS
+    units: defaultdict[str, list[Step]] = defaultdict(list)
+    for step in tree.order:
+        if step.id in fixed:
+            units[step.unit].append(step)
+        elif homes[step.id] and (step.id not in old or old[step.id].unit != trace_id):
+            units[homes[step.id]].append(replace(step, episode_id=homes[step.id]))
+        elif is_episode or final or step.id in rooted or step.id in old or (step.end_ns or 0) < overdue:
+            units[trace_id].append(replace(step, episode_id=trace_id if is_episode else None))
+            placed.stranded += bool(homes[step.id]) and step.parent not in old
+        else:
+            placed.waiting.append(Arrival(step, settled=False))
+    for steps in units.values():
+        if any(step.id in foreign for step in steps):
+            placed.to_write += _changes(completed(steps, foreign, mapping), old)
+    placed.episodes |= {step.episode_id for step in placed.to_write if step.episode_id}
+    return placed
+
+
+def _distinct(steps: Iterable[Step]) -> dict[str, Step]:
+    """Of spans that share an id, the same one whatever their order."""
+    found: dict[str, Step] = {}
+    for step in steps:
+        rival = found.get(step.id)
+        found[step.id] = step if rival is None else max(step, rival, key=_rank)
+    return found
+
+
+def _rank(step: Step) -> tuple[int, bytes]:
+    return step.end_ns or 0, orjson.dumps(step)
+
+
+def _homes(tree: Tree, trace_id: str, fixed: dict[str, Step]) -> tuple[dict[str, str], set[str]]:
+    """The nearest marked episode around each step, or ""; and the steps whose ancestors have all come."""
+    homes: dict[str, str] = {}
+    rooted = set()
+    for step in tree.order:
+        parent = tree.parent(step)
+        marked = step.episode_id if step.id in fixed or step.episode_id != trace_id else None
+        homes[step.id] = marked or (homes[parent.id] if parent else "")
+        if step.parent is None or (parent and parent.id in rooted):
+            rooted.add(step.id)
+    return homes, rooted
+
+
+def _changes(steps: list[Step], old: dict[str, Step]) -> list[Step]:
+    """Of two records of a span the store keeps the one that ends later.
+
+    So where a stored step has to change, all the unit's steps move by a nanosecond, and keep their order and lengths.
+    """
+    before = [(old[step.id], step) for step in steps if step.id in old]
+    revision = max((_revision(stored) for stored, _ in before), default=0)
+    if all(_says_the_same(_at_revision(stored, 0), step) for stored, step in before):
+        return [_at_revision(step, revision) for step in steps if step.id not in old]
+    return [_at_revision(step, revision + 1) for step in steps]
+
+
+def _says_the_same(stored: Step, step: Step) -> bool:
+    """The store unites the contents of a span's records, so it may have more."""
+    return replace(stored, content={key: stored.content.get(key) for key in step.content}) == step
+
+
+def _revision(step: Step) -> int:
+    return min(count(step.attributes.get(marks.REVISION)) or 0, step.start_ns)
+
+
+def _at_revision(step: Step, revision: int) -> Step:
+    if not (shift := revision - _revision(step)):
+        return step
+    attributes = {key: value for key, value in step.attributes.items() if key != marks.REVISION}
+    return replace(
+        step,
+        start_ns=step.start_ns + shift,
+        end_ns=max(step.end_ns or 0, step.start_ns) + shift,
+        attributes={**attributes, marks.REVISION: revision} if revision else attributes,
+    )

@@ -1,0 +1,90 @@
+"""Spans as masked and checked steps, which have yet to be given their episodes."""
+
+from dataclasses import dataclass, replace
+
+import orjson
+
+from reflectrace.capture import settings
+from reflectrace.core import faults
+from reflectrace.core.values import ESCAPED_KEY, RESERVED, Json
+from reflectrace.importers.conventions import marks
+from reflectrace.importers.conventions.mapping import KindMapping
+from reflectrace.importers.conventions.steps import foreign_steps
+from reflectrace.importers.formats.fields import Found, Refused, refusal
+from reflectrace.importers.json_file import MOST_CHARACTERS
+from reflectrace.journal import records
+from reflectrace.model import Step
+from reflectrace.recorded.snapshot import Limits, Snapshots
+from reflectrace.spans.decoding import is_ours, step_of
+from reflectrace_exporters.no_content import without_text
+
+# A span's own limits have been checked, and nothing is cut from what passed them.
+_UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=100)
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    step: Step
+    # reflectrace wrote the span, so the step is complete and says which episode it is in.
+    settled: bool
+
+
+class Converter:
+    """Keeps to `REFLECTRACE_REDACT`, `REFLECTRACE_CONTENT` and `REFLECTRACE_PRICES`, as capture does."""
+
+    def __init__(self, mapping: KindMapping) -> None:
+        self.mapping = mapping
+        # The rules that no span has met so far, which are likely to be misspelled.
+        self.unmet = list(mapping.rules)
+        current = settings.current()
+        self._keeps_text = current.content
+        self._prices = current.prices
+        self._snapshots = Snapshots(current.mask, _UNCUT)
+
+    def convert(self, span: Found) -> list[Arrival] | Refused:
+        if isinstance(span, Refused):
+            return span
+        try:
+            if settled := is_ours(span):
+                steps = [self._masked(step_of(span))]
+            else:
+                steps = foreign_steps(span, self.mapping, self._prices, self._snapshots)
+                self.unmet = [rule for rule in self.unmet if not rule.fits(span.name)]
+            for step in steps:
+                orjson.dumps(records.checked(records.span_record(step, step.content)))
+        except (records.MalformedError, orjson.JSONEncodeError, RecursionError) as error:
+            return refusal(self._snapshots.text(span.name), error)
+        except Exception as error:
+            # One span that trips us must not cost the others.
+            faults.report("read a span", error)
+            return refusal(self._snapshots.text(span.name), f"reflectrace failed with {type(error).__name__}")
+        return [Arrival(step if self._keeps_text else _as_digests(step), settled) for step in steps]
+
+    def _masked(self, step: Step) -> Step:
+        attributes, content = (
+            _with_tags(self._snapshots.take(dict(one))) for one in (step.attributes, step.content)
+        )
+        return replace(
+            step,
+            name=self._snapshots.text(step.name),
+            attributes={key: value for key, value in attributes.items() if value is not None},
+            content=content,
+        )
+
+
+def _as_digests(step: Step) -> Step:
+    names = {key: step.attributes[key] for key in (marks.SOURCE, marks.SERVICE) if key in step.attributes}
+    stripped = without_text(step)
+    return replace(stripped, attributes={**stripped.attributes, **names})
+
+
+def _with_tags(value: Json) -> Json:
+    """A snapshot escapes tags as it would a user's keys. A bare reference, which no step has, stays escaped."""
+    if isinstance(value, list):
+        return [_with_tags(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key if key == ESCAPED_KEY + RESERVED else key.removeprefix(ESCAPED_KEY): _with_tags(item)
+        for key, item in value.items()
+    }

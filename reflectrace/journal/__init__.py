@@ -1,0 +1,1 @@
+"""The files that an agent appends its steps to. Nothing here opens the database."""

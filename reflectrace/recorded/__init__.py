@@ -1,0 +1,1 @@
+"""From Python values to recorded ones and back: snapshots, masking, digests and rebuilding."""

@@ -1,0 +1,1 @@
+"""A comparison of two attempts or episodes, as lines of text."""

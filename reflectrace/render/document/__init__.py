@@ -1,0 +1,1 @@
+"""A document of sentences, tables and charts, and its forms: terminal, Markdown and HTML."""

@@ -1,0 +1,1 @@
+"""Episodes and their steps, for `list`, `show` and the UI."""

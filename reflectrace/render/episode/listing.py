@@ -1,0 +1,83 @@
+"""A list of episodes."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.text import Text
+
+from reflectrace.core import values
+from reflectrace.model import EpisodeSummary
+from reflectrace.render import marks
+from reflectrace.render.columns import aligned, fitted
+from reflectrace.render.text import literal, one_line
+from reflectrace.store.interface import Totals
+from reflectrace.text.phrases import score_phrase
+
+SHORT_ID = 8
+_RIGHT = ("tokens", "cost", "age")
+
+
+def agent_name(episode: EpisodeSummary) -> str:
+    return one_line("/".join(filter(None, (episode.agent, episode.variant))), 60)
+
+
+def _score(episode: EpisodeSummary) -> Text:
+    last = next((score for score in reversed(episode.scores) if score is not None), None)
+    return Text("" if last is None else f"{marks.sparkline(episode.scores, 6)} {score_phrase(last)}".lstrip())
+
+
+def _status(episode: EpisodeSummary) -> Text:
+    """Whatever the verdict does not say, and a reader should not miss."""
+    if episode.status != "ok":
+        return Text(episode.status, marks.STATUS_STYLES[episode.status])
+    if episode.rerun:
+        return Text(episode.rerun, "cyan")
+    return Text("wrong" if "false_approval" in episode.finding_kinds else "", "red")
+
+
+CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
+    "id": lambda one: Text(one.id[:SHORT_ID], "dim"),
+    "verdict": lambda one: marks.verdict_mark(one.verdict),
+    "status": _status,
+    "task": lambda one: literal(one_line(one.task or ""), "dim" if values.is_hidden(one.task) else ""),
+    "agent": lambda one: literal(agent_name(one)),
+    "attempts": lambda one: Text.assemble(f"{one.attempt_count} ", marks.result_marks(one.results[-7:])),
+    "score": _score,
+    "tokens": lambda one: Text(marks.tokens(one.usage)),
+    "cost": lambda one: Text(marks.cost(one.usage)),
+    "age": lambda one: Text(marks.age(one.started_at), "dim"),
+}
+# What a narrow terminal does without, first to last; and how much of the others it must have room for.
+_DISPENSABLE = ("age", "findings", "score", "agent")
+_ENOUGH = {"task": 32, "agent": 14, "findings": 20}
+
+
+def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Text]:
+    columns = {name: [cell(one) for one in episodes] for name, cell in CELLS.items()}
+    columns["findings"] = [Text(", ".join(one.finding_kinds), "yellow") for one in episodes]
+    columns = {name: cells for name, cells in columns.items() if any(cell.plain for cell in cells)}
+    needs = {
+        name: 2 + min(_ENOUGH.get(name, width), max(len(name), *(cell.cell_len for cell in cells)))
+        for name, cells in columns.items()
+    }
+    for name in _DISPENSABLE:
+        if sum(needs[kept] for kept in columns) > width + 2:
+            columns.pop(name, None)
+    for name in columns.keys() & {"agent", "findings"}:
+        columns[name] = [
+            fitted(cell, min(cell.cell_len, max(_ENOUGH[name], width // 6))) for cell in columns[name]
+        ]
+    names = list(columns)
+    right = [at for at, name in enumerate(names) if name in _RIGHT]
+    flexible = [at for at, name in enumerate(names) if name in _ENOUGH]
+    return aligned(names, list(zip(*columns.values(), strict=True)), width, right=right, flexible=flexible)
+
+
+def totals_line(totals: Totals) -> str:
+    parts = [marks.counted(totals.episodes, "episode"), f"{totals.stuck:,} stuck"]
+    if totals.running:
+        parts.append(f"{totals.running:,} running")
+    if totals.cost_usd is not None:
+        parts.append("≥" * totals.cost_partial + marks.dollars(totals.cost_usd))
+    if totals.stuck_cost_usd:
+        parts.append(f"{marks.dollars(totals.stuck_cost_usd)} spent while stuck")
+    return " · ".join(parts)

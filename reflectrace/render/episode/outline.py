@@ -1,0 +1,108 @@
+"""An episode's steps laid out by attempt, and the few words that stand for each."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from reflectrace.analysis.loop.attempts import best_attempt
+from reflectrace.analysis.loop.repeats import repeated_states
+from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import text_of
+from reflectrace.model import Attempt, Episode, EpisodeSummary, Step
+from reflectrace.render import marks
+from reflectrace.render.text import literal, one_line
+from reflectrace.text.phrases import attempts_phrase
+
+# Of a tool's arguments only so much is shown, which leaves room for its result.
+_ARGUMENTS_WIDTH = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """An attempt's steps with their depths, or those that belong to no attempt."""
+
+    attempt: Attempt | None
+    rows: list[tuple[Step, int]]
+    # Such as "best" or "same as 1".
+    note: str = ""
+
+
+def outline(episode: Episode) -> list[Section]:
+    """The spans of the episode and its attempts are left out: the sections stand for them."""
+    tree, depth = Tree(episode.steps), dict[str, int]()
+    rows: defaultdict[int | None, list[tuple[Step, int]]] = defaultdict(list)
+    for step in tree.order:
+        parent = tree.parent(step)
+        above = depth[parent.id] if parent is not None and parent.attempt == step.attempt else -1
+        shown = step.role not in ("episode", "attempt")
+        depth[step.id] = above + shown
+        if shown:
+            rows[step.attempt].append((step, above + 1))
+    notes = _notes(episode)
+    sections = [Section(one, rows[one.index], notes.get(one.index, "")) for one in episode.attempts]
+    return [*sections, Section(None, rows[None])] if rows[None] else sections
+
+
+def _notes(episode: Episode) -> dict[int, str]:
+    notes = {
+        position
+        + 1: f"{'same as' if repeat.likeness == 'exact' else 'nearly the same as'} {repeat.first + 1}"
+        for position, repeat in repeated_states(episode.attempts).items()
+    }
+    if len({score for score in episode.scores if score is not None}) > 1 and (
+        best := best_attempt(episode.attempts)
+    ):
+        first = next(one for one in episode.attempts if (one.result, one.score) == (best.result, best.score))
+        notes.setdefault(first.index, "best")
+    return notes
+
+
+def gist(step: Step, width: int = 200) -> Text:
+    """What came of a step, in a line."""
+    if step.status in ("running", "interrupted"):
+        doing = "running" if step.status == "running" else "interrupted: the process died in this step"
+        return Text(doing, marks.STATUS_STYLES[step.status])
+    if step.status == "error":
+        return literal(one_line(step.error or "error", width), "red")
+    if review := step.review:
+        mark = marks.attempt_mark(Attempt(0, passed=review.passed, score=review.score))
+        return Text.assemble(mark, " ", one_line(review.feedback or "", width))
+    if step.role == "outcome":
+        return Text({True: "correct", False: "wrong", None: "unknown"}[step.attributes.get(attr.CORRECT)])
+    if step.kind == "memory":
+        lessons = f"{step.memory_operation} {marks.counted(len(step.lessons), 'lesson')}"
+        return literal(
+            one_line(f"{lessons}: {' | '.join(step.lessons[::-1])}" if step.lessons else lessons, width)
+        )
+    output = step.output
+    said = one_line(
+        json.dumps(output, ensure_ascii=False) if isinstance(output, dict | list) else step.text or "", width
+    )
+    if step.kind == "tool":
+        given = step.input
+        parts = [
+            text_of(value) or "None"
+            for value in (given.values() if isinstance(given, dict) else [given or ""])
+        ]
+        return Text.assemble(
+            one_line(", ".join(parts), _ARGUMENTS_WIDTH), (" → ", "dim") if said else "", said
+        )
+    return Text.assemble(("abandoned ", "yellow") if attr.ABANDONED in step.attributes else "", said)
+
+
+def verdict_line(episode: EpisodeSummary) -> Text:
+    since = f" from attempt {episode.stuck_at}" if episode.stuck_at else ""
+    return Text.assemble(marks.verdict_mark(episode.verdict), since)
+
+
+def evidence(episode: EpisodeSummary) -> Text:
+    """The verdict's evidence, and what being stuck has cost."""
+    spent = [f"{episode.stuck_tokens:,} tokens"] if episode.stuck_tokens else []
+    spent += [marks.dollars(episode.stuck_cost_usd)] if episode.stuck_cost_usd else []
+    if not spent or episode.stuck_at is None:
+        return literal(episode.evidence)
+    wasted = attempts_phrase(range(episode.stuck_at, episode.attempt_count + 1))
+    return literal(f"{episode.evidence} {' and '.join(spent)} went on {wasted}.")

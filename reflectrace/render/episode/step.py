@@ -1,0 +1,147 @@
+"""One step in full: what it was given, what it gave, and what it is linked to."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rich.text import Text
+
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, plain, text_of
+from reflectrace.model import Episode, Finding, Review, Step, Usage
+from reflectrace.providers.messages import prompt_messages, reply_messages
+from reflectrace.render import marks
+from reflectrace.render.diff.wrap import Styled
+from reflectrace.render.episode.blocks import Block
+from reflectrace.render.episode.conversation import message_blocks, request_before
+from reflectrace.render.episode.outline import gist
+from reflectrace.render.episode.reviews import review_block
+from reflectrace.render.episode.tree import STEP_ID
+from reflectrace.render.text import one_line, safe
+
+_CONVERSATION_KEYS = {"messages", "input", "prompt", "system", "instructions"}
+_UNFINISHED = {
+    "running": ("This step is still running.", "cyan"),
+    "interrupted": ("The process died in this step. All that it recorded until then is kept.", "yellow"),
+}
+
+
+def render_step(episode: Episode, step: Step) -> Iterator[Text]:
+    facts = [one_line(step.name), step.status, marks.duration(step.duration_s)]
+    facts += [f"attempt {step.attempt}"] if step.attempt else []
+    kind = (step.role or step.kind, marks.KIND_STYLES[step.kind])
+    yield Text.assemble((step.id, "dim"), "  ", kind, "  ", " · ".join(facts))
+    for block in step_blocks(episode, step):
+        yield Text.assemble("\n", *block.heading) if block.title else Text()
+        yield Text.assemble(*block.body)
+    by_id = {one.id: one for one in episode.steps}
+    for at, edge in enumerate(edge for edge in episode.lineage if step.id in (edge.source, edge.target)):
+        ends = (
+            "this"
+            if end == step.id
+            else f"{end[:STEP_ID]} of episode {other[:8]}"
+            if other
+            else _named(by_id[end])
+            for end, other in ((edge.source, edge.source_episode), (edge.target, edge.target_episode))
+        )
+        yield Text.assemble(
+            ("\nlineage\n" * (at == 0), "bold"), f" {edge.relation.replace('_', ' ')} ".join(ends)
+        )
+
+
+def _named(step: Step) -> str:
+    return f"{step.id[:STEP_ID]} {one_line(step.name, 40)}" + (
+        f" (attempt {step.attempt})" if step.attempt else ""
+    )
+
+
+def step_blocks(episode: Episode, step: Step) -> Iterator[Block]:
+    """What came of the step stands before what it was given, except in a conversation."""
+    if step.status in _UNFINISHED:
+        yield Block.of("", [_UNFINISHED[step.status]])
+    yield from error_blocks(step)
+    if step.kind == "llm":
+        yield from _request_blocks(episode, step)
+        return
+    said = set[str | None]()
+    if review := step.review:
+        yield review_block(episode, review, _review_before(episode, step))
+        yield from value_blocks("feedback", review.feedback, main=True)
+        said.add(review.feedback)
+    if step.role == "outcome":
+        yield Block("outcome", gist(step).plain, main=True)
+    if step.memory_operation:
+        listed = "\n".join(f"- {lesson}" for lesson in step.lessons)
+        note = f"{step.memory_operation} {len(step.lessons):,}"
+        yield Block("lessons", listed, note=note, language="text", main=True)
+        said |= {text_of(list(step.lessons)), *step.lessons}
+    if step.text not in said:
+        yield from value_blocks("output", step.text, main=True)
+    for finding in episode.findings:
+        if step.id in finding.steps:
+            yield finding_block(finding)
+    yield from input_blocks(step)
+
+
+def value_blocks(title: str, value: Json, *, main: bool = False) -> Iterator[Block]:
+    """Nothing for an unknown value. An empty one says that it is empty."""
+    if (text := text_of(value)) is not None:
+        yield Block(title, text, note="" if text.strip() else "empty", main=main)
+
+
+def input_blocks(step: Step) -> Iterator[Block]:
+    given = step.input
+    for name, value in given.items() if isinstance(given, dict) else [("", given)]:
+        for block in value_blocks(f"input: {name}" if name else "input", value):
+            yield replace(block, style="bold dim")
+
+
+def error_blocks(step: Step) -> Iterator[Block]:
+    if traceback := text_of(step.content.get("traceback")):
+        yield Block("error", step.error or "", "bold red", language="text")
+        yield Block("traceback", traceback, language="pytb", main=True)
+    elif step.error:
+        yield Block("error", step.error, "bold red", language="text", main=True)
+
+
+def finding_block(finding: Finding) -> Block:
+    parts = [(safe(finding.message), ""), (f"\n{finding.advice}", "dim")]
+    return Block.of(f"! {finding.kind}", parts, "bold yellow")
+
+
+def spending(usage: Usage) -> list[str]:
+    counts = {
+        "tokens in": usage.input_tokens,
+        "cached": usage.cache_read_tokens or None,
+        "out": usage.output_tokens,
+        "reasoning": usage.reasoning_tokens or None,
+    }
+    known = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count is not None)
+    facts = ["≥" * usage.tokens_partial + known] if known else []
+    return facts if usage.cost_usd is None else [*facts, marks.cost(usage)]
+
+
+def _review_before(episode: Episode, critique: Step) -> Review | None:
+    same = (step for step in reversed(episode.steps) if (step.kind, step.name) == ("critique", critique.name))
+    return next((step.review for step in same if step.start_ns < critique.start_ns and step.review), None)
+
+
+def _request_blocks(episode: Episode, request: Step) -> Iterator[Block]:
+    facts: list[Styled] = [(" · ".join(spending(request.usage)) or "tokens unknown", "dim")]
+    if attr.ABANDONED in request.attributes:
+        facts.append((" · the caller stopped reading before the end", "yellow"))
+    messages = prompt_messages(request.content.get("input"))
+    before = request_before(episode, request) if messages else None
+    if before:
+        earlier = before.attempt and before.attempt != request.attempt
+        since = f"the request of attempt {before.attempt}" if earlier else "the request before"
+        facts += [("\n┃ ", "green"), (f"new since {since}", "dim")]
+    yield Block.of("", facts)
+    yield from message_blocks(messages, before) if messages else input_blocks(request)
+    if replies := reply_messages(plain(request.content.get("result"))):
+        yield from (Block("reply", reply.full_text, "bold blue", main=True) for reply in replies)
+    else:
+        yield from value_blocks("reply", request.text, main=True)
+    if messages:
+        settings = {key: value for key, value in request.input.items() if key not in _CONVERSATION_KEYS}
+        for block in value_blocks("settings", settings if settings.keys() - {"model"} else None):
+            yield replace(block, style="bold dim")

@@ -1,0 +1,1 @@
+"""The results of `report`, `compare`, `lessons`, `check` and `tune`, as documents."""

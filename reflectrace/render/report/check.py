@@ -1,0 +1,55 @@
+"""What `check` prints: a line for each limit, and the episodes behind a broken one."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from reflectrace.analysis.reporting.gate import Check, Limit
+from reflectrace.analysis.reporting.wording import Spelling
+from reflectrace.render.episode.listing import SHORT_ID
+from reflectrace.render.marks import counted, verdict_mark
+from reflectrace.render.text import literal, one_line
+
+_MARKS = {True: ("✓ ok    ", "green"), False: ("✗ FAILED", "bold red"), None: ("? cannot", "yellow")}
+
+
+def _share(value: float) -> str:
+    return f"{value * 100:.4g}%"
+
+
+# What each limit measures, how it is spelled, and why it may be unknown.
+_MEASURES: dict[Limit, tuple[str, Spelling, str]] = {
+    "max_stuck": ("stuck share", _share, "no episode has finished"),
+    "min_pass_rate": ("pass rate", _share, "no review or outcome says pass or fail"),
+    "max_cost": (
+        "cost per episode",
+        "${:.4g}".format,
+        "a request's cost is unknown, or no request was recorded",
+    ),
+    "max_reflection_share": (
+        "reflective share of the tokens",
+        _share,
+        "no episode has all its tokens counted",
+    ),
+    "max_p95": ("p95 latency", "{:.4g} s".format, "no episode has real times"),
+}
+
+
+def check_lines(checks: Sequence[Check]) -> Iterator[Text]:
+    for check in checks:
+        yield Text.assemble(_MARKS[check.passed], f" {_sentence(check)}")
+        for one in check.episodes:
+            task = literal(one_line(one.task or "", 80))
+            yield Text.assemble(
+                "    ", literal(one.id[:SHORT_ID]), "  ", verdict_mark(one.verdict), "  ", task
+            )
+
+
+def _sentence(check: Check) -> str:
+    option = f"--{check.name.replace('_', '-')}"
+    if isinstance(check.limit, str):
+        return f"{option} {check.limit}: found in {check.value:,} of {counted(check.n, 'episode')}"
+    what, spell, why_unknown = _MEASURES[check.name]
+    if check.passed is None or check.value is None:
+        return f"measure {option} {spell(check.limit)}: {why_unknown}"
+    return f"{option} {spell(check.limit)}: the {what} is {spell(check.value)}, over {counted(check.n, 'episode')}"

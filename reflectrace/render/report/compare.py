@@ -1,0 +1,109 @@
+"""The sections of `compare`."""
+
+from collections.abc import Iterator, Sequence
+
+from reflectrace.analysis.intervals import Estimate
+from reflectrace.analysis.reporting.comparison import Contrast, VariantComparison
+from reflectrace.analysis.reporting.tallies import Flip
+from reflectrace.analysis.reporting.wording import (
+    Spelling,
+    money,
+    percent,
+    points,
+    score,
+    signed,
+    tenths,
+    whole,
+)
+from reflectrace.render import marks
+from reflectrace.render.document.parts import (
+    Cell,
+    Part,
+    Row,
+    Section,
+    Table,
+    closing,
+    faint,
+    figure,
+    from_trace,
+    id_cell,
+    opening,
+)
+from reflectrace.render.text import one_line
+
+_FLIPS_SHOWN = 10
+
+
+def comparison_sections(found: VariantComparison, scope: str = "") -> list[Section]:
+    title = f"{one_line(found.a, 60)} (A) against {one_line(found.b, 60)} (B)"
+    facts = [scope, f"{marks.counted(found.tasks, 'task')} run by both", "brackets hold 95% intervals"]
+    sections = [
+        opening(title, " · ".join(filter(None, facts)), found.summary),
+        Section("Task by task", list(_measures(found))),
+    ]
+    for name, count, gained in (("Gained by B", found.gained, True), ("Lost by B", found.lost, False)):
+        if flips := [one for one in found.flipped if (one.b_pass_rate > one.a_pass_rate) is gained]:
+            sections.append(Section(f"{name}: {marks.counted(count, 'task')}", list(_flips(flips, count))))
+    return sections + closing(found.notes)
+
+
+def _measures(found: VariantComparison) -> Iterator[Part]:
+    # The last item is the direction that is better.
+    measures: list[tuple[str, Contrast | None, Spelling, int]] = [
+        ("pass rate", found.pass_rate, percent, 1),
+        ("first attempt", found.first_pass_rate, percent, 1),
+        ("score", found.score, score, 1),
+        ("attempts", found.attempts, tenths, -1),
+        ("tokens", found.tokens, whole, -1),
+        ("cost", found.cost_usd, money, -1),
+        ("latency", found.duration_s, marks.duration, -1),
+    ]
+    if found.pass_rate_within_cap:
+        within = f"within {marks.counted(found.shared_cap or 0, 'attempt')}"
+        measures.insert(2, (within, found.pass_rate_within_cap, percent, 1))
+    rows: list[Row] = [
+        [
+            Cell(name),
+            Cell(spell(one.a)),
+            Cell(spell(one.b)),
+            figure(one.difference, points if spell is percent else signed(spell)),
+            _reading(one.difference, better),
+            Cell(whole(one.difference.n)),
+        ]
+        for name, one, spell, better in measures
+        if one
+    ]
+    yield Table(
+        ["measure", "A", "B", "B less A", "B is", "tasks"], rows, words=["measure", "B is"], spare=["tasks"]
+    )
+    if unknown := [name for name, one, _, _ in measures if not one and name != "first attempt"]:
+        yield faint(f"Not known for both variants: {', '.join(unknown)}.")
+
+
+def _reading(difference: Estimate, better: int) -> Cell:
+    readings = {
+        1: Cell("better", style="green"),
+        -1: Cell("worse", style="red"),
+        0: Cell("unclear", style="dim"),
+    }
+    return readings[difference.sign * better]
+
+
+def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:
+    rows: list[Row] = [
+        [
+            from_trace(one.task, 60),
+            _passes(one.a_pass_rate),
+            _passes(one.b_pass_rate),
+            id_cell(one.a_episode),
+            id_cell(one.b_episode),
+        ]
+        for one in flips[:_FLIPS_SHOWN]
+    ]
+    yield Table(["task", "A", "B", "id A", "id B"], rows, words=["task", "id A", "id B"])
+    more = f"{count - len(rows):,} more are in --json. " * (count > len(rows))
+    yield faint(f"{more}Open a pair with: reflectrace diff ID_A ID_B")
+
+
+def _passes(share: float) -> Cell:
+    return {0.0: Cell("✗", style="red"), 1.0: Cell("✓", style="green")}.get(share, Cell(percent(share)))

@@ -1,0 +1,110 @@
+"""Reduce Markdown, XML and tables to plain lines, most of them `label: value`."""
+
+import re
+from collections.abc import Iterator
+
+from reflectrace.reviews.names import Role, role_of
+from reflectrace.reviews.reading import lazy
+
+# Verdicts and scores stand near the start or the end. Reading this much of each bounds the work.
+WINDOW = 8000
+
+_THOUGHT = lazy(r"<(/?)(?:think|thinking|thoughts?|scratchpad)>")
+_FENCE = lazy(r"```([\w+-]{0,20}(?=\r?\n))?")
+_TAG = lazy(r"<(/?)([a-z][\w-]{0,40})(?: [^<>\n]{0,100})?/?>")
+_MARKUP = lazy(r"\*+|__+|^ ?(?:(?:#+|[-+•]|\d{1,2}[.)]) )+")
+_NEXT_PAIR = lazy(r"([:=] ?[\w./%]{1,20}(?: \w{1,20})?)[,;] (?=[\w ]{1,30}[:=])| \| ")
+_LOOSE_KEY = lazy(r"""[{,]\s{0,20}["']?(\w{1,40})["']?: ?""")
+_LABEL = lazy(r"[^\w\"'`]{0,4}(\w[\w /&'-]{0,58}?) ?(?:\([^()]{0,30}\))? ?(?:[:=]|\?:?| is:?(?= )) ?(.*)")
+_SENTENCE_END = lazy(r"(?<=[.!]) ")
+_HEADINGS = {Role.VERDICT, Role.STATUS, Role.TOTAL, Role.SCORE, Role.ISSUES}
+
+
+def without_thoughts(text: str) -> str:
+    """Some servers leave out the opening tag, and a reply that was cut short lacks the closing one."""
+    first, *rest = _THOUGHT().split(text)
+    kept = [after for closing, after in zip(rest[::2], rest[1::2], strict=True) if closing]
+    return "\n".join(kept if rest and rest[0] else [first, *kept]).strip()
+
+
+def without_code(text: str) -> str:
+    """A fenced block is quoted matter, unless it is data or all that there is."""
+    pieces = _FENCE().split(text)
+    prose = "".join(pieces[::4]).strip()
+    return "\n".join(
+        pieces[at]
+        for at in range(0, len(pieces), 2)
+        if at % 4 == 0 or not prose or pieces[at - 1] in ("xml", "yaml")
+    )
+
+
+def window(text: str) -> str:
+    if len(text) <= 2 * WINDOW:
+        return text
+    # The ellipses keep a word that was cut loose, as from `NOT APPROVED`, from standing alone.
+    return f"{text[:WINDOW]}etc…\n…etc{text[-WINDOW:]}"
+
+
+def lines_of(text: str) -> list[str]:
+    text = text.strip().replace("’", "'")
+    if text.startswith("{") and text.count("{") == 1:
+        text = _LOOSE_KEY().sub(r"\n\1: ", text).removesuffix("}")
+    lines: list[str] = []
+    for row in _without_tables(_without_tags(text).splitlines()):
+        for line in _NEXT_PAIR().sub(r"\1\n", _MARKUP().sub("", row)).splitlines():
+            line = line.strip()
+            if not line.strip("-=") or line.startswith(">"):
+                continue
+            if lines and role_of(lines[-1]) in _HEADINGS and _continues(lines[-1], line):
+                line = f"{lines.pop().rstrip(':')}: {line}"
+            lines.append(line)
+    return lines
+
+
+def sentences_of(line: str) -> list[str]:
+    return _SENTENCE_END().split(line)
+
+
+def labelled(sentence: str) -> tuple[str, str] | None:
+    found = _LABEL().match(sentence)
+    return (found[1], found[2]) if found else None
+
+
+def _continues(heading: str, line: str) -> bool:
+    """Whether the line is the value of the heading above it, and not a labelled line of its own."""
+    pair = labelled(line)
+    own_label = pair and role_of(pair[0]) not in (Role.PASSED, Role.FAILED) and ":" in line
+    return (
+        not own_label
+        and heading.rstrip(":").replace("_", " ").replace(" ", "").isalpha()
+        and heading != "FINAL"
+    )
+
+
+def _without_tags(text: str) -> str:
+    closed = {name for closing, name in _TAG().findall(text) if closing}
+
+    def replace(tag: re.Match[str]) -> str:
+        if tag[2] in ("b", "i", "em", "strong", "answer", "response", "output"):
+            return ""
+        return "\n" if tag[1] else f"\n{tag[2]}: " if tag[2] in closed else tag[2]
+
+    return _TAG().sub(replace, text)
+
+
+def _without_tables(rows: list[str]) -> Iterator[str]:
+    """A row becomes its first cell and the cell that judges it."""
+    rows = [" ".join(row.split()) for row in rows]
+    column, suffix = 1, ""
+    for row, below in zip(rows, [*rows[1:], ""], strict=False):
+        cells = [cell.strip(" *") for cell in row.strip("|").split("|")]
+        if not row.startswith("|") or len(cells) < 2:
+            yield row
+        elif "|" in below and not below.strip("|-: "):
+            roles = [role_of(cell.partition("(")[0]) for cell in cells]
+            judging = [at for at, role in enumerate(roles) if at and role in _HEADINGS]
+            column = judging[0] if judging else 1
+            suffix = " score" if roles[column] is Role.SCORE else ""
+        elif row.strip("|-: ") and column < len(cells):
+            is_number = cells[column][:1].isdigit() and not cells[0].lower().endswith("score")
+            yield f"{cells[0]}{suffix if is_number else ''}: {cells[column]}"

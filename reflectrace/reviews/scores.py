@@ -1,0 +1,134 @@
+"""Find the scores in the lines of a text, on the critic's own scale."""
+
+import re
+from collections.abc import Iterator
+
+from reflectrace.reviews.layout import labelled, sentences_of
+from reflectrace.reviews.names import LONGEST_NAME, Role, role_of
+from reflectrace.reviews.phrases import phrase_of
+from reflectrace.reviews.reading import Reading, agreed, lazy
+
+# A fraction with no label is a score only on one of these scales: 3/4 and 12/25 may be a share or a date.
+_SCALES = (5, 10, 100)
+
+_NUMBER = r"(?<![\w./,-])(?P<number>-?(?:\d{1,6}(?:\.\d{1,20})?|\.\d{1,20}))"
+_SCALE = r"(?: ?(?:/|(?:out )?of) ?(?P<scale>\d{1,4}(?:\.0)?)|(?P<percent> ?%))"
+# A score is not the start of a range, a date or a sum, and counts no things: "3/5 tests".
+_END = (
+    r"(?![\w/%]|[.,:-]\d| ?[-–+/] ?\d| ?(?:->|→))"
+    r"(?: (?:points|stars))?(?= ?$| ?[^\w ]| (?:overall|because|for|as|since|but|and|due|on a|with|(?-i:[A-Z])))"
+)
+_SCORE = rf"{_NUMBER}{_SCALE}?+{_END}"
+_LEADING = lazy(rf"[\[(\"' ]{{0,3}}(?:a )?{_SCORE}")
+_TRAILING = lazy(rf"(?:[.!] |[-–—(=] ?|(?:score|rating): ){_NUMBER}{_SCALE}[).]{{0,2}}$")
+_BESIDE = lazy(rf"(?P<label>\w[\w /&'-]{{0,{LONGEST_NAME}}}?)(?: \(| [-–—] | ){_NUMBER}{_SCALE}{_END}")
+_AWARDED = lazy(
+    r"(?:\b(?:(?:give|giving|rate|rating|score|grade|award) (?:it|this|the|your)(?: [a-z]{1,20}){0,2}?"
+    r"|(?:it|this|(?:the|this|your) [a-z]{1,20}) (?:scores|gets|earns|deserves|receives)"
+    rf"|overall,?|(?:is|it's) an?) (?:(?:as|at|an?|solid) ){{0,3}}(?P<named>(?:score|rating) of )?"
+    rf"|(?P<marked>\[result\] )){_SCORE}"
+)
+_NOT_AWARDED = lazy(
+    r"\b(?:if|once|unless|could|previous\w*|earlier|last|before|gave|was|had|needs?|requires?|least|minimum|aim"
+    r"|target|threshold|confidence|to (?:reach|get|earn|achieve)|for a|not|cannot)\b|n't"
+)
+
+
+def read_scores(lines: list[str]) -> Reading:
+    totals: list[float] = []
+    # Each plain "Score: 4" with the heading above it, which names its dimension when there are several.
+    plain: list[tuple[str, float]] = []
+    awarded: list[float] = []
+    parts: list[tuple[str, re.Match[str]]] = []
+    heading = ""
+    for line in lines:
+        found = list(_labelled_scores(line))
+        for label, match in found:
+            role = role_of(label)
+            # A bare "Total: 3" counts something, unless it sums the dimensions above it.
+            is_bare = label.isalpha() and not (match["scale"] or match["percent"] or len(parts) > 1)
+            if role is Role.TOTAL and not (is_bare and label.lower() == "total"):
+                totals.append(float(match["number"]))
+            elif role is Role.SCORE or (match["scale"] and _is_verdict(label)):
+                plain.append((heading, float(match["number"])))
+            elif role is Role.DIMENSION or (match["scale"] and role in (Role.OTHER, Role.FEEDBACK)):
+                parts.append((label, match))
+        if not found:
+            awarded += _awarded(line, line in (lines[0], lines[-1]), len(lines) == 1)
+            name = line.partition(":")[0]
+            heading = name if len(name) <= LONGEST_NAME and not name.endswith(".") else heading
+    scores = _dimensions(parts)
+    if len(plain) > 1 and len(dict(plain)) == len(plain) and all(_names_a_part(name) for name, _ in plain):
+        scores, plain = scores | dict(plain), []
+    overall = totals or [score for _, score in plain] or awarded
+    # With overall scores that disagree, the mean of the dimensions would be a third opinion.
+    return Reading(score=agreed(overall), scores=scores if len(set(overall)) < 2 else {})
+
+
+def score_in(text: str) -> float | None:
+    """The score in a place that is meant for one."""
+    found = _within_scale(_LEADING().match(text))
+    return float(found["number"]) if found else None
+
+
+def dimension_name(label: str) -> str:
+    """`clarity_score` is the dimension `clarity`."""
+    return label[:-6] if label.lower().endswith((" score", "_score")) else label
+
+
+def _is_verdict(label: str) -> bool:
+    """As in "Verdict: 7/10" and "PASS (9/10)", but not "Passed: 3/5", which counts tests."""
+    return role_of(label) in (Role.VERDICT, Role.STATUS) or (
+        label != "PASSED" and label.isupper() and bool(phrase_of(label))
+    )
+
+
+def _names_a_part(heading: str) -> bool:
+    return bool(heading) and role_of(heading) in (Role.DIMENSION, Role.OTHER) and not heading[-1].isdigit()
+
+
+def _within_scale(found: re.Match[str] | None) -> re.Match[str] | None:
+    return None if found and found["scale"] and float(found["number"]) > float(found["scale"]) else found
+
+
+def _labelled_scores(line: str) -> Iterator[tuple[str, re.Match[str]]]:
+    pair = labelled(line)
+    if pair and ":" in line[: LONGEST_NAME + 1] and not _LEADING().match(pair[1]):
+        last = _within_scale(_TRAILING().search(pair[1][-40:]))
+        if last and last["scale"] and role_of(pair[0]) not in (Role.FEEDBACK, Role.SCORE):
+            yield pair[0], last
+            return
+    for sentence in sentences_of(line):
+        pair = labelled(sentence)
+        if pair and (found := _within_scale(_LEADING().match(pair[1]))):
+            yield pair[0], found
+        elif (found := _within_scale(_BESIDE().match(sentence))) and (
+            role_of(found["label"]) is not Role.OTHER or sentence[found.end("label") + 1] in "(-–—"
+        ):
+            yield found["label"], found
+
+
+def _awarded(line: str, at_edge: bool, is_all: bool) -> Iterator[float]:
+    """Scores with no label: on their own, or given in a sentence."""
+    for sentence in sentences_of(line):
+        if at_edge and (found := _within_scale(_LEADING().match(sentence))):
+            if _on_usual_scale(found) or (is_all and line.strip("[].% ") == found["number"]):
+                yield float(found["number"])
+        elif found := _within_scale(_AWARDED().search(sentence)):
+            is_hypothetical = " if " in sentence or _NOT_AWARDED().search(sentence, 0, found.start())
+            if not is_hypothetical and (found["named"] or found["marked"] or _on_usual_scale(found)):
+                yield float(found["number"])
+
+
+def _on_usual_scale(found: re.Match[str]) -> bool:
+    return bool(found["scale"]) and float(found["scale"]) in _SCALES
+
+
+def _dimensions(parts: list[tuple[str, re.Match[str]]]) -> dict[str, float]:
+    """A label that we do not know names a dimension only in company: alone, "Sent: 3/10" is a date."""
+    scales = [found["scale"] for _, found in parts]
+    known = any(role_of(label) is Role.DIMENSION for label, _ in parts)
+    alike = len(parts) > 1 and len(set(scales)) == 1 and _on_usual_scale(parts[0][1])
+    if not (known or alike):
+        return {}
+    return {dimension_name(label): float(found["number"]) for label, found in parts}

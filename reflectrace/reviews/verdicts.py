@@ -1,0 +1,159 @@
+"""Find the verdict in the lines of a text. The more deliberate a statement, the more it counts."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+from reflectrace.reviews.layout import labelled, sentences_of
+from reflectrace.reviews.names import Role, role_of
+from reflectrace.reviews.phrases import (
+    CONDITION,
+    RESERVATION,
+    TAKEN_BACK,
+    Phrase,
+    phrase_of,
+    verdict_word,
+    yes_or_no,
+)
+from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, lazy
+from reflectrace.reviews.runs import is_count, run_votes, shows_crash
+
+
+class _Rank(IntEnum):
+    LABELLED = 0  # "Verdict: PASS"
+    MARKER = 1  # "APPROVED"
+    PROSE = 2  # "The answer is correct."
+    ITEM = 3  # "Grammar: PASS"
+
+
+_CLAUSE = lazy(r"(?:[,;:]| [-–—]) (?:(?:but|so|and|therefore|hence) )?| (?:but|so|and) ")
+_ITEM = lazy(r"[ .](?:(PASS(?:ED)?|ok)|FAIL(?:ED)?)\W{0,3}$", 0)
+# A heading over a list, such as "Passed:", and a count, such as "FAILED: 0", decide nothing.
+_HEADS_A_LIST = lazy(r": ?(?:$|\d+$|\d+ ?/|none\b)")
+_NOT_A_CHECK = lazy(r"\b(?:if|previous|earlier|last|expected|actual|example|reply|respond|say)\b")
+_FILLER = lazy(r"ok(?:ay)?\b")
+_NONE = lazy(r"(?:none|0)(?: found)?\W{0,2}$")
+_REFUSAL = lazy(
+    r"\b(?:can ?not|can't|won't|will not|unable to) (?:yet )?(?:be (?:approved|accepted)|approve)\b"
+)
+_INSTRUCTION = lazy(r"\b(?:reply|respond|say|answer with|write|return|format|example|one of)\b.{0,80}:$")
+_POSITIVE = {Role.PASSED: True, Role.SOUND: True, Role.RAN: True, Role.FAILED: False, Role.FLAWED: False}
+
+
+def read_verdict(lines: list[str]) -> Reading:
+    sentences = [sentence for line in lines for sentence in sentences_of(line)]
+    votes: dict[_Rank, set[bool | None]] = {rank: set() for rank in _Rank}
+    unread = []
+    for at, sentence in enumerate(sentences):
+        if at and _INSTRUCTION().search(sentences[at - 1]):
+            continue
+        is_last = at == len(sentences) - 1
+        if _FILLER().match(sentence) and (not is_last or "," in sentence):
+            unread.append(sentence)
+            continue
+        cast = list(_sentence_votes(sentence, at == 0, is_last))
+        for rank, vote in cast:
+            taken_back = vote and not is_last and _takes_back(sentences[at + 1])
+            votes[rank].add(None if taken_back else vote)
+        if not cast and not is_count(sentence):
+            unread.append(sentence)
+    run = run_votes(sentences)
+    if stated := votes[_Rank.LABELLED]:
+        return Reading(frozenset(stated))
+    failures = (run | votes[_Rank.PROSE] | votes[_Rank.ITEM]) & {False}
+    if votes[_Rank.MARKER] or False in run:
+        return Reading(frozenset(votes[_Rank.MARKER] | failures))
+    if run and is_count(sentences[-1]) and not failures:
+        return Reading(implied=run)
+    implied: Votes = run | votes[_Rank.PROSE] | failures | ({False} if shows_crash(lines) else NO_VOTES)
+    if not implied and not unread and len(sentences) > 1:
+        implied = frozenset(votes[_Rank.ITEM])
+    finds_fault = bool(RESERVATION().search("\n".join(unread)))
+    answer = yes_or_no(sentences[0]) if sentences and " " not in sentences[0] else None
+    if answer is not None:
+        # We do not know the question, which may be "any errors?", so what follows must bear the answer out.
+        implied |= {answer if answer or finds_fault or implied or len(sentences) == 1 else None}
+    # Kind words pass the work only where nothing else finds fault with it.
+    return Reading(implied=implied | {None} if True in implied and finds_fault else implied)
+
+
+def _takes_back(following: str) -> bool:
+    return bool(TAKEN_BACK().match(following)) and not following.lower().startswith(("if ", "only ", "not"))
+
+
+def _sentence_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tuple[_Rank, bool | None]]:
+    label, value = labelled(sentence) or ("", "")
+    if label and (vote := _label_vote(label, value, sentence)):
+        yield vote
+    elif votes := list(_clause_votes(sentence, is_first, is_last)):
+        yield from votes
+    elif _REFUSAL().search(sentence) and not sentence.lower().startswith("if "):
+        yield _Rank.PROSE, False
+    elif (item := _ITEM().search(sentence)) and not (
+        CONDITION().search(sentence) or _NOT_A_CHECK().search(label)
+    ):
+        yield _Rank.ITEM, bool(item[1])
+
+
+def _label_vote(label: str, value: str, sentence: str) -> tuple[_Rank, bool | None] | None:
+    role, word = role_of(label), verdict_word(value)
+    if role is Role.VERDICT:
+        return _Rank.LABELLED, word
+    if role in _POSITIVE and (answer := yes_or_no(value)) is not None:
+        rank = _Rank.LABELLED if role in (Role.PASSED, Role.FAILED) else _Rank.PROSE
+        return rank, None if word is None else answer == _POSITIVE[role]
+    if role is Role.ISSUES and _NONE().match(value):
+        return _Rank.PROSE, True
+    phrase = phrase_of(value)
+    if phrase is None or word is None or role in _POSITIVE:
+        return None
+    is_marker = phrase.shouted or phrase.strength == "firm"
+    if role in (Role.STATUS, Role.TOTAL, Role.SCORE) or label.lower() == "recommendation":
+        if phrase.strength == "praise" and not phrase.shouted:
+            return None
+        if role is Role.TOTAL and is_marker:
+            return _Rank.LABELLED, word
+        return _Rank.MARKER if is_marker or not phrase.subject else _Rank.PROSE, word
+    if role is Role.FEEDBACK or label.lower() in ("answer", "final answer", "critic", "reviewer"):
+        return _phrase_vote(phrase, at_edge=True, is_last=False)
+    is_item = ":" in sentence and (phrase.shouted or value.lower().startswith(("pass", "fail")))
+    return (_Rank.ITEM, word) if is_item and not _NOT_A_CHECK().search(label) else None
+
+
+def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tuple[_Rank, bool | None]]:
+    opening = phrase_of(sentence)
+    if opening and not _HEADS_A_LIST().match(opening.rest):
+        vote = _phrase_vote(opening, is_first or is_last, is_last)
+        if vote:
+            yield vote[0], None if verdict_word(sentence) is None else vote[1]
+    if CONDITION().search(sentence):
+        return
+    clauses = _CLAUSE().split(sentence)[1:]
+    for at, clause in enumerate(clauses, 1):
+        phrase = phrase_of(clause)
+        if not phrase or not (phrase.shouted or phrase.subject or phrase.strength == "firm"):
+            continue
+        is_closing = at == len(clauses)
+        if is_closing and sentence.endswith(f": {clause}") and not opening and not phrase.subject:
+            continue
+        if not phrase.passed:
+            yield _Rank.PROSE, False
+        elif is_last and is_closing and phrase.strength != "praise":
+            yield _Rank.PROSE, None if RESERVATION().search(sentence.removesuffix(clause)) else True
+
+
+def _phrase_vote(phrase: Phrase, at_edge: bool, is_last: bool) -> tuple[_Rank, bool | None] | None:
+    # "PASS: the grammar" may be one line of many, so a pass with a colon is not taken at its word.
+    is_alone = not (phrase.passed and phrase.strength != "firm" and phrase.rest.startswith(":"))
+    if is_alone and (phrase.shouted or (phrase.strength == "firm" and at_edge and not phrase.subject)):
+        return _Rank.MARKER, phrase.passed
+    if not phrase.passed:
+        return (_Rank.PROSE, False) if at_edge or phrase.subject or phrase.strength == "firm" else None
+    if phrase.strength == "praise" and not phrase.shouted:
+        counts = is_last and is_alone
+    else:
+        # "The code is valid" often opens a list of complaints. An answer that is correct is all that was asked.
+        opens = at_edge and (not phrase.subject or "answer" in phrase.subject.lower())
+        counts = is_last or opens or phrase.strength == "firm"
+    if not counts:
+        return None
+    return _Rank.PROSE, None if RESERVATION().search(phrase.rest) else True

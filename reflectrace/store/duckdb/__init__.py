@@ -1,0 +1,1 @@
+"""The local store: the DuckDB file that journals are folded into."""

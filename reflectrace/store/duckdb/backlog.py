@@ -1,0 +1,154 @@
+"""The reading side of the journals: which lines are still to be folded, and which writers are gone."""
+
+import os
+import re
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import orjson
+import portalocker
+
+from reflectrace.core import faults
+from reflectrace.journal import location
+from reflectrace.journal.records import Record, check_header, checked, is_header, unit_of
+from reflectrace.journal.writer import private_opener
+
+# What is folded in one transaction: it bounds memory, and how long other readers wait.
+BATCH_BYTES = 6 * 1024 * 1024
+REJECTED = "rejected"
+
+_SEGMENT = re.compile(r"([\w-]+)\.\d+\.jsonl")
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    path: Path
+    writer: str
+    size: int
+    # Nothing more will be written to it; and nothing more by its writer at all.
+    closed: bool
+    ends_writer: bool
+
+
+@dataclass(slots=True)
+class Batch:
+    # For each unit, its lines and who wrote each.
+    lines: defaultdict[str, list[tuple[Record, str]]] = field(default_factory=lambda: defaultdict(list))
+    offsets: dict[str, int] = field(default_factory=dict)
+    launches: dict[str, object] = field(default_factory=dict)
+    finished: list[Segment] = field(default_factory=list)
+    rejected: list[tuple[Segment, bytes]] = field(default_factory=list)
+    size: int = 0
+
+    @property
+    def ended_writers(self) -> list[str]:
+        return [segment.writer for segment in self.finished if segment.ends_writer]
+
+
+def survey(store: Path) -> list[Segment]:
+    """Every segment, in the order of writing."""
+    folder = store / location.JOURNALS
+    # Probed before the files are listed for good: a writer that was dead by then has written all it ever will.
+    dead = {writer for writer in _by_writer(folder) if not _is_alive(folder / f"{writer}.lock")}
+    segments = []
+    for writer, paths in _by_writer(folder).items():
+        for path in paths:
+            last = path is paths[-1]
+            with suppress(FileNotFoundError):
+                size = path.stat().st_size
+                segments.append(
+                    Segment(path, writer, size, writer in dead or not last, writer in dead and last)
+                )
+    return segments
+
+
+def _by_writer(folder: Path) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    with suppress(FileNotFoundError):
+        for name in sorted(os.listdir(folder)):  # noqa: PTH208
+            if match := _SEGMENT.fullmatch(name):
+                found[match[1]].append(folder / name)
+    return found
+
+
+def _is_alive(lock: Path) -> bool:
+    try:
+        with lock.open("rb") as file:
+            portalocker.lock(file, portalocker.LOCK_SH | portalocker.LOCK_NB)
+            portalocker.unlock(file)
+    except FileNotFoundError:
+        return False
+    except portalocker.LockException:
+        return True
+    return False
+
+
+def pending(segments: list[Segment], offsets: Mapping[str, int]) -> deque[Segment]:
+    return deque(one for one in segments if one.closed or one.size > offsets.get(one.path.name, 0))
+
+
+def read_batch(queue: deque[Segment], offsets: Mapping[str, int]) -> Batch:
+    """Read on from the offsets. Segments that have been read to their surveyed size leave the queue."""
+    batch = Batch()
+    while queue and batch.size < BATCH_BYTES:
+        segment = queue[0]
+        try:
+            done = _read(segment, offsets.get(segment.path.name, 0), batch)
+        except FileNotFoundError:
+            queue.popleft()  # another reader has folded and deleted it
+            continue
+        if done:
+            queue.popleft()
+            if segment.closed:
+                batch.finished.append(segment)
+    return batch
+
+
+def _read(segment: Segment, position: int, batch: Batch) -> bool:
+    with segment.path.open("rb") as file:
+        if position:
+            with suppress(ValueError, KeyError, TypeError):
+                batch.launches[segment.writer] = orjson.loads(file.readline())["launch"]
+        file.seek(position)
+        while position < segment.size and batch.size < BATCH_BYTES:
+            raw = file.readline()
+            if not raw.endswith(b"\n"):
+                return True  # torn by a kill, or still being written
+            position += len(raw)
+            batch.size += len(raw)
+            batch.offsets[segment.path.name] = position
+            _take(raw, segment, batch)
+    return position >= segment.size
+
+
+def _take(raw: bytes, segment: Segment, batch: Batch) -> None:
+    try:
+        line = orjson.loads(raw)
+        if is_header(line):
+            check_header(line, segment.path)
+            batch.launches[segment.writer] = line.get("launch")
+        else:
+            batch.lines[unit_of(checked(line))].append((line, segment.writer))
+    except ValueError:
+        if raw.strip(b" \r\n\0"):
+            batch.rejected.append((segment, raw))
+
+
+def keep_rejected(store: Path, batch: Batch) -> None:
+    """Lines that cannot be read, as a full disk leaves them, are set aside rather than deleted."""
+    for segment, raw in batch.rejected:
+        (store / REJECTED).mkdir(mode=0o700, exist_ok=True)
+        with open(store / REJECTED / segment.path.name, "ab", opener=private_opener) as file:
+            file.write(raw)
+        faults.warn_once("reflectrace skipped damaged journal lines", f"they are kept in {store / REJECTED}")
+
+
+def remove_finished(batch: Batch) -> None:
+    for segment in batch.finished:
+        with suppress(OSError):
+            segment.path.unlink()
+            if segment.ends_writer:
+                segment.path.with_name(f"{segment.writer}.lock").unlink()

@@ -1,0 +1,1 @@
+"""The SQL that the DuckDB and ClickHouse stores share."""

@@ -1,0 +1,1 @@
+"""Comparing texts, and the phrases from which sentences are built."""

@@ -1,0 +1,173 @@
+"""When two texts are the same, nearly the same, or really different.
+
+A high share of common words proves little: a one-character fix, or a new answer after a long preamble, leaves
+99% of a text as it was. So "nearly" means that only the wording moved, and every change is looked at.
+"""
+
+import re
+from functools import lru_cache
+from itertools import islice
+from typing import Literal
+
+from reflectrace.core.values import is_hidden
+
+Likeness = Literal["exact", "near"]
+
+# Scripts written without spaces (Thai, Lao, Burmese, Khmer, kana, Han) are compared by character.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:['’][^\W{UNSPACED}]+)?")
+_TERM = re.compile(rf"{_WORD.pattern}|[-+−](?=\d)|[^\w\s.,;:!?'\"’“”‘`–—…。，、；：！？-]")
+_SENTENCE_END = re.compile(r"[.!?。！？]\s|[。！？\n]")
+_CODE_LINE = re.compile(
+    r"^\s*(?:def |class |import |from \S+ import |return\b|fn |let |const |func |#include|SELECT |```)"
+    r"|[;{}]\s*$|^\s*[\w.\[\]]+ [-+*/]?= \S|^\s*(?:if|elif|for|while) .*:\s*$",
+    re.MULTILINE,
+)
+_SURELY_CODE = re.compile(
+    r"^[ \t]*(?:```|(?:def|fn|func|function) \w+\(|return\b|(?i:select\b[^\n]{0,500}\bfrom )|[a-z_][\w-]*:(?: \S+)?$)"
+    r"|\A\s*(?:\{\s*\"|\[\s*[\"{])",
+    re.MULTILINE,
+)
+_SYMBOL = re.compile(r"[][(){}<>=+/\\|&^$@_~]")
+_COMMENT_LINE = re.compile(r"\s*(?:# |// |#$|```)")
+# Words on which the sense of a text turns.
+_DECISIVE = re.compile(
+    r"no|not|never|none|nor|cannot|without|yes|true|false|\w+n['’]t|不|没|无|非|or|always|before|after|more|less"
+    r"|(?:accept|reject|approv|den[yi]|allow|forbid|increas|decreas|enabl|disabl|includ|exclud|ascend|descend)\w*"
+    r"|(?:in|un|im|il|dis)?(?:correct|valid|safe|likely|possible|legal|agree)|buy|sell|higher|lower|left|right",
+    re.IGNORECASE,
+)
+
+# A rewording keeps at least nine words in ten, and swaps at most three in a row: more is a new clause.
+NEAR_SHARE = 0.9
+NEAR_RUN = 3
+# Past this many words, the quadratic comparison is not worth its time; exact repeats are still found.
+NEAR_MAX_WORDS = 20_000
+# Unrelated texts share under half their characters, and a repeat far more. For short ones that is quickest to see.
+_GLANCE_SHARE, _GLANCE_CHARACTERS = 0.55, 6000
+# "Wrong" or "Answer is INCORRECT" is a verdict, not a complaint, and repeats in any loop that fails twice.
+COMPLAINT_WORDS = 4
+# One line in four that looks like code is enough: docstrings and comments make up much of the rest.
+CODE_LINE_SHARE = 0.25
+# Formulas and patterns have no telling lines, but prose has far fewer symbols than one character in twenty.
+CODE_SYMBOL_SHARE = 0.05
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def is_complaint(feedback: str | None) -> bool:
+    """Whether it says more than a verdict does. Under `content=False` that cannot be seen."""
+    found = () if feedback is None or is_hidden(feedback) else _WORD.finditer(feedback, 0, 500)
+    return len(list(islice(found, COMPLAINT_WORDS))) == COMPLAINT_WORDS
+
+
+def squeezed(text: str) -> str:
+    return " ".join(text.split())
+
+
+def same_text(left: str | None, right: str | None) -> bool:
+    """Equal but for white space. An unknown text equals nothing."""
+    if left is None or right is None:
+        return False
+    # Most that differ do so in their first words.
+    return left == right or (
+        left.split(None, 4)[:4] == right.split(None, 4)[:4] and squeezed(left) == squeezed(right)
+    )
+
+
+def looks_like_code(text: str) -> bool:
+    sample = text[:8000]
+    return len(_CODE_LINE.findall(sample)) >= max(1, CODE_LINE_SHARE * (sample.strip().count("\n") + 1))
+
+
+def _holds_code(text: str) -> bool:
+    """Even among much prose, such as a long docstring, one changed word of code is a change."""
+    symbols = len(_SYMBOL.findall(sample := text[:8000]))
+    return (
+        symbols > CODE_SYMBOL_SHARE * len(sample) or looks_like_code(text) or bool(_SURELY_CODE.search(text))
+    )
+
+
+def likeness(left: str | None, right: str | None) -> Likeness | None:
+    if left is None or right is None:
+        return None
+    if left == right:
+        return "exact"
+    if is_hidden(left) or not 0.5 < (len(left) + 20) / (len(right) + 20) < 2:
+        return None
+    return _likeness(left, right)
+
+
+# The verdict, the findings and stop advice all ask about the same pairs.
+@lru_cache(maxsize=512)
+def _likeness(left: str, right: str) -> Likeness | None:
+    # Here, since it is a quarter of the time that `import reflectrace` would take.
+    from rapidfuzz.distance import Indel
+
+    if max(len(left), len(right)) < _GLANCE_CHARACTERS and not Indel.normalized_similarity(
+        left, right, score_cutoff=_GLANCE_SHARE
+    ):
+        return None
+    a, b = _reading(left), _reading(right)
+    if a.code is not None and b.code is not None:
+        return None if a.code != b.code else "exact" if a.flat == b.flat else "near"
+    if a.flat == b.flat:
+        return "exact"
+    return "near" if a.code is None and b.code is None and _reworded(a, b) else None
+
+
+class _Reading:
+    __slots__ = ("code", "flat", "folded", "last_sentence", "terms")
+
+    def __init__(self, text: str) -> None:
+        self.flat = squeezed(text)
+        # Indentation stays, since moving a line out of a loop is a fix. Blank lines and comments go.
+        lines = (line.rstrip() for line in text.strip("\n").splitlines() if not _COMMENT_LINE.match(line))
+        self.code = tuple(line for line in lines if line) if _holds_code(text) else None
+        self.terms: list[str] = [] if self.code is not None else _TERM.findall(text)
+        self.folded = [term.casefold() for term in self.terms]
+        ending = _SENTENCE_END.split(text.rstrip(" \n.!?。！？"))[-1] if self.terms else ""
+        self.last_sentence = len(self.terms) - len(_TERM.findall(ending))
+
+
+_reading = lru_cache(maxsize=256)(_Reading)
+
+
+def _reworded(a: _Reading, b: _Reading) -> bool:
+    from rapidfuzz.distance import Indel
+
+    if not a.terms or max(len(a.terms), len(b.terms)) > NEAR_MAX_WORDS:
+        return False
+    if not Indel.normalized_similarity(a.folded, b.folded, score_cutoff=NEAR_SHARE):
+        return False
+    i = j = 0
+    swaps = []
+    for block in Indel.editops(a.folded, b.folded).as_matching_blocks():
+        gone, new = a.terms[i : block.a], b.terms[j : block.b]
+        if max(len(gone), len(new)) > NEAR_RUN or _carries_fact(a, i, gone) or _carries_fact(b, j, new):
+            return False
+        if gone and new:
+            swaps.append(i)
+        i, j = block.a + block.size, block.b + block.size
+    # The same lead-up with another last word or sentence is another conclusion.
+    ending = a.last_sentence or len(a.terms) - 1
+    return not swaps or swaps[0] < ending
+
+
+def _carries_fact(reading: _Reading, position: int, terms: list[str]) -> bool:
+    """Numbers, signs, negations and names change what a text says."""
+    return any(
+        not term.replace("'", "").replace("’", "").isalpha()
+        or _DECISIVE.fullmatch(term)
+        or (term[0].isupper() and len(term) > 1 and position + offset > 0 and term.casefold() not in _OPENERS)
+        for offset, term in enumerate(terms)
+    )
+
+
+# Capitalised because they open a sentence, not because they name something.
+_OPENERS = frozenset(
+    "the this that these those it its in on an and but so also however additionally furthermore moreover "
+    "overall finally therefore thus instead then next here there we you my our please indeed".split()
+)

@@ -1,0 +1,22 @@
+import pytest
+
+from reflectrace_exporters.otlp import sender
+from tests.exporters.agents import run_poet, stored
+from tests.exporters.backends import Backend
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(sender, "PAUSES_S", (0.001, 0.001))
+
+
+@pytest.fixture
+def backend():
+    with Backend() as running:
+        yield running
+
+
+@pytest.fixture
+def poet(client, server):
+    """A recorded episode with every kind of step."""
+    return stored(run_poet(client, server))

@@ -1,0 +1,106 @@
+import os
+import re
+
+import pytest
+
+import reflectrace as rt
+from tests.support.loops import loop, write
+from tests.support.paths import ROOT
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM internal.spans",
+        "DROP VIEW episodes",
+        "CREATE TEMP TABLE t AS SELECT 1",
+        "COPY episodes TO '{out}'",
+        "EXPLAIN ANALYZE COPY episodes TO '{out}'",
+        "EXPLAIN ANALYZE DELETE FROM internal.spans",
+        "SELECT 1; COPY episodes TO '{out}'",
+        "ATTACH '{out}' AS other",
+        "SET enable_external_access = true",
+        "FROM read_text('{own}')",
+        "",
+    ],
+)
+def test_sql_only_reads_the_store(query, cli, tmp_path):
+    loop("a")
+    (tmp_path / "own").write_text("mine")
+    refused = cli("sql", query.format(out=tmp_path / "out", own=tmp_path / "own"))
+    assert (refused.code, refused.out, refused.err.count("\n")) == (2, "", 1)
+    assert not (tmp_path / "out").exists()
+    assert rt.open_store().episode("last").span_count == 2
+
+
+def test_sql_results(cli):
+    loop(["a long draft, " * 10, "[bold]b\x1b[31m"], [0.5, True], task="t")
+    query = 'SELECT task, "index", output, score, passed FROM attempts JOIN episodes ON id = episode_id ORDER BY 2'
+    assert cli("sql", query, "--json").json == [
+        {"task": "t", "index": 1, "output": "a long draft, " * 10, "score": 0.5, "passed": None},
+        {"task": "t", "index": 2, "output": "[bold]b\x1b[31m", "score": None, "passed": True},
+    ]
+    assert "[bold]b␛[31m" in cli("sql", query).out
+    odd = "SELECT 'nan'::DOUBLE AS a, 1.5 AS a, TIMESTAMPTZ '2026-01-02 03:00:00+01' AS t"
+    assert cli("sql", odd, "--json").json == [{"a": None, "a_1": 1.5, "t": "2026-01-02T02:00:00"}]
+    assert "attempts" in cli("sql", "SHOW TABLES").out
+    assert rt.open_store().sql("SELECT task FROM episodes WHERE task = ?", ["t"]).dicts() == [{"task": "t"}]
+
+
+def test_every_view_and_column_is_documented():
+    loop("a")
+    manual = (ROOT / "docs" / "store.md").read_text(encoding="utf-8")
+    store = rt.open_store()
+    shared = re.search(r"^Usage columns.*?\n\n", manual, re.MULTILINE | re.DOTALL)[0]
+    for (view,) in store.sql("SHOW TABLES"):
+        row = re.search(rf"^\| `{view}` \|.*$", manual, re.MULTILINE)[0]
+        assert [name for name in store.sql(f"FROM {view}").columns if f"`{name}`" not in row + shared] == []
+
+
+@pytest.fixture
+def bulky(store_path):
+    for number in range(20):
+        with rt.episode(agent="odd" if number % 2 else "even", task=f"t{number}"):
+            write(" ".join(os.urandom(20).hex() for _ in range(5000)))
+    rt.open_store()
+    return lambda: (store_path / "traces.duckdb").stat().st_size
+
+
+def tasks():
+    return [int(one.task[1:]) for one in reversed(rt.open_store().episodes())]
+
+
+def test_prune_by_filter_gives_space_back_and_a_dry_run_does_not(bulky, cli):
+    before = bulky()
+    assert cli("prune", "--agent", "odd", "--dry-run").out == "Would delete 10 episodes and 20 steps.\n"
+    assert (len(tasks()), bulky()) == (20, before)
+    assert cli("prune", "--agent", "odd", "--json").json["episodes"] == 10
+    assert tasks() == list(range(0, 20, 2))
+    assert bulky() < 0.75 * before
+    assert loop("aa", task="t20").span_count == 3
+
+
+def test_prune_to_a_size_takes_the_oldest(bulky, cli):
+    target = bulky() * 2 // 3
+    assert cli("prune", "--max-size", f"{target // 1000}kB").code == 0
+    kept = tasks()
+    assert bulky() <= target
+    assert kept == list(range(kept[0], 20))
+    assert 5 < len(kept) < 15
+
+
+def test_prune_by_age_keeps_what_is_newer_or_running(cli):
+    loop("a", task="t0"), write("a step outside any episode")
+    with rt.episode(task="t1"):
+        newer = loop("a", task="t2")
+        assert cli("prune", "--older-than", newer.started_at.isoformat(), "--json").json["spans"] == 3
+    assert tasks() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["--search", ""], ["--max-size", "lots"], ["--older-than", "soon"], ["--task", "t"]]
+)
+def test_prune_never_guesses(arguments, cli):
+    loop("a", task="t0")
+    cli("prune", *arguments)
+    assert tasks() == [0]

@@ -1,0 +1,127 @@
+from reflectrace_tui.episode.tree import waterfall
+from tests.tui.stores import LESSON, MEDIAN, id_of
+
+AGENT = """
+    import sys
+    import reflectrace as rt
+
+    @rt.tool
+    def wait(name):
+        print(flush=True)
+        return sys.stdin.readline()
+
+    with rt.episode(task="Live"):
+        for name in ("first", "second", "third"):
+            wait(name)
+"""
+
+
+async def test_stepping_shows_tokens_and_memory_as_they_stood(ui, filled):
+    async with ui("Stalker's director") as app:
+        assert "step 0 of 10 · 0 of 200 tokens · $0 of $0.0020" in app.text
+        await app.press("l", "l", "l")
+        assert "step 3 of 10 · 100 of 200 tokens · $0.0010 of $0.0020" in app.text
+        assert "memory · 0 lessons" in app.text
+        await app.press("]", "h")
+        assert f"+ {LESSON}" in app.text
+        await app.press("m")
+        assert "lesson 1  written in attempt 1" in app.text
+
+
+async def test_jumps_by_attempt_finding_and_match(ui, filled):
+    async with ui("Write median(xs)") as app:
+        await app.press("n")
+        assert "generate write" in app.cursor_line
+        assert "! repeated_output" in app.text
+        await app.press("X", "G")
+        assert "▸ attempt 4" in app.cursor_line
+        await app.press("[")
+        assert "▸ attempt 3  ✗ 0.6  same as 1" in app.cursor_line
+        await app.type("EXPECTED 2.5")
+        assert "found in 5 steps" in app.text
+        assert "step 8 of 12" in app.text
+        assert "llm small" in app.cursor_line
+        await app.press("N", "N")
+        assert "step 3 of 12" in app.text
+
+
+async def test_lineage_leads_into_another_episode_and_back(ui, filled):
+    async with ui() as app:
+        await app.press("enter", "l")
+        stalker = "Stalker's director"
+        assert f"recalls ← episode {id_of(stalker)[:8]} {stalker}" in app.text
+        await app.press("1")
+        assert "Replay · 1 jump in  Stalker's director" in app.text
+        assert "memory write" in app.cursor_line
+        await app.click("comes from")
+        assert "reflect diagnose" in app.cursor_line
+        await app.press("enter", "enter")
+        assert "3 jumps in" in app.text
+        await app.press("escape", "escape", "escape")
+        assert "Replay  Solaris's director" in app.text
+        assert "memory read" in app.cursor_line
+        await app.press("escape")
+        assert "5 episodes" in app.text
+
+
+async def test_it_plays_to_the_end_and_is_scrubbed_with_the_mouse(ui, filled):
+    async with ui("Release note") as app:
+        app.send(*"++++", "space")
+        await app.until("step 6 of 6")
+        await app.until("paused 16x")
+        assert "clarity ━━━━━━──── 6 (-2)" in app.text
+        x, y = app.place_of("●")
+        await app.pilot.mouse_down(offset=(x, y))
+        await app.pilot.hover(offset=(x // 2, y))
+        await app.pilot.mouse_up(offset=(x // 2, y))
+        await app.settle()
+        assert "step 2 of 6" in app.text
+
+
+async def test_an_error_has_its_traceback(ui, filled):
+    async with ui("Weather") as app:
+        assert "The episode ended with an exception." in app.text
+        await app.press("n")
+        assert 'File "agent.py", line 7, in fetch' in app.text
+        await app.press("d")
+        assert app.notices == ["This episode has no second attempt to compare."]
+
+
+async def test_values_and_the_id_are_copied_whole(ui, filled):
+    async with ui("Write median(xs)") as app:
+        await app.press("l", "l", "y")
+        assert app.app.clipboard == MEDIAN
+        await app.press("c", "enter")
+        assert app.app.clipboard == "Write Python."
+        await app.press("Y")
+        assert app.app.clipboard == id_of("Write median(xs)")
+
+
+async def test_a_running_episode_is_followed_until_its_process_dies(ui, script):
+    agent = script(AGENT, wait=False)
+    agent.stdout.readline()
+    async with ui() as app:
+        assert "● running Live" in app.text
+        await app.press("enter")
+        assert "● following" in app.text
+        assert "This step is still running." in app.text
+        print(file=agent.stdin, flush=True)
+        await app.until("step 2 of 2")
+        await app.press("k")
+        print(file=agent.stdin, flush=True)
+        await app.until("step 1 of 3")
+        await app.press("f")
+        assert "step 3 of 3" in app.text
+        agent.kill()
+        agent.communicate()
+        await app.until("The process died in this step.")
+        await app.press("g")
+        assert "The process died before the episode ended." in app.text
+        assert "1 died in → " in app.text
+
+
+def test_the_shortest_step_leaves_a_mark_in_the_waterfall():
+    assert waterfall(0, 1, 4) == "━━━━"
+    assert waterfall(0.375, 0.75, 4) == " ╺━ "
+    assert waterfall(0, 0, 4) == "╸   "
+    assert waterfall(1, 1, 4) == "   ╺"

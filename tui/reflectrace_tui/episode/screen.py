@@ -1,0 +1,305 @@
+"""Step through an episode, play it, and follow its lineage into other episodes and back."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Label
+
+from reflectrace.model import Episode
+from reflectrace.render.marks import counted
+from reflectrace_tui.episode.detail import Detail
+from reflectrace_tui.episode.links import LinkList, Links
+from reflectrace_tui.episode.player import Player
+from reflectrace_tui.episode.status import memory_lines
+from reflectrace_tui.episode.timeline import Timeline
+from reflectrace_tui.episode.tree import StepTree
+from reflectrace_tui.jobs import Job
+from reflectrace_tui.keys import key
+from reflectrace_tui.screen import Subject, TraceScreen
+from reflectrace_tui.source import Source
+from reflectrace_tui.widgets.bars import Bar
+from reflectrace_tui.widgets.headline import episode_headline, origin_line
+from reflectrace_tui.widgets.lines import CursorView
+from reflectrace_tui.widgets.search import SearchBox
+
+_Loaded = tuple[Timeline, Links]
+
+
+def _load(source: Source, episode_id: str, known: Episode | None = None) -> _Loaded | None:
+    """None where the `known` episode has not changed."""
+    episode = source.episode(episode_id, known)
+    return None if episode is known else (Timeline(episode), Links(episode, source))
+
+
+class ReplayScreen(TraceScreen):
+    AUTO_FOCUS = "StepTree"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("escape,backspace", "back", "Go back", bar="back"),
+        key("space", "play", "Play or pause", bar="play"),
+        key("d", "diff", "Diff this attempt with the one before", bar="diff"),
+        key("n", "fault(1)", "Next finding, error or match", bar="next finding"),
+        key("N", "fault(-1)", "Previous finding, error or match"),
+        key("enter", "link", "Follow a lineage link", bar="lineage"),
+        *(
+            key(str(number), f"jump({number - 1})", "Follow the link with this number")
+            for number in range(1, 10)
+        ),
+        key("F", "fork_command", "Copy the command that forks it here", bar="fork"),
+        key("right_square_bracket", "attempt(1)", "Next attempt", bar="next attempt"),
+        key("left_square_bracket", "attempt(-1)", "Previous attempt"),
+        key("right,l", "step(1)", "Step forward"),
+        key("left,h", "step(-1)", "Step back"),
+        key("plus,equals_sign", "speed(1)", "Play faster"),
+        key("minus", "speed(-1)", "Play slower"),
+        key("f", "follow", "Follow a running episode"),
+        key("slash", "search", "Search the steps", bar="search", opens_box=True),
+        key("x", "fold", "Fold or unfold this attempt"),
+        key("X", "fold(True)", "Fold or unfold every attempt"),
+        key("e", "expand", "Show or fold the messages that were sent before"),
+        key("m", "memory", "Show the memory in full, or the step again"),
+        key("z", "zoom", "Give the detail the whole screen, or the tree back"),
+        key("tab", "pane(1)", "Next pane", bar="pane"),
+        key("shift+tab", "pane(-1)", "Previous pane"),
+    ]
+
+    def __init__(self, episode_id: str, first_key: str | None = None) -> None:
+        super().__init__()
+        self.tree_view, self.detail, self.links, self.player = StepTree(), Detail(), LinkList(), Player()
+        self._memory = Bar(self._draw_memory, id="memory")
+        self._box = SearchBox("search the steps of this episode")
+        self._searching = Job(self, "search", self.fail)
+        self._jumping = Job(self, "follow the link", partial(self.say, failed=True))
+        self._matches: list[int] = []
+        self._episode_id = episode_id
+        self._first_key = first_key
+        # The episode and row from which each jump was made.
+        self._trail: list[tuple[str, str]] = []
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.tree_view.timeline
+
+    def compose_body(self) -> ComposeResult:
+        with Horizontal(id="panes"):
+            with Vertical(id="left"):
+                yield self.tree_view
+                yield self._memory
+            with Vertical(id="right"):
+                yield self.detail
+                yield self.links
+        with Horizontal(classes="search"):
+            yield Label("/")
+            yield self._box
+        yield self.player
+
+    def headline(self, width: int) -> list[Text]:
+        name = "Replay" + f" · {counted(len(self._trail), 'jump')} in" * bool(self._trail)
+        episode = self.timeline.episode if self.timeline else None
+        return [episode_headline(episode, name, width), *(origin_line(episode, width) if episode else ())]
+
+    def subject(self) -> Subject | None:
+        if self.timeline is None:
+            return None
+        row = self.timeline.rows[self.tree_view.index]
+        attempt = row.attempt.index if row.attempt else None
+        return Subject(self._episode_id, self.detail.values(), row.step.id if row.step else None, attempt)
+
+    def reload(self) -> None:
+        known = self.timeline.episode if self.timeline else None
+
+        def done(loaded: _Loaded | None) -> None:
+            self.fail("")
+            # A jump may have led to another episode meanwhile.
+            if loaded and loaded[0].episode.id == self._episode_id:
+                self._show(*loaded, None if self.timeline else self._first_key)
+
+        loading = None if known else partial(self.detail.show, [Text("Loading…", "dim")])
+        self.loading_job.run(partial(_load, self.ui.source, self._episode_id, known), done, loading)
+
+    def _show(self, timeline: Timeline, links: Links, key: str | None) -> None:
+        before = self.timeline
+        if key is None and before:
+            key = before.rows[self.tree_view.index].key
+        self.player.following |= key is None and timeline.episode.status == "running"
+        self._episode_id, self.links.source = timeline.episode.id, links
+        last = len(timeline.rows) - 1
+        self.tree_view.show(timeline, last if self.player.following else timeline.index_of(key or ""))
+        self.set_class(bool(timeline.episode.lessons), "-memory")
+        if words := self.detail.sought:
+            self._searching.run(partial(timeline.matching, words), self._set_matches)
+        self._redraw()
+
+    def _go(self, index: int) -> None:
+        self.tree_view.go(index)
+        self._redraw()
+
+    def _redraw(self) -> None:
+        if timeline := self.timeline:
+            index = self.tree_view.index
+            self.detail.display_row(timeline, index)
+            if self.links.display_row(timeline.rows[index]) and self.focused is self.links:
+                self._focus_main_pane()
+            self.player.show(timeline, index)
+            self._memory.redraw()
+            self.top_bar.redraw()
+
+    def _focus_main_pane(self) -> None:
+        self.set_focus(self.detail if self.has_class("-zoomed") else self.tree_view)
+
+    def _draw_memory(self, width: int) -> list[Text]:
+        if self.timeline is None:
+            return []
+        title, lines = memory_lines(self.timeline, self.tree_view.index, self._memory.size.height or 1)
+        self._memory.set_titles(Text(title), "m")
+        return lines
+
+    def on_cursor_view_moved(self, event: CursorView.Moved) -> None:
+        if event.view is self.tree_view:
+            self.player.pause()
+            self._redraw()
+
+    def on_cursor_view_chosen(self, event: CursorView.Chosen) -> None:
+        if event.view is self.links:
+            self.action_jump(self.links.cursor)
+        elif self.timeline and not self.timeline.rows[self.tree_view.index].step:
+            self.action_fold()
+
+    def on_player_sought(self, event: Player.Sought) -> None:
+        self._go(event.index)
+
+    def on_screen_suspend(self) -> None:
+        if self.player.playing:
+            self.player.pause()
+
+    def _move_to_next(self, stops: Sequence[int], direction: int, *, wrap: bool = False) -> None:
+        here, ordered = self.tree_view.index, stops[::direction]
+        ahead = (at for at in ordered if (at - here) * direction > 0)
+        self.player.pause()
+        self._go(next(ahead, ordered[0] if wrap and ordered else here))
+
+    def action_step(self, direction: int) -> None:
+        if self.timeline:
+            self._move_to_next(self.timeline.steps, direction)
+
+    def action_attempt(self, direction: int) -> None:
+        if self.timeline:
+            self._move_to_next([0, *self.timeline.headings], direction)
+
+    def action_fault(self, direction: int) -> None:
+        stops = self._matches if self.detail.sought or not self.timeline else self.timeline.faults
+        if stops:
+            self._move_to_next(stops, direction, wrap=True)
+        else:
+            self.say("No step matches." if self.detail.sought else "This episode has no findings or errors.")
+
+    def action_link(self) -> None:
+        if self.focused is self.links or self.links.count == 1:
+            self.action_jump(self.links.cursor)
+        elif self.links.count:
+            self.set_focus(self.links)
+        else:
+            self.say("Nothing is linked to this row.")
+
+    def action_jump(self, number: int) -> None:
+        if self.timeline and number < len(self.links.links):
+            link, here = self.links.links[number], self.timeline.rows[self.tree_view.index].key
+            self._travel(link.episode_id, link.step_id, [*self._trail, (self._episode_id, here)])
+
+    def _travel(self, episode_id: str, key: str, trail: list[tuple[str, str]]) -> None:
+        def arrived(loaded: _Loaded | None) -> None:
+            if loaded:
+                self._trail = trail
+                self._show(*loaded, key)
+
+        self.player.pause()
+        if self.timeline and episode_id == self._episode_id:
+            self._trail = trail
+            self._go(self.timeline.index_of(key))
+        else:
+            self._jumping.run(partial(_load, self.ui.source, episode_id), arrived)
+
+    def action_back(self) -> None:
+        if self.has_class("-zoomed"):
+            self.action_zoom()
+        elif self.focused is not self.tree_view:
+            self.set_focus(self.tree_view)
+        elif self.detail.sought:
+            self._box.action_cancel()
+        elif self._trail:
+            # Taken off at once, so that an episode which is gone does not bar the way back.
+            self._travel(*self._trail.pop(), self._trail)
+        else:
+            self.app.pop_screen()
+
+    def action_diff(self) -> None:
+        if self.timeline and self.timeline.episode.attempt_count > 1:
+            attempt = self.timeline.rows[self.tree_view.index].attempt
+            self.ui.open_diff(self._episode_id, attempt=attempt.index if attempt else None)
+        elif self.timeline:
+            self.say("This episode has no second attempt to compare.")
+        elif not self.problem:
+            self.ui.open_diff(self._episode_id)
+
+    def action_play(self) -> None:
+        self.player.toggle()
+
+    def action_speed(self, by: int) -> None:
+        self.player.change_speed(by)
+
+    def action_follow(self) -> None:
+        if self.player.following:
+            self.player.pause()
+        elif self.timeline and self.timeline.episode.status == "running":
+            self.player.follow()
+        else:
+            self.say("This episode is not running.")
+
+    def action_fold(self, everything: bool = False) -> None:
+        self.tree_view.toggle_fold(everything=everything)
+
+    def action_expand(self) -> None:
+        self.detail.unfolded = not self.detail.unfolded
+        self.detail.lay_out_again()
+
+    def action_memory(self) -> None:
+        self.detail.shows_memory = not self.detail.shows_memory
+        self.detail.lay_out_again()
+
+    def action_zoom(self) -> None:
+        self.toggle_class("-zoomed")
+        self._focus_main_pane()
+
+    def action_pane(self, direction: int) -> None:
+        (self.focus_next if direction > 0 else self.focus_previous)(".pane")
+
+    def action_search(self) -> None:
+        self.add_class("-searching")
+        self.set_focus(self._box)
+
+    def on_input_submitted(self) -> None:
+        def found(matches: list[int]) -> None:
+            self._set_matches(matches)
+            self.action_fault(1)
+
+        self.detail.sought = words = self._box.value.strip()
+        self.set_class(bool(words), "-searching")
+        self._focus_main_pane()
+        if words and self.timeline:
+            self._searching.run(partial(self.timeline.matching, words), found)
+        else:
+            self._set_matches([])
+
+    def on_search_box_cancelled(self) -> None:
+        self.on_input_submitted()
+
+    def _set_matches(self, matches: list[int]) -> None:
+        self._matches = matches
+        self.tree_view.border_subtitle = f"found in {counted(len(matches), 'step')}" * bool(
+            self.detail.sought
+        )
+        self.detail.lay_out_again()
