@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from reflectrace.analysis.loop.attempts import Loop, read_loop
-from reflectrace.analysis.loop.findings import find_faults
+from reflectrace.analysis.loop.findings import detect_findings
 from reflectrace.analysis.loop.lineage import EarlierLesson, trace_lineage
 from reflectrace.analysis.loop.verdicts import judge
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total, total_by_kind
@@ -35,7 +35,7 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
     tree, attempts = loop.tree, loop.attempts
     judgement = judge(attempts)
     lineage = trace_lineage(loop, earlier)
-    findings = find_faults(loop, lineage)
+    findings = detect_findings(loop, lineage)
     stuck_at = judgement.stuck_at
     wasted = total(step for step in loop.requests if stuck_at and (step.attempt or 0) >= stuck_at)
     # A trace from elsewhere may lack its root, for now or for good.

@@ -23,7 +23,9 @@ def attempts_phrase(indexes: Iterable[int]) -> str:
 def repeat_phrase(indexes: Iterable[int], *, nearly: bool = False) -> str:
     """`Attempt 2 repeats`, `Attempts 3 and 5 nearly repeat`."""
     subject = attempts_phrase(indexes).capitalize()
-    return f"{subject} {'nearly ' * nearly}repeat{'' if subject.startswith('Attempts') else 's'}"
+    return (
+        f"{subject} {'nearly repeat' if nearly else 'repeat'}{'' if subject.startswith('Attempts') else 's'}"
+    )
 
 
 def score_phrase(score: float) -> str:

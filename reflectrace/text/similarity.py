@@ -30,7 +30,7 @@ _SURELY_CODE = re.compile(
 )
 _SYMBOL = re.compile(r"[][(){}<>=+/\\|&^$@_~]")
 _COMMENT_LINE = re.compile(r"\s*(?:# |// |#$|```)")
-# Words on which the sense of a text turns.
+# Words that change the meaning of a text when they are added, removed or swapped.
 _DECISIVE = re.compile(
     r"no|not|never|none|nor|cannot|without|yes|true|false|\w+n['’]t|不|没|无|非|or|always|before|after|more|less"
     r"|(?:accept|reject|approv|den[yi]|allow|forbid|increas|decreas|enabl|disabl|includ|exclud|ascend|descend)\w*"
@@ -43,13 +43,13 @@ NEAR_SHARE = 0.9
 NEAR_RUN = 3
 # Past this many words, the quadratic comparison is not worth its time; exact repeats are still found.
 NEAR_MAX_WORDS = 20_000
-# Unrelated texts share under half their characters, and a repeat far more. For short ones that is quickest to see.
-_GLANCE_SHARE, _GLANCE_CHARACTERS = 0.55, 6000
+# A quick first test for short texts: unrelated ones share under half their characters, and a repeat far more.
+_PREFILTER_SHARE, _PREFILTER_CHARACTERS = 0.55, 6000
 # "Wrong" or "Answer is INCORRECT" is a verdict, not a complaint, and repeats in any loop that fails twice.
 COMPLAINT_WORDS = 4
 # One line in four that looks like code is enough: docstrings and comments make up much of the rest.
 CODE_LINE_SHARE = 0.25
-# Formulas and patterns have no telling lines, but prose has far fewer symbols than one character in twenty.
+# Formulas and regexes have no keywords to recognise, but prose has far fewer symbols than one in twenty.
 CODE_SYMBOL_SHARE = 0.05
 
 
@@ -71,7 +71,7 @@ def same_text(left: str | None, right: str | None) -> bool:
     """Equal but for white space. An unknown text equals nothing."""
     if left is None or right is None:
         return False
-    # Most that differ do so in their first words.
+    # Most texts that differ do so in their first words, which are cheap to compare.
     return left == right or (
         left.split(None, 4)[:4] == right.split(None, 4)[:4] and squeezed(left) == squeezed(right)
     )
@@ -82,7 +82,7 @@ def looks_like_code(text: str) -> bool:
     return len(_CODE_LINE.findall(sample)) >= max(1, CODE_LINE_SHARE * (sample.strip().count("\n") + 1))
 
 
-def _holds_code(text: str) -> bool:
+def _contains_code(text: str) -> bool:
     """Even among much prose, such as a long docstring, one changed word of code is a change."""
     symbols = len(_SYMBOL.findall(sample := text[:8000]))
     return (
@@ -103,14 +103,14 @@ def likeness(left: str | None, right: str | None) -> Likeness | None:
 # The verdict, the findings and stop advice all ask about the same pairs.
 @lru_cache(maxsize=512)
 def _likeness(left: str, right: str) -> Likeness | None:
-    # Here, since it is a quarter of the time that `import reflectrace` would take.
+    # Imported here, since it would add a third to the time of `import reflectrace`.
     from rapidfuzz.distance import Indel
 
-    if max(len(left), len(right)) < _GLANCE_CHARACTERS and not Indel.normalized_similarity(
-        left, right, score_cutoff=_GLANCE_SHARE
+    if max(len(left), len(right)) < _PREFILTER_CHARACTERS and not Indel.normalized_similarity(
+        left, right, score_cutoff=_PREFILTER_SHARE
     ):
         return None
-    a, b = _reading(left), _reading(right)
+    a, b = _parse(left), _parse(right)
     if a.code is not None and b.code is not None:
         return None if a.code != b.code else "exact" if a.flat == b.flat else "near"
     if a.flat == b.flat:
@@ -118,24 +118,24 @@ def _likeness(left: str, right: str) -> Likeness | None:
     return "near" if a.code is None and b.code is None and _reworded(a, b) else None
 
 
-class _Reading:
+class _ParsedText:
     __slots__ = ("code", "flat", "folded", "last_sentence", "terms")
 
     def __init__(self, text: str) -> None:
         self.flat = squeezed(text)
         # Indentation stays, since moving a line out of a loop is a fix. Blank lines and comments go.
         lines = (line.rstrip() for line in text.strip("\n").splitlines() if not _COMMENT_LINE.match(line))
-        self.code = tuple(line for line in lines if line) if _holds_code(text) else None
+        self.code = tuple(line for line in lines if line) if _contains_code(text) else None
         self.terms: list[str] = [] if self.code is not None else _TERM.findall(text)
         self.folded = [term.casefold() for term in self.terms]
         ending = _SENTENCE_END.split(text.rstrip(" \n.!?。！？"))[-1] if self.terms else ""
         self.last_sentence = len(self.terms) - len(_TERM.findall(ending))
 
 
-_reading = lru_cache(maxsize=256)(_Reading)
+_parse = lru_cache(maxsize=256)(_ParsedText)
 
 
-def _reworded(a: _Reading, b: _Reading) -> bool:
+def _reworded(a: _ParsedText, b: _ParsedText) -> bool:
     from rapidfuzz.distance import Indel
 
     if not a.terms or max(len(a.terms), len(b.terms)) > NEAR_MAX_WORDS:
@@ -151,12 +151,12 @@ def _reworded(a: _Reading, b: _Reading) -> bool:
         if gone and new:
             swaps.append(i)
         i, j = block.a + block.size, block.b + block.size
-    # The same lead-up with another last word or sentence is another conclusion.
+    # A word swapped in the last sentence may change the conclusion, so that is no mere rewording.
     ending = a.last_sentence or len(a.terms) - 1
     return not swaps or swaps[0] < ending
 
 
-def _carries_fact(reading: _Reading, position: int, terms: list[str]) -> bool:
+def _carries_fact(parsed: _ParsedText, position: int, terms: list[str]) -> bool:
     """Numbers, signs, negations and names change what a text says."""
     return any(
         not term.replace("'", "").replace("’", "").isalpha()

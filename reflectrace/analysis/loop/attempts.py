@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from reflectrace.analysis.loop.boundaries import split_attempts
-from reflectrace.analysis.loop.reviews import joined, review_of, standing_critiques
+from reflectrace.analysis.loop.reviews import effective_critiques, join_texts, review_of
 from reflectrace.analysis.loop.steps import loop_steps, with_implied_drafts
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total
 from reflectrace.analysis.tree import Tree
@@ -22,7 +22,7 @@ class Loop:
     tree: Tree
     attempts: tuple[Attempt, ...]
     requests: list[Step]
-    # Each critique that judged a draft, with the step that holds that draft.
+    # Maps the id of each critique to the step that holds the draft it judged.
     judged: dict[str, Step]
     output: str | None
 
@@ -34,16 +34,18 @@ class Loop:
     @property
     def returned(self) -> Attempt | None:
         """The latest attempt whose output the episode returned, alone or as the one draft in a larger result."""
-        whole = next((one for one in reversed(self.attempts) if same_text(one.output, self.output)), None)
+        whole = next(
+            (attempt for attempt in reversed(self.attempts) if same_text(attempt.output, self.output)), None
+        )
         parts = set(strings_in(self.calls[-1].tagged_output)) if whole is None and self.calls else set()
-        inside = [one for one in self.attempts if one.output in parts]
-        return inside[-1] if len({one.output for one in inside}) == 1 else whole
+        inside = [attempt for attempt in self.attempts if attempt.output in parts]
+        return inside[-1] if len({attempt.output for attempt in inside}) == 1 else whole
 
 
 def read_loop(steps: Iterable[Step]) -> Loop:
     tree = Tree(steps)
-    own = {step.id: step for step in with_implied_drafts(loop_steps(tree))}
-    groups = split_attempts(tree, list(own.values()))
+    loop_level = {step.id: step for step in with_implied_drafts(loop_steps(tree))}
+    groups = split_attempts(tree, list(loop_level.values()))
     number = {step.id: index for index, group in enumerate(groups, 1) for step in group}
     members: defaultdict[int | None, list[Step]] = defaultdict(list)
     for step in tree.order:
@@ -51,7 +53,7 @@ def read_loop(steps: Iterable[Step]) -> Loop:
         if step.id not in number and parent is not None and parent.id in number:
             number[step.id] = number[parent.id]
         index = number.get(step.id)
-        members[index].append(step.but(content=own.get(step.id, step).content, attempt=index))
+        members[index].append(step.but(content=loop_level.get(step.id, step).content, attempt=index))
     tree = Tree(step for group in members.values() for step in group)
 
     requests = billed_requests(tree)
@@ -63,51 +65,59 @@ def read_loop(steps: Iterable[Step]) -> Loop:
     )
     calls = [step for step in tree.by_time if step.role == "episode"]
     loop = Loop(tree, attempts, requests, judged, calls[-1].text if calls else None)
-    return _with_late_outcome(loop)
+    return _with_episode_outcome(loop)
 
 
 def draft_text(tree: Tree, step: Step) -> str | None:
     if step.kind == "critique":
         return text_of(step.content.get("draft"))
     if is_opaque(step.tagged_output):
-        # A stream was handed on unread: its text is what the request inside went on to receive.
+        # The step returned a stream that we did not read, so take the reply of the last request inside it.
         return next((inner.text for inner in reversed(tree.descendants(step)) if inner.kind == "llm"), None)
     return step.text
 
 
-def standing(passed: bool | None, score: float | None) -> tuple[bool, float]:
-    """Sorts reviews from worst to best: a pass beats any score."""
+def review_rank(passed: bool | None, score: float | None) -> tuple[bool, float]:
+    """A sort key that orders reviews from worst to best. A pass beats any score."""
     return passed is True, float("-inf") if score is None else score
 
 
 def best_attempt(attempts: Sequence[Attempt]) -> Attempt | None:
-    """The best-reviewed attempt. Of equals the latest, which has had the most feedback."""
-    reviewed = [one for one in attempts if one.result is not None or one.score is not None]
-    return max(reversed(reviewed), key=lambda one: standing(one.result, one.score), default=None)
+    """The best-reviewed attempt. Ties go to the latest, which has had the most feedback."""
+    reviewed = [attempt for attempt in attempts if attempt.result is not None or attempt.score is not None]
+    return max(
+        reversed(reviewed), key=lambda attempt: review_rank(attempt.result, attempt.score), default=None
+    )
 
 
 def _attempt(
-    tree: Tree, index: int, own: list[Step], members: list[Step], billed: set[str], judged: dict[str, Step]
+    tree: Tree,
+    index: int,
+    loop_level: list[Step],
+    members: list[Step],
+    billed: set[str],
+    judged: dict[str, Step],
 ) -> Attempt:
-    drafts = _drafts(tree, index, own)
-    critiques = standing_critiques(own)
+    """Build one attempt. `members` is all its steps, and `loop_level` those that `loop_steps` selected."""
+    drafts = _drafts(tree, index, loop_level)
+    critiques = effective_critiques(loop_level)
     by_draft: defaultdict[str | None, list[Step]] = defaultdict(list)
-    for critique in (step for step in own if step.kind == "critique"):
-        target = _target(tree, critique, drafts)
+    for critique in (step for step in loop_level if step.kind == "critique"):
+        target = _judged_draft(tree, critique, drafts)
         if target is not None:
             judged[critique.id] = target
         if critique.id in critiques:
             by_draft[target.id if target else None].append(critique)
 
-    draft, reviewers = _chosen(tree, drafts, by_draft)
+    draft, reviewers = _representative_draft(tree, drafts, by_draft)
     named = next((step for step in reversed(reviewers) if "draft" in step.content), None)
     if named and (draft is None or not same_text(draft_text(tree, draft), draft_text(tree, named))):
         draft = named
-    draft = next((step for step in own if step.role == "attempt" and step.text is not None), draft)
+    draft = next((step for step in loop_level if step.role == "attempt" and step.text is not None), draft)
 
-    review = review_of(reviewers, own)
-    reflections = [step for step in own if step.kind == "reflect" and step.status == "ok"]
-    outcomes = [step.attributes.get(attr.CORRECT) for step in own if step.role == "outcome"]
+    review = review_of(reviewers, loop_level)
+    reflections = [step for step in loop_level if step.kind == "reflect" and step.status == "ok"]
+    outcomes = [step.attributes.get(attr.CORRECT) for step in loop_level if step.role == "outcome"]
     return Attempt(
         index=index,
         output=draft_text(tree, draft) if draft else None,
@@ -115,7 +125,7 @@ def _attempt(
         score=review.score,
         scores=review.scores,
         feedback=review.feedback,
-        reflection=joined(step.text for step in reflections),
+        reflection=join_texts(step.text for step in reflections),
         correct=outcomes[-1] if outcomes else None,
         usage=total(step for step in members if step.id in billed),
         duration_s=busy_seconds(step for step in members if not _spans_attempts(tree, index, step)),
@@ -123,33 +133,37 @@ def _attempt(
         draft=draft,
         critiques=tuple(reviewers),
         reflections=tuple(reflections),
-        actions=_actions(own),
+        actions=_actions(loop_level),
     )
 
 
-def _actions(own: list[Step]) -> tuple[Step, ...]:
-    """Tool calls that come after the last word on an attempt, such as a grader's, did not make its output."""
-    last = next((step for step in reversed(own) if step.kind in ("plan", "generate", "critique")), None)
+def _actions(loop_level: list[Step]) -> tuple[Step, ...]:
+    """The attempt's tool calls, without those after its final critique (a grader's, say), which made no output."""
+    last = next(
+        (step for step in reversed(loop_level) if step.kind in ("plan", "generate", "critique")), None
+    )
     end = last.end_ns if last is not None and last.kind == "critique" else None
-    return tuple(step for step in own if step.kind == "tool" and (end is None or step.start_ns < end))
+    return tuple(step for step in loop_level if step.kind == "tool" and (end is None or step.start_ns < end))
 
 
 def _spans_attempts(tree: Tree, index: int, step: Step) -> bool:
     return any(inner.attempt != index for inner in tree.descendants(step))
 
 
-def _drafts(tree: Tree, index: int, own: list[Step]) -> list[Step]:
+def _drafts(tree: Tree, index: int, loop_level: list[Step]) -> list[Step]:
     """The finished generate steps, in the order in which they ended. One that wraps the loop is no draft."""
     drafts = [
         step
-        for step in own
+        for step in loop_level
         if step.kind == "generate" and step.status == "ok" and not _spans_attempts(tree, index, step)
     ]
-    outside_plans = [step for step in drafts if all(up.kind != "plan" for up in tree.ancestors(step))]
+    outside_plans = [
+        step for step in drafts if all(ancestor.kind != "plan" for ancestor in tree.ancestors(step))
+    ]
     return sorted(outside_plans or drafts, key=lambda step: step.end_ns or 0)
 
 
-def _target(tree: Tree, critique: Step, drafts: list[Step]) -> Step | None:
+def _judged_draft(tree: Tree, critique: Step, drafts: list[Step]) -> Step | None:
     """The draft that a critique judged: the one that it was given, or else the last before it."""
     earlier = [draft for draft in drafts if (draft.end_ns or 0) <= critique.start_ns]
     if len(earlier) < 2:
@@ -162,36 +176,38 @@ def _target(tree: Tree, critique: Step, drafts: list[Step]) -> Step | None:
             return draft
     seen = [text for step in (critique, *tree.descendants(critique)) for text in strings_in(step.input)]
     quoted = [draft for draft in earlier if (text := draft.text) and any(text in whole for whole in seen)]
-    # A whole that was put together from parts is quoted along with them, and is the longest.
+    # A draft assembled from smaller drafts contains them all, so the longest match is the one judged.
     return max(reversed(quoted), key=lambda draft: len(draft.text or ""), default=earlier[-1])
 
 
-def _chosen(
+def _representative_draft(
     tree: Tree, drafts: list[Step], by_draft: dict[str | None, list[Step]]
 ) -> tuple[Step | None, list[Step]]:
-    """The draft that stands for the attempt, and its critiques. Of rival drafts that is the best."""
+    """The draft that represents the attempt, and its critiques. Of several candidates, the best reviewed."""
     reviewed = [draft for draft in drafts if draft.id in by_draft]
     if not reviewed:
         return (drafts[-1] if drafts else None), by_draft.get(None, [])
-    first_word = min(critique.end_ns or 0 for group in by_draft.values() for critique in group)
-    in_turn = drafts[-1].start_ns >= first_word
-    if in_turn and any(up.role == "attempt" for up in tree.ancestors(drafts[-1])):
+    first_review_end = min(critique.end_ns or 0 for group in by_draft.values() for critique in group)
+    revised_after_review = drafts[-1].start_ns >= first_review_end
+    if revised_after_review and any(ancestor.role == "attempt" for ancestor in tree.ancestors(drafts[-1])):
         return drafts[-1], by_draft[reviewed[-1].id]
 
     def rank(draft: Step) -> tuple[bool, float]:
         review = review_of(by_draft[draft.id])
-        return standing(review.passed, review.score)
+        return review_rank(review.passed, review.score)
 
     best = max(reversed(reviewed), key=rank)
     return best, by_draft[best.id]
 
 
-def _with_late_outcome(loop: Loop) -> Loop:
-    """A grade of the episode's result goes to the attempt that was returned, or else to the last."""
+def _with_episode_outcome(loop: Loop) -> Loop:
+    """Give an outcome recorded for the whole episode to the attempt that was returned, or else to the last."""
     grades = [step for step in loop.tree.by_time if attr.OF_RESULT in step.attributes]
     if not grades or not loop.attempts:
         return loop
     graded = loop.returned or loop.attempts[-1]
     correct = grades[-1].attributes.get(attr.CORRECT)
-    attempts = tuple(replace(one, correct=correct) if one is graded else one for one in loop.attempts)
+    attempts = tuple(
+        replace(attempt, correct=correct) if attempt is graded else attempt for attempt in loop.attempts
+    )
     return replace(loop, attempts=attempts)

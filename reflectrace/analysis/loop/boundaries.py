@@ -21,10 +21,10 @@ class _Splitter:
         self._tree = tree
         self._drafts_marked = drafts_marked
         self._attempts: list[list[Step]] = [[]]
-        # Steps that lead up to something: they go wherever the next deciding step goes.
-        self._waiting: list[Step] = []
+        # Tool calls, requests and memory reads that join the attempt of the next draft, critique or outcome.
+        self._pending: list[Step] = []
         self._blocks: dict[str, list[Step]] = {}
-        # The current attempt takes no more drafts: its block or its call of a series is over.
+        # True once the current attempt's `rt.attempt()` block, or its call in a series, has ended.
         self._closed = False
 
     @property
@@ -36,7 +36,7 @@ class _Splitter:
         if parent is not None and (block := self._block_around(step)) is not None:
             block.append(step)
         elif step.role == "episode":
-            self._settle()
+            self._flush_pending()
             self._closed = self._has_draft() or self._has_work()
         elif step.role == "attempt":
             self._place(step, starts=self._closed or self._has_draft() or self._has(*JUDGING))
@@ -50,39 +50,46 @@ class _Splitter:
             pass
         elif step.role == "outcome":
             again = self._closed or any(earlier.role == "outcome" for earlier in self._current)
-            self._place(step, starts=again and not self._drafts_marked and self._work_waits())
-        elif self._leads_up(step):
-            self._waiting.append(step)
+            self._place(step, starts=again and not self._drafts_marked and self._has_pending_work())
+        elif self._is_preparation(step):
+            self._pending.append(step)
         else:
-            self._place(step, starts=self._closed and not self._drafts_marked and self._work_waits())
+            self._place(step, starts=self._closed and not self._drafts_marked and self._has_pending_work())
 
-    def _leads_up(self, step: Step) -> bool:
+    def _is_preparation(self, step: Step) -> bool:
         return (
             step.kind in ("tool", "llm", "other") and step.role is None
         ) or step.memory_operation == "read"
 
     def finish(self) -> list[list[Step]]:
-        self._settle()
-        return [steps for steps in self._attempts if any(_is_try(step) for step in steps)]
+        self._flush_pending()
+        return [steps for steps in self._attempts if any(_makes_an_attempt(step) for step in steps)]
 
     def _block_around(self, step: Step) -> list[Step] | None:
         if not self._blocks:
             return None
-        return next((self._blocks[up.id] for up in self._tree.ancestors(step) if up.id in self._blocks), None)
+        return next(
+            (
+                self._blocks[ancestor.id]
+                for ancestor in self._tree.ancestors(step)
+                if ancestor.id in self._blocks
+            ),
+            None,
+        )
 
     def _place(self, step: Step, *, starts: bool) -> None:
         if starts:
-            self._waiting = self._left_after_inner_steps()
+            self._pending = self._assign_nested_steps()
             self._attempts.append([])
             self._closed = False
-        self._current.extend([*self._waiting, step])
-        self._waiting = []
+        self._current.extend([*self._pending, step])
+        self._pending = []
 
-    def _left_after_inner_steps(self) -> list[Step]:
-        """Hand the current attempt the waiting steps that ran inside its own, and return the others."""
+    def _assign_nested_steps(self) -> list[Step]:
+        """Add to the current attempt the pending steps that ran inside its drafts, and return the others."""
         finished = [step for step in self._current if step.kind in DRAFTING and step.end_ns is not None]
         left: list[Step] = []
-        for step in self._waiting:
+        for step in self._pending:
             inner = any(
                 self._tree.contains(outer, step) and not self._wraps_loop(outer) for outer in finished
             )
@@ -92,11 +99,11 @@ class _Splitter:
     def _wraps_loop(self, step: Step) -> bool:
         return any(inner.kind == "critique" for inner in self._tree.descendants(step))
 
-    def _settle(self) -> None:
-        """At the end of a call, what still waits is the last attempt's, unless it is the call's only work."""
-        if self._waiting:
-            *self._waiting, last = self._waiting
-            work = self._work_waits() or last.kind in ("tool", "llm")
+    def _flush_pending(self) -> None:
+        """When a call ends, pending steps join the last attempt, unless they are all the work that the call did."""
+        if self._pending:
+            *self._pending, last = self._pending
+            work = self._has_pending_work() or last.kind in ("tool", "llm")
             self._place(last, starts=self._closed and work and not self._drafts_marked and not self._blocks)
 
     def _has(self, *kinds: str) -> bool:
@@ -108,11 +115,11 @@ class _Splitter:
     def _has_work(self) -> bool:
         return self._has("plan", "tool", "llm")
 
-    def _work_waits(self) -> bool:
-        return any(step.kind in ("tool", "llm") for step in self._waiting)
+    def _has_pending_work(self) -> bool:
+        return any(step.kind in ("tool", "llm") for step in self._pending)
 
     def _round_is_over(self, step: Step) -> bool:
-        """A critique, reflection or outcome has finished, and no sibling draft or critique is still under way."""
+        """Whether a critique, reflection or outcome has finished, with no parallel draft or critique still running."""
         if not (self._has("critique") or self._has_draft() or self._has_work()):
             return False
         judged = False
@@ -132,19 +139,24 @@ class _Splitter:
         if "draft" in step.content:
             drafts = [earlier.content["draft"] for earlier in critiques if "draft" in earlier.content]
             if drafts and step.content["draft"] not in drafts:
-                return self._round_is_over(step) and sum(s.kind == "generate" for s in self._current) < 2
+                return (
+                    self._round_is_over(step)
+                    and sum(earlier.kind == "generate" for earlier in self._current) < 2
+                )
         elif self._drafts_marked:
             return False
-        if self._closed and self._work_waits():
+        if self._closed and self._has_pending_work():
             return True
-        # With no step to mark a draft, the same critic speaking again shows that the loop went round.
+        # No step marks the drafts, so a second call of the same critic is the only sign of a new attempt.
         same = [earlier for earlier in critiques if earlier.name == step.name]
         if not same or not self._round_is_over(step):
             return False
         asked_again = "draft" in step.content and same[-1].content.get("input") == step.content.get("input")
-        reflected = any(s.kind == "reflect" and s.start_ns > same[-1].start_ns for s in self._current)
-        return asked_again or reflected or self._work_waits()
+        reflected = any(
+            earlier.kind == "reflect" and earlier.start_ns > same[-1].start_ns for earlier in self._current
+        )
+        return asked_again or reflected or self._has_pending_work()
 
 
-def _is_try(step: Step) -> bool:
+def _makes_an_attempt(step: Step) -> bool:
     return step.kind not in ("memory", "reflect", "other") or step.role in ("attempt", "outcome")

@@ -8,7 +8,7 @@ from reflectrace.analysis.loop.lineage import Lineage
 from reflectrace.analysis.loop.repeats import (
     Repeat,
     call_key,
-    gains_on,
+    is_better_than,
     repeated_actions,
     repeated_outputs,
     repeated_texts,
@@ -20,7 +20,7 @@ from reflectrace.model import Attempt, Finding, FindingKind, LessonUse, Step
 from reflectrace.text.phrases import attempts_phrase, quoted, score_phrase
 from reflectrace.text.similarity import is_complaint
 
-# A call that is made twice may be a check. The third time round is a loop.
+# A call that is made twice may be a deliberate check, so a loop starts at three.
 TOOL_LOOP_ROUNDS = 3
 # The longest cycle of calls that is looked for.
 TOOL_LOOP_PERIOD = 8
@@ -40,7 +40,7 @@ ADVICE: dict[FindingKind, str] = {
 }
 
 
-def find_faults(loop: Loop, lineage: Lineage) -> tuple[Finding, ...]:
+def detect_findings(loop: Loop, lineage: Lineage) -> tuple[Finding, ...]:
     return (
         *_repeated_work(loop.attempts),
         *_repeated_critiques(loop.attempts),
@@ -68,9 +68,9 @@ def _repeated_work(attempts: Sequence[Attempt]) -> Iterator[Finding]:
         yield _finding("repeated_output", describe_repeats(outputs, "the output of "), drafts)
     # One call that every attempt needs, such as loading the task, is no fault while the drafts change.
     actions = {
-        at: repeat
-        for at, repeat in repeated_actions(attempts).items()
-        if len(attempts[at].actions) > 1 or at in outputs or attempts[at].output is None
+        position: repeat
+        for position, repeat in repeated_actions(attempts).items()
+        if len(attempts[position].actions) > 1 or position in outputs or attempts[position].output is None
     }
     if actions:
         calls = (step for position in _involved(actions) for step in attempts[position].actions)
@@ -79,12 +79,16 @@ def _repeated_work(attempts: Sequence[Attempt]) -> Iterator[Finding]:
 
 def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:
     complaints = [
-        one.feedback if not one.passed and (is_hidden(one.feedback) or is_complaint(one.feedback)) else None
-        for one in attempts
+        attempt.feedback
+        if not attempt.passed and (is_hidden(attempt.feedback) or is_complaint(attempt.feedback))
+        else None
+        for attempt in attempts
     ]
     repeats = repeated_texts(complaints)
     repeats = {
-        at: repeat for at, repeat in repeats.items() if not gains_on(attempts[at], attempts[repeat.of])
+        position: repeat
+        for position, repeat in repeats.items()
+        if not is_better_than(attempts[position], attempts[repeat.of])
     }
     if repeats:
         involved = _involved(repeats)
@@ -124,7 +128,7 @@ def _tool_loops(attempt: Attempt) -> Iterator[Finding]:
             if end < len(keys) and keys[end] is not None and keys[end] == keys[end - period]:
                 continue
             cycle = calls[start - period : end]
-            if len(cycle) >= period * TOOL_LOOP_ROUNDS and not _waited_out(calls, end, period):
+            if len(cycle) >= period * TOOL_LOOP_ROUNDS and not _was_polling(calls, end, period):
                 names = ", ".join(step.name for step in cycle[:period])
                 yield _finding(
                     "tool_loop",
@@ -136,8 +140,8 @@ def _tool_loops(attempt: Attempt) -> Iterator[Finding]:
             start = end + 1
 
 
-def _waited_out(calls: Sequence[Step], end: int, period: int) -> bool:
-    """The cycle broke because the same call at last gave another result: that was polling."""
+def _was_polling(calls: Sequence[Step], end: int, period: int) -> bool:
+    """Whether the cycle ended because the same call finally gave a different result."""
     if end == len(calls):
         return False
     breaker, before = calls[end], calls[end - period]
@@ -176,14 +180,14 @@ def _wrong_return(loop: Loop) -> Iterator[Finding]:
         return
     best = best_attempt(loop.attempts)
     reviewed = returned.result is not None or returned.score is not None
-    if best and reviewed and gains_on(best, returned) and best.output != returned.output:
+    if best and reviewed and is_better_than(best, returned) and best.output != returned.output:
         yield _finding(
             "best_not_returned",
-            f"Attempt {best.index} was the best ({_mark(best)}),"
-            f" but attempt {returned.index} was returned ({_mark(returned)}).",
+            f"Attempt {best.index} was the best ({_result_phrase(best)}),"
+            f" but attempt {returned.index} was returned ({_result_phrase(returned)}).",
             (best.draft, *best.critiques, returned.draft, *returned.critiques),
         )
-    # Each call of a series ends on its one attempt, passed or not, and a loop may stop on our own advice.
+    # Two cases are no fault: a call in a series always returns its only attempt, and we may have advised the stop.
     if (
         returned is not loop.attempts[-1]
         or returned.passed is not False
@@ -201,7 +205,7 @@ def _wrong_return(loop: Loop) -> Iterator[Finding]:
         )
 
 
-def _mark(attempt: Attempt) -> str:
+def _result_phrase(attempt: Attempt) -> str:
     if attempt.score is not None:
         return score_phrase(attempt.score)
     return "passed" if attempt.result else "failed"
@@ -213,7 +217,9 @@ def _wrong_reviews(attempts: Sequence[Attempt]) -> Iterator[Finding]:
         ("false_rejection", False, "rejected {}, which the outcome shows to be right"),
     )
     for kind, passed, sentence in cases:
-        if wrong := [one for one in attempts if one.passed is passed and one.correct is (not passed)]:
+        if wrong := [
+            attempt for attempt in attempts if attempt.passed is passed and attempt.correct is (not passed)
+        ]:
             which = attempts_phrase(attempt.index for attempt in wrong)
             steps = (step for attempt in wrong for step in (attempt.draft, *attempt.critiques))
             yield _finding(kind, f"The critic {sentence.format(which)}.", steps)

@@ -41,10 +41,10 @@ def lesson_id(text: str) -> str:
 
 
 def trace_lineage(loop: Loop, earlier: Sequence[EarlierLesson] = ()) -> Lineage:
-    tracer = _Tracer(loop)
-    dropped = tuple(attempt for attempt in loop.attempts if tracer.follow_feedback(attempt) is False)
-    lessons = tracer.follow_lessons(earlier)
-    return Lineage(tuple(dict.fromkeys([*_draft_edges(loop), *tracer.edges])), tuple(lessons), dropped)
+    finder = _EdgeFinder(loop)
+    dropped = tuple(attempt for attempt in loop.attempts if finder.follow_feedback(attempt) is False)
+    lessons = finder.follow_lessons(earlier)
+    return Lineage(tuple(dict.fromkeys([*_draft_edges(loop), *finder.edges])), tuple(lessons), dropped)
 
 
 def _draft_edges(loop: Loop) -> Iterator[Edge]:
@@ -55,75 +55,92 @@ def _draft_edges(loop: Loop) -> Iterator[Edge]:
         yield Edge(after.id, "revises", before.id)
 
 
-class _Tracer:
+class _EdgeFinder:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._search = PromptSearch()
         self.edges: list[Edge] = []
         self._prompts: defaultdict[int | None, list[Step]] = defaultdict(list)
         for step in loop.tree.by_time:
-            if step.kind == "llm" and self._search.pieces(step):
+            if step.kind == "llm" and self._search.prompt_texts(step):
                 self._prompts[step.attempt].append(step)
-        self._working = {
+        self._drafting_prompts = {
             index: [
                 step for step in steps if purpose(loop.tree, step) not in ("critique", "reflect", "memory")
             ]
             for index, steps in self._prompts.items()
         }
-        self._at_work = {step.id for steps in self._working.values() for step in steps}
-        self._in_order = sorted((step for steps in self._prompts.values() for step in steps), key=_start)
+        self._drafting_ids = {step.id for steps in self._drafting_prompts.values() for step in steps}
+        self._prompts_by_time = sorted(
+            (step for steps in self._prompts.values() for step in steps), key=_start
+        )
         self._next_reads: dict[tuple[str, str], int] = {}
 
     def follow_feedback(self, attempt: Attempt) -> bool | None:
-        """Whether the attempt's feedback reached the next attempt by any road. None when we cannot tell."""
-        if not self._in_order:
+        """Add the edges of an attempt's feedback, and return whether it reached the next attempt (None: unknown)."""
+        if not self._prompts_by_time:
             return None
-        following = self._working.get(attempt.index + 1, [])
+        following = self._drafting_prompts.get(attempt.index + 1, [])
         known = {
-            piece for step in self._working.get(attempt.index, []) for piece in self._search.pieces(step)
+            prompt_text
+            for step in self._drafting_prompts.get(attempt.index, [])
+            for prompt_text in self._search.prompt_texts(step)
         }
-        known.add(self._search.flat(attempt.output or ""))
-        reached, sought = False, False
+        known.add(self._search.normalized(attempt.output or ""))
+        reached, searched = False, False
         for source in (*attempt.critiques, *attempt.reflections):
-            texts = [text for text in _said(source) if self._search.searchable(text)]
-            sought = sought or bool(texts)
+            texts = [text for text in _feedback_texts(source) if self._search.searchable(text)]
+            searched = searched or bool(texts)
             later = [step for step in self._prompts[attempt.index] if step.start_ns >= (source.end_ns or 0)]
             for text in texts:
-                self._inform(source, self._search.holding(later, text, known))
-                reached |= self._inform(source, self._search.holding(following, text, known))
+                self._add_informs_edges(source, self._search.containing(later, text, known))
+                reached |= self._add_informs_edges(source, self._search.containing(following, text, known))
                 if source.kind == "reflect":
                     for index in range(attempt.index + 2, attempt.index + 1 + REFLECTION_REACH):
-                        prompts = self._working.get(index, [])
-                        self._inform(
-                            source, [step for step in prompts if self._search.holds_whole(step, text)]
+                        prompts = self._drafting_prompts.get(index, [])
+                        self._add_informs_edges(
+                            source, [step for step in prompts if self._search.contains_whole(step, text)]
                         )
-        if not following or not sought or attempt.passed:
+        if not following or not searched or attempt.passed:
             return None
         return reached or self._relayed(attempt, following, known)
 
     def _relayed(self, attempt: Attempt, following: list[Step], known: set[str]) -> bool:
-        """Another step took the feedback and passed on its own words, or the server keeps the conversation."""
+        """Whether the feedback arrived indirectly: reworded by another step, or in a conversation kept by the
+        server.
+        """
         if any({"previous_response_id", "conversation"} & step.content["input"].keys() for step in following):
             return True
         since = min((step.end_ns or 0 for step in attempt.critiques), default=None)
         relays = [step for step in attempt.steps if since is not None and step.start_ns >= since]
         texts = [text for step in relays for text in (*step.lessons, step.text) if text]
-        return any(self._search.searchable(t) and self._search.holding(following, t, known) for t in texts)
+        return any(
+            self._search.searchable(candidate) and self._search.containing(following, candidate, known)
+            for candidate in texts
+        )
 
-    def _inform(self, source: Step, requests: list[Step], episode: str | None = None) -> bool:
-        self.edges += [Edge(source.id, "informs", self._asker(step).id, episode) for step in requests]
+    def _add_informs_edges(self, source: Step, requests: list[Step], episode: str | None = None) -> bool:
+        self.edges += [
+            Edge(source.id, "informs", self._requesting_step(step).id, episode) for step in requests
+        ]
         return bool(requests)
 
-    def _asker(self, request: Step) -> Step:
+    def _requesting_step(self, request: Step) -> Step:
         """The step on whose behalf a request was made."""
-        return next((up for up in self._loop.tree.ancestors(request) if up.kind != "other"), request)
+        return next(
+            (ancestor for ancestor in self._loop.tree.ancestors(request) if ancestor.kind != "other"), request
+        )
 
     def follow_lessons(self, earlier: Sequence[EarlierLesson]) -> list[LessonUse]:
         memory = [step for step in self._loop.tree.by_time if step.kind == "memory" and step.status == "ok"]
         reflections = [step for attempt in self._loop.attempts for step in attempt.reflections if step.text]
         uses = []
         if all(step.memory_operation == "read" for step in memory):
-            uses = [LessonUse(lesson_id(s.text), s.text, "write", s.id) for s in reflections if s.text]
+            uses = [
+                LessonUse(lesson_id(step.text), step.text, "write", step.id)
+                for step in reflections
+                if step.text
+            ]
         self._next_reads = _next_reads(memory)
         for step in memory:
             for text in dict.fromkeys(step.lessons):
@@ -145,29 +162,37 @@ class _Tracer:
             return True
         # A lesson that is read again and again is followed from each read as far as the next.
         until = self._next_reads.get((read.id, text))
-        first = bisect_right(self._in_order, read.end_ns or read.start_ns, key=_start)
-        later = self._in_order[
-            first : None if until is None else bisect_right(self._in_order, until, key=_start)
+        first = bisect_right(self._prompts_by_time, read.end_ns or read.start_ns, key=_start)
+        later = self._prompts_by_time[
+            first : None if until is None else bisect_right(self._prompts_by_time, until, key=_start)
         ]
         if not later or not self._search.searchable(text):
             return None
         nearby = [step for step in later if step.attempt == read.attempt]
-        found = self._search.holding(nearby, text) or self._search.holding(later[len(nearby) :], text)[:1]
-        # A critic's prompt without the lesson says nothing of a writer's that was not recorded.
-        return self._inform(read, found) or (
-            False if any(step.id in self._at_work for step in later) else None
+        found = (
+            self._search.containing(nearby, text) or self._search.containing(later[len(nearby) :], text)[:1]
+        )
+        # Report the lesson as unused only if a drafting prompt was recorded: a critic's prompt need not have it.
+        return self._add_informs_edges(read, found) or (
+            False if any(step.id in self._drafting_ids for step in later) else None
         )
 
     def _origin(self, write: Step, text: str, reflections: list[Step]) -> Step | None:
-        """The latest reflection or critique before a write that the lesson holds, or is a part of."""
+        """The latest reflection or critique before a write whose text contains the lesson, or is contained in it."""
         if not self._search.searchable(text):
             return next((step for step in reversed(reflections) if step.text == text), None)
         critiques = [step for attempt in self._loop.attempts for step in attempt.critiques]
-        lesson = self._search.flat(text)
+        lesson = self._search.normalized(text)
         for candidates in (reflections, critiques):
             for step in reversed(candidates):
-                said = [self._search.flat(one) for one in _said(step) if self._search.searchable(one)]
-                if step.start_ns <= write.start_ns and any(one in lesson or lesson in one for one in said):
+                texts = [
+                    self._search.normalized(feedback)
+                    for feedback in _feedback_texts(step)
+                    if self._search.searchable(feedback)
+                ]
+                if step.start_ns <= write.start_ns and any(
+                    feedback in lesson or lesson in feedback for feedback in texts
+                ):
                     return step
         return None
 
@@ -180,13 +205,18 @@ class _Tracer:
                 self.edges.append(Edge(use.step, "recalls", written[use.lesson_id]))
 
     def _follow_earlier(self, earlier: Sequence[EarlierLesson], own: set[str]) -> None:
-        opening = self._working.get(1, [])
+        opening = self._drafting_prompts.get(1, [])
         for lesson in earlier if opening else ():
-            if lesson_id(lesson.text) not in own and len(self._search.flat(lesson.text).split()) >= 3:
+            if lesson_id(lesson.text) not in own and len(self._search.normalized(lesson.text).split()) >= 3:
                 self.edges += [
-                    Edge(lesson.step, "informs", self._asker(step).id, source_episode=lesson.episode_id)
+                    Edge(
+                        lesson.step,
+                        "informs",
+                        self._requesting_step(step).id,
+                        source_episode=lesson.episode_id,
+                    )
                     for step in opening
-                    if self._search.holds_whole(step, lesson.text)
+                    if self._search.contains_whole(step, lesson.text)
                 ]
 
 
@@ -205,7 +235,7 @@ def _next_reads(memory: Sequence[Step]) -> dict[tuple[str, str], int]:
     return found
 
 
-def _said(step: Step) -> list[str]:
+def _feedback_texts(step: Step) -> list[str]:
     review = step.review
     text = review.feedback if review else step.text
     return [text] if text else []

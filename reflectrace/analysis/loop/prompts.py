@@ -12,11 +12,11 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])|&(?:quot
 _PROMPT_KEYS = ("system", "instructions", "messages", "input", "prompt")
 
 # Six words in a row rarely meet by chance, and survive a cut to 50 characters or so.
-RUN_WORDS = 6
+EXCERPT_WORDS = 6
 # "No" or "Wrong" turns up in any prompt by chance, so it is not looked for.
-LEAST_CHARACTERS = 6
+MIN_CHARACTERS = 6
 # A long text is sampled at this many places, which bounds the work for each prompt.
-MOST_RUNS = 48
+MAX_EXCERPTS = 48
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -25,64 +25,66 @@ def _unescaped(match: re.Match[str]) -> str:
 
 
 class PromptSearch:
-    """Compares texts by their words alone. One instance serves an episode, whose prompts repeat each other."""
+    """Searches prompts by their words alone. Use one for each episode: it caches, as prompts repeat each other."""
 
     def __init__(self) -> None:
-        self._flat: dict[str, str] = {}
-        self._pieces: dict[str, frozenset[str]] = {}
+        self._normalized: dict[str, str] = {}
+        self._prompt_texts: dict[str, frozenset[str]] = {}
         self._sampled: dict[str, list[str]] = {}
-        self._places: dict[str, tuple[set[str], set[str]]] = {}
+        self._searches: dict[str, tuple[set[str], set[str]]] = {}
 
-    def flat(self, text: str) -> str:
-        if (known := self._flat.get(text)) is None:
+    def normalized(self, text: str) -> str:
+        if (known := self._normalized.get(text)) is None:
             bare = _ESCAPE.sub(_unescaped, text) if "\\" in text or "&" in text else text
-            known = self._flat[text] = f" {' '.join(words(bare.casefold().replace(chr(39), ' ')))} "
+            known = self._normalized[text] = f" {' '.join(words(bare.casefold().replace(chr(39), ' ')))} "
         return known
 
-    def pieces(self, request: Step) -> frozenset[str]:
-        """The texts of a request's prompt. None were recorded when this is empty."""
-        if (known := self._pieces.get(request.id)) is None:
+    def prompt_texts(self, request: Step) -> frozenset[str]:
+        """The normalized texts of a request's prompt. Empty if none were recorded."""
+        if (known := self._prompt_texts.get(request.id)) is None:
             body = request.content.get("input")
             recorded = isinstance(body, dict) and request.attributes.get(attr.OPERATION) != "embeddings"
             parts = [body[key] for key in _PROMPT_KEYS if key in body] if recorded and body else []
-            known = self._pieces[request.id] = frozenset(map(self.flat, strings_in(parts)))
+            known = self._prompt_texts[request.id] = frozenset(map(self.normalized, strings_in(parts)))
         return known
 
     def searchable(self, text: str) -> bool:
-        return not is_hidden(text) and len(self.flat(text).strip()) >= LEAST_CHARACTERS
+        return not is_hidden(text) and len(self.normalized(text).strip()) >= MIN_CHARACTERS
 
-    def holds_whole(self, request: Step, text: str) -> bool:
-        return self._holds(request, self.flat(text))
+    def contains_whole(self, request: Step, text: str) -> bool:
+        return self._contains(request, self.normalized(text))
 
-    def holding(self, requests: Iterable[Step], text: str, known: Iterable[str] = ()) -> list[Step]:
-        """The requests whose prompts hold the text, or a part of it that is not in the `known` pieces too.
+    def containing(self, requests: Iterable[Step], text: str, known: Iterable[str] = ()) -> list[Step]:
+        """The requests whose prompts contain the text, or an excerpt of it that is not also in a `known` text.
 
-        Feedback quotes the task and the draft, which a prompt has anyway: such a part proves nothing.
+        Feedback often quotes the task and the draft. A prompt has those anyway, so finding them proves nothing.
         """
         requests = list(requests)
-        if found := [request for request in requests if self.holds_whole(request, text)]:
+        if found := [request for request in requests if self.contains_whole(request, text)]:
             return found
         background = "|".join(known)
         if text not in self._sampled:
-            self._sampled[text] = self._runs(text)
-        runs = [run for run in self._sampled[text] if run not in background]
-        return [request for request in requests if any(self._holds(request, run) for run in runs)]
+            self._sampled[text] = self._excerpts(text)
+        excerpts = [excerpt for excerpt in self._sampled[text] if excerpt not in background]
+        return [
+            request for request in requests if any(self._contains(request, excerpt) for excerpt in excerpts)
+        ]
 
-    def _holds(self, request: Step, needle: str) -> bool:
-        # Histories are resent, so each piece is searched once for each needle.
-        searched, hits = self._places.setdefault(needle, (set(), set()))
-        pieces = self.pieces(request)
-        new = pieces - searched
-        hits.update(piece for piece in new if needle in piece)
+    def _contains(self, request: Step, needle: str) -> bool:
+        # Each request resends the history, so remember which texts were already searched for this needle.
+        searched, hits = self._searches.setdefault(needle, (set(), set()))
+        prompt_texts = self.prompt_texts(request)
+        new = prompt_texts - searched
+        hits.update(prompt_text for prompt_text in new if needle in prompt_text)
         searched |= new
-        return not hits.isdisjoint(pieces)
+        return not hits.isdisjoint(prompt_texts)
 
-    def _runs(self, text: str) -> list[str]:
-        every = self.flat(text).split()
-        last = len(every) - RUN_WORDS
-        starts = [*range(0, last, max(1, last // MOST_RUNS)), last] if last >= 0 else []
-        runs = [every[start : start + RUN_WORDS] for start in starts]
+    def _excerpts(self, text: str) -> list[str]:
+        all_words = self.normalized(text).split()
+        last = len(all_words) - EXCERPT_WORDS
+        starts = [*range(0, last, max(1, last // MAX_EXCERPTS)), last] if last >= 0 else []
+        excerpts = [all_words[start : start + EXCERPT_WORDS] for start in starts]
         # A short line or sentence may have been passed on alone, such as a verdict line cut off a review.
-        parts = (self.flat(part).split() for part in re.split(r"\n|(?<=[.!?:])\s", text)[:MOST_RUNS])
-        runs += [part for part in parts if 3 <= len(part) < RUN_WORDS]
-        return [f" {' '.join(run)} " for run in runs]
+        parts = (self.normalized(part).split() for part in re.split(r"\n|(?<=[.!?:])\s", text)[:MAX_EXCERPTS])
+        excerpts += [part for part in parts if 3 <= len(part) < EXCERPT_WORDS]
+        return [f" {' '.join(excerpt)} " for excerpt in excerpts]

@@ -1,16 +1,16 @@
-"""Which attempts bring nothing new."""
+"""Find the attempts that repeat the output or the tool calls of an earlier one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import orjson
 
-from reflectrace.analysis.loop.attempts import standing
+from reflectrace.analysis.loop.attempts import review_rank
 from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Attempt, Step
 from reflectrace.text.similarity import Likeness, likeness
 
-# Near repeats are looked for this many texts back, which keeps long episodes linear. Exact ones, all the way.
+# Near repeats are sought only this many texts back, to keep long episodes linear. Exact repeats have no limit.
 NEAR_LOOKBACK = 8
 
 
@@ -38,17 +38,17 @@ def repeated_texts(texts: Sequence[str | None]) -> dict[int, Repeat]:
     return found
 
 
-def gains_on(later: Attempt, earlier: Attempt) -> bool:
+def is_better_than(later: Attempt, earlier: Attempt) -> bool:
     if later.score is None or earlier.score is None:
         return later.result is True and earlier.result is not True
-    return standing(later.result, later.score) > standing(earlier.result, earlier.score)
+    return review_rank(later.result, later.score) > review_rank(earlier.result, earlier.score)
 
 
 def call_key(step: Step) -> str | None:
-    """A tool call with its result, so that polling and paging, whose results move on, repeat nothing."""
+    """A key for a tool call and its result. The result is included so that polling and paging are no repeats."""
     given, result = step.content.get("input"), step.tagged_output
     arguments = list(given.values()) if isinstance(given, dict) else [given]
-    # What was not recorded, such as a file or the object whose method this is, may well have differed.
+    # A value that was not recorded, such as a file or `self`, may have differed, so the call gets no key.
     unknown = given is None or (bool(arguments) and all(map(is_opaque, arguments)))
     if step.status == "running" or unknown or is_opaque(result):
         return None
@@ -96,5 +96,9 @@ def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
 
 
 def _without_gain(attempts: Sequence[Attempt], repeats: dict[int, Repeat]) -> dict[int, Repeat]:
-    """What is reviewed better than its twin did change, in some way that we cannot see."""
-    return {at: repeat for at, repeat in repeats.items() if not gains_on(attempts[at], attempts[repeat.of])}
+    """Drop repeats with a better review than their original: they must differ in a way that was not recorded."""
+    return {
+        position: repeat
+        for position, repeat in repeats.items()
+        if not is_better_than(attempts[position], attempts[repeat.of])
+    }

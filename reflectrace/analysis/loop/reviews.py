@@ -1,4 +1,4 @@
-"""The critiques of one attempt, as one review."""
+"""Combine the critiques of one attempt into one review."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,12 +8,12 @@ from statistics import fmean
 from reflectrace.model import Review, Step
 
 
-def joined(texts: Iterable[str | None]) -> str | None:
+def join_texts(texts: Iterable[str | None]) -> str | None:
     return "\n\n".join(text for text in texts if text) or None
 
 
 def combined(reviews: Sequence[Review]) -> Review:
-    """Any rejection rejects, and scores are averaged. A pass beside a review that cannot be read is no pass."""
+    """Any rejection rejects, and scores are averaged. If one review cannot be read, a pass becomes unknown."""
     if len(reviews) == 1:
         return reviews[0]
     votes = [review.passed for review in reviews if review.passed is not None]
@@ -27,28 +27,33 @@ def combined(reviews: Sequence[Review]) -> Review:
         passed=None if not votes or (unread and all(votes)) else all(votes),
         score=fmean(scores) if scores else None,
         scores={name: fmean(values) for name, values in dimensions.items()} or None,
-        feedback=joined(review.feedback for review in reviews),
+        feedback=join_texts(review.feedback for review in reviews),
     )
 
 
-def review_of(critiques: Sequence[Step], own: Sequence[Step] = ()) -> Review:
-    """A critic among the attempt's `own` steps that raised, or still runs, might have rejected."""
+def review_of(critiques: Sequence[Step], loop_level: Sequence[Step] = ()) -> Review:
+    """The combined review. A pass becomes unknown if another critic in `loop_level` raised or is still running."""
     review = combined([review for critique in critiques if (review := critique.review)])
-    heard = {critique.name for critique in critiques}
-    silent = any(step.kind == "critique" and step.status != "ok" and step.name not in heard for step in own)
-    return replace(review, passed=None) if silent and review.passed else review
+    finished = {critique.name for critique in critiques}
+    unfinished = any(
+        step.kind == "critique" and step.status != "ok" and step.name not in finished for step in loop_level
+    )
+    return replace(review, passed=None) if unfinished and review.passed else review
 
 
-def standing_critiques(own: Sequence[Step]) -> set[str]:
-    """The finished critiques. Where the work is only actions, a critic's later word replaces its earlier one."""
-    standing: set[str] = set()
+def effective_critiques(loop_level: Sequence[Step]) -> set[str]:
+    """The ids of the finished critiques that count.
+
+    In an attempt with no generate step, a critique is superseded if the same critic runs again after more work.
+    """
+    effective: set[str] = set()
     later, since_work = set[str](), set[str]()
-    drafted = any(step.kind == "generate" for step in own)
-    for step in reversed(own):
+    drafted = any(step.kind == "generate" for step in loop_level)
+    for step in reversed(loop_level):
         if step.kind == "critique" and step.status == "ok":
             if drafted or step.name not in later:
-                standing.add(step.id)
+                effective.add(step.id)
             since_work.add(step.name)
         elif step.kind in ("tool", "llm", "reflect"):
             later |= since_work
-    return standing
+    return effective

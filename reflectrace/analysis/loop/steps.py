@@ -1,4 +1,4 @@
-"""Which steps make up the loop itself, and which are only the means of another."""
+"""Select the steps that form the loop, leaving out those nested in a critique, reflection or sub-agent."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -10,60 +10,73 @@ DRAFTING = ("plan", "generate")
 
 
 def loop_steps(tree: Tree) -> list[Step]:
-    """By time. What happens inside a critique is the critique's, and so with a reflection or a sub-agent."""
+    """The steps that decide where attempts start and end, in order of time."""
     steps = _visible(tree, set())
-    wrappers = [step for step in steps if step.kind in ("reflect", "tool") and _holds(tree, step, "generate")]
+    wrappers = [
+        step for step in steps if step.kind in ("reflect", "tool") and _contains_kind(tree, step, "generate")
+    ]
     if not wrappers:
         return steps
-    # Unless the draft is written in there: the critic comes next, with no other draft in between.
+    # Look inside a reflection or tool if it writes the draft, which shows in a critique coming right after it.
     wrapping = {step.id for step in wrappers}
     deciding = [step for step in steps if step.kind in ("generate", "critique") or step.id in wrapping]
-    writers = {one.name for one, then in pairwise(deciding) if one.id in wrapping and then.kind == "critique"}
+    writers = {
+        step.name
+        for step, following in pairwise(deciding)
+        if step.id in wrapping and following.kind == "critique"
+    }
     has_draft = any(step.kind == "generate" for step in steps)
     return _visible(
-        tree, {s.id for s in wrappers if s.name in writers and (s.kind == "reflect" or not has_draft)}
+        tree,
+        {
+            wrapper.id
+            for wrapper in wrappers
+            if wrapper.name in writers and (wrapper.kind == "reflect" or not has_draft)
+        },
     )
 
 
-def _holds(tree: Tree, step: Step, *kinds: str) -> bool:
+def _contains_kind(tree: Tree, step: Step, *kinds: str) -> bool:
     return any(inner.kind in kinds for inner in tree.descendants(step))
 
 
 def _visible(tree: Tree, opened: set[str]) -> list[Step]:
-    found, hidden, served = set(), set(), set()
+    found, hidden, inside_marked = set(), set(), set()
     for step in tree.order:
         parent = tree.parent(step)
-        above = parent.id if parent else None
-        if above in hidden:
+        parent_id = parent.id if parent else None
+        if parent_id in hidden:
             hidden.add(step.id)
-            # A verdict given from inside a reflection or a sub-agent still is one.
+            # An outcome counts even when it is recorded inside a reflection or a sub-agent.
             if step.role == "outcome":
                 found.add(step.id)
             continue
-        if step.kind != "other" or above in served:
-            served.add(step.id)
-        # A request is made for the step around it, and goes wherever that goes.
-        if step.kind != "llm" or above not in served:
+        if step.kind != "other" or parent_id in inside_marked:
+            inside_marked.add(step.id)
+        # A request inside a marked step belongs to the attempt of that step, so it decides nothing itself.
+        if step.kind != "llm" or parent_id not in inside_marked:
             found.add(step.id)
-        if step.id not in opened and _keeps_its_steps(tree, step):
+        if step.id not in opened and _hides_descendants(tree, step):
             hidden.add(step.id)
     return [step for step in tree.by_time if step.id in found]
 
 
-def _keeps_its_steps(tree: Tree, step: Step) -> bool:
+def _hides_descendants(tree: Tree, step: Step) -> bool:
     if step.kind == "reflect":
-        # One that calls the critic is a round of the loop.
-        return not _holds(tree, step, "critique")
+        # A reflection that calls the critic contains a whole round of the loop.
+        return not _contains_kind(tree, step, "critique")
     if step.kind == "llm":
-        return not _holds(tree, step, "tool")
-    return step.kind in ("critique", "memory") or (step.kind == "tool" and _holds(tree, step, *DRAFTING))
+        return not _contains_kind(tree, step, "tool")
+    return step.kind in ("critique", "memory") or (
+        step.kind == "tool" and _contains_kind(tree, step, *DRAFTING)
+    )
 
 
 def with_implied_drafts(steps: list[Step]) -> list[Step]:
-    """Find `draft=` where nobody gave it, for loops that revise outside any generate step.
+    """Infer a critique's `draft=` argument, for loops that revise outside any generate step.
 
-    The argument that held the first draft is the draft, if the same critic is then asked again with no new
-    generate step: about something else, or about the same after a reflection or a request.
+    The argument that received the first draft is taken as the draft if the same critic is called again with no
+    generate step in between: with a different value, or with the same one after a reflection or a request.
     """
     arguments: dict[str, str] = {}
     implied: set[str] = set()

@@ -1,4 +1,4 @@
-"""One word for how the loop went, and the sentence that backs it. A verdict describes the past."""
+"""Classify how a loop has gone so far, with a sentence of evidence. A verdict is no forecast."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def _lost_a_pass(attempts: Sequence[Attempt]) -> Judgement | None:
 def _repeating(attempts: Sequence[Attempt]) -> Judgement | None:
     repeats = repeated_states(attempts)
     if not repeats:
-        return _swinging_reviews(attempts)
+        return _alternating_reviews(attempts)
     last = len(attempts) - 1
     # An attempt that is under way, or that died before it had an output, tells nothing yet.
     while last not in repeats and attempts[last].output is None and attempts[last].result is None and last:
@@ -71,11 +71,11 @@ def _repeating(attempts: Sequence[Attempt]) -> Judgement | None:
         start = last
         while start - 1 in repeats:
             start -= 1
-    elif len(repeats) * 2 > last and not _gaining(attempts):
-        # One fresh draft at the end does not redeem a loop that spent most of its retries on repeats.
+    elif len(repeats) * 2 > last and not _last_score_is_best(attempts):
+        # The last draft is new, but most retries were repeats, so the loop still counts as stuck.
         start, last = min(repeats), max(repeats)
     else:
-        return _swinging_reviews(attempts)
+        return _alternating_reviews(attempts)
     # Where scores show that the drafts in between gained nothing, the loop was stuck from the first repeat.
     if len(scored := _scored(attempts)) > 1:
         top = max(score for _, score in scored)
@@ -92,15 +92,16 @@ def describe_repeats(repeats: dict[int, Repeat], what: str = "") -> str:
     chains: defaultdict[int, list[int]] = defaultdict(list)
     for position, repeat in sorted(repeats.items()):
         chains[repeat.first].append(position)
-    return " ".join(
-        f"{repeat_phrase((at + 1 for at in chain), nearly=any(repeats[at].likeness == 'near' for at in chain))}"
-        f" {what}attempt {first + 1}."
-        for first, chain in list(chains.items())[-3:]
-    )
+    sentences = []
+    for first, chain in list(chains.items())[-3:]:
+        nearly = any(repeats[position].likeness == "near" for position in chain)
+        subject = repeat_phrase((position + 1 for position in chain), nearly=nearly)
+        sentences.append(f"{subject} {what}attempt {first + 1}.")
+    return " ".join(sentences)
 
 
-def _swinging_reviews(attempts: Sequence[Attempt]) -> Judgement | None:
-    """Each fix brings back the complaint before it: the reviews go A, B, A, B while the drafts all differ."""
+def _alternating_reviews(attempts: Sequence[Attempt]) -> Judgement | None:
+    """Detect reviews that go A, B, A, B while the drafts differ: each fix brings back the previous complaint."""
     reviewed = [attempt for attempt in attempts if attempt.feedback]
     states = [(attempt.score, attempt.feedback) for attempt in reviewed]
     start = len(states)
@@ -108,15 +109,15 @@ def _swinging_reviews(attempts: Sequence[Attempt]) -> Judgement | None:
         start -= 1
     if len(states) - start < 2:
         return None
-    swings = attempts_phrase(attempt.index for attempt in reviewed[start - 2 :])
-    return Judgement("oscillating", f"The reviews of {swings} alternate between two.", reviewed[start].index)
+    which = attempts_phrase(attempt.index for attempt in reviewed[start - 2 :])
+    return Judgement("oscillating", f"The reviews of {which} alternate between two.", reviewed[start].index)
 
 
 def _scored(attempts: Sequence[Attempt]) -> list[tuple[int, float]]:
     return [(attempt.index, attempt.score) for attempt in attempts if attempt.score is not None]
 
 
-def _gaining(attempts: Sequence[Attempt]) -> bool:
+def _last_score_is_best(attempts: Sequence[Attempt]) -> bool:
     scores = [score for _, score in _scored(attempts)]
     return len(scores) > 1 and scores[-1] > max(scores[:-1]) + SCORE_EPSILON
 
@@ -126,7 +127,7 @@ def _by_scores(attempts: Sequence[Attempt]) -> Judgement | None:
     if len(scored) < 2:
         return None
     (first_index, first), (last_index, last) = scored[0], scored[-1]
-    if _gaining(attempts):
+    if _last_score_is_best(attempts):
         return Judgement(
             "improving",
             f"The score rose from {score_phrase(first)} in attempt {first_index}"

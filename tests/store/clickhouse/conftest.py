@@ -82,7 +82,9 @@ def fleet(engine, tmp_path_factory):
         name: value for name, value in os.environ.items() if not name.startswith(("REFLECTRACE_", "OTEL_"))
     }
     clean |= {"REFLECTRACE_STORE": str(folder / "store"), "REFLECTRACE_STRICT": "1"}
-    subprocess.run([sys.executable, "-m", "tests.store.clickhouse.agents", folder], cwd=ROOT, env=clean, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "tests.store.clickhouse.agents", folder], cwd=ROOT, env=clean, check=True
+    )
     rows = collector.rows_of(map(json.loads, (folder / "spans.jsonl").read_bytes().splitlines()))
     chance = random.Random(1)
     delivered = [*rows, *chance.sample(rows, len(rows) // 3)]
