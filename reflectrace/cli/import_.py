@@ -60,6 +60,10 @@ def run(
             "--from", metavar="URL", help="Copy episodes from clickhouse://..., by id or by the filters."
         ),
     ] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option("--encoding", metavar="NAME", help="Of files that are not Unicode, such as cp1251."),
+    ] = None,
     kinds: KindOption = None,
     passes: PassOption = None,
     pass_at: PassAtOption = None,
@@ -73,15 +77,15 @@ def run(
 
     target = location.locate(store)
     if source is not None:
-        if kinds or passes is not None or pass_at is not None:
-            raise ReflectraceError("--kind, --pass and --pass-at go with files, not with --from.")
+        if kinds or any(option is not None for option in (passes, pass_at, encoding)):
+            raise ReflectraceError("--kind, --pass, --pass-at and --encoding go with files, not with --from.")
         imported = copy_from(source, [str(path) for path in paths or ()], selection, target)
     elif not paths or any(map(location.url_of, paths)):
         raise ReflectraceError("Name the files to import, or ClickHouse with --from URL.")
     elif selection != Selection():
         raise ReflectraceError("Filters go with --from: a file is imported whole.")
     else:
-        imported = load(paths, target, read_mapping(kinds or (), passes, pass_at))
+        imported = load(paths, target, read_mapping(kinds or (), passes, pass_at), encoding)
     for sentence in (*imported.problems, *imported.warnings):
         note(sentence)
     if as_json:
@@ -99,9 +103,14 @@ def run(
         raise typer.Exit(2)
 
 
-def load(paths: list[Path], store: Path, mapping: "KindMapping | None" = None) -> "Imported":
+def load(
+    paths: list[Path], store: Path, mapping: "KindMapping | None" = None, encoding: str | None = None
+) -> "Imported":
     from reflectrace.importers.loading import Loader
+    from reflectrace.importers.source import check_encoding
 
+    if encoding is not None:
+        check_encoding(encoding)
     files = [file for path in paths for file in _files_in(path)]
     total, done = sum(file.stat().st_size for file in files if file.is_file()), 0
     reading: IO[bytes] | None = None
@@ -113,7 +122,7 @@ def load(paths: list[Path], store: Path, mapping: "KindMapping | None" = None) -
         )
         for file in files:
             if str(file) == "-":
-                loader.load("standard input", sys.stdin.buffer)
+                loader.load("standard input", sys.stdin.buffer, encoding)
             elif file.is_dir():
                 loader.imported.problems.append(
                     f"{file} holds no {', '.join(_ENDINGS)} files: name the files."
@@ -126,7 +135,7 @@ def load(paths: list[Path], store: Path, mapping: "KindMapping | None" = None) -
                     continue
                 with opened:
                     reading = opened if opened.seekable() else None
-                    loader.load(str(file), opened)
+                    loader.load(str(file), opened, encoding)
                 done += file.stat().st_size
         return loader.finish()
 

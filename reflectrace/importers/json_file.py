@@ -1,7 +1,5 @@
-"""Read JSON values from a file as people save it: one a line or pretty-printed, gzipped, in any UTF."""
+"""Read JSON values from a file as people save it: one a line or pretty-printed, in an array or end to end."""
 
-import codecs
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -9,10 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, cast
 
-import orjson
-
 from reflectrace.core.values import Json
-from reflectrace.importers.source import Source
+from reflectrace.importers.source import Source, Text
 
 # One value is parsed whole, and takes about ten times its size in memory.
 MOST_CHARACTERS = 64 * 1024 * 1024
@@ -24,7 +20,7 @@ TOO_DEEP = f"nested deeper than the limit of {MOST_DEPTH} levels"
 _SPACE = re.compile(r"[\s\ufeff]*")
 _EDGES = " \t\r\n\ufeff\x1a\x1e\0"
 _OPENS_SPANS = re.compile(r'"(?:data|batches|\w*[sS]pans)"\s*:\s*\[\s*$')
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +38,7 @@ def read_entries(binary: IO[bytes]) -> Iterator[Entry]:
 
 
 def entries_of(source: Source) -> Iterator[Entry]:
-    lines = _lines(as_text(source))
+    lines = _lines(source.text)
     head = list(islice(lines, 3))
     one_a_line = len(head) < 2 or is_one_a_line([text for _, text in head])
     rest = chain(head, lines)
@@ -53,18 +49,7 @@ def entries_of(source: Source) -> Iterator[Entry]:
             yield entry
 
 
-def as_text(source: Source) -> IO[str]:
-    """For `mended`."""
-    encoding = json.detect_encoding(source.head[:4])
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return io.TextIOWrapper(source.stream, encoding=encoding, errors=errors)
-
-
-def mended(text: str) -> str:
-    return text if text.isascii() else _NOT_UTF8.sub(_as_windows_text, text)
-
-
-def _lines(text: IO[str]) -> Iterator[tuple[int, str | None]]:
+def _lines(text: Text) -> Iterator[tuple[int, str | None]]:
     """The lines that are not blank, with their numbers. One past the limit is None."""
     number = 0
     while line := text.readline(MOST_CHARACTERS + 1):
@@ -74,12 +59,7 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str | None]]:
             while line and not line.endswith("\n"):
                 line = text.readline(2**20)
         elif line.strip(_EDGES):
-            yield number, mended(line)
-
-
-def _as_windows_text(match: re.Match[str]) -> str:
-    """Bytes that are not UTF-8 come from an editor that saved in Windows' own encoding."""
-    return codecs.decode(match[0].encode(errors="surrogateescape"), "cp1252", "replace")
+            yield number, line
 
 
 def is_one_a_line(first_lines: list[str | None]) -> bool:
@@ -100,13 +80,9 @@ def parse_line(number: int, line: str | None) -> Entry:
     if line in ("[", "]"):
         return Entry(number, [])
     try:
-        return _checked(number, orjson.loads(line))
-    except orjson.JSONDecodeError:
-        # Python's own `json.dumps` writes NaN and lone surrogates, which orjson refuses.
-        try:
-            return _checked(number, json.loads(line))
-        except (ValueError, RecursionError) as error:
-            return Entry(number, problem=_explain(error))
+        return _checked(number, json.loads(line))
+    except (ValueError, RecursionError) as error:
+        return Entry(number, problem=_explain(error))
 
 
 def _by_the_line(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
@@ -126,7 +102,7 @@ def _several(number: int, line: str) -> list[Entry] | None:
         line = line[1:-1].strip()
     try:
         while line.startswith(("{", "["), position):
-            value, position = json.JSONDecoder().raw_decode(line, position)
+            value, position = _DECODER.raw_decode(line, position)
             entries.append(_checked(number, value))
             position = _after_space(line, position)
     except (ValueError, RecursionError):
@@ -147,12 +123,12 @@ def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
             return
         numbers.append(number)
         texts.append(line)
-    text, decoder = "".join(texts).rstrip(_EDGES), json.JSONDecoder()
+    text = "".join(texts).rstrip(_EDGES)
     position = row = counted = 0
     while (position := _after_space(text, position)) < len(text):
         row, counted = row + text.count("\n", counted, position), position
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = _DECODER.raw_decode(text, position)
             yield _checked(numbers[row], value)
         except (ValueError, RecursionError) as error:
             failed_at = getattr(error, "lineno", row + 1) - 1

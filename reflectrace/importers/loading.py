@@ -65,11 +65,12 @@ class Loader:
         self._counted: set[str] = set()
         self._spans = self._bytes = self._clock = 0
 
-    def load(self, name: str, file: IO[bytes]) -> None:
+    def load(self, name: str, file: IO[bytes], encoding: str | None = None) -> None:
+        source = Source(file, encoding)
         good = bad = 0
         problems: list[str] = []
         try:
-            for line, problem in self._read(name, Source(file)):
+            for line, problem in self._read(name, source):
                 if problem:
                     bad += 1
                     if bad <= _MOST_PROBLEMS_SHOWN:
@@ -90,6 +91,12 @@ class Loader:
         except NewerFormatError as error:
             self.imported.problems.append(str(error))
             return
+        if good and (line := source.text.first_undecoded_line):
+            expected = source.text.encoding.removesuffix("-SIG")
+            self.imported.warnings.append(
+                f"{name}, line {line}: this is not {expected}, so it was read as Windows-1252."
+                " If the text looks wrong, import the file into a new store with --encoding NAME."
+            )
         self.imported.bad_lines += bad
         self.imported.problems += _sentences(name, problems, good, bad)
 

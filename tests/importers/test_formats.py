@@ -40,7 +40,7 @@ FORMS = {
     "an array, an item a line": b"[" + b",\n".join(encoded([one]) for one in SPANS) + b"]",
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": ("\n" + TEXT).encode("utf-16-le"),
-    "cp1252": TEXT.encode("cp1252"),
+    "utf-32": TEXT.encode("utf-32"),
     "blank lines": "\n\n\n" + TEXT,
     "gzip": gzip.compress(TEXT.encode()),
     "upper case": TEXT.replace(TRACE, TRACE.upper()).replace("00a", "00A"),
@@ -96,11 +96,26 @@ def test_every_form_gives_the_same_episode(form, bring, clean):
     assert (ran.code, ran.err, episodes()) == (0, "", clean)
 
 
-@pytest.mark.parametrize("form", ["pretty", "resource last", "twice", "cp1252", "jaeger", "tempo v2"])
+@pytest.mark.parametrize("form", ["pretty", "resource last", "twice", "utf-16", "jaeger", "tempo v2"])
 def test_so_does_a_document_that_is_streamed(form, bring, clean, streamed, monkeypatch):
     monkeypatch.setattr(json_file, "MOST_CHARACTERS", 100_000)
     monkeypatch.setattr(json_file, "_lines", None)
     assert (bring(FORMS[form]).err, episodes()) == ("", clean)
+
+
+@pytest.mark.parametrize("head_bytes", [600, source.HEAD_BYTES], ids=["streamed", "whole"])
+def test_a_document_that_is_not_utf_8_gets_a_warning_with_the_line(head_bytes, bring, clean, monkeypatch):
+    monkeypatch.setattr(source, "HEAD_BYTES", head_bytes)
+    pretty = json.dumps(OTLP, indent=2, ensure_ascii=False)
+    line = pretty[: pretty.index("é")].count("\n") + 1
+    ran = bring(pretty.encode("cp1252"))
+    assert (ran.code, ran.err.count("\n"), episodes()) == (0, 1, clean)
+    assert f"line {line}: this is not UTF-8" in ran.err
+
+
+def test_a_protobuf_request_that_is_cut_off_keeps_its_whole_spans(bring):
+    ran = bring(encoded(SPANS, wire.PROTOBUF)[:-9])
+    assert (ran.code, episodes()[0].span_count) == (2, 9)
 
 
 def test_a_large_document_is_never_held_whole(streamed):

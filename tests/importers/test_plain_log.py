@@ -68,7 +68,7 @@ def test_an_episode_is_read_whole(load):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
-        CLEAN.encode("cp1252"),
+        CLEAN.encode("utf-32"),
         CLEAN.replace("\n", "\r\n\r\n"),
         CLEAN.replace("\n", "\r"),
         "\n" + CLEAN.rstrip(),
@@ -86,6 +86,33 @@ def test_the_same_file_however_it_was_saved_adds_nothing(saved, load):
     assert (again.code, again.err) == (0, "")
     assert again.out.startswith("Imported 0 episodes")
     assert again.out.endswith("2 already there.\n")
+
+
+def test_a_file_that_is_not_utf_8_is_read_as_windows_1252_with_one_warning(load):
+    load(CLEAN)
+    ran = load(("\n\n" + CLEAN * 2).encode("cp1252"))
+    assert (ran.code, ran.err.count("\n"), ran.out.endswith("2 already there.\n")) == (0, 1, True)
+    assert "log.jsonl, line 3: this is not UTF-8" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"),
+    [("cp1251", "cp1251"), ("shift_jis", "Shift-JIS"), ("utf-8-sig", "cp1251"), ("utf-16", "cp1251")],
+)
+def test_the_encoding_can_be_named_and_a_byte_order_mark_wins(saved, named, bring, last):
+    ran = bring('{"task": "Привет мир", "attempts": []}'.encode(saved), "--encoding", named)
+    assert (ran.code, ran.err, last().task) == (0, "", "Привет мир")
+
+
+@pytest.mark.parametrize("name", ["klingon", "hex", ""])
+def test_an_unknown_encoding_is_refused(name, bring, store_path):
+    ran = bring(CLEAN, "--encoding", name)
+    assert (ran.code, f'not "{name}"' in ran.err, store_path.exists()) == (2, True, False)
+
+
+def test_an_integer_past_64_bits_keeps_its_digits(load, last):
+    assert load(json.dumps({"task": 2**70 + 1, "attempts": [{"output": 2**70 + 1}]})).code == 0
+    assert str(2**70 + 1) in last().task
 
 
 def test_two_equal_lines_are_two_runs(load):

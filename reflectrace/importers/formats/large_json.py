@@ -17,7 +17,7 @@ from reflectrace.core.values import Json
 from reflectrace.importers import json_file
 from reflectrace.importers.formats.documents import WRAPPERS, spans_in
 from reflectrace.importers.formats.fields import Found, Refused
-from reflectrace.importers.source import Source
+from reflectrace.importers.source import Source, Text
 
 _SPAN_KEY = re.compile(r'(?<!\\)"(?:resourceSpans|resource_spans|batches|scopeSpans|spanID)"\s*:')
 _OPENERS = ("start_map", "start_array")
@@ -31,14 +31,14 @@ def is_large_document(source: Source) -> bool:
     """Not a file with a value on each line, which is read by the line, and can have a bad one."""
     if not source.is_large:
         return False
-    head = source.head.decode(json.detect_encoding(source.head[:4]), "replace").lstrip()
+    head = source.head.decode(source.text.encoding, "replace").lstrip()
     return not json_file.is_one_a_line([*head.split("\n", 3)[:-1]]) and _SPAN_KEY.search(head) is not None
 
 
 def spans_of_large(source: Source) -> Iterator[Found]:
     with tempfile.TemporaryFile() as waiting:
         try:
-            yield from _Parser(json_file.as_text(source), waiting).spans()
+            yield from _Parser(source.text, waiting).spans()
         except ijson.JSONError as error:
             yield Refused(f"not valid JSON ({str(error).splitlines()[0].rstrip('.')})")
         except _LimitError as error:
@@ -46,7 +46,7 @@ def spans_of_large(source: Source) -> Iterator[Found]:
 
 
 class _Parser:
-    def __init__(self, text: IO[str], waiting: IO[bytes]) -> None:
+    def __init__(self, text: Text, waiting: IO[bytes]) -> None:
         self._text = text
         self._waiting = waiting
         # The characters read since the last span ended.
@@ -54,7 +54,7 @@ class _Parser:
         self._events: Iterator[tuple[str, Json]] = ijson.basic_parse(self, multiple_values=True)
 
     def read(self, size: int) -> bytes:
-        text = json_file.mended(self._text.read(size))
+        text = self._text.read(size)
         self._held += len(text)
         if self._held > json_file.MOST_CHARACTERS:
             raise _LimitError(json_file.TOO_LARGE)

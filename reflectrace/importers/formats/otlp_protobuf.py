@@ -1,4 +1,8 @@
-"""OTLP's protobuf, a span at a time: the three messages around a span are walked here and never built."""
+"""OTLP's protobuf, read one span at a time.
+
+The protobuf library parses only whole messages, and a file may be one message of any size. So the three messages
+around a span are walked here. That keeps memory bounded, and keeps the spans that come before a file is cut off.
+"""
 
 import base64
 import io

@@ -10,11 +10,13 @@ import orjson
 from google.rpc import code_pb2, status_pb2
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from reflectrace.core import faults
 from reflectrace.importers import json_file
 from reflectrace.importers.formats import documents, otlp_protobuf
 from reflectrace.importers.formats.fields import Found
 from reflectrace.importers.receiver.access import RefusalError
 from reflectrace.importers.receiver.intake import Receipt
+from reflectrace.importers.source import Text
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 ENCODINGS = ("", "identity", "gzip", "deflate")
@@ -47,12 +49,15 @@ def spans_of(body: bytes, media_type: str, encoding: str) -> Iterator[Found]:
         except otlp_protobuf.NotProtobufError as error:
             raise _bad(f"not an OTLP request in protobuf ({error})") from None
         return
-    entry = json_file.parse_line(1, body.decode(errors="replace"))
+    text = Text(io.BytesIO(body), body)
+    entry = json_file.parse_line(1, text.read())
     if entry.problem:
         raise _bad(entry.problem)
     request = entry.value
     if not isinstance(request, dict) or not isinstance(request.get("resourceSpans") or [], list):
         raise _bad('not an OTLP request: expected an object with the list "resourceSpans"')
+    if text.first_undecoded_line:
+        faults.warn_once("reflectrace got JSON that is not UTF-8", "it was read as Windows-1252")
     yield from documents.spans_in(request)
 
 
