@@ -51,10 +51,10 @@ def run(
     # Spans that wait have no agent or verdict yet, so they go by age alone.
     by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
     if by_age and (file := reader.path / location.WAITING).is_file():
-        from reflectrace.importers.receiver import left_waiting
+        from reflectrace.importers.traces import waiting as waiting_spans
 
         pruned = replace(
-            pruned, spans=pruned.spans + left_waiting.prune(file, selection.before, dry_run=dry_run)
+            pruned, spans=pruned.spans + waiting_spans.prune(file, selection.before, dry_run=dry_run)
         )
     if not dry_run:
         forget_pruned(reader)

@@ -42,9 +42,7 @@ def run(
         sys.stdout.flush()
 
     served = serve(target, host, port, token or None, read_mapping(kinds or (), passes, pass_at), announce)
-    for rule in served.unmet if served.spans else ():
+    for rule in served.unmatched if served.spans else ():
         note(f"No span had a name that fits --kind {rule}.")
-    waiting = f" The next `serve` takes up the {served.waiting:,} that wait for a parent." * bool(
-        served.waiting
-    )
-    say(f"Received {counted(served.spans, 'span')}.{waiting}")
+    waiting = f" The next `serve` takes up the {served.waiting:,} that wait for a parent."
+    say(f"Received {counted(served.spans, 'span')}.{waiting if served.waiting else ''}")

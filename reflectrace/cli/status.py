@@ -26,9 +26,9 @@ def run(
     found = maintenance.status(reader)
     waiting = 0
     if (file := reader.path / location.WAITING).is_file():
-        from reflectrace.importers.receiver import left_waiting
+        from reflectrace.importers.traces import waiting as waiting_spans
 
-        waiting = left_waiting.count(file)
+        waiting = waiting_spans.count(file)
     if as_json:
         show_json({**asdict(found), "waiting_spans": waiting})
         return

@@ -63,13 +63,13 @@ def _lines(text: Text) -> Iterator[tuple[int, str | None]]:
 
 
 def is_one_a_line(first_lines: list[str | None]) -> bool:
-    """Any of them may be a bad one. A document of spans may also give each of its items a line."""
+    """Whether the file is JSON Lines. One good line is enough, unless the first opens a list of spans."""
     if first_lines and _OPENS_SPANS.search((first_lines[0] or "")[-100:]):
         return False
-    return any(line is None or _stands_alone(line) for line in first_lines)
+    return any(line is None or _is_whole_object(line) for line in first_lines)
 
 
-def _stands_alone(line: str) -> bool:
+def _is_whole_object(line: str) -> bool:
     return line.lstrip("\ufeff").startswith("{") and parse_line(0, line).problem is None
 
 
@@ -92,10 +92,10 @@ def _by_the_line(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
             yield from _documents(chain([(number, line)], lines))
             return
         entry = parse_line(number, line)
-        yield from (entry.problem and line and _several(number, line)) or [entry]
+        yield from (entry.problem and line and _values_in_line(number, line)) or [entry]
 
 
-def _several(number: int, line: str) -> list[Entry] | None:
+def _values_in_line(number: int, line: str) -> list[Entry] | None:
     """Values end to end, or the first or last item of an array with its bracket."""
     line, entries, position = line.strip(_EDGES), [], 0
     if line.startswith("[") and line.endswith(","):
@@ -150,5 +150,5 @@ def _checked(number: int, value: Json) -> Entry:
         holders = [item for item in level if isinstance(item, dict | list)]
         if not holders:
             return Entry(number, value)
-        level = [item for one in holders for item in (one.values() if isinstance(one, dict) else one)]
+        level = [item for held in holders for item in (held.values() if isinstance(held, dict) else held)]
     return Entry(number, problem=TOO_DEEP)

@@ -1,9 +1,10 @@
-"""Bring files into a store. They take the same road as an agent's spans: a journal, and then the fold."""
+"""Import files. Like an agent's spans, they go to a journal and are then folded into the database."""
 
+import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -15,17 +16,19 @@ from reflectrace.core.values import Json, digest, strings_in
 from reflectrace.importers import plain_log
 from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.formats import documents, large_json, otlp_protobuf
-from reflectrace.importers.formats.fields import Found
+from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.json_file import entries_of
 from reflectrace.importers.source import READ_ERRORS, Source
-from reflectrace.importers.spans import Spans
+from reflectrace.importers.traces.convert import Converter
+from reflectrace.importers.traces.waiting import Waiting
+from reflectrace.importers.traces.write import write_traces
 from reflectrace.journal import location, records
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
 from reflectrace.store.duckdb.reader import Reader
 
-# What waits in memory before it is written and folded.
+# How much is held in memory before it is written to the journal.
 _BATCH_SPANS = 8000
 _BATCH_BYTES = 4 * 1024 * 1024
 # A file that opens with this many bad lines is no trace, and is not read to its end.
@@ -58,10 +61,12 @@ class Loader:
         self._on_progress = on_progress
         self._journal = Journal(store)
         self._reader: Reader | None = None
-        self._traces = Spans(mapping or KindMapping())
+        self._converter = Converter(mapping or KindMapping())
+        # Spans wait on disk until `finish`, since a trace may go on in the last file.
+        self._waiting = Waiting()
         self._episodes: dict[str, list[Step]] = {}
         self._lines: list[bytes] = []
-        self._named: set[str] = set()
+        self._in_lines: set[str] = set()  # the ids of the episodes in `_lines`
         self._counted: set[str] = set()
         self._spans = self._bytes = self._clock = 0
 
@@ -102,7 +107,8 @@ class Loader:
 
     def finish(self) -> Imported:
         self._write()
-        self._write_traces()
+        with closing(self._waiting):
+            self._write_traces()
         self._journal.close()
         if self._reader is not None:
             self._reader.refresh()
@@ -111,24 +117,30 @@ class Loader:
 
     def _read(self, name: str, source: Source) -> Iterator[tuple[int | None, str | None]]:
         """Takes each episode, record or span, and gives its line and what is wrong with it, if anything."""
-        twins = Counter[str]()
+        repeats = Counter[str]()
         if otlp_protobuf.is_protobuf(source.head):
-            yield from self._take_spans(None, otlp_protobuf.spans_of_file(source.stream, source.head))
+            spans = otlp_protobuf.spans_of_file(source.stream, source.head)
+            yield from ((None, self._take_span(span)) for span in spans)
         elif large_json.is_large_document(source):
-            yield from self._take_spans(None, large_json.spans_of_large(source))
+            yield from ((None, self._take_span(span)) for span in large_json.spans_of_large(source))
         else:
             for entry in entries_of(source):
                 if not plain_log.is_episode(entry.value) and documents.holds_spans(entry.value):
-                    yield from self._take_spans(entry.line, documents.spans_in(entry.value))
+                    yield from (
+                        (entry.line, self._take_span(span)) for span in documents.spans_in(entry.value)
+                    )
                 else:
-                    yield entry.line, entry.problem or self._take(name, entry.value, twins)
+                    yield entry.line, entry.problem or self._take(name, entry.value, repeats)
 
-    def _take_spans(
-        self, line: int | None, spans: Iterable[Found]
-    ) -> Iterator[tuple[int | None, str | None]]:
-        return ((line, self._traces.take(span)) for span in spans)
+    def _take_span(self, span: Found) -> str | None:
+        steps = self._converter.convert(span)
+        if isinstance(steps, Refused):
+            return steps.reason
+        with self._writing():
+            self._waiting.add(steps)
+        return None
 
-    def _take(self, name: str, value: Json, twins: Counter[str]) -> str | None:
+    def _take(self, name: str, value: Json, repeats: Counter[str]) -> str | None:
         try:
             if records.is_header(value):
                 records.check_header(value, name)
@@ -139,7 +151,7 @@ class Loader:
             ):
                 self._take_record(records.checked(value))
             else:
-                self._take_episode(value, twins)
+                self._take_episode(value, repeats)
         except (records.MalformedError, plain_log.NotAnEpisodeError, orjson.JSONEncodeError) as error:
             return str(error)
         return None
@@ -149,14 +161,14 @@ class Loader:
         self._lines.append(line)
         self._bytes += len(line)
         if "episode" in record:
-            self._named.add(record["episode"])
+            self._in_lines.add(record["episode"])
 
-    def _take_episode(self, episode: Json, twins: Counter[str]) -> None:
+    def _take_episode(self, episode: Json, repeats: Counter[str]) -> None:
         # Two equal lines in one file are two runs that went alike. The same file again is nothing new.
         fingerprint = plain_log.fingerprint(episode)
-        episode_id = digest(f"{fingerprint}/{twins[fingerprint]}", 16)
+        episode_id = digest(f"{fingerprint}/{repeats[fingerprint]}", 16)
         steps = plain_log.episode_steps(episode, episode_id, max(time.time_ns(), self._clock))
-        twins[fingerprint] += 1
+        repeats[fingerprint] += 1
         self._episodes[episode_id] = steps
         self._clock = steps[-1].end_ns or 0
         self._spans += len(steps)
@@ -168,7 +180,7 @@ class Loader:
         with self._writing():
             reader = self._opened()
             reader.refresh()
-            arrived = (self._named | self._episodes.keys()) - self._counted
+            arrived = (self._in_lines | self._episodes.keys()) - self._counted
             known = reader.known_ids(arrived)
             for episode_id, steps in self._episodes.items():
                 if episode_id in arrived and episode_id not in known:
@@ -178,27 +190,30 @@ class Loader:
         self.imported.added += len(arrived) - len(known)
         self.imported.already_there += len(known)
         self._counted |= arrived
-        self._episodes, self._lines, self._named, self._spans, self._bytes = {}, [], set(), 0, 0
+        self._episodes, self._lines, self._in_lines, self._spans, self._bytes = {}, [], set(), 0, 0
 
     def _write_traces(self) -> None:
-        imported, stranded, displaced = self.imported, 0, 0
+        imported, stored_outside, duplicate_ids = self.imported, 0, 0
         with self._writing():
-            for filed in self._traces.file(self._opened, self._journal):
-                imported.added += len(filed.added - self._counted)
-                imported.updated += len(filed.updated - self._counted)
-                imported.already_there += len(filed.unchanged - self._counted)
-                imported.loose_spans += filed.loose_spans
-                stranded += filed.stranded
-                displaced += filed.displaced
-                self._counted |= filed.added | filed.updated | filed.unchanged
+            for page in self._waiting.pages(self._waiting.traces()):
+                result = write_traces(
+                    page, self._opened(), self._journal, self._converter.mapping, final=True
+                )
+                imported.added += len(result.added - self._counted)
+                imported.updated += len(result.updated - self._counted)
+                imported.already_there += len(result.unchanged - self._counted)
+                imported.loose_spans += result.loose_spans
+                stored_outside += result.stored_outside
+                duplicate_ids += result.duplicate_ids
+                self._counted |= result.added | result.updated | result.unchanged
         imported.warnings += [
-            f"No span has a name that fits --kind {rule}." for rule in self._traces.converter.unmet
+            f"No span has a name that fits --kind {rule}." for rule in self._converter.unmatched
         ]
-        if displaced:
+        if duplicate_ids:
             imported.warnings.append(
-                f"Some spans of one trace share an id, so {displaced:,} had to be left out."
+                f"Some spans of one trace share an id, so {duplicate_ids:,} had to be left out."
             )
-        if stranded:
+        if stored_outside:
             imported.warnings.append(
                 "Some spans were stored before their episode was known, and cannot be moved into it:"
                 " import all the files in one command, into a new store."
@@ -214,6 +229,10 @@ class Loader:
             yield
         except OSError as error:
             raise ReflectraceError(f"Cannot write to the store at {self._store}: {error.strerror}.") from None
+        except sqlite3.Error as error:
+            raise ReflectraceError(
+                f"Cannot keep the spans in a temporary file ({error}): set TMPDIR to a folder with room."
+            ) from None
 
 
 def _sentences(name: str, problems: list[str], good: int, bad: int) -> list[str]:
@@ -221,5 +240,7 @@ def _sentences(name: str, problems: list[str], good: int, bad: int) -> list[str]
         return [f"{name} is empty, or lists no spans: give a file that holds episodes or spans."]
     if not good:
         return [f"{name} holds no trace ({problems[0]}): give {_FORMATS}."]
-    more = [f"{name} has {bad - len(problems):,} more such faults."] * (bad > len(problems))
-    return [*(f"{name}, {problem}; mend it and import the file again." for problem in problems), *more]
+    sentences = [f"{name}, {problem}; mend it and import the file again." for problem in problems]
+    if bad > len(problems):
+        sentences.append(f"{name} has {bad - len(problems):,} more such faults.")
+    return sentences

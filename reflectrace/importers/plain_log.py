@@ -8,6 +8,7 @@ from reflectrace.capture import settings
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import number
 from reflectrace.core.values import Json, digest, text_of
+from reflectrace.importers.formats.fields import shown
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.model import Kind, Role, Step
 from reflectrace.recorded.snapshot import Limits, Snapshots
@@ -75,7 +76,7 @@ class _Builder:
             **{f"{attr.LABEL_PREFIX}{self._text(key)}": self._text(item) for key, item in labels.items()},
         }
         if not isinstance(episode["attempts"], list):
-            raise NotAnEpisodeError(f'"attempts" must be a list, not {_shown(episode["attempts"])}')
+            raise NotAnEpisodeError(f'"attempts" must be a list, not {shown(episode["attempts"])}')
         root, start = self._open()
         for index, attempt in enumerate(episode["attempts"], 1):
             try:
@@ -89,7 +90,7 @@ class _Builder:
 
     def _add_attempt(self, root: str, attempt: Json) -> None:
         if not isinstance(attempt, dict):
-            raise NotAnEpisodeError(f"expected an object, not {_shown(attempt)}")
+            raise NotAnEpisodeError(f"expected an object, not {shown(attempt)}")
         own, start = self._open()
         lessons = attempt.get("lessons")
         lessons = [lessons] if isinstance(lessons, str) else _typed(attempt, "lessons", list, "a list")
@@ -151,21 +152,9 @@ class _Builder:
         known = {key: value for key, value in attributes.items() if value is not None}
         said = {key: self._snapshots.take(value) for key, value in content.items() if value is not None}
         name, known = self._snapshots.text(name), {**known, attr.UNTIMED: True}
+        times = (start, self._now + 500)
         self.steps.append(
-            Step(
-                step_id,
-                self._id,
-                parent,
-                self._id,
-                kind,
-                name,
-                start,
-                self._now + 500,
-                "ok",
-                role,
-                known,
-                said,
-            )
+            Step(step_id, self._id, parent, self._id, kind, name, *times, "ok", role, known, said)
         )
 
 
@@ -173,14 +162,10 @@ def _others(record: dict[str, Json], known: set[str]) -> dict[str, Json] | None:
     return {key: value for key, value in record.items() if key not in known} or None
 
 
-def _shown(value: Json) -> str:
-    return json.dumps(value)[:40]
-
-
 def _typed(record: dict[str, Json], key: str, kind: type, wanted: str) -> Json:
     value = record.get(key)
     if value is not None and not isinstance(value, kind):
-        raise NotAnEpisodeError(f'"{key}" must be {wanted}, not {_shown(value)}')
+        raise NotAnEpisodeError(f'"{key}" must be {wanted}, not {shown(value)}')
     return value
 
 
@@ -188,7 +173,7 @@ def _truth(record: dict[str, Json], key: str) -> bool | None:
     value = record.get(key)
     spelled = str(value).strip().lower()
     if value is not None and spelled not in (*_TRUTHS, "", "nan"):
-        raise NotAnEpisodeError(f'"{key}" must be true or false, not {_shown(value)}')
+        raise NotAnEpisodeError(f'"{key}" must be true or false, not {shown(value)}')
     return _TRUTHS.get(spelled)
 
 
@@ -199,4 +184,4 @@ def _number(record: dict[str, Json], key: str) -> float | None:
     try:
         return number(float(value))
     except (TypeError, ValueError, OverflowError):
-        raise NotAnEpisodeError(f'"{key}" must be a number, not {_shown(value)}') from None
+        raise NotAnEpisodeError(f'"{key}" must be a number, not {shown(value)}') from None

@@ -9,8 +9,8 @@ import pytest
 
 from reflectrace.importers.conventions.mapping import read_mapping
 from reflectrace.importers.loading import Loader
-from reflectrace.importers.receiver import intake
-from reflectrace.importers.receiver.intake import Intake
+from reflectrace.importers.receiver.batches import BatchWriter
+from reflectrace.importers.traces import waiting
 from reflectrace.spans.encoding import episode_spans
 from reflectrace.store.duckdb.reader import Reader
 from tests.exporters.agents import run_loop, stored
@@ -32,7 +32,7 @@ SHAPES = {
 def receive(store, batches, rules=()):
     """A receiver of its own for each batch, so that nothing can depend on what one remembers."""
     for batch in batches:
-        with closing(Intake(store, read_mapping(rules))) as receiver:
+        with closing(BatchWriter(store, read_mapping(rules))) as receiver:
             assert (
                 receiver.take(replace(one, resource={"service.name": "writer"}) for one in batch).rejected
                 == 0
@@ -103,9 +103,9 @@ def test_an_agents_total_stops_counting_when_its_requests_come(store_path):
 
 def test_spans_whose_episode_never_comes_stop_waiting(store_path, monkeypatch):
     receive(store_path, [loop()[:2]], ["episode=solve"])
-    with closing(Intake(store_path, read_mapping(["episode=solve"]))) as receiver:
+    with closing(BatchWriter(store_path, read_mapping(["episode=solve"]))) as receiver:
         assert (receiver.release_quiet(), loose_names()) == (2, [])
-        monkeypatch.setattr(intake, "QUIET_S", 0)
+        monkeypatch.setattr(waiting, "QUIET_S", 0)
         assert (receiver.release_quiet(), loose_names(), episodes()) == (0, ["openai.chat", "write"], [])
 
 
@@ -117,11 +117,12 @@ def test_so_do_the_old_spans_of_a_trace_that_never_falls_silent(store_path, cli)
 
 def test_status_tells_of_spans_that_wait_and_prune_deletes_the_abandoned(store_path, cli, monkeypatch):
     receive(store_path, [loop()[:2]], ["episode=solve"])
+    assert b"A dull line" in (store_path / "waiting.sqlite").read_bytes()
     assert "waiting   2 " in cli("status").out
     assert cli("prune", "--all", "--json").json["spans"] == 0
-    monkeypatch.setattr(intake, "QUIET_S", 0)
+    monkeypatch.setattr(waiting, "QUIET_S", 0)
     for options in (["--older-than", "1h"], ["--agent", "other"], ["--all", "--dry-run"]):
-        assert cli("prune", *options).code == 0
+        assert (cli("prune", *options).code, cli("status", "--json").json["waiting_spans"]) == (0, 2)
     assert cli("prune", "--all", "--json").json["spans"] == 2
     assert "waiting " not in cli("status").out
     assert b"A dull line" not in (store_path / "waiting.sqlite").read_bytes()

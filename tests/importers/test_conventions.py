@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from reflectrace.analysis.episode import analyse
 from reflectrace.importers.conventions.mapping import read_mapping
-from reflectrace.importers.traces.assign import place
+from reflectrace.importers.traces.assign import assign
 from reflectrace.importers.traces.convert import Converter
 from reflectrace.providers.messages import Message, ToolCall, prompt_messages, reply_messages
 from reflectrace.spans.span import Event
@@ -147,8 +147,8 @@ CONVENTIONS = {
 def read(*spans, kinds=(), passes=None, pass_at=None):
     mapping = read_mapping(kinds, passes, pass_at)
     converter = Converter(mapping)
-    arrivals = [arrival for one in spans for arrival in converter.convert(one)]
-    return analyse(TRACE, place(TRACE, arrivals, [], mapping, final=True).to_write)
+    new_steps = [new for one in spans for new in converter.convert(one)]
+    return analyse(TRACE, assign(TRACE, new_steps, [], mapping, final=True).to_write)
 
 
 @pytest.mark.parametrize("convention", CONVENTIONS)

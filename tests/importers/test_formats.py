@@ -98,8 +98,7 @@ def test_every_form_gives_the_same_episode(form, bring, clean):
 
 @pytest.mark.parametrize("form", ["pretty", "resource last", "twice", "utf-16", "jaeger", "tempo v2"])
 def test_so_does_a_document_that_is_streamed(form, bring, clean, streamed, monkeypatch):
-    monkeypatch.setattr(json_file, "MOST_CHARACTERS", 100_000)
-    monkeypatch.setattr(json_file, "_lines", None)
+    monkeypatch.setattr(json_file, "_lines", None)  # so that reading it whole fails
     assert (bring(FORMS[form]).err, episodes()) == ("", clean)
 
 
@@ -127,6 +126,18 @@ def test_a_large_document_is_never_held_whole(streamed):
     tracemalloc.stop()
     assert count == 599
     assert peak < data.tell() / 5
+
+
+@pytest.mark.parametrize("form", ["pretty", "protobuf"])
+def test_the_size_limit_of_a_streamed_file_is_that_of_one_span(form, bring, streamed, monkeypatch):
+    def saved(spans):
+        return encoded(spans, wire.PROTOBUF) if form == "protobuf" else json.dumps(document(spans), indent=2)
+
+    monkeypatch.setattr(json_file, "MOST_CHARACTERS", 200_000)
+    many = [span(number, "s", attributes={"text": "word " * 4000}) for number in range(1, 21)]
+    assert (bring(saved(many)).code, episodes()[0].span_count) == (0, 20)
+    ran = bring(saved([span(99, "s", attributes={"text": "word " * 80_000})]))
+    assert (ran.code, "larger than the limit" in ran.err) == (2, True)
 
 
 def test_standard_input_and_a_second_import(cli, bring, monkeypatch):

@@ -73,6 +73,13 @@ def test_a_batch_is_taken_once(number, encoding, compression, shared):
     assert held(store, number) == [("converged", 9)]
 
 
+def test_json_that_is_not_utf_8_is_decoded_as_a_file_is(shared):
+    running, store = shared
+    assert running.post(encoded([span(1, "café", trace_id=f"{9:032x}")]).decode().encode("cp1252"))[0] == 200
+    with rt.open_store(store) as opened:
+        assert opened.episode(f"{9:032x}").steps[0].name == "café"
+
+
 def test_senders_at_once_make_one_episode(shared):
     running, store = shared
     with ThreadPoolExecutor(9) as pool:
@@ -177,6 +184,7 @@ def test_any_other_address_needs_a_token(host, cli, monkeypatch, store_path):
 
 def test_loopback_addresses():
     assert all(map(is_loopback, ["127.0.0.1", "127.8.0.1", "::1", "LocalHost"]))
+    assert not any(map(is_loopback, ["127.0.0.1.example", "128.0.0.1", ""]))
 
 
 def test_a_port_in_use_gets_one_sentence(shared, cli):

@@ -25,7 +25,7 @@ class BadSpanError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Refused:
-    """Stands where a span could not be read."""
+    """Takes the place of a span that could not be read, so that the others still are."""
 
     reason: str
 
@@ -33,7 +33,7 @@ class Refused:
 Found: TypeAlias = Span | Refused
 
 
-def attempted(read: Callable[..., Span], name: object, *arguments: Any) -> Found:
+def read_span(read: Callable[..., Span], name: object, *arguments: Any) -> Found:
     try:
         return read(*arguments)
     except BadSpanError as error:
@@ -76,7 +76,7 @@ def required_id(value: Json, digits: int, key: str, shortest: int | None = None)
 def links_from(
     ends: Iterable[tuple[Json, Json, dict[str, Json]]], shortest: int | None = None
 ) -> Iterator[Link]:
-    """A link that leads nowhere is no reason to lose its span."""
+    """A link with a bad id is dropped, and its span is kept."""
     for trace_id, span_id, attributes in ends:
         with suppress(BadSpanError):
             trace = required_id(trace_id, TRACE_DIGITS, "", shortest)

@@ -18,7 +18,7 @@ def spans_of_trace(trace: dict[str, Json]) -> Iterator[Found]:
     for span in fields.listed(trace["spans"]):
         if isinstance(span, dict):
             resource = resources.get(text(span.get("processID"))) or _resource(span.get("process"))
-            yield fields.attempted(_span, span.get("operationName"), span, trace.get("traceID"), resource)
+            yield fields.read_span(_span, span.get("operationName"), span, trace.get("traceID"), resource)
         else:
             yield Refused(f"expected a span, not {fields.shown(span)}")
 
@@ -27,12 +27,12 @@ def _span(span: dict[str, Json], trace: Json, resource: dict[str, Json]) -> Span
     trace_id = fields.required_id(span.get("traceID") or trace, TRACE_DIGITS, "traceID", 1)
     tags = _tags(span.get("tags"))
     own = {key: text(tags.pop(key, None)) for key in JAEGER_TAGS}
-    # Through Zipkin's format, the tag holds the message.
+    # In a span that Jaeger received in Zipkin's format, the `error` tag holds the message.
     failed = own["error"].lower() not in ("", "false") or own["otel.status_code"].upper() == "ERROR"
     message = own["otel.status_description"] or ("" if own["error"].lower() == "true" else own["error"])
-    references = sorted(records(span.get("references")), key=lambda one: one.get("refType") != "CHILD_OF")
+    references = sorted(records(span.get("references")), key=lambda ref: ref.get("refType") != "CHILD_OF")
     links = list(
-        fields.links_from(((one.get("traceID") or trace_id, one.get("spanID"), {}) for one in references), 1)
+        fields.links_from(((ref.get("traceID") or trace_id, ref.get("spanID"), {}) for ref in references), 1)
     )
     parent = next((link for link in links if link.trace_id == trace_id), None)
     if span.get("startTime") is None:

@@ -1,4 +1,4 @@
-"""OTLP's JSON, and what passes for it: protobuf's own JSON, and the older names that Tempo keeps."""
+"""OTLP's JSON, and its near variants: protobuf's own JSON, and the older names that Tempo uses."""
 
 import re
 from collections.abc import Iterator
@@ -18,21 +18,22 @@ _ERROR = ("2", "ERROR", "STATUS_CODE_ERROR")
 
 def spans_of_resource(group: dict[str, Json]) -> Iterator[Found]:
     resource = _attributes(group.get("resource"))
-    for scoped in (one for key in SCOPE_KEYS for one in fields.listed(group.get(key))):
+    for scoped in (item for key in SCOPE_KEYS for item in fields.listed(group.get(key))):
         if not isinstance(scoped, dict):
             yield Refused(f"expected an object with spans, not {fields.shown(scoped)}")
             continue
         about = scoped.get("scope") or _get(scoped, "instrumentationLibrary")
         scope = text(_get(about, "name")) or None
         for span in fields.listed(scoped.get("spans")):
-            yield fields.attempted(_span, _get(span, "name"), span, resource, scope)
+            yield fields.read_span(_span, _get(span, "name"), span, resource, scope)
 
 
 def _span(span: Json, resource: dict[str, Json], scope: str | None) -> Span:
     status = _get(span, "status")
     failed = _enum(_get(status, "code")) in _ERROR
     links = (
-        (_get(one, "traceId"), _get(one, "spanId"), _attributes(one)) for one in records(_get(span, "links"))
+        (_get(link, "traceId"), _get(link, "spanId"), _attributes(link))
+        for link in records(_get(span, "links"))
     )
     start, end = _get(span, "startTimeUnixNano"), _get(span, "endTimeUnixNano")
     end_ns = fields.nanoseconds(end, "endTimeUnixNano")
@@ -47,7 +48,9 @@ def _span(span: Json, resource: dict[str, Json], scope: str | None) -> Span:
         client=_enum(span.get("kind")) in _CLIENT,
         error=text(_get(status, "message")) if failed else None,
         attributes=_attributes(span),
-        events=tuple(Event(text(one.get("name")), _attributes(one)) for one in records(span.get("events"))),
+        events=tuple(
+            Event(text(item.get("name")), _attributes(item)) for item in records(span.get("events"))
+        ),
         links=tuple(fields.links_from(links)),
         resource=resource,
         scope=scope,

@@ -20,8 +20,9 @@ from reflectrace.importers.formats import fields
 from reflectrace.importers.formats.fields import SPAN_DIGITS, TRACE_DIGITS, Found
 from reflectrace.spans.span import Event, Span
 
-# At each level, field 1 says what the items are of, and field 2 holds them. Scopes were once in field 1000.
-_ABOUT, _ITEMS, _OLD_SCOPES = 1, 2, 1000
+# At each level, field 1 is the resource or scope, and field 2 holds its items. Scopes were once in field 1000.
+_HEADER, _ITEMS, _OLD_SCOPES = 1, 2, 1000
+_RESOURCE_SPANS = 1
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 # The collector's file exporter puts its length before each request, in four bytes.
 _FRAME = 4
@@ -32,7 +33,7 @@ class NotProtobufError(ValueError):
 
 
 def is_protobuf(head: bytes) -> bool:
-    """A request starts with the byte of a line feed. The field that comes soon after is in no text."""
+    """A request starts with 0x0A, as a blank line does, but is soon followed by 0x12, which no text has."""
     body = head[_FRAME:] if _is_framed(head) else head
     return body[:1] == b"\n" and body[1:2] != b"\0" and b"\x12" in body[:4096]
 
@@ -43,44 +44,44 @@ def _is_framed(head: bytes) -> bool:
 
 def spans_of_file(stream: IO[bytes], head: bytes) -> Iterator[Found]:
     if not _is_framed(head):
-        yield from _Wire(stream).request(None)
+        yield from _RequestReader(stream).request(None)
         return
     while frame := stream.read(_FRAME):
-        yield from _Wire(stream).request(int.from_bytes(frame))
+        yield from _RequestReader(stream).request(int.from_bytes(frame))
 
 
 def spans_of_request(body: bytes) -> Iterator[Found]:
-    return _Wire(io.BytesIO(body)).request(len(body))
+    return _RequestReader(io.BytesIO(body)).request(len(body))
 
 
-class _Wire:
+class _RequestReader:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._position = 0
 
     def request(self, size: int | None) -> Iterator[Found]:
         try:
-            for inner in self._fields(size, {_ABOUT}):
-                yield from self._resource_spans(inner[1])
+            for _, inner in self._fields(size, {_RESOURCE_SPANS}):
+                yield from self._resource_spans(inner)
         except DecodeError as error:
             raise NotProtobufError(f"it is damaged or nested too deep: {error}") from None
 
     def _resource_spans(self, size: int) -> Iterator[Found]:
         resource: dict[str, Json] = {}
-        for number, inner in self._fields(size, {_ABOUT, _ITEMS, _OLD_SCOPES}):
-            if number == _ABOUT:
+        for number, inner in self._fields(size, {_HEADER, _ITEMS, _OLD_SCOPES}):
+            if number == _HEADER:
                 resource = _pairs(Resource.FromString(self._take(inner)).attributes)
             else:
                 yield from self._scope_spans(inner, resource)
 
     def _scope_spans(self, size: int, resource: dict[str, Json]) -> Iterator[Found]:
         scope = None
-        for number, inner in self._fields(size, {_ABOUT, _ITEMS}):
-            if number == _ABOUT:
+        for number, inner in self._fields(size, {_HEADER, _ITEMS}):
+            if number == _HEADER:
                 scope = InstrumentationScope.FromString(self._take(inner)).name or None
             else:
                 span = trace_pb2.Span.FromString(self._take(inner))
-                yield fields.attempted(_span, span.name, span, resource, scope)
+                yield fields.read_span(_span, span.name, span, resource, scope)
 
     def _fields(self, size: int | None, wanted: set[int]) -> Iterator[tuple[int, int]]:
         """The number and length of each wanted field, which the caller reads. With no size, to the file's end."""

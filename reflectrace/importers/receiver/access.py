@@ -19,7 +19,7 @@ class RefusalError(Exception):
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling. Any other name could be made to point here."""
+    """Names are not resolved, since DNS can point any name at this machine."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -45,7 +45,7 @@ def check_request(headers: Mapping[str, str], token: str | None) -> None:
                 HTTPStatus.UNAUTHORIZED, "Send the token as the header Authorization: Bearer TOKEN."
             )
         return
-    # A page can point its own name at this machine, and can post here from any site. It cannot hide either.
+    # A web page can post here by DNS rebinding, which shows in Host, or across sites, which shows in Origin.
     host = _HOST.fullmatch(headers.get("host", ""))
     if host is None or not is_loopback(host[1] or host[2] or ""):
         raise RefusalError(

@@ -11,11 +11,11 @@ from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.importers.receiver import protocol
 from reflectrace.importers.receiver.access import RefusalError, check_request
-from reflectrace.importers.receiver.intake import Intake, Receipt
+from reflectrace.importers.receiver.batches import BatchResult, BatchWriter
 
 PATH = "/v1/traces"
 STORE_ERRORS = (OSError, sqlite3.Error, ReflectraceError)
-# Bodies that may be held at once. Senders try again after a 503, so more than this only cost memory.
+# Request bodies in memory at once. Further requests get a 503, after which senders try again.
 MOST_HELD = 16
 BODY_TIMEOUT_S = 60
 
@@ -28,8 +28,8 @@ _HEADERS = {
 
 
 class Receiver:
-    def __init__(self, intake: Intake, worker: Executor, token: str | None) -> None:
-        self._intake = intake
+    def __init__(self, writer: BatchWriter, worker: Executor, token: str | None) -> None:
+        self._writer = writer
         self._worker = worker
         self._token = token
         self._held = 0
@@ -47,12 +47,10 @@ class Receiver:
             check_request(headers, self._token)
             _check_route(scope, media_type, encoding)
             protocol.check_size(int(headers.get("content-length", 0)))
-            receipt = await self._take(receive, media_type, encoding)
-            status, body = HTTPStatus.OK, protocol.success(receipt, media_type)
-            if receipt.rejected:
-                faults.warn_once(
-                    "reflectrace rejected some spans, and told their sender", receipt.first_reason
-                )
+            taken = await self._take(receive, media_type, encoding)
+            status, body = HTTPStatus.OK, protocol.success(taken, media_type)
+            if taken.rejected:
+                faults.warn_once("reflectrace rejected some spans, and told their sender", taken.first_reason)
         except RefusalError as refusal:
             status, body = refusal.status, protocol.failure(refusal, media_type)
             faults.warn_once(f"reflectrace refused a request with {status.value}", str(refusal).rstrip("."))
@@ -67,20 +65,20 @@ class Receiver:
 
     async def _take(
         self, receive: Callable[[], Awaitable[_Message]], media_type: str, encoding: str
-    ) -> Receipt:
+    ) -> BatchResult:
         if self._held >= MOST_HELD:
             raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "Too many batches are waiting: try again.")
         self._held += 1
         try:
             spans = protocol.spans_of(await _body(receive), media_type, encoding)
-            return await asyncio.wrap_future(self._worker.submit(self._intake.take, spans))
+            return await asyncio.wrap_future(self._worker.submit(self._writer.take, spans))
         except STORE_ERRORS as error:
             faults.warn_once("reflectrace cannot write to the store", str(error))
             raise RefusalError(
                 HTTPStatus.SERVICE_UNAVAILABLE, "The store cannot be written to: try again."
             ) from None
         except asyncio.CancelledError:
-            # The server has waited for this sender as long as it will, and would log a traceback.
+            # The shutdown timeout has passed. Left uncaught, this would make uvicorn log a traceback.
             raise RefusalError(
                 HTTPStatus.SERVICE_UNAVAILABLE, "The receiver is stopping: try again."
             ) from None

@@ -15,7 +15,7 @@ from reflectrace.importers import json_file
 from reflectrace.importers.formats import documents, otlp_protobuf
 from reflectrace.importers.formats.fields import Found
 from reflectrace.importers.receiver.access import RefusalError
-from reflectrace.importers.receiver.intake import Receipt
+from reflectrace.importers.receiver.batches import BatchResult
 from reflectrace.importers.source import Text
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -62,7 +62,7 @@ def spans_of(body: bytes, media_type: str, encoding: str) -> Iterator[Found]:
 
 
 def _decompressed(body: bytes, encoding: str) -> bytes:
-    """Never more than one byte past the limit is made."""
+    """Stops one byte past the limit, so that a small body cannot fill the memory."""
     try:
         if encoding == "gzip":
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
@@ -81,15 +81,15 @@ def _bad(what: str) -> RefusalError:
     return RefusalError(HTTPStatus.BAD_REQUEST, f"The body is {what}.")
 
 
-def success(receipt: Receipt, media_type: str) -> bytes:
+def success(taken: BatchResult, media_type: str) -> bytes:
     if media_type == PROTOBUF:
         response = ExportTraceServiceResponse()
-        if receipt.rejected:
-            response.partial_success.rejected_spans = receipt.rejected
-            response.partial_success.error_message = receipt.first_reason
+        if taken.rejected:
+            response.partial_success.rejected_spans = taken.rejected
+            response.partial_success.error_message = taken.first_reason
         return response.SerializeToString()
-    partly = {"rejectedSpans": str(receipt.rejected), "errorMessage": receipt.first_reason}
-    return orjson.dumps({"partialSuccess": partly} if receipt.rejected else {})
+    partly = {"rejectedSpans": str(taken.rejected), "errorMessage": taken.first_reason}
+    return orjson.dumps({"partialSuccess": partly} if taken.rejected else {})
 
 
 def failure(refusal: RefusalError, media_type: str) -> bytes:

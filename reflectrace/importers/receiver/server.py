@@ -1,4 +1,4 @@
-"""Run the receiver until it is told to stop, and let the batches in hand finish."""
+"""Run the receiver until it is told to stop, and let the batches in progress finish."""
 
 import asyncio
 import signal
@@ -16,7 +16,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.importers.conventions.mapping import KindMapping, Rule
 from reflectrace.importers.receiver.access import check_settings
 from reflectrace.importers.receiver.app import STORE_ERRORS, Receiver
-from reflectrace.importers.receiver.intake import Intake
+from reflectrace.importers.receiver.batches import BatchWriter
 
 _RELEASE_EVERY_S = 60
 # Within the ten seconds after which Docker kills a container.
@@ -27,7 +27,7 @@ _SHUTDOWN_S = 5
 class Served:
     spans: int
     waiting: int
-    unmet: list[Rule]
+    unmatched: list[Rule]
 
 
 def serve(
@@ -40,10 +40,10 @@ def serve(
 ) -> Served:
     """`on_ready` is given the URL once it takes connections."""
     check_settings(host, token)
-    with _listening(host, port) as listener, closing(_opened(store, mapping)) as intake:
+    with _listening(host, port) as listener, closing(_opened(store, mapping)) as writer:
         with ThreadPoolExecutor(1) as worker:
             config = uvicorn.Config(
-                Receiver(intake, worker, token),
+                Receiver(writer, worker, token),
                 interface="asgi3",
                 lifespan="off",
                 ws="none",
@@ -59,29 +59,31 @@ def serve(
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: setattr(server, "should_exit", True))
             on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-            asyncio.run(_run(server, listener, intake, worker))
-        return Served(intake.received, _release(intake), intake.converter.unmet)
+            asyncio.run(_run(server, listener, writer, worker))
+        return Served(writer.received, _release(writer), writer.converter.unmatched)
 
 
-async def _run(server: uvicorn.Server, listener: socket.socket, intake: Intake, worker: Executor) -> None:
+async def _run(
+    server: uvicorn.Server, listener: socket.socket, writer: BatchWriter, worker: Executor
+) -> None:
     serving = asyncio.create_task(server.serve([listener]))
     while not serving.done():
-        worker.submit(_release, intake)
+        worker.submit(_release, writer)
         await asyncio.wait([serving], timeout=_RELEASE_EVERY_S)
     await serving
 
 
-def _release(intake: Intake) -> int:
+def _release(writer: BatchWriter) -> int:
     try:
-        return intake.release_quiet()
+        return writer.release_quiet()
     except STORE_ERRORS as error:
         faults.warn_once("reflectrace cannot write to the store", str(error))
         return 0
 
 
-def _opened(store: Path, mapping: KindMapping) -> Intake:
+def _opened(store: Path, mapping: KindMapping) -> BatchWriter:
     try:
-        return Intake(store, mapping)
+        return BatchWriter(store, mapping)
     except OSError as error:
         raise ReflectraceError(f"Cannot write to the store at {store}: {error.strerror}.") from None
 

@@ -1,7 +1,8 @@
 """Decide which episode each foreign step is in, from all that is known of its trace so far.
 
-A step in the store stays in its unit: its episode or, for the rest of a trace, the trace. A trace that is one
-episode has the trace's id, so that unit can turn from an episode into loose steps when a marked episode shows up.
+A stored step cannot move to another unit (its episode or, for steps outside any, its trace).
+A marked episode is one that reflectrace recorded, or that `--kind episode=` names.
+A trace without one is itself an episode, with the trace's id.
 """
 
 from collections import defaultdict
@@ -14,59 +15,62 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core.numbers import count
 from reflectrace.importers.conventions import marks
 from reflectrace.importers.conventions.mapping import KindMapping
-from reflectrace.importers.traces.convert import Arrival
+from reflectrace.importers.traces.convert import NewStep
 from reflectrace.importers.traces.inference import as_arrived, completed
 from reflectrace.model import Step
 
-# A worker's one trace may never end or fall silent, so a span stops waiting once others end this much later.
+# A long-running worker may have one endless trace, so a span stops waiting once others end this much later.
 _LONGEST_WAIT_NS = 6 * 3600 * 10**9
 
 
 @dataclass(slots=True)
-class Placed:
-    """`episodes` are those that the arrivals are in, whether or not they bring anything new."""
+class Assignment:
+    """`episodes` are those that the new_steps are in, whether or not they bring anything new."""
 
     to_write: list[Step] = field(default_factory=list)
-    waiting: list[Arrival] = field(default_factory=list)
+    waiting: list[NewStep] = field(default_factory=list)
     episodes: set[str] = field(default_factory=set)
     # Spans of an episode that were stored outside it before it was known.
-    stranded: int = 0
+    stored_outside: int = 0
     # Spans that were dropped because one of another name has their id.
-    displaced: int = 0
+    duplicate_ids: int = 0
 
 
-def place(
-    trace_id: str, arrivals: list[Arrival], stored: list[Step], mapping: KindMapping, *, final: bool
-) -> Placed:
+def assign(
+    trace_id: str, new_steps: list[NewStep], stored: list[Step], mapping: KindMapping, *, final: bool
+) -> Assignment:
     """Unless `final`, a step waits if it may yet turn out to be inside a marked episode."""
-    settled = [one.step for one in arrivals if one.settled]
+    ours = [new.step for new in new_steps if new.is_ours]
+    theirs = [new.step for new in new_steps if not new.is_ours]
     old = {step.id: step for step in stored}
-    came = _distinct(one.step for one in arrivals if not one.settled)
-    named = {(one.step.id, one.step.name) for one in arrivals if not one.settled}
-    placed = Placed(list(settled), displaced=len(named) - len(came))
-    placed.episodes = {
-        one.episode_id for one in (*settled, *(old[key] for key in came if key in old)) if one.episode_id
+    came = _distinct(theirs)
+    assigned = Assignment(
+        list(ours), duplicate_ids=len({(step.id, step.name) for step in theirs}) - len(came)
+    )
+    assigned.episodes = {
+        step.episode_id for step in (*ours, *(old[key] for key in came if key in old)) if step.episode_id
     }
     if any(step.episode_id and key in old and old[key].unit != step.episode_id for key, step in came.items()):
-        placed.stranded = len(came)
-        return placed
+        assigned.stored_outside = len(came)
+        return assigned
+    # Steps that reflectrace recorded are never changed.
     fixed = {
         step.id: step
-        for step in (*settled, *stored)
+        for step in (*ours, *stored)
         if marks.SOURCE not in old.get(step.id, step).attributes or step.id not in old
     }
     # Without a mapping, a span that comes again has nothing new to say, and must not undo an earlier one.
     fresh = {key: step for key, step in came.items() if key not in fixed and (mapping or key not in old)}
-    if not fresh and all(marks.SOURCE in step.attributes for step in settled):
-        return placed
+    if not fresh and all(marks.SOURCE in step.attributes for step in ours):
+        return assigned
     foreign = {key: as_arrived(_at_revision(step, 0)) for key, step in old.items() if key not in fixed}
     foreign |= {
         key: replace(step, episode_id=old[key].episode_id) if key in old else step
         for key, step in fresh.items()
     }
     tree = Tree([*fixed.values(), *foreign.values()])
-    homes, rooted = _homes(tree, trace_id, fixed)
-    is_episode = not any(homes.values()) and (
+    episode_of, rooted = _marked_episodes(tree, trace_id, fixed)
+    is_episode = not any(episode_of.values()) and (
         not mapping.names_episodes or any(step.episode_id == trace_id for step in stored)
     )
     overdue = max((step.end_ns or 0 for step in fresh.values()), default=0) - _LONGEST_WAIT_NS
@@ -74,26 +78,26 @@ def place(
     for step in tree.order:
         if step.id in fixed:
             units[step.unit].append(step)
-        elif homes[step.id] and (step.id not in old or old[step.id].unit != trace_id):
-            units[homes[step.id]].append(replace(step, episode_id=homes[step.id]))
+        elif episode_of[step.id] and (step.id not in old or old[step.id].unit != trace_id):
+            units[episode_of[step.id]].append(replace(step, episode_id=episode_of[step.id]))
         elif is_episode or final or step.id in rooted or step.id in old or (step.end_ns or 0) < overdue:
             units[trace_id].append(replace(step, episode_id=trace_id if is_episode else None))
-            placed.stranded += bool(homes[step.id]) and step.parent not in old
+            assigned.stored_outside += bool(episode_of[step.id]) and step.parent not in old
         else:
-            placed.waiting.append(Arrival(step, settled=False))
+            assigned.waiting.append(NewStep(step, is_ours=False))
     for steps in units.values():
         if any(step.id in foreign for step in steps):
-            placed.to_write += _changes(completed(steps, foreign, mapping), old)
-    placed.episodes |= {step.episode_id for step in placed.to_write if step.episode_id}
-    return placed
+            assigned.to_write += _changes(completed(steps, foreign, mapping), old)
+    assigned.episodes |= {step.episode_id for step in assigned.to_write if step.episode_id}
+    return assigned
 
 
 def _distinct(steps: Iterable[Step]) -> dict[str, Step]:
     """Of spans that share an id, the same one whatever their order."""
     found: dict[str, Step] = {}
     for step in steps:
-        rival = found.get(step.id)
-        found[step.id] = step if rival is None else max(step, rival, key=_rank)
+        earlier = found.get(step.id)
+        found[step.id] = step if earlier is None else max(step, earlier, key=_rank)
     return found
 
 
@@ -101,17 +105,17 @@ def _rank(step: Step) -> tuple[int, bytes]:
     return step.end_ns or 0, orjson.dumps(step)
 
 
-def _homes(tree: Tree, trace_id: str, fixed: dict[str, Step]) -> tuple[dict[str, str], set[str]]:
+def _marked_episodes(tree: Tree, trace_id: str, fixed: dict[str, Step]) -> tuple[dict[str, str], set[str]]:
     """The nearest marked episode around each step, or ""; and the steps whose ancestors have all come."""
-    homes: dict[str, str] = {}
+    episode_of: dict[str, str] = {}
     rooted = set()
     for step in tree.order:
         parent = tree.parent(step)
         marked = step.episode_id if step.id in fixed or step.episode_id != trace_id else None
-        homes[step.id] = marked or (homes[parent.id] if parent else "")
+        episode_of[step.id] = marked or (episode_of[parent.id] if parent else "")
         if step.parent is None or (parent and parent.id in rooted):
             rooted.add(step.id)
-    return homes, rooted
+    return episode_of, rooted
 
 
 def _changes(steps: list[Step], old: dict[str, Step]) -> list[Step]:
@@ -121,12 +125,12 @@ def _changes(steps: list[Step], old: dict[str, Step]) -> list[Step]:
     """
     before = [(old[step.id], step) for step in steps if step.id in old]
     revision = max((_revision(stored) for stored, _ in before), default=0)
-    if all(_says_the_same(_at_revision(stored, 0), step) for stored, step in before):
+    if all(_is_unchanged(_at_revision(stored, 0), step) for stored, step in before):
         return [_at_revision(step, revision) for step in steps if step.id not in old]
     return [_at_revision(step, revision + 1) for step in steps]
 
 
-def _says_the_same(stored: Step, step: Step) -> bool:
+def _is_unchanged(stored: Step, step: Step) -> bool:
     """The store unites the contents of a span's records, so it may have more."""
     return replace(stored, content={key: stored.content.get(key) for key in step.content}) == step
 

@@ -23,10 +23,10 @@ _UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHA
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class NewStep:
     step: Step
     # reflectrace wrote the span, so the step is complete and says which episode it is in.
-    settled: bool
+    is_ours: bool
 
 
 class Converter:
@@ -34,35 +34,35 @@ class Converter:
 
     def __init__(self, mapping: KindMapping) -> None:
         self.mapping = mapping
-        # The rules that no span has met so far, which are likely to be misspelled.
-        self.unmet = list(mapping.rules)
+        # The rules that no span has matched so far, which are likely to be misspelled.
+        self.unmatched = list(mapping.rules)
         current = settings.current()
         self._keeps_text = current.content
         self._prices = current.prices
         self._snapshots = Snapshots(current.mask, _UNCUT)
 
-    def convert(self, span: Found) -> list[Arrival] | Refused:
+    def convert(self, span: Found) -> list[NewStep] | Refused:
         if isinstance(span, Refused):
             return span
         try:
-            if settled := is_ours(span):
+            if ours := is_ours(span):
                 steps = [self._masked(step_of(span))]
             else:
                 steps = foreign_steps(span, self.mapping, self._prices, self._snapshots)
-                self.unmet = [rule for rule in self.unmet if not rule.fits(span.name)]
+                self.unmatched = [rule for rule in self.unmatched if not rule.fits(span.name)]
             for step in steps:
                 orjson.dumps(records.checked(records.span_record(step, step.content)))
         except (records.MalformedError, orjson.JSONEncodeError, RecursionError) as error:
             return refusal(self._snapshots.text(span.name), error)
         except Exception as error:
-            # One span that trips us must not cost the others.
+            # A bug that one span triggers must not lose the other spans.
             faults.report("read a span", error)
             return refusal(self._snapshots.text(span.name), f"reflectrace failed with {type(error).__name__}")
-        return [Arrival(step if self._keeps_text else _as_digests(step), settled) for step in steps]
+        return [NewStep(step if self._keeps_text else _as_digests(step), ours) for step in steps]
 
     def _masked(self, step: Step) -> Step:
         attributes, content = (
-            _with_tags(self._snapshots.take(dict(one))) for one in (step.attributes, step.content)
+            _with_tags(self._snapshots.take(dict(part))) for part in (step.attributes, step.content)
         )
         return replace(
             step,
@@ -79,7 +79,7 @@ def _as_digests(step: Step) -> Step:
 
 
 def _with_tags(value: Json) -> Json:
-    """A snapshot escapes tags as it would a user's keys. A bare reference, which no step has, stays escaped."""
+    """Undo the escaping of type tags, which masking takes for a user's keys. A bare `$rt` key stays escaped."""
     if isinstance(value, list):
         return [_with_tags(item) for item in value]
     if not isinstance(value, dict):

@@ -1,0 +1,79 @@
+"""Write a batch of received spans to the store. One thread does all of this, so batches never race."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from reflectrace.core import faults
+from reflectrace.importers.conventions.mapping import KindMapping
+from reflectrace.importers.formats.fields import Found, Refused
+from reflectrace.importers.traces.convert import Converter, NewStep
+from reflectrace.importers.traces.waiting import Waiting
+from reflectrace.importers.traces.write import write_traces
+from reflectrace.journal import location
+from reflectrace.journal.writer import Journal
+from reflectrace.store.duckdb.reader import Reader
+
+
+@dataclass(slots=True)
+class BatchResult:
+    accepted: int = 0
+    rejected: int = 0
+    first_reason: str = ""
+
+
+class BatchWriter:
+    """Its methods may raise OSError, sqlite3.Error and ReflectraceError. Nothing is then lost by trying again."""
+
+    def __init__(self, store: Path, mapping: KindMapping) -> None:
+        self.store = store
+        self.received = 0
+        self.converter = Converter(mapping)
+        self._journal = Journal(store)
+        self._reader = Reader(location.create(self.store))
+        self._reader.refresh()
+
+    def take(self, spans: Iterable[Found]) -> BatchResult:
+        taken, traces = BatchResult(), defaultdict[str, list[NewStep]](list)
+        for span in spans:
+            new_steps = self.converter.convert(span)
+            if isinstance(new_steps, Refused):
+                taken.rejected += 1
+                taken.first_reason = taken.first_reason or new_steps.reason
+            else:
+                taken.accepted += 1
+                traces[new_steps[0].step.trace_id] += new_steps
+        if traces:
+            with closing(self._waiting()) as waiting:
+                whole = {key: [*waiting.of_trace(key), *came] for key, came in traces.items()}
+                self._write(whole, waiting, final=False)
+        self.received += taken.accepted
+        return taken
+
+    def release_quiet(self) -> int:
+        """Stop waiting for spans that will not come. Returns how many still wait."""
+        with closing(self._waiting()) as waiting:
+            for page in waiting.pages(waiting.quiet_traces()):
+                self._write(page, waiting, final=True)
+            return waiting.count()
+
+    def close(self) -> None:
+        self._journal.sync()
+        self._journal.close()
+        self._reader.close()
+
+    def _waiting(self) -> Waiting:
+        return Waiting(location.create(self.store) / location.WAITING)
+
+    def _write(self, traces: Mapping[str, list[NewStep]], waiting: Waiting, *, final: bool) -> None:
+        result = write_traces(traces, self._reader, self._journal, self.converter.mapping, final=final)
+        # After the journal: a kill in between leaves spans in both places, and writing them again changes nothing.
+        waiting.remove(traces)
+        waiting.add(result.waiting)
+        waiting.commit()
+        if result.stored_outside:
+            faults.warn_once(
+                "reflectrace stored some spans before their episode was known", "`list --loose` shows them"
+            )
