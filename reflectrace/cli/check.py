@@ -8,11 +8,10 @@ from reflectrace.cli.console import show, show_json, stdout
 from reflectrace.cli.documents import why_nothing
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.model import FINDING_KINDS
+from reflectrace.store.selection import Selection, build_selection
 
 if TYPE_CHECKING:
     from reflectrace.analysis.reporting.gate import Limit
-    from reflectrace.store.selection import Selection
 
 
 def _limit(metavar: str, help: str, *names: str) -> Any:
@@ -21,7 +20,7 @@ def _limit(metavar: str, help: str, *names: str) -> Any:
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     max_stuck: Annotated[str | None, _limit("SHARE", "Of the episodes, as 0.1 or 10%.")] = None,
     min_pass_rate: Annotated[str | None, _limit("SHARE", "Of the episodes with a pass or fail.")] = None,
     max_cost: Annotated[str | None, _limit("USD", "The mean cost of an episode.")] = None,
@@ -49,7 +48,7 @@ def run(
     limits: list[tuple[Limit, float | str]] = [
         (name, _number(name, text, most)) for name, (text, most) in given.items() if text is not None
     ]
-    limits += [("forbid", _finding(kind)) for kinds in forbid or () for kind in kinds.split(",")]
+    limits += [("forbid", kind) for kind in build_selection(findings=forbid or ()).findings]
     if not limits:
         raise ReflectraceError("There is nothing to check: give a limit, such as --max-stuck 10%.")
     reader, selection = open_selected(store, selection)
@@ -81,9 +80,3 @@ def _number(name: str, text: str, most: float) -> float:
         wanted = "a share from 0 to 1, or a percentage such as 10%" if most == 1 else "a number from 0 up"
         raise ReflectraceError(f'--{name.replace("_", "-")} takes {wanted}, not "{text}".')
     return value
-
-
-def _finding(text: str) -> str:
-    if (kind := text.strip().lower()) not in FINDING_KINDS:
-        raise ReflectraceError(f'"{text}" is not a finding: choose from {", ".join(FINDING_KINDS)}.')
-    return kind

@@ -1,18 +1,16 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, deliver, scope_of
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
-
-if TYPE_CHECKING:
-    from reflectrace.store.selection import Selection
+from reflectrace.store.selection import Selection
 
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     a: Annotated[
         str, typer.Argument(metavar="A", help="The variant to compare against, such as plain retries.")
     ],

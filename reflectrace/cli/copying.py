@@ -10,17 +10,16 @@ from reflectrace.cli.console import progress_bar
 from reflectrace.cli.options import open_reader, within_window
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace.store.selection import Selection
 
 if TYPE_CHECKING:
     from reflectrace.importers.loading import Imported
-    from reflectrace.store.selection import Selection
 
 
-def copy_from(url: str, names: Sequence[str], selection: "Selection", store: Path) -> "Imported":
+def copy_from(url: str, names: Sequence[str], selection: Selection, store: Path) -> "Imported":
     from reflectrace.importers.loading import Imported
     from reflectrace.store.copying import copy_episodes
     from reflectrace.store.duckdb.reader import Reader
-    from reflectrace.store.selection import Selection
 
     if not url or not location.url_of(url):
         raise ReflectraceError("--from takes a clickhouse:// URL: name files without it.")

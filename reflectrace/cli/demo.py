@@ -11,6 +11,7 @@ from reflectrace.cli.console import note
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace.store.selection import Selection
 
 # In a checkout, and where the wheel puts them.
 _SAMPLE_FOLDERS = ("sample_traces", "reflectrace_sample_traces")
@@ -22,7 +23,6 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Open the UI on the sample traces, in a scratch store unless one is named."""
-    from reflectrace.store.selection import Selection
 
     scratch = store is None and (not os.environ.get("REFLECTRACE_STORE") or location.url_of() is not None)
     path = Path(tempfile.mkdtemp(prefix="reflectrace-demo-")) if scratch else location.locate(store)

@@ -5,6 +5,7 @@ import typer
 from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import EpisodeArgument, JsonOption, StoreOption, open_reader
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.text.phrases import counted
 
 if TYPE_CHECKING:
     from reflectrace.analysis.diff import Comparison
@@ -41,7 +42,7 @@ def run(
     colour = console.color_system is not None and not console.no_color
     for at, comparison in enumerate(comparisons):
         rendered = render_comparison(comparison, width=console.width, view=view, fold=not full, colour=colour)
-        show([*[""] * (at > 0), *rendered.lines], console)
+        show(["", *rendered.lines] if at else rendered.lines, console)
 
 
 def _comparisons(reader: "EpisodeReader", episode: "Episode", others: list[str]) -> "list[Comparison]":
@@ -59,6 +60,6 @@ def _comparisons(reader: "EpisodeReader", episode: "Episode", others: list[str])
         )
     if not all(1 <= number <= count for number in numbers):
         raise ReflectraceError(
-            f"Episode {episode.id[:8]} has {count} attempt{'s' * (count != 1)}: give numbers from 1 to {count}."
+            f"Episode {episode.id[:8]} has {counted(count, 'attempt')}: give numbers from 1 to {count}."
         )
     return [diff_attempts(episode, *numbers)]

@@ -13,11 +13,11 @@ import typer
 from reflectrace.cli.console import note, show, stdout
 from reflectrace.cli.list_ import why_empty
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.store.selection import Selection
 
 if TYPE_CHECKING:
     from reflectrace.render.document.parts import Section
     from reflectrace.store.interface import EpisodeReader
-    from reflectrace.store.selection import Selection
 
 
 class Format(StrEnum):
@@ -75,7 +75,7 @@ def deliver(
     note(f"Wrote {output}.")
 
 
-def scope_of(selection: "Selection") -> str:
+def scope_of(selection: Selection) -> str:
     """The filters, so that a report that is passed on says what it is about."""
     from reflectrace.render.text import one_line
 
@@ -95,7 +95,7 @@ def scope_of(selection: "Selection") -> str:
     return " · ".join(f"{name} {one_line(value, 60)}" for name, value in named if value)
 
 
-def why_nothing(reader: "EpisodeReader", selection: "Selection") -> str:
+def why_nothing(reader: "EpisodeReader", selection: Selection) -> str:
     """For a selection with no finished episode."""
     if reader.totals(replace(selection, reruns=False)).episodes:
         return "The episodes that match are all still running."

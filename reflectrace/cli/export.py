@@ -91,21 +91,16 @@ def run(
 @contextmanager
 def _at_hand(reader: "EpisodeReader", selection: "Selection") -> Iterator[tuple["Reader", "Selection"]]:
     """Every format is written from a local store, so the episodes of another are copied into one first."""
-    from reflectrace.store.copying import scratch_copy
-    from reflectrace.store.duckdb.reader import Reader
-    from reflectrace.store.selection import Selection
+    from reflectrace.store.copying import as_local
 
-    if isinstance(reader, Reader):
-        yield reader, selection
-        return
     with ExitStack() as stack:
         with progress_bar("Fetching") as advance:
-            copy = stack.enter_context(scratch_copy(reader, selection, advance))
-        yield copy, Selection()
+            local = stack.enter_context(as_local(reader, selection, advance))
+        yield local
 
 
 def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | None, as_json: bool) -> None:
-    from reflectrace.render.marks import counted
+    from reflectrace.text.phrases import counted
     from reflectrace_exporters.files import destination
 
     file_format = named or _BY_ENDING.get(Path(path.name.lower().removesuffix(".gz")).suffix, "reflectrace")
@@ -163,7 +158,7 @@ def _send(outgoing: "Outgoing", endpoint: "Endpoint", resend: bool, as_json: boo
 
 
 def _tell(sent: "Sent", endpoint: "Endpoint", resent: bool) -> None:
-    from reflectrace.render.marks import counted
+    from reflectrace.text.phrases import counted
 
     delivery, said = sent.delivery, "; ".join(sent.delivery.messages)
     before = f"; {sent.spans_sent_before:,} sent before (--resend sends them again)"

@@ -90,7 +90,7 @@ def run(
 
 
 def _trial_text(trial: "Trial") -> str:
-    from reflectrace.render.marks import dollars
+    from reflectrace.text.phrases import money
 
     def line(name: str, arm: "Arm") -> str:
         rate = (
@@ -107,4 +107,4 @@ def _trial_text(trial: "Trial") -> str:
             "The change helps." if low > 0 else "The change hurts." if high < 0 else "That may be chance."
         )
         lines.append(f"difference {points:+.0f} points (95% interval {low:+.0f} to {high:+.0f}). {meaning}")
-    return "\n".join(lines if trial.cost_usd is None else [*lines, f"cost       {dollars(trial.cost_usd)}"])
+    return "\n".join(lines if trial.cost_usd is None else [*lines, f"cost       {money(trial.cost_usd)}"])

@@ -72,8 +72,8 @@ def run(
 ) -> None:
     """Load OTLP, Jaeger and Tempo files, our own exports and plain episode logs. A file adds nothing twice."""
     from reflectrace.importers.conventions.mapping import read_mapping
-    from reflectrace.render.marks import counted
     from reflectrace.store.selection import Selection
+    from reflectrace.text.phrases import counted
 
     target = location.locate(store)
     if source is not None:

@@ -1,19 +1,17 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from reflectrace.cli.console import note, say, show_json
 from reflectrace.cli.documents import deliver, scope_of, why_nothing
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
-
-if TYPE_CHECKING:
-    from reflectrace.store.selection import Selection
+from reflectrace.store.selection import Selection
 
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to show; 0 means all.")] = 20,
     as_json: JsonOption = False,
     store: StoreOption = None,

@@ -7,15 +7,15 @@ from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace.store.selection import Selection
 
 if TYPE_CHECKING:
     from reflectrace.store.interface import EpisodeReader, Order
-    from reflectrace.store.selection import Selection
 
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many to show; 0 means all.")] = 50,
     loose: Annotated[
         bool, typer.Option("--loose", help="List the steps that ran outside any episode.")
@@ -31,10 +31,10 @@ def run(
 
 
 def print_list(
-    reader: "EpisodeReader", selection: "Selection", limit: int, order: "Order" = "newest", *, as_json: bool
+    reader: "EpisodeReader", selection: Selection, limit: int, order: "Order" = "newest", *, as_json: bool
 ) -> None:
     from reflectrace.analysis.as_json import summary_json
-    from reflectrace.render.episode.listing import episode_table, totals_line
+    from reflectrace.render.episode.listing import episode_table, totals_parts
 
     episodes, totals = reader.summaries(selection, order, limit or None), reader.totals(selection)
     if as_json:
@@ -42,19 +42,16 @@ def print_list(
     elif episodes:
         console = stdout()
         show(episode_table(episodes, console.width), console)
-    more = (
-        f". These are the newest {len(episodes):,}; --limit 0 shows all."
-        if len(episodes) < totals.episodes
-        else ""
-    )
+    figures = " · ".join(part.plain for part in totals_parts(totals))
     if not episodes:
         note(why_empty(reader))
-    elif more or not (as_json or selection.loose):
-        note(totals_line(totals) + more)
+    elif len(episodes) < totals.episodes:
+        note(f"{figures}. These are the newest {len(episodes):,}; --limit 0 shows all.")
+    elif not (as_json or selection.loose):
+        note(figures)
 
 
 def why_empty(reader: "EpisodeReader") -> str:
-    from reflectrace.store.selection import Selection
 
     if reader.totals(Selection()).episodes:
         return "No episode matches these filters."
@@ -63,7 +60,6 @@ def why_empty(reader: "EpisodeReader") -> str:
             f"{reader.name} has no episode that matches, and none at all in the last {reader.window}."
             " Agents send them with REFLECTRACE_OTLP set to the collector's URL."
         )
-    loose = " It has steps outside any episode: `reflectrace list --loose`." * bool(
-        reader.totals(Selection(loose=True)).spans
-    )
+    has_loose = reader.totals(Selection(loose=True)).spans
+    loose = " It has steps outside any episode: `reflectrace list --loose`." if has_loose else ""
     return f"The store at {reader.name} has no episodes yet. {location.HOW_TO_RECORD}{loose}"

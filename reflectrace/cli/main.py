@@ -42,24 +42,17 @@ _HELP = ["-h", "--help"]
 
 app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": _HELP})
 
-app.command("ui", rich_help_panel="Look")(ui.run)
-app.command("demo", rich_help_panel="Look")(demo.run)
-app.command("list", rich_help_panel="Look")(list_.run)
-app.command("show", rich_help_panel="Look")(show.run)
-app.command("diff", rich_help_panel="Look")(diff.run)
-app.command("report", rich_help_panel="Judge many episodes")(report.run)
-app.command("compare", rich_help_panel="Judge many episodes")(compare.run)
-app.command("lessons", rich_help_panel="Judge many episodes")(lessons.run)
-app.command("check", rich_help_panel="Judge many episodes")(check.run)
-app.command("tune", rich_help_panel="Judge many episodes")(tune.run)
-app.command("replay", rich_help_panel="Run again")(replay.run)
-app.command("fork", rich_help_panel="Run again")(fork.run)
-app.command("import", rich_help_panel="In and out")(import_.run)
-app.command("export", rich_help_panel="In and out")(export.run)
-app.command("serve", rich_help_panel="In and out")(serve.run)
-app.command("sql", rich_help_panel="The store")(sql.run)
-app.command("status", rich_help_panel="The store")(status.run)
-app.command("prune", rich_help_panel="The store")(prune.run)
+# The headings of `--help`. A command is named after its module, without the `_` that avoids a Python name.
+_COMMANDS = {
+    "Look": (ui, demo, list_, show, diff),
+    "Judge many episodes": (report, compare, lessons, check, tune),
+    "Run again": (replay, fork),
+    "In and out": (import_, export, serve),
+    "The store": (sql, status, prune),
+}
+for heading, modules in _COMMANDS.items():
+    for module in modules:
+        app.command(module.__name__.rpartition(".")[2].removesuffix("_"), rich_help_panel=heading)(module.run)
 
 
 @app.callback(invoke_without_command=True)

@@ -12,11 +12,11 @@ import typer
 from reflectrace.cli.console import note, progress_bar
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace.store.selection import Selection, build_selection, parse_time
 
 if TYPE_CHECKING:
     from reflectrace.store.duckdb.reader import Reader
     from reflectrace.store.interface import EpisodeReader
-    from reflectrace.store.selection import Selection
 
 StoreOption = Annotated[
     str | None,
@@ -41,15 +41,14 @@ def open_reader(store: str | Path | None) -> "EpisodeReader":
     return reader
 
 
-def open_selected(store: str | None, selection: "Selection") -> tuple["EpisodeReader", "Selection"]:
+def open_selected(store: str | None, selection: Selection) -> tuple["EpisodeReader", Selection]:
     """The store, and the selection within its window."""
     reader = open_reader(store)
     return reader, within_window(reader, selection)
 
 
-def within_window(reader: "EpisodeReader", selection: "Selection") -> "Selection":
+def within_window(reader: "EpisodeReader", selection: Selection) -> Selection:
     """Tells the user, if that narrows the selection."""
-    from reflectrace.store.selection import parse_time
 
     if reader.window is None or selection.since or selection.ids:
         return selection
@@ -94,17 +93,15 @@ def _selection(
     search: Annotated[
         list[str] | None, _filter("search", "TEXT", "With this text in a prompt, output or task.")
     ] = None,
-) -> "Selection":
-    from reflectrace.store.selection import Selection, parse_labels, parse_time
-
-    return Selection(
+) -> Selection:
+    return build_selection(
         agent=agent,
         variant=variant,
         task=task,
-        labels=parse_labels(label or ()),
-        verdicts=tuple(name.strip().lower() for names in verdict or () for name in names.split(",")),
-        findings=tuple(name.strip().lower() for names in finding or () for name in names.split(",")),
-        since=None if since is None else parse_time(since),
+        labels=label or (),
+        verdicts=verdict or (),
+        findings=finding or (),
+        since=since,
         search=search or (),
     )
 

@@ -1,22 +1,22 @@
 import re
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from reflectrace.cli.console import note, say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_local, with_filters
 from reflectrace.core.errors import ReflectraceError
-
-if TYPE_CHECKING:
-    from reflectrace.store.selection import Selection
+from reflectrace.journal import location
+from reflectrace.store.selection import Selection, parse_time
+from reflectrace.text.phrases import counted
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(i?)b?")
 
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     older_than: Annotated[
         str | None, typer.Option(metavar="TIME", help="Older than an age (30d) or a date.")
     ] = None,
@@ -32,10 +32,7 @@ def run(
     """Delete episodes by age, size or filter, and give the disk space back. Running episodes stay."""
     from rich.filesize import decimal
 
-    from reflectrace.journal import location
-    from reflectrace.render.marks import counted
     from reflectrace.store.duckdb import maintenance
-    from reflectrace.store.selection import Selection, parse_time
     from reflectrace_exporters.otlp.stored import forget_pruned
 
     selection = replace(selection, before=None if older_than is None else parse_time(older_than))
@@ -63,7 +60,7 @@ def run(
     if as_json:
         show_json({**asdict(pruned), "dry_run": dry_run})
     elif pruned.bytes_after is None:
-        say(f"Would delete {'about ' * (most_bytes is not None)}{what}.")
+        say(f"Would delete {'' if most_bytes is None else 'about '}{what}.")
     else:
         say(
             f"Deleted {what}. The store went from {decimal(pruned.bytes_before)} to {decimal(pruned.bytes_after)}."

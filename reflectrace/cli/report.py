@@ -1,5 +1,5 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,14 +14,12 @@ from reflectrace.cli.documents import (
     why_nothing,
 )
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
-
-if TYPE_CHECKING:
-    from reflectrace.store.selection import Selection
+from reflectrace.store.selection import Selection
 
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     by: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY", help="Group by agent, variant, model, day or label:NAME. Repeatable."),

@@ -33,7 +33,7 @@ def run(
     """Receive spans over OTLP/HTTP, as protobuf or JSON, until Ctrl+C. A body may have 16 MiB and 120 levels."""
     from reflectrace.importers.conventions.mapping import read_mapping
     from reflectrace.importers.receiver.server import serve
-    from reflectrace.render.marks import counted
+    from reflectrace.text.phrases import counted
 
     target = location.locate(store)
 

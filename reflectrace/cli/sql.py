@@ -6,6 +6,7 @@ import typer
 
 from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import JsonOption, StoreOption, open_local
+from reflectrace.text.phrases import counted
 
 _CELL_WIDTH = 2000
 
@@ -17,7 +18,6 @@ def run(
 ) -> None:
     """Query the views episodes, attempts, steps, lineage, findings and lessons. It is read-only."""
     from reflectrace.render.columns import aligned
-    from reflectrace.render.marks import counted
     from reflectrace.render.text import literal, one_line
     from reflectrace.store.duckdb.sql import run_query
 

@@ -32,12 +32,10 @@ def run(
     if as_json:
         show_json({**asdict(found), "waiting_spans": waiting})
         return
-    loose = f" ({found.loose_spans:,} outside any episode: `reflectrace list --loose`)" * bool(
-        found.loose_spans
-    )
+    loose = f" ({found.loose_spans:,} outside any episode: `reflectrace list --loose`)"
     say(f"store     {found.path} (format {found.format}, {decimal(found.bytes)})")
     say(f"episodes  {found.episodes:,} ({found.stuck:,} stuck, {found.running:,} running)")
-    say(f"steps     {found.spans:,}{loose}")
+    say(f"steps     {found.spans:,}{loose if found.loose_spans else ''}")
     say(f"writers   {found.writers:,} alive")
     if waiting:
         say(

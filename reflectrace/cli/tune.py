@@ -1,6 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,14 +8,12 @@ from reflectrace.cli.console import note, show, show_json
 from reflectrace.cli.list_ import why_empty
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
-
-if TYPE_CHECKING:
-    from reflectrace.store.selection import Selection
+from reflectrace.store.selection import Selection
 
 
 @with_filters
 def run(
-    selection: "Selection",
+    selection: Selection,
     max_loss: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of recoveries that stopping may cut off.")
     ] = 0.05,

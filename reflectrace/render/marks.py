@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from rich.text import Text
 
 from reflectrace.model import Attempt, Kind, Status, Usage, Verdict
-from reflectrace.text.phrases import score_phrase
+from reflectrace.text.phrases import money, score_phrase
 
 UNKNOWN = "–"
 
@@ -21,6 +21,7 @@ VERDICT_MARKS: dict[Verdict, tuple[str, str]] = {
     "unknown": ("?", "dim"),
 }
 STATUS_STYLES: dict[Status, str] = {"running": "cyan", "ok": "", "error": "red", "interrupted": "yellow"}
+STATUS_SIGNS: dict[Status, str] = {"running": "●", "error": "✗", "interrupted": "◌"}
 KIND_STYLES: dict[Kind, str] = {
     "plan": "cyan",
     "generate": "blue",
@@ -65,21 +66,17 @@ def sparkline(scores: Sequence[float | None], most: int = 10) -> str:
     return "".join(" " if height is None else _BARS[height] for height in heights).rstrip()[-most:]
 
 
+def lower_bound(figure: str, partial: bool) -> str:
+    """Marks a total as `≥` when it is `partial`, because some requests did not report theirs."""
+    return f"≥{figure}" if partial else figure
+
+
 def tokens(usage: Usage) -> str:
-    return UNKNOWN if usage.tokens is None else f"{'≥' * usage.tokens_partial}{usage.tokens:,}"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return UNKNOWN
-    if 0 < amount < 0.000005:
-        return "<$0.00001"
-    places = 2 if amount >= 1 or amount == 0 else 3 if amount >= 0.01 else 4 if amount >= 0.001 else 5
-    return f"${amount:,.{places}f}"
+    return UNKNOWN if usage.tokens is None else lower_bound(f"{usage.tokens:,}", usage.tokens_partial)
 
 
 def cost(usage: Usage) -> str:
-    return "≥" * usage.cost_partial + dollars(usage.cost_usd)
+    return UNKNOWN if usage.cost_usd is None else lower_bound(money(usage.cost_usd), usage.cost_partial)
 
 
 def duration(seconds: float | None) -> str:
@@ -96,7 +93,3 @@ def age(moment: datetime, now: datetime | None = None) -> str:
         if seconds >= size:
             return f"{seconds // size:.0f} {unit}"
     return f"{seconds:.0f} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -30,14 +30,18 @@ def copy_episodes(
 
 
 @contextmanager
-def scratch_copy(
+def as_local(
     source: EpisodeReader,
     selection: Selection,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Iterator[Reader]:
+) -> Iterator[tuple[Reader, Selection]]:
+    """A local store that has the selected episodes, and their selection in it: `source`, or a temporary copy."""
+    if isinstance(source, Reader):
+        yield source, selection
+        return
     with (
         tempfile.TemporaryDirectory(prefix="reflectrace-copy-") as folder,
         closing(Reader(location.create(Path(folder)))) as target,
     ):
         copy_episodes(source, selection, target, progress)
-        yield target
+        yield target, Selection()

@@ -14,8 +14,9 @@ from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.store import reports
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.duckdb.sql import Rows, run_query
+from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.opening import open_reader
-from reflectrace.store.selection import Selection, parse_time
+from reflectrace.store.selection import Selection, build_selection
 
 
 class Filters(TypedDict, total=False):
@@ -44,34 +45,26 @@ class Store:
 
     def episodes(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> list[EpisodeSummary]:
         """Newest first."""
-        selection = _selection(filters)
-        self._reader.refresh()
-        return self._reader.summaries(selection, limit=limit or None)
+        return self._refreshed().summaries(_selection(filters), limit=limit or None)
 
     def episode(self, episode_id: str) -> Episode:
         """One whole episode, by any unambiguous start of its id, or `last`."""
-        self._reader.refresh()
-        return self._reader.episode(episode_id)
+        return self._refreshed().episode(episode_id)
 
     def report(
         self, *, by: str | Sequence[str] = (), latency_budget: float | None = None, **filters: Unpack[Filters]
     ) -> Report:
         """Whether reflection pays. `by` is any of `agent`, `variant`, `model`, `day` and `label:NAME`."""
-        selection = _selection(filters)
-        self._reader.refresh()
-        return reports.report(self._reader, selection, [by] if isinstance(by, str) else by, latency_budget)
+        keys = [by] if isinstance(by, str) else by
+        return reports.report(self._refreshed(), _selection(filters), keys, latency_budget)
 
     def compare(self, a: str, b: str, **filters: Unpack[Filters]) -> VariantComparison:
         """Two variants, paired by task. Differences are `b` less `a`."""
-        selection = _selection(filters)
-        self._reader.refresh()
-        return reports.compare(self._reader, selection, a, b)
+        return reports.compare(self._refreshed(), _selection(filters), a, b)
 
     def lessons(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> LessonReport:
         """The lessons that the episodes wrote or recalled, with their health. Flagged ones come first."""
-        selection = _selection(filters)
-        self._reader.refresh()
-        return reports.lessons(self._reader, selection, limit or None)
+        return reports.lessons(self._refreshed(), _selection(filters), limit or None)
 
     def sql(self, query: str, parameters: Sequence[object] = ()) -> Rows:
         """One read-only query over the views, with `?` for each parameter."""
@@ -80,6 +73,10 @@ class Store:
 
     def close(self) -> None:
         self._reader.close()
+
+    def _refreshed(self) -> EpisodeReader:
+        self._reader.refresh()
+        return self._reader
 
     def _local(self, lacks: str) -> Reader:
         if not isinstance(self._reader, Reader):
@@ -97,14 +94,13 @@ def _selection(filters: Filters) -> Selection:
     if unknown := sorted(filters.keys() - Filters.__optional_keys__):
         raise TypeError(f"{unknown[0]!r} is not a filter: choose from {', '.join(Filters.__annotations__)}")
     verdict, finding, search = filters.get("verdict"), filters.get("finding"), filters.get("search")
-    since = filters.get("since")
-    return Selection(
+    return build_selection(
         agent=filters.get("agent"),
         variant=filters.get("variant"),
         task=filters.get("task"),
-        labels={name: str(value) for name, value in (filters.get("labels") or {}).items()},
+        labels=filters.get("labels") or {},
         verdicts=[verdict] if verdict else [],
         findings=[finding] if finding else [],
-        since=parse_time(since) if isinstance(since, str) else since,
+        since=filters.get("since"),
         search=[search] if search else [],
     )

@@ -9,7 +9,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import hidden
 from reflectrace.model import FINDING_KINDS, STUCK, VERDICTS
 from reflectrace.recorded.snapshot import encodable
-from reflectrace.store.duckdb import schema
+from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: ago)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -41,13 +41,18 @@ class Selection:
         _check("verdict", self.verdicts, (*VERDICTS, "stuck"))
         _check("finding", self.findings, FINDING_KINDS)
 
+    @property
+    def exact_verdicts(self) -> list[str]:
+        """`verdicts`, with "stuck" replaced by the verdicts that it stands for."""
+        return [name for given in self.verdicts for name in (STUCK if given == "stuck" else [given])]
+
     def condition(self) -> tuple[str, list[object]]:
         """SQL over `internal.summaries`, and its parameters."""
         parts: list[tuple[str, Sequence[object]]] = [("loose" if self.loose else "NOT loose", ())]
         if not self.reruns:
             parts.append(("rerun IS NULL", ()))
         if self.ids:
-            parts.append((f"id {schema.IN_LIST}", [schema.as_list(self.ids)]))
+            parts.append((f"id {IN_LIST}", [as_list(self.ids)]))
         named = (("agent", self.agent), ("variant", self.variant))
         parts += [(f"{column} = ?", [value]) for column, value in named if value is not None]
         if self.task is not None:
@@ -59,8 +64,7 @@ class Selection:
                 ("map_contains(labels, ?)", [name]) if value is None else ("labels[?] = ?", [name, value])
             )
         if self.verdicts:
-            verdicts = [one for given in self.verdicts for one in (STUCK if given == "stuck" else [given])]
-            parts.append((f"verdict {schema.IN_LIST}", [schema.as_list(verdicts)]))
+            parts.append((f"verdict {IN_LIST}", [as_list(self.exact_verdicts)]))
         if self.findings:
             parts.append(("list_has_any(finding_kinds, ?)", [list(self.findings)]))
         limits = ((">=", self.since), ("<", self.before))
@@ -76,6 +80,45 @@ class Selection:
 
 _SEARCH = """contains(lower(concat_ws(chr(10), id, task, agent, variant, short_texts)), lower(?))
     OR unit IN (SELECT unit FROM internal.texts WHERE contains(lower(text), lower(?)))"""
+
+
+def build_selection(
+    *,
+    agent: str | None = None,
+    variant: str | None = None,
+    task: str | None = None,
+    labels: Mapping[str, object] | Iterable[str] = (),
+    verdicts: Iterable[str] = (),
+    findings: Iterable[str] = (),
+    since: datetime | str | None = None,
+    before: datetime | str | None = None,
+    search: Iterable[str] = (),
+) -> Selection:
+    """Parse filters as the user gave them: on the command line, in the UI's filter box or in Python.
+
+    A label given as text is `name=value`, or `name` alone for any value.
+    """
+    if isinstance(labels, Mapping):
+        wanted: dict[str, str | None] = {name: str(value) for name, value in labels.items()}
+    else:
+        pairs = (label.partition("=") for label in labels)
+        wanted = {name: value if equals else None for name, equals, value in pairs}
+    return Selection(
+        agent=agent,
+        variant=variant,
+        task=task,
+        labels=wanted,
+        verdicts=_split_names(verdicts),
+        findings=_split_names(findings),
+        since=parse_time(since) if isinstance(since, str) else since,
+        before=parse_time(before) if isinstance(before, str) else before,
+        search=tuple(search),
+    )
+
+
+def _split_names(lists: Iterable[str]) -> tuple[str, ...]:
+    """Splits at commas. An empty list stays as an invalid name: dropping it would select every episode."""
+    return tuple(name.strip() for names in lists for name in names.lower().strip(", ").split(","))
 
 
 def _check(what: str, given: Iterable[str], known: Sequence[str]) -> None:
@@ -98,10 +141,3 @@ def parse_time(text: str) -> datetime:
         raise ReflectraceError(
             f'"{text}" is not a time: give an age such as 30m, 2h or 7d, or a date such as 2026-03-01.'
         ) from None
-
-
-def parse_labels(pairs: Iterable[str]) -> dict[str, str | None]:
-    """From `name=value`, or `name` alone."""
-    return {
-        name: value if equals else None for name, equals, value in (pair.partition("=") for pair in pairs)
-    }

@@ -1,5 +1,6 @@
-"""Small pieces of the sentences that explain verdicts and findings."""
+"""Numbers, money and small phrases, worded the same way in every command and screen."""
 
+import re
 from collections.abc import Iterable
 
 from reflectrace.text.similarity import squeezed
@@ -30,6 +31,24 @@ def repeat_phrase(indexes: Iterable[int], *, nearly: bool = False) -> str:
 
 def score_phrase(score: float) -> str:
     return f"{score:.0f}" if abs(score) >= 1000 else f"{score:.3g}"
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    """`1 episode`, `1,200 episodes`."""
+    return f"{count:,.0f} {noun if round(count) == 1 else plural or noun + 's'}"
+
+
+def money(usd: float, *, exact: bool = False) -> str:
+    """To the cent from ten cents up, and below that to two significant digits.
+
+    `exact` keeps up to six decimals, for a limit and the cost beside it, which rounding could make look equal.
+    """
+    if 0 < usd < 0.000001:
+        return "<$0.000001"
+    if exact:
+        return "$" + re.sub(r"0{1,4}$", "", f"{usd:,.6f}")
+    decimals = 1 - int(f"{usd:.1e}".partition("e")[2]) if 0 < abs(usd) < 0.1 else 2
+    return f"${usd:,.{decimals}f}"
 
 
 def quoted(text: str, width: int = 70) -> str:

@@ -1,14 +1,12 @@
 """One episode as a file in the working folder. For worker threads only."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.store.copying import scratch_copy
-from reflectrace.store.duckdb.reader import Reader
+from reflectrace.store.copying import as_local
 from reflectrace.store.selection import Selection
 from reflectrace_exporters.files import destination, episode_log, jaeger, lines, tables
 from reflectrace_exporters.outgoing import Outgoing
@@ -38,11 +36,7 @@ def export(source: Source, episode_id: str, form: Format) -> Path:
     """No file is replaced: a name that is taken gets a number."""
     names = (f"episode-{episode_id[:8]}{f'-{number}' * (number > 1)}{form.ending}" for number in count(1))
     path = next(one for name in names if not (one := Path.cwd() / name).exists() and not one.is_symlink())
-    chosen = Selection(ids=[episode_id])
-    with (
-        source.reading() as reader,
-        nullcontext(reader) if isinstance(reader, Reader) else scratch_copy(reader, chosen) as local,
-    ):
+    with source.reading() as reader, as_local(reader, Selection(ids=[episode_id])) as (local, chosen):
         outgoing = Outgoing(local, chosen, content=form.content)
         if not outgoing.episode_count:
             raise ReflectraceError(f"Episode {episode_id[:8]} is no longer in the store.")

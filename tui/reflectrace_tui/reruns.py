@@ -49,10 +49,8 @@ def fork_command(source: Source, episode_id: str, step_id: str | None, attempt: 
             raise ReflectraceError(
                 "This step only states a result, as review(), usage() and outcome() do. Fork at a call near it."
             )
-        at, place = (
-            step.id,
-            f"the step {one_line(step.name, 40)}" + f" in attempt {step.attempt}" * bool(step.attempt),
-        )
+        within = f" in attempt {step.attempt}" if step.attempt else ""
+        at, place = step.id, f"the step {one_line(step.name, 40)}{within}"
     else:
         attempt = attempt or episode.stuck_at or 1
         first = next((one for one in episode.steps if one.attempt == attempt and can_fork_at(one)), None)

@@ -13,10 +13,10 @@ from textual.screen import Screen
 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
-from reflectrace.render import marks
 from reflectrace.render.episode.blocks import Block, as_document
 from reflectrace.render.episode.tree import fork_of
 from reflectrace.render.text import literal, one_line, safe
+from reflectrace.text.phrases import counted
 from reflectrace_tui.exporting import FORMATS, export
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -140,6 +140,9 @@ class TraceScreen(Screen[None], inherit_bindings=False):
             self.say("No episode is under the cursor.")
         return subject.episode_id if subject else None
 
+    def action_pane(self, direction: int) -> None:
+        (self.focus_next if direction > 0 else self.focus_previous)(".pane")
+
     def action_copy_id(self) -> None:
         if episode_id := self._episode_at_cursor():
             self.app.copy_to_clipboard(episode_id)
@@ -227,4 +230,4 @@ class TraceScreen(Screen[None], inherit_bindings=False):
 
     def _copy(self, value: Block) -> None:
         self._to_clipboard(value.text)
-        self.say(f"Copied {one_line(value.title, 40)}: {marks.counted(len(value.text), 'character')}.")
+        self.say(f"Copied {one_line(value.title, 40)}: {counted(len(value.text), 'character')}.")

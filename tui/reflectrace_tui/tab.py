@@ -11,6 +11,7 @@ from textual.timer import Timer
 from textual.widgets import Input, Label
 
 from reflectrace.render.text import literal
+from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes.notes import explained, no_episodes, none_in_window
 from reflectrace_tui.episodes.query import TermSuggester
@@ -89,13 +90,21 @@ class TabScreen(TraceScreen):
         super().catch_up()
         self.redraw_frame()
 
-    def sum_up(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
-        """Loads something that takes longer the larger the store is."""
+    def load_summary(self, query: Callable[[EpisodeReader], T], done: Callable[[T | None], None]) -> None:
+        """Runs a query over all selected episodes in a worker. `done` gets None while there is no store."""
+        source, exists = self.ui.source, self.ui.version is not None
 
-        def ended(result: T) -> None:
+        def work() -> T | None:
+            if not exists:
+                return None
+            with source.reading() as reader:
+                return query(reader)
+
+        def ended(result: T | None) -> None:
             self.rest()
             self.fail("")
             done(result)
+            self.redraw_frame()
 
         self.loading_job.run(work, ended, self.redraw_frame)
 
@@ -118,11 +127,9 @@ class TabScreen(TraceScreen):
     def no_match(self, width: int, note: str = "") -> list[Text]:
         name, window = self.ui.source.name, self._window
         if self.ui.selection == Selection():
-            return (
-                none_in_window(name, window, width)
-                if window
-                else list(no_episodes(name, deleted=False, width=width))
-            )
+            if window:
+                return none_in_window(name, window, width)
+            return list(no_episodes(name, deleted=False, width=width))
         if window:
             note += f"Only the last {window} were searched: since:30d goes further back. "
         return explained("No episode matches", f"{note}Escape clears the filter.", width)
@@ -169,6 +176,3 @@ class TabScreen(TraceScreen):
 
     def action_filter(self) -> None:
         self.set_focus(self._box)
-
-    def action_pane(self, direction: int) -> None:
-        (self.focus_next if direction > 0 else self.focus_previous)(".pane")

@@ -14,7 +14,7 @@ from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Attempt, Step
 
 # These are compared by what they said. What they were given is the prompt, which has a view of its own.
-_SPEAKING = ("plan", "generate", "llm", "reflect")
+TEXT_KINDS = ("plan", "generate", "llm", "reflect")
 
 # Any two steps of a kind may pair, but one pair with the same name beats several without.
 OTHER_NAME_WEIGHT = 0.15
@@ -97,7 +97,7 @@ def _telling(work: list[Step], judged: bool) -> set[str]:
     telling = set()
     for step in work:
         parent = by_id.get(step.parent or "")
-        silent = step.kind in _SPEAKING and _result(step) is None and step.status == "ok"
+        silent = step.kind in TEXT_KINDS and _result(step) is None and step.status == "ok"
         # The last reply inside a step is what that step goes on to return.
         echoed = last_request.get(step.parent) == step.id and parent and _result(parent) is not None
         aftermath = step.kind == "memory" and step.memory_operation not in ("read", None) and not judged
@@ -111,7 +111,7 @@ def _result(step: Step) -> Json:
 
 
 def _move(step: Step, action: int | None) -> Move:
-    given, result = None if step.kind in _SPEAKING else step.input, _result(step)
+    given, result = None if step.kind in TEXT_KINDS else step.input, _result(step)
     if review := step.review:
         verdict = {"passed": review.passed, "score": review.score, **(review.scores or {})}
         given, result = {key: value for key, value in verdict.items() if value is not None}, review.feedback

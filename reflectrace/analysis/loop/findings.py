@@ -12,6 +12,7 @@ from reflectrace.analysis.loop.repeats import (
     repeated_actions,
     repeated_outputs,
     repeated_texts,
+    without_improved,
 )
 from reflectrace.analysis.loop.verdicts import describe_repeats
 from reflectrace.core import attributes as attr
@@ -84,13 +85,7 @@ def _repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:
         else None
         for attempt in attempts
     ]
-    repeats = repeated_texts(complaints)
-    repeats = {
-        position: repeat
-        for position, repeat in repeats.items()
-        if not is_better_than(attempts[position], attempts[repeat.of])
-    }
-    if repeats:
+    if repeats := without_improved(attempts, repeated_texts(complaints)):
         involved = _involved(repeats)
         which = attempts_phrase(position + 1 for position in involved)
         yield _finding(

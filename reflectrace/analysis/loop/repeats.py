@@ -70,7 +70,7 @@ def _without_call_ids(value: Json) -> Json:
 
 
 def repeated_outputs(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
-    return _without_gain(attempts, repeated_texts([attempt.output for attempt in attempts]))
+    return without_improved(attempts, repeated_texts([attempt.output for attempt in attempts]))
 
 
 def repeated_actions(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
@@ -82,7 +82,7 @@ def repeated_actions(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
             if earlier := seen.setdefault(calls, []):
                 found[position] = Repeat(earlier[-1], earlier[0], "exact")
             earlier.append(position)
-    return _without_gain(attempts, found)
+    return without_improved(attempts, found)
 
 
 def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
@@ -95,7 +95,7 @@ def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
     return actions | repeated_outputs(attempts)
 
 
-def _without_gain(attempts: Sequence[Attempt], repeats: dict[int, Repeat]) -> dict[int, Repeat]:
+def without_improved(attempts: Sequence[Attempt], repeats: dict[int, Repeat]) -> dict[int, Repeat]:
     """Drop repeats with a better review than their original: they must differ in a way that was not recorded."""
     return {
         position: repeat

@@ -77,9 +77,8 @@ def _repeating(attempts: Sequence[Attempt]) -> Judgement | None:
     else:
         return _alternating_reviews(attempts)
     # Where scores show that the drafts in between gained nothing, the loop was stuck from the first repeat.
-    if len(scored := _scored(attempts)) > 1:
-        top = max(score for _, score in scored)
-        best_index = next(index for index, score in scored if score >= top - SCORE_EPSILON)
+    if len(scored := scored_attempts(attempts)) > 1:
+        best_index, _ = first_best(scored)
         start = min([start, *(position for position in repeats if position >= best_index)])
     elif len(repeats) * 2 > last:
         start = min(repeats)
@@ -113,17 +112,23 @@ def _alternating_reviews(attempts: Sequence[Attempt]) -> Judgement | None:
     return Judgement("oscillating", f"The reviews of {which} alternate between two.", reviewed[start].index)
 
 
-def _scored(attempts: Sequence[Attempt]) -> list[tuple[int, float]]:
+def scored_attempts(attempts: Sequence[Attempt]) -> list[tuple[int, float]]:
     return [(attempt.index, attempt.score) for attempt in attempts if attempt.score is not None]
 
 
+def first_best(scored: Sequence[tuple[int, float]]) -> tuple[int, float]:
+    """The first attempt that reached the top score, and that score."""
+    top = max(score for _, score in scored)
+    return next(index for index, score in scored if score >= top - SCORE_EPSILON), top
+
+
 def _last_score_is_best(attempts: Sequence[Attempt]) -> bool:
-    scores = [score for _, score in _scored(attempts)]
+    scores = [score for _, score in scored_attempts(attempts)]
     return len(scores) > 1 and scores[-1] > max(scores[:-1]) + SCORE_EPSILON
 
 
 def _by_scores(attempts: Sequence[Attempt]) -> Judgement | None:
-    scored = _scored(attempts)
+    scored = scored_attempts(attempts)
     if len(scored) < 2:
         return None
     (first_index, first), (last_index, last) = scored[0], scored[-1]
@@ -133,8 +138,7 @@ def _by_scores(attempts: Sequence[Attempt]) -> Judgement | None:
             f"The score rose from {score_phrase(first)} in attempt {first_index}"
             f" to {score_phrase(last)} in attempt {last_index}, its best so far.",
         )
-    top = max(score for _, score in scored)
-    best_index = next(index for index, score in scored if score >= top - SCORE_EPSILON)
+    best_index, top = first_best(scored)
     if last < top - SCORE_EPSILON:
         return Judgement(
             "regressing",
@@ -159,6 +163,6 @@ def _by_rejections(attempts: Sequence[Attempt]) -> Judgement:
         return Judgement("churning", f"{subject} failed, {detail}.", failed[1].index)
     if len(attempts) == 1:
         return Judgement("unknown", f"There is only one attempt{', and it failed' if failed else ''}.")
-    if failed or _scored(attempts):
+    if failed or scored_attempts(attempts):
         return Judgement("unknown", "Only one attempt has a review that can be compared.")
     return Judgement("unknown", "No attempt repeats another, and no review says pass, fail or a score.")

@@ -6,16 +6,8 @@ from dataclasses import dataclass, replace
 from reflectrace.analysis.intervals import Estimate, Sums, mean, paired_rates
 from reflectrace.analysis.reporting.sentences import FEW_EPISODES
 from reflectrace.analysis.reporting.tallies import Flip, Pairing
-from reflectrace.analysis.reporting.wording import (
-    interval,
-    money,
-    percent,
-    points,
-    score,
-    some,
-    tenths,
-)
-from reflectrace.text.phrases import quoted
+from reflectrace.analysis.reporting.wording import interval, percent, points, score, tenths
+from reflectrace.text.phrases import counted, money, quoted
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +67,8 @@ def make_comparison(a: str, b: str, pairing: Pairing) -> VariantComparison:
         tokens=means("tokens"),
         cost_usd=means("cost"),
         duration_s=means("latency"),
-        gained=pairing.gained * judged,
-        lost=pairing.lost * judged,
+        gained=pairing.gained if judged else 0,
+        lost=pairing.lost if judged else 0,
         flipped=pairing.flips if judged else (),
     )
     return replace(comparison, summary=list(_summary(comparison)), notes=list(_notes(comparison, pairing)))
@@ -95,9 +87,9 @@ def _summary(found: VariantComparison) -> Iterator[str]:
             0: f"There is no clear difference in pass rate between {b} and {a}",
         }[passing.difference.sign]
         yield f"{verdict}: {_rates(passing)}."
-        yield f"Of {some(passing.difference.n, 'task')}, {b} gained {found.gained:,} and lost {found.lost:,}."
+        yield f"Of {counted(passing.difference.n, 'task')}, {b} gained {found.gained:,} and lost {found.lost:,}."
     if within := found.pass_rate_within_cap:
-        yield f"Within the {some(found.shared_cap or 0, 'attempt')} that both were allowed, it is {_rates(within)}."
+        yield f"Within the {counted(found.shared_cap or 0, 'attempt')} that both were allowed, it is {_rates(within)}."
     if scores := found.score:
         verdict = {1: "higher", -1: "lower", 0: "not clearly different"}[scores.difference.sign]
 
@@ -117,13 +109,13 @@ def _rates(rates: Contrast) -> str:
 
 def _notes(found: VariantComparison, pairing: Pairing) -> Iterator[str]:
     if found.tasks < FEW_EPISODES:
-        yield f"With {some(found.tasks, 'task')}, only a large difference can show."
+        yield f"With {counted(found.tasks, 'task')}, only a large difference can show."
     if (first := found.first_pass_rate) and first.difference.sign:
         yield "The variants differ at the first attempt already, so the gap is not all the work of their retries."
     if pairing.runs > 2 * found.tasks:
         yield f"The {pairing.runs:,} runs are averaged task by task, and each task counts once."
     for name, side, alone in ((found.a, pairing.a, pairing.only_a), (found.b, pairing.b, pairing.only_b)):
         if alone:
-            yield f"Left out: {some(alone, 'task')} that only {quoted(name)} finished."
+            yield f"Left out: {counted(alone, 'task')} that only {quoted(name)} finished."
         if side.running:
-            yield f"Left out: {some(side.running, 'episode')} of {quoted(name)} still running."
+            yield f"Left out: {counted(side.running, 'episode')} of {quoted(name)} still running."

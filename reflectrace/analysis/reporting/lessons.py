@@ -11,7 +11,8 @@ from zlib import crc32
 from rapidfuzz import fuzz, process
 
 from reflectrace.analysis.intervals import Estimate, Sums, clustered_rate, effective_size, newcombe
-from reflectrace.analysis.reporting.wording import count_of, percent, some, whole, with_interval
+from reflectrace.analysis.reporting.wording import count_of, percent, whole, with_interval
+from reflectrace.text.phrases import counted
 from reflectrace.text.similarity import likeness, words
 
 Flag = Literal["with_failure", "never_recalled", "near_duplicate", "stale"]
@@ -176,8 +177,8 @@ def _summary(report: LessonReport) -> Iterator[str]:
         yield "These episodes have no lessons: no reflection, and no text in a memory step."
         return
     yield (
-        f"{some(report.count, 'lesson')}, with {some(report.written, 'write')}, {some(report.updated, 'update')}"
-        f" and {some(report.removed, 'removal')}."
+        f"{counted(report.count, 'lesson')}, with {counted(report.written, 'write')},"
+        f" {counted(report.updated, 'update')} and {counted(report.removed, 'removal')}."
     )
     if precision := report.precision:
         yield (

@@ -7,15 +7,14 @@ from reflectrace.analysis.reporting.figures import Report
 from reflectrace.analysis.reporting.tallies import Tally
 from reflectrace.analysis.reporting.wording import (
     count_of,
-    money,
     ordinal,
     percent,
     score,
-    some,
     tenths,
     whole,
     with_interval,
 )
+from reflectrace.text.phrases import counted, money
 
 # No advice rests on fewer episodes or tries than this: 0 of 10 still allows a rate of 28%.
 FEWEST_FOR_ADVICE = 10
@@ -34,7 +33,7 @@ def summary(report: Report, tally: Tally) -> Iterator[str]:
     yield from _gain(report, tally)
     if changed := tally.sums["judge_changed"].x:
         yield (
-            f"That may overstate the gain: in {some(changed, 'episode')} the pass is the outcome of an unreviewed"
+            f"That may overstate the gain: in {counted(changed, 'episode')} the pass is the outcome of an unreviewed"
             " attempt, and the attempts that the critic failed before it may have been right too."
         )
     yield from _where_gains_end(report)
@@ -108,10 +107,10 @@ def _where_gains_end(report: Report) -> Iterator[str]:
 def _thrown_away(report: Report, tally: Tally) -> Iterator[str]:
     if report.pass_rate and (lost := tally.sums["lost_pass"].x):
         kept = percent(report.pass_rate.value + lost / report.pass_rate.n)
-        yield f"{some(lost, 'episode')} passed and then ended on a failure: stopping at a pass would give {kept}."
+        yield f"{counted(lost, 'episode')} passed and then ended on a failure: stopping at a pass would give {kept}."
     elif not report.pass_rate and report.score and (below := tally.sums["below_best"].x):
         best = score(tally.sums["best_score"].x / tally.sums["best_score"].n)
-        yield f"{some(below, 'episode')} ended below the best score reached: keeping the best would give {best}."
+        yield f"{counted(below, 'episode')} ended below the best score reached: keeping the best would give {best}."
 
 
 def _price(report: Report) -> Iterator[str]:
@@ -125,16 +124,12 @@ def _price(report: Report) -> Iterator[str]:
 def _stuck(report: Report) -> Iterator[str]:
     stuck, spend = report.stuck_rate, report.spend
     if stuck and stuck.value:
-        spent = ""
         if spend.stuck_cost_usd:
-            spent = (
-                f", and spent {'at least ' * spend.cost_partial}{money(spend.stuck_cost_usd)} from there on"
-            )
-        elif spend.stuck_tokens:
-            spent = (
-                f", and spent {'at least ' * spend.tokens_partial}{spend.stuck_tokens:,} tokens from there on"
-            )
-        yield f"{count_of(stuck)} episodes got stuck{spent}."
+            amount, partial = money(spend.stuck_cost_usd), spend.cost_partial
+        else:
+            amount, partial = f"{spend.stuck_tokens or 0:,} tokens", spend.tokens_partial
+        spent = f", and spent {'at least ' if partial else ''}{amount} from there on"
+        yield f"{count_of(stuck)} episodes got stuck{spent if spend.stuck_cost_usd or spend.stuck_tokens else ''}."
 
 
 def _stacked_on_reasoning(tally: Tally) -> Iterator[str]:
@@ -155,30 +150,30 @@ def notes(report: Report, tally: Tally) -> Iterator[str]:
     if counts.scored_agents > 1:
         yield f"The scores come from {counts.scored_agents:,} agents, whose scales may differ."
     if 0 < finished < FEW_EPISODES:
-        yield f"With {some(finished, 'finished episode')}, the intervals are wide: read them before the figures."
+        yield f"With {counted(finished, 'finished episode')}, the intervals are wide: read them before the figures."
     if counts.tasks and counts.episodes >= REPEATED_RUNS * counts.tasks:
         yield (
-            f"The episodes repeat {some(counts.tasks, 'task')}. The intervals take each as independent,"
+            f"The episodes repeat {counted(counts.tasks, 'task')}. The intervals take each as independent,"
             " and are too narrow for tasks not yet seen."
         )
     if counts.running:
         yield (
-            f"Still running: {some(counts.running, 'episode')}, counted in the verdicts, the totals and the"
+            f"Still running: {counted(counts.running, 'episode')}, counted in the verdicts, the totals and the"
             " passes by attempt only."
         )
     if report.pass_rate and (unjudged := finished - report.pass_rate.n):
-        yield f"Left out of the pass rates: {some(unjudged, 'episode')} with no pass or fail."
+        yield f"Left out of the pass rates: {counted(unjudged, 'episode')} with no pass or fail."
     if report.score and not report.pass_rate:
         yield "The reviews have scores only. Give the critique pass_at= to get pass rates."
     if cut := sum(count for at, count in tally.unpassed_at.items() if at < len(tally.attempts)):
         yield (
-            f"Cut short by a lower cap, a crash, a missing review or the clock: {some(cut, 'episode')}."
+            f"Cut short by a lower cap, a crash, a missing review or the clock: {counted(cut, 'episode')}."
             " The pass rate by attempt takes such episodes to go on as the others did; the counts do not."
         )
     priced = report.spend.cost_per_episode_usd
     if (unpriced := counts.billed - (priced.n if priced else 0)) > 0:
         yield (
-            f"Left out of the cost rates: {some(unpriced, 'episode')} with a request of unknown cost."
+            f"Left out of the cost rates: {counted(unpriced, 'episode')} with a request of unknown cost."
             " rt.configure(prices=) gives a model its price."
         )
     if counts.untimed:

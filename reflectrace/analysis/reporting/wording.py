@@ -30,16 +30,10 @@ def score(value: float) -> str:
 def signed(spell: Spelling) -> Spelling:
     def spelled(value: float) -> str:
         value = round(value, 12)
-        return f"{'+' * (value > 0)}{'-' * (value < 0)}{spell(abs(value))}"
+        sign = "+" if value > 0 else "-" if value < 0 else ""
+        return sign + spell(abs(value))
 
     return spelled
-
-
-def money(amount: float) -> str:
-    """To the cent from ten cents up, and below that to two digits."""
-    if amount >= 0.1 or amount == 0:
-        return f"${amount:,.2f}"
-    return f"${amount:.{1 - int(f'{amount:.1e}'.partition('e')[2])}f}"
 
 
 def whole(amount: float) -> str:
@@ -48,10 +42,6 @@ def whole(amount: float) -> str:
 
 def tenths(amount: float) -> str:
     return f"{amount:,.1f}"
-
-
-def some(count: float, noun: str, plural: str = "") -> str:
-    return f"{whole(count)} {noun if round(count) == 1 else plural or noun + 's'}"
 
 
 def ordinal(number: int) -> str:
@@ -73,7 +63,7 @@ def interval(estimate: Estimate, spell: Spelling) -> str:
 
 def with_interval(estimate: Estimate, spell: Spelling, unit: str = "") -> str:
     reach = interval(estimate, spell)
-    return f"{spell(estimate.value)}{unit}" + f" ({reach})" * bool(reach)
+    return f"{spell(estimate.value)}{unit}" + (f" ({reach})" if reach else "")
 
 
 def count_of(estimate: Estimate) -> str:

@@ -7,6 +7,7 @@ from reflectrace.analysis.stopping.policy import AgentPolicy, Policy
 from reflectrace.analysis.stopping.rules import default_rule, out_of_patience
 from reflectrace.analysis.stopping.signs import Signs, results_of, signs_after
 from reflectrace.model import Attempt, Usage
+from reflectrace.text.phrases import counted, money
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,13 +93,9 @@ def _over_budget(usage: Usage, max_tokens: int | None, max_cost: float | None) -
     if max_tokens is not None and usage.tokens is not None and usage.tokens >= max_tokens:
         return f"The episode has used {usage.tokens:,} tokens, and max_tokens is {max_tokens:,}."
     if max_cost is not None and usage.cost_usd is not None and usage.cost_usd >= max_cost:
-        return f"The episode has cost ${_amount(usage.cost_usd)}, and max_cost is ${_amount(max_cost)}."
+        spent, limit = money(usage.cost_usd, exact=True), money(max_cost, exact=True)
+        return f"The episode has cost {spent}, and max_cost is {limit}."
     return None
-
-
-def _amount(dollars: float) -> str:
-    whole, _, cents = f"{dollars:,.6f}".partition(".")
-    return f"{whole}.{cents.rstrip('0'):0<2}"
 
 
 def _unchecked_limits(usage: Usage, max_tokens: int | None, max_cost: float | None) -> str:
@@ -120,7 +117,7 @@ def _at_cap(attempts: Sequence[Attempt], max_attempts: int | None) -> str | None
 
 def _forecast(learned: AgentPolicy, variant: str | None, signs: Signs, stop_below: float) -> Advice:
     chance = learned.chance(variant, signs)
-    seen = f"{signs.failures} failed attempt{'s' * (signs.failures > 1)}"
+    seen = counted(signs.failures, "failed attempt")
     if signs.repeated_outputs:
         seen += f", {signs.repeated_outputs} of them with a repeated output"
     return Advice(

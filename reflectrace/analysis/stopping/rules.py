@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reflectrace.analysis.loop.repeats import repeated_states
-from reflectrace.analysis.loop.verdicts import SCORE_EPSILON
+from reflectrace.analysis.loop.verdicts import first_best, scored_attempts
 from reflectrace.analysis.stopping.signs import results_of
 from reflectrace.model import Attempt
 from reflectrace.text.phrases import attempts_phrase, repeat_phrase, score_phrase
@@ -50,11 +50,9 @@ def _repeating(attempts: Sequence[Attempt], limit: int) -> str | None:
 
 
 def _no_better_score(attempts: Sequence[Attempt], limit: int) -> str | None:
-    scored = [(attempt.index, attempt.score) for attempt in attempts if attempt.score is not None]
-    if not scored:
+    if not (scored := scored_attempts(attempts)):
         return None
-    top = max(score for _, score in scored)
-    best = next(index for index, score in scored if score >= top - SCORE_EPSILON)
+    best, top = first_best(scored)
     since = [index for index, _ in scored if index > best]
     if len(since) < limit:
         return None

@@ -11,8 +11,9 @@ from reflectrace.importers.traces.convert import NewStep
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
-from reflectrace.store.duckdb import schema, units
+from reflectrace.store.duckdb import units
 from reflectrace.store.duckdb.reader import Reader
+from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 
 @dataclass(slots=True)
@@ -69,9 +70,9 @@ def _has_changes(steps: list[Step], stored: list[Step]) -> bool:
 
 def _stored(reader: Reader, trace_ids: Iterable[str]) -> defaultdict[str, list[Step]]:
     wanted, found = set(trace_ids), defaultdict(list)
-    query = f"SELECT DISTINCT unit FROM internal.step_rows WHERE trace_id {schema.IN_LIST}"
+    query = f"SELECT DISTINCT unit FROM internal.step_rows WHERE trace_id {IN_LIST}"
     with reader.database.reading() as db:
-        numbers = [number for (number,) in db.execute(query, [schema.as_list(wanted)]).fetchall()]
+        numbers = [number for (number,) in db.execute(query, [as_list(wanted)]).fetchall()]
         loaded = units.load(db, numbers)
     for step in (step for unit in loaded for step in unit.steps() if step.trace_id in wanted):
         found[step.trace_id].append(step)

@@ -18,8 +18,8 @@ from reflectrace.render.diff.content import content_entries, indented, kept_betw
 from reflectrace.render.diff.header import draw_header, side_name
 from reflectrace.render.diff.page import Entry, Page, Remark
 from reflectrace.render.diff.steps import step_entries
-from reflectrace.render.marks import counted
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted
 
 View = Literal["trajectory", "output", "prompt"]
 
@@ -81,7 +81,7 @@ def _path_summary(comparison: Comparison, steps: list[StepDiff]) -> str:
     counts = Counter(step.change for step in actions)
     if comparison.parting is None:
         same = "the same action" if before == 1 else f"the same {before:,} actions"
-        return same + f", {counts['changed']:,} with another result" * bool(counts["changed"])
+        return same + (f", {counts['changed']:,} with another result" if counts["changed"] else "")
     others = "".join(f", {counts[how]:,} {how}" for how in ("changed", "added", "removed") if counts[how])
     kept = f"{counts['kept']:,} of {counted(before, 'action')} kept"
     return f"{kept}{others} · paths part at action {comparison.parting.action}"
@@ -118,7 +118,7 @@ def _output_summary(comparison: Comparison) -> str:
     output = comparison.output
     unknown = [side_name(side) for side in (comparison.left, comparison.right) if side.output is None]
     if unknown:
-        return "unknown: none was recorded" + f" for {unknown[0]}" * (len(unknown) == 1)
+        return "unknown: none was recorded" + (f" for {unknown[0]}" if len(unknown) == 1 else "")
     if output.hidden:
         verdict = {True: "identical", False: "different", None: "unknown"}[output.same]
         return f"{verdict}; the text was not recorded"
@@ -138,7 +138,7 @@ def _draw_reflections(page: Page, comparison: Comparison, fold: bool) -> None:
     """Where a log has nothing else to compare, this shows whether the agent's diagnosis moved."""
     reflections = diff_content(comparison.left.final.reflection, comparison.right.final.reflection)
     if reflections.same is not None and not reflections.hidden:
-        page.heading("Reflection after each", "identical" * reflections.same)
+        page.heading("Reflection after each", "identical" if reflections.same else "")
         if not reflections.same:
             page.columns(side_name(comparison.left), side_name(comparison.right))
             page.draw(content_entries(reflections, fold=fold))
@@ -181,7 +181,9 @@ def _prompt_entries(prompt: PromptDiff, fold: bool, titled: bool) -> Iterator[En
 
 
 def _message_entries(message: MessageDiff, fold: bool) -> Iterator[Entry | Remark]:
-    role = Piece(message.role * (message.change != "added"), message.role * (message.change != "removed"))
+    role = Piece(
+        "" if message.change == "added" else message.role, "" if message.change == "removed" else message.role
+    )
     yield Entry(message.change, [role], style="bold")
     body = (
         previews(message.text, 1, "dim")

@@ -10,8 +10,8 @@ from reflectrace.analysis.diff.lines import Row, diff_lines
 from reflectrace.analysis.diff.words import Piece, diff_words
 from reflectrace.core.values import is_hidden
 from reflectrace.render.diff.page import Entry, Remark
-from reflectrace.render.marks import counted
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted
 
 NO_SIGN = (" ", "")
 HIDDEN_TEXT = "(hidden)"
@@ -124,7 +124,7 @@ def _field_entries(field: Field) -> Iterator[Entry]:
 
 def _path(path: Path | None) -> str:
     parts = (f".{key}" if str(key).isidentifier() else f"[{spelled(key)}]" for key in path or ())
-    return "".join(parts).removeprefix(".") + ": " * bool(path)
+    return "".join(parts).removeprefix(".") + (": " if path else "")
 
 
 def _folded(entries: list[Entry], context: int) -> Iterator[Entry | Remark]:

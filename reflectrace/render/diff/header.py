@@ -11,7 +11,7 @@ from reflectrace.render.diff.content import HIDDEN_TEXT
 from reflectrace.render.diff.page import Page
 from reflectrace.render.diff.wrap import Styled, cells
 from reflectrace.render.text import one_line, safe
-from reflectrace.text.phrases import attempts_phrase, score_phrase
+from reflectrace.text.phrases import attempts_phrase, money, score_phrase
 
 # Folded, a critique or reflection takes this many lines, and this many of them are shown.
 NOTE_HEIGHT = 12
@@ -84,9 +84,7 @@ def _spending(left: Side, right: Side) -> Iterator[list[Styled]]:
         partial = (a.tokens_partial, b.tokens_partial)
         yield _movement("tokens", a.tokens, b.tokens, "{:,}".format, partial=partial)
     if a.cost_usd is not None or b.cost_usd is not None:
-        yield _movement(
-            "cost", a.cost_usd, b.cost_usd, marks.dollars, partial=(a.cost_partial, b.cost_partial)
-        )
+        yield _movement("cost", a.cost_usd, b.cost_usd, money, partial=(a.cost_partial, b.cost_partial))
     if left.duration_s is not None or right.duration_s is not None:
         yield _movement("time", left.duration_s, right.duration_s, marks.duration)
 
@@ -102,7 +100,7 @@ def _movement(
 ) -> list[Styled]:
     """The difference is left out where either figure is unknown, or only a lower bound."""
     old, new = (
-        marks.UNKNOWN if value is None else "≥" * bound + spell(value)
+        marks.UNKNOWN if value is None else marks.lower_bound(spell(value), bound)
         for value, bound in zip((before, after), partial, strict=True)
     )
     parts = [(f"{name} ", "dim"), (f"{old} → {new}", "")]
@@ -127,7 +125,7 @@ def _draw_notes(page: Page, comparison: Comparison, fold: bool) -> None:
                 page.write([(f"⋯ {len(skipped):,} more critiques and reflections", "dim")])
             continue
         _, kind, text = notes[0]
-        after = f"(after {attempts_phrase(note.attempt for note in notes)}) " * several
+        after = f"(after {attempts_phrase(note.attempt for note in notes)}) " if several else ""
         shown = HIDDEN_TEXT if is_hidden(text) else safe(text.strip()).replace("\t", "    ")
         label = f"{kind.capitalize():<12}"
         parts = [(label, f"bold {_NOTE_STYLES[kind]}"), (after, "dim"), (shown, "")]

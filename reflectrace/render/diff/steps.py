@@ -6,7 +6,7 @@ from itertools import groupby
 
 from reflectrace.analysis.diff import Comparison
 from reflectrace.analysis.diff.content import ContentDiff, canonical
-from reflectrace.analysis.diff.steps import Move, StepDiff
+from reflectrace.analysis.diff.steps import TEXT_KINDS, Move, StepDiff
 from reflectrace.analysis.diff.words import Piece, diff_words, joined, kept_share
 from reflectrace.core.values import is_hidden
 from reflectrace.render.diff.content import (
@@ -19,7 +19,7 @@ from reflectrace.render.diff.content import (
     value_pieces,
 )
 from reflectrace.render.diff.page import Entry, Remark
-from reflectrace.render.marks import counted
+from reflectrace.text.phrases import counted
 
 CONTEXT_STEPS = 2
 # Arguments up to this many characters stand in the call; longer ones go below it, by key.
@@ -43,7 +43,8 @@ def step_entries(comparison: Comparison, steps: list[StepDiff], *, fold: bool) -
         folds = fold and group[0].change == "kept" and end - start > 2 * CONTEXT_STEPS
         for position, step in enumerate(group):
             if folds and start <= position < end:
-                items += [Remark(f"⋯ {counted(end - start, 'step')} kept")] * (position == start)
+                if position == start:
+                    items.append(Remark(f"⋯ {counted(end - start, 'step')} kept"))
                 continue
             reached = (_attempt(step.left, attempts[0]), _attempt(step.right, attempts[1]))
             if comparison.left.index is None and reached != attempts:
@@ -66,11 +67,7 @@ def _attempt_remark(left: int, right: int) -> Remark:
 
 
 def _one_step(step: StepDiff, fold: bool) -> Iterator[Entry | Remark]:
-    items = (
-        _spoken(step, fold)
-        if step.step.kind in ("plan", "generate", "llm", "reflect")
-        else _called(step, fold)
-    )
+    items = _spoken(step, fold) if step.step.kind in TEXT_KINDS else _called(step, fold)
     for at, item in enumerate(items):
         yield replace(item, continues=at > 0) if isinstance(item, Entry) else item
 

@@ -70,7 +70,7 @@ def _part(part: Part) -> str:
     match part:
         case Paragraph():
             text = f"<code>{_text(part.text)}</code>" if part.verbatim else _text(part.text)
-            return f'<p class="{part.style}{" listed" * part.listed}">{text}</p>'
+            return f'<p class="{part.style}{" listed" if part.listed else ""}">{text}</p>'
         case Table():
             return _table(part)
         case Chart():
@@ -79,7 +79,7 @@ def _part(part: Part) -> str:
             console = Console()
             lines = "\n".join(_line(line, console) for line in part.lines)
             title = f"<summary>{_text(part.title)}</summary>"
-            return f"<details{' open' * part.unfolded}>{title}<pre>{lines}</pre></details>"
+            return f"<details{' open' if part.unfolded else ''}>{title}<pre>{lines}</pre></details>"
 
 
 def _table(table: Table) -> str:
@@ -131,7 +131,7 @@ def _chart(chart: Chart) -> str:
     return (
         f'<figure><figcaption>{title}</figcaption><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img"'
         f' aria-label="{title}">{"".join(marks)}</svg>'
-        + f'<div class="legend">{" ".join(legend)}</div>' * (len(chart.series) > 1)
+        + (f'<div class="legend">{" ".join(legend)}</div>' if len(chart.series) > 1 else "")
         + "</figure>"
     )
 

@@ -19,7 +19,7 @@ def markdown(sections: Sequence[Section]) -> str:
                 blocks.append("\n".join(_table(part)))
             elif isinstance(part, Paragraph):
                 text = _code(part.text) if part.verbatim else _escaped(part.text)
-                blocks.append("- " * part.listed + _styled(text, part.style))
+                blocks.append(("- " if part.listed else "") + _styled(text, part.style))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -33,7 +33,7 @@ def _escaped(text: str) -> str:
 
 def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * (len(fence) > 1)
+    padding = " " if len(fence) > 1 else ""
     return f"{fence}{padding}{_flat(text)}{padding}{fence}"
 
 
@@ -55,4 +55,4 @@ def _cell(cell: Cell | Bar) -> str:
         return ("█" * round(cell.length * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
     if cell.verbatim and cell.text:
         return _code(cell.text).replace("|", "\\|")
-    return _escaped(cell.text + f" ({cell.aside})" * bool(cell.aside))
+    return _escaped(cell.text + (f" ({cell.aside})" if cell.aside else ""))

@@ -37,15 +37,17 @@ def _section(section: Section, width: int, slim: bool) -> Iterator[Text]:
 def part_lines(parts: Iterable[Part], width: int, *, slim: bool = False) -> Iterator[Text]:
     prose, before = min(max(width, _NARROWEST), _PROSE_WIDTH), None
     for part in parts:
+        margin = "  " if isinstance(part, Paragraph) and part.indented else ""
         if isinstance(part, Table):
-            yield from [Text()] * (before is not None)
+            if before is not None:
+                yield Text()
             yield from _table(part, width, slim)
         elif isinstance(part, Command):
-            yield Text("  " * part.indented + safe(part.text), part.style)
+            yield Text(margin + safe(part.text), part.style)
         elif isinstance(part, Paragraph):
-            yield from [Text()] * (isinstance(before, Table) and part.style != "dim")
-            margin = "  " * part.indented
-            said = [("• " * part.listed, "dim"), (safe(part.text), part.style)]
+            if isinstance(before, Table) and part.style != "dim":
+                yield Text()
+            said = [("• " if part.listed else "", "dim"), (safe(part.text), part.style)]
             lines = wrapped(said, prose - len(margin), hang=0 if margin else 2)
             yield from (as_line([(margin, ""), *line]) for line in lines)
         else:
@@ -88,7 +90,7 @@ def _column(table: Table, at: int, bar_width: int, slim: bool = False) -> Sequen
         (_slim_bar if slim else _bar)(cell, bar_width)
         if isinstance(cell, Bar)
         else Text.assemble(
-            (safe(cell.text).rjust(digits), cell.style), (f" ({cell.aside})" * bool(cell.aside), "dim")
+            (safe(cell.text).rjust(digits), cell.style), (f" ({cell.aside})" if cell.aside else "", "dim")
         )
         for cell in cells
     ]
@@ -97,7 +99,7 @@ def _column(table: Table, at: int, bar_width: int, slim: bool = False) -> Sequen
 def _slim_bar(bar: Bar, width: int) -> Text:
     full, half = divmod(round(bar.length * width * 2), 2)
     high = round((bar.high or 0) * width)
-    solid = "━" * full + ("╾" if high > full + 1 else "╸") * half
+    solid = "━" * full + (("╾" if high > full + 1 else "╸") if half else "")
     reach = "─" * (high - len(solid))
     rest = "·" * (width - len(solid + reach))
     return Text.assemble((solid, bar.style), (reach, f"dim {bar.style}"), (rest, "dim"))

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from reflectrace.render.diff.wrap import Styled, as_line, wrapped
 from reflectrace.render.highlight import highlighted
-from reflectrace.render.marks import counted
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted
 
 _NEW, _OLD = ("┃ ", "green"), ("  ", "")
 # Folded, a run of resent messages shows this many, each by its first line.

@@ -10,7 +10,7 @@ from reflectrace.render import marks
 from reflectrace.render.columns import aligned, fitted
 from reflectrace.render.text import literal, one_line
 from reflectrace.store.interface import Totals
-from reflectrace.text.phrases import score_phrase
+from reflectrace.text.phrases import counted, money, score_phrase
 
 SHORT_ID = 8
 _RIGHT = ("tokens", "cost", "age")
@@ -72,12 +72,16 @@ def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Te
     return aligned(names, list(zip(*columns.values(), strict=True)), width, right=right, flexible=flexible)
 
 
-def totals_line(totals: Totals) -> str:
-    parts = [marks.counted(totals.episodes, "episode"), f"{totals.stuck:,} stuck"]
+def totals_parts(totals: Totals, running_sign: str = "") -> list[Text]:
+    """The figures under a list of episodes, most important first."""
+    parts = [
+        Text(counted(totals.episodes, "episode")),
+        Text(f"{totals.stuck:,} stuck", "red" if totals.stuck else ""),
+    ]
     if totals.running:
-        parts.append(f"{totals.running:,} running")
+        parts.append(Text(f"{running_sign}{totals.running:,} running", "cyan"))
     if totals.cost_usd is not None:
-        parts.append("≥" * totals.cost_partial + marks.dollars(totals.cost_usd))
+        parts.append(Text(marks.lower_bound(money(totals.cost_usd), totals.cost_partial)))
     if totals.stuck_cost_usd:
-        parts.append(f"{marks.dollars(totals.stuck_cost_usd)} spent while stuck")
-    return " · ".join(parts)
+        parts.append(Text(f"{money(totals.stuck_cost_usd)} spent while stuck", "yellow"))
+    return parts

@@ -14,7 +14,7 @@ from reflectrace.core.values import text_of
 from reflectrace.model import Attempt, Episode, EpisodeSummary, Step
 from reflectrace.render import marks
 from reflectrace.render.text import literal, one_line
-from reflectrace.text.phrases import attempts_phrase
+from reflectrace.text.phrases import attempts_phrase, counted, money
 
 # Of a tool's arguments only so much is shown, which leaves room for its result.
 _ARGUMENTS_WIDTH = 40
@@ -47,17 +47,19 @@ def outline(episode: Episode) -> list[Section]:
 
 
 def _notes(episode: Episode) -> dict[int, str]:
-    notes = {
-        position
-        + 1: f"{'same as' if repeat.likeness == 'exact' else 'nearly the same as'} {repeat.first + 1}"
-        for position, repeat in repeated_states(episode.attempts).items()
-    }
-    if len({score for score in episode.scores if score is not None}) > 1 and (
-        best := best_attempt(episode.attempts)
-    ):
+    notes = {}
+    for position, repeat in repeated_states(episode.attempts).items():
+        same = "same as" if repeat.likeness == "exact" else "nearly the same as"
+        notes[position + 1] = f"{same} {repeat.first + 1}"
+    scores_differ = len(set(episode.scores) - {None}) > 1
+    if scores_differ and (best := best_attempt(episode.attempts)):
         first = next(one for one in episode.attempts if (one.result, one.score) == (best.result, best.score))
         notes.setdefault(first.index, "best")
     return notes
+
+
+def step_name(step: Step) -> str:
+    return one_line((step.model or step.name) if step.kind == "llm" else step.name, 60)
 
 
 def gist(step: Step, width: int = 200) -> Text:
@@ -73,7 +75,7 @@ def gist(step: Step, width: int = 200) -> Text:
     if step.role == "outcome":
         return Text({True: "correct", False: "wrong", None: "unknown"}[step.attributes.get(attr.CORRECT)])
     if step.kind == "memory":
-        lessons = f"{step.memory_operation} {marks.counted(len(step.lessons), 'lesson')}"
+        lessons = f"{step.memory_operation} {counted(len(step.lessons), 'lesson')}"
         return literal(
             one_line(f"{lessons}: {' | '.join(step.lessons[::-1])}" if step.lessons else lessons, width)
         )
@@ -101,7 +103,7 @@ def verdict_line(episode: EpisodeSummary) -> Text:
 def evidence(episode: EpisodeSummary) -> Text:
     """The verdict's evidence, and what being stuck has cost."""
     spent = [f"{episode.stuck_tokens:,} tokens"] if episode.stuck_tokens else []
-    spent += [marks.dollars(episode.stuck_cost_usd)] if episode.stuck_cost_usd else []
+    spent += [money(episode.stuck_cost_usd)] if episode.stuck_cost_usd else []
     if not spent or episode.stuck_at is None:
         return literal(episode.evidence)
     wasted = attempts_phrase(range(episode.stuck_at, episode.attempt_count + 1))

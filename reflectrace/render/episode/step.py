@@ -33,25 +33,21 @@ def render_step(episode: Episode, step: Step) -> Iterator[Text]:
     for block in step_blocks(episode, step):
         yield Text.assemble("\n", *block.heading) if block.title else Text()
         yield Text.assemble(*block.body)
-    by_id = {one.id: one for one in episode.steps}
+    by_id = {other.id: other for other in episode.steps}
+
+    def name_of(step_id: str, episode_id: str | None) -> str:
+        if step_id == step.id:
+            return "this"
+        if episode_id:
+            return f"{step_id[:STEP_ID]} of episode {episode_id[:8]}"
+        attempt = f" (attempt {by_id[step_id].attempt})" if by_id[step_id].attempt else ""
+        return f"{step_id[:STEP_ID]} {one_line(by_id[step_id].name, 40)}{attempt}"
+
     for at, edge in enumerate(edge for edge in episode.lineage if step.id in (edge.source, edge.target)):
-        ends = (
-            "this"
-            if end == step.id
-            else f"{end[:STEP_ID]} of episode {other[:8]}"
-            if other
-            else _named(by_id[end])
-            for end, other in ((edge.source, edge.source_episode), (edge.target, edge.target_episode))
-        )
+        ends = (name_of(edge.source, edge.source_episode), name_of(edge.target, edge.target_episode))
         yield Text.assemble(
-            ("\nlineage\n" * (at == 0), "bold"), f" {edge.relation.replace('_', ' ')} ".join(ends)
+            ("\nlineage\n" if at == 0 else "", "bold"), f" {edge.relation.replace('_', ' ')} ".join(ends)
         )
-
-
-def _named(step: Step) -> str:
-    return f"{step.id[:STEP_ID]} {one_line(step.name, 40)}" + (
-        f" (attempt {step.attempt})" if step.attempt else ""
-    )
 
 
 def step_blocks(episode: Episode, step: Step) -> Iterator[Block]:
@@ -116,7 +112,7 @@ def spending(usage: Usage) -> list[str]:
         "reasoning": usage.reasoning_tokens or None,
     }
     known = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count is not None)
-    facts = ["≥" * usage.tokens_partial + known] if known else []
+    facts = [marks.lower_bound(known, usage.tokens_partial)] if known else []
     return facts if usage.cost_usd is None else [*facts, marks.cost(usage)]
 
 

@@ -11,8 +11,9 @@ from reflectrace.model import Episode, EpisodeSummary, Step, Usage
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.episode.listing import SHORT_ID, agent_name
-from reflectrace.render.episode.outline import Section, evidence, gist, outline, verdict_line
+from reflectrace.render.episode.outline import Section, evidence, gist, outline, step_name, verdict_line
 from reflectrace.render.text import literal, one_line
+from reflectrace.text.phrases import counted, money
 
 STEP_ID = 6
 _LABEL_WIDTH = 34
@@ -81,7 +82,7 @@ def _facts(episode: Episode) -> Text:
     parts = [
         literal(agent_name(episode)),
         Text(episode.status, marks.STATUS_STYLES[episode.status]),
-        Text(marks.counted(episode.attempt_count, "attempt")),
+        Text(counted(episode.attempt_count, "attempt")),
         *map(Text, _spent(episode.usage, episode.duration_s)),
         *(literal(one_line(f"{name}={value}", 60)) for name, value in episode.labels.items()),
     ]
@@ -114,10 +115,9 @@ def _guides(section: Section) -> list[str]:
 
 
 def _label(step: Step, guide: str) -> Text:
-    kind = step.role or step.kind
-    name = (step.model or step.name) if step.kind == "llm" else step.name
+    kind, name = step.role or step.kind, step_name(step)
     return Text.assemble(
-        (guide, "dim"), (kind, marks.KIND_STYLES[step.kind]), "" if name == kind else f" {one_line(name, 60)}"
+        (guide, "dim"), (kind, marks.KIND_STYLES[step.kind]), "" if name == kind else f" {name}"
     )
 
 
@@ -128,22 +128,19 @@ def _detail(step: Step, said: set[str | None]) -> Text:
     usage = step.usage
     counts = [f"{usage.input_tokens:,} in" if usage.input_tokens is not None else "tokens unknown"]
     counts += [f"{usage.output_tokens:,} out"] if usage.output_tokens is not None else []
-    cost = [marks.dollars(usage.cost_usd)] if usage.cost_usd is not None else []
-    facts = (
-        "replayed"
-        if attr.REPLAYED in step.attributes
-        else " · ".join([", ".join(counts), *cost, marks.duration(step.duration_s)])
-    )
+    cost = [money(usage.cost_usd)] if usage.cost_usd is not None else []
+    measured = " · ".join([", ".join(counts), *cost, marks.duration(step.duration_s)])
+    facts = "replayed" if attr.REPLAYED in step.attributes else measured
     return Text.assemble((facts, "dim"), "  ", "" if step.text in said else gist(step))
 
 
 def _footer(episode: Episode) -> Iterator[RenderableType]:
-    if spending := [
-        (kind, usage) for kind, usage in episode.usage_by_kind.items() if usage.tokens is not None
-    ]:
+    spending = {kind: usage for kind, usage in episode.usage_by_kind.items() if usage.tokens is not None}
+    if spending:
         shares = (
-            f"{kind} {marks.tokens(usage)}" + f" ({marks.cost(usage)})" * (usage.cost_usd is not None)
-            for kind, usage in spending
+            f"{kind} {marks.tokens(usage)}"
+            + (f" ({marks.cost(usage)})" if usage.cost_usd is not None else "")
+            for kind, usage in spending.items()
         )
         yield Text()
         yield Text.assemble(("tokens by kind", "bold"), "  ", " · ".join(shares))
@@ -151,15 +148,10 @@ def _footer(episode: Episode) -> Iterator[RenderableType]:
         yield Text()
         yield Text("findings", "bold")
     for finding in episode.findings:
-        steps = " ".join(step[:STEP_ID] for step in finding.steps[:_STEPS_NAMED]) + " …" * (
-            len(finding.steps) > _STEPS_NAMED
-        )
-        yield Padding(
-            Text.assemble((finding.kind, "yellow"), "  ", literal(finding.message)),
-            (0, 0, 0, 2),
-            expand=False,
-        )
-        yield Padding(Text.assemble(finding.advice, (f" Steps: {steps}", "dim")), (0, 0, 0, 4), expand=False)
+        steps = " ".join(step[:STEP_ID] for step in finding.steps[:_STEPS_NAMED])
+        more = " …" if len(finding.steps) > _STEPS_NAMED else ""
+        yield Padding.indent(Text.assemble((finding.kind, "yellow"), "  ", literal(finding.message)), 2)
+        yield Padding.indent(Text.assemble(finding.advice, (f" Steps: {steps}{more}", "dim")), 4)
     critiques = [step for attempt in episode.attempts for step in attempt.critiques]
     read = {
         step.name

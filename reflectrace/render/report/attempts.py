@@ -8,7 +8,6 @@ from reflectrace.analysis.diff import diff_attempts
 from reflectrace.analysis.reporting.figures import AttemptFigures, Report
 from reflectrace.analysis.reporting.wording import (
     count_of,
-    money,
     percent,
     score,
     signed,
@@ -36,6 +35,7 @@ from reflectrace.render.document.parts import (
 )
 from reflectrace.render.episode.listing import SHORT_ID
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted, money
 
 # A longer loop has a row for each of its first attempts, and for the last.
 _MOST_ROWS = 15
@@ -180,7 +180,7 @@ def stuck_diff(episode: Episode) -> Drawing | None:
     comparison = diff_attempts(episode, episode.stuck_at - 1, episode.stuck_at)
     lines = render_comparison(comparison, width=_DIFF_WIDTH).lines
     if more := len(lines[_DIFF_LINES:]):
-        lines = [*lines[:_DIFF_LINES], Text(f"⋯ {marks.counted(more, 'more line')}", "dim")]
+        lines = [*lines[:_DIFF_LINES], Text(f"⋯ {counted(more, 'more line')}", "dim")]
     return Drawing(
         f"{episode.id[:SHORT_ID]} · {one_line(episode.task or '', 80)} · {episode.evidence}", lines
     )

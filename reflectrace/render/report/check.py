@@ -1,14 +1,16 @@
 """What `check` prints: a line for each limit, and the episodes behind a broken one."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from rich.text import Text
 
 from reflectrace.analysis.reporting.gate import Check, Limit
 from reflectrace.analysis.reporting.wording import Spelling
 from reflectrace.render.episode.listing import SHORT_ID
-from reflectrace.render.marks import counted, verdict_mark
+from reflectrace.render.marks import verdict_mark
 from reflectrace.render.text import literal, one_line
+from reflectrace.text.phrases import counted, money
 
 _MARKS = {True: ("✓ ok    ", "green"), False: ("✗ FAILED", "bold red"), None: ("? cannot", "yellow")}
 
@@ -23,7 +25,7 @@ _MEASURES: dict[Limit, tuple[str, Spelling, str]] = {
     "min_pass_rate": ("pass rate", _share, "no review or outcome says pass or fail"),
     "max_cost": (
         "cost per episode",
-        "${:.4g}".format,
+        partial(money, exact=True),
         "a request's cost is unknown, or no request was recorded",
     ),
     "max_reflection_share": (

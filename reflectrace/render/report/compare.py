@@ -5,16 +5,7 @@ from collections.abc import Iterator, Sequence
 from reflectrace.analysis.intervals import Estimate
 from reflectrace.analysis.reporting.comparison import Contrast, VariantComparison
 from reflectrace.analysis.reporting.tallies import Flip
-from reflectrace.analysis.reporting.wording import (
-    Spelling,
-    money,
-    percent,
-    points,
-    score,
-    signed,
-    tenths,
-    whole,
-)
+from reflectrace.analysis.reporting.wording import Spelling, percent, points, score, signed, tenths, whole
 from reflectrace.render import marks
 from reflectrace.render.document.parts import (
     Cell,
@@ -30,20 +21,21 @@ from reflectrace.render.document.parts import (
     opening,
 )
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted, money
 
 _FLIPS_SHOWN = 10
 
 
 def comparison_sections(found: VariantComparison, scope: str = "") -> list[Section]:
     title = f"{one_line(found.a, 60)} (A) against {one_line(found.b, 60)} (B)"
-    facts = [scope, f"{marks.counted(found.tasks, 'task')} run by both", "brackets hold 95% intervals"]
+    facts = [scope, f"{counted(found.tasks, 'task')} run by both", "brackets hold 95% intervals"]
     sections = [
         opening(title, " · ".join(filter(None, facts)), found.summary),
         Section("Task by task", list(_measures(found))),
     ]
     for name, count, gained in (("Gained by B", found.gained, True), ("Lost by B", found.lost, False)):
         if flips := [one for one in found.flipped if (one.b_pass_rate > one.a_pass_rate) is gained]:
-            sections.append(Section(f"{name}: {marks.counted(count, 'task')}", list(_flips(flips, count))))
+            sections.append(Section(f"{name}: {counted(count, 'task')}", list(_flips(flips, count))))
     return sections + closing(found.notes)
 
 
@@ -59,7 +51,7 @@ def _measures(found: VariantComparison) -> Iterator[Part]:
         ("latency", found.duration_s, marks.duration, -1),
     ]
     if found.pass_rate_within_cap:
-        within = f"within {marks.counted(found.shared_cap or 0, 'attempt')}"
+        within = f"within {counted(found.shared_cap or 0, 'attempt')}"
         measures.insert(2, (within, found.pass_rate_within_cap, percent, 1))
     rows: list[Row] = [
         [
@@ -101,7 +93,7 @@ def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:
         for one in flips[:_FLIPS_SHOWN]
     ]
     yield Table(["task", "A", "B", "id A", "id B"], rows, words=["task", "id A", "id B"])
-    more = f"{count - len(rows):,} more are in --json. " * (count > len(rows))
+    more = f"{count - len(rows):,} more are in --json. " if count > len(rows) else ""
     yield faint(f"{more}Open a pair with: reflectrace diff ID_A ID_B")
 
 

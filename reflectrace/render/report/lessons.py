@@ -7,8 +7,8 @@ from reflectrace.analysis.reporting.lessons import STALE_EPISODES, Flag, Lesson,
 from reflectrace.analysis.reporting.wording import count_of, percent, whole, with_interval
 from reflectrace.render.document.parts import Command, Paragraph, Section, closing, opening
 from reflectrace.render.episode.listing import SHORT_ID
-from reflectrace.render.marks import counted
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted
 
 _TEXT_WIDTH, _CRITIQUE_WIDTH = 320, 140
 
@@ -18,7 +18,7 @@ def lesson_sections(report: LessonReport, scope: str = "") -> list[Section]:
     facts = [
         scope,
         "flagged lessons first, then the most recalled",
-        f"{shown:,} of {report.count:,}; --limit 0 shows all" * (shown < report.count),
+        f"{shown:,} of {report.count:,}; --limit 0 shows all" if shown < report.count else "",
     ]
     head = opening("Lessons", " · ".join(filter(None, facts)), report.summary)
     return [head, *map(lesson_section, report.lessons), *closing(report.notes)]
@@ -39,7 +39,7 @@ def lesson_section(lesson: Lesson) -> Section:
     parts = [replace(part, indented=True) for part in lesson_parts(lesson, _TEXT_WIDTH)]
     if lesson.fork:
         parts.append(Command(lesson.fork, indented=True))
-    return Section(lesson.id + " (removed)" * lesson.removed, parts)
+    return Section(lesson.id + (" (removed)" if lesson.removed else ""), parts)
 
 
 def _why(flag: Flag, lesson: Lesson) -> str:
@@ -67,7 +67,7 @@ def _facts(lesson: Lesson) -> Iterator[str]:
         )
         yield f"Attempts with it passed {count_of(passing)}, {with_interval(passing, percent)}{without}"
     if source := lesson.source:
-        attempt = f", attempt {source.attempt}" * bool(source.attempt)
+        attempt = f", attempt {source.attempt}" if source.attempt else ""
         critique = f', after "{one_line(source.critique, _CRITIQUE_WIDTH)}"' if source.critique else ""
         yield f"From {source.episode[:SHORT_ID]}{attempt}{critique}"
     else:

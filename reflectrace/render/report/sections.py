@@ -7,7 +7,7 @@ from reflectrace.analysis.intervals import Estimate, rate
 from reflectrace.analysis.reporting import wording
 from reflectrace.analysis.reporting.curves import FEWEST_FOR_TREND
 from reflectrace.analysis.reporting.figures import Case, Report
-from reflectrace.analysis.reporting.wording import money, percent, points, whole, with_interval
+from reflectrace.analysis.reporting.wording import percent, points, whole, with_interval
 from reflectrace.model import VERDICTS
 from reflectrace.render import marks
 from reflectrace.render.document.parts import (
@@ -29,6 +29,7 @@ from reflectrace.render.document.parts import (
     verdict_cell,
 )
 from reflectrace.render.report.attempts import attempt_parts, group_parts
+from reflectrace.text.phrases import counted, money
 
 # The titles of the sections that the UI draws itself, as rows to choose from.
 VERDICTS_AND_FINDINGS, CASES = "How the loops went", "Costliest stuck episodes"
@@ -43,7 +44,7 @@ def report_sections(report: Report, scope: str = "", diffs: Sequence[Drawing] = 
         sections.append(Section(f"By {' and '.join(report.groups[0].group)}", list(group_parts(report))))
     optional = (
         (
-            "Attempt by attempt" + ", all together" * bool(report.groups),
+            "Attempt by attempt" + (", all together" if report.groups else ""),
             attempt_parts(report),
             "Passes and scores by attempt: no attempt was reviewed.",
         ),
@@ -70,24 +71,24 @@ def report_sections(report: Report, scope: str = "", diffs: Sequence[Drawing] = 
             " and both passes and failures."
         )
     sections += closing(report.notes)
-    return (
-        [*sections, Section("Not in these traces", [Paragraph(one, "dim", listed=True) for one in unknown])]
-        if unknown
-        else sections
-    )
+    if unknown:
+        sections.append(
+            Section("Not in these traces", [Paragraph(gap, "dim", listed=True) for gap in unknown])
+        )
+    return sections
 
 
 def _facts(report: Report, scope: str) -> str:
     spend = report.spend
     facts = [
         scope,
-        marks.counted(report.episodes, "episode"),
-        f"{report.running:,} running" * bool(report.running),
+        counted(report.episodes, "episode"),
+        f"{report.running:,} running" if report.running else "",
     ]
     if spend.tokens is not None:
-        facts.append("≥" * spend.tokens_partial + marks.counted(spend.tokens, "token"))
+        facts.append(marks.lower_bound(counted(spend.tokens, "token"), spend.tokens_partial))
     if spend.cost_usd is not None:
-        facts.append("≥" * spend.cost_partial + money(spend.cost_usd))
+        facts.append(marks.lower_bound(money(spend.cost_usd), spend.cost_partial))
     return " · ".join([*filter(None, facts), "brackets hold 95% intervals"])
 
 
@@ -111,7 +112,7 @@ def _spend(report: Report) -> Iterator[Part]:
         }
         known = ", ".join(f"{one.n:,} for {name}" for name, one in sizes.items() if one)
         missing = " and ".join(name for name, one in sizes.items() if not one)
-        yield faint(f"Episodes measured: {known}." + f" Unknown: {missing}." * bool(missing))
+        yield faint(f"Episodes measured: {known}." + (f" Unknown: {missing}." if missing else ""))
     prices = (
         ("Cost per episode", spend.cost_per_episode_usd, money),
         ("Cost per extra pass", spend.cost_per_extra_pass_usd, money),
@@ -215,7 +216,7 @@ def _latency(report: Report) -> Iterator[Part]:
     found = report.latency
     if found.n:
         p50, p95 = marks.duration(found.p50_s), marks.duration(found.p95_s)
-        yield Paragraph(f"p50 {p50}, p95 {p95}, over {marks.counted(found.n, 'episode')}.")
+        yield Paragraph(f"p50 {p50}, p95 {p95}, over {counted(found.n, 'episode')}.")
     if within := found.within_budget:
         share = with_interval(within, percent)
         yield Paragraph(f"Within {found.budget_s:g} s: {share}, {wording.count_of(within)}.")

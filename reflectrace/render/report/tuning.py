@@ -6,12 +6,14 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from reflectrace.analysis.reporting.wording import whole
 from reflectrace.analysis.stopping.learning import FEWEST_RUNS
 from reflectrace.analysis.stopping.tradeoff import Share, TradeOff
 from reflectrace.analysis.stopping.tuning import Tuning
 from reflectrace.core.values import Json
-from reflectrace.render.marks import UNKNOWN, counted, dollars
+from reflectrace.render.marks import UNKNOWN
 from reflectrace.render.text import literal, one_line
+from reflectrace.text.phrases import counted, money
 
 # The agents with the most to gain or lose are listed. The JSON has them all.
 _MOST_AGENTS = 12
@@ -72,13 +74,11 @@ def _limit(share: float) -> str:
 
 
 def _history_line(tuning: Tuning) -> str:
-    recoveries, futile = (
-        _whole(tuning.default_rule.recoveries_lost),
-        _whole(tuning.default_rule.retries_saved),
-    )
+    recoveries = _whole(tuning.default_rule.recoveries_lost)
+    futile = _whole(tuning.default_rule.retries_saved)
     return (
         f"Of {counted(tuning.history.episodes, 'episode')}, {recoveries:,} recovered after failing."
-        f" Those that never passed made {futile:,} futile {'retry' if futile == 1 else 'retries'}."
+        f" Those that never passed made {counted(futile, 'futile retry', 'futile retries')}."
     )
 
 
@@ -100,7 +100,10 @@ def _agents(tuning: Tuning) -> list[tuple[Text, TradeOff]]:
         key=lambda one: -_whole(one[1].retries_saved) - _whole(one[1].recoveries_lost),
     )
     return [
-        (literal(one_line(name or "(no name)", 40) + " *" * (name not in tuning.policy.agents)), trade_off)
+        (
+            literal(one_line(name or "(no name)", 40) + (" *" if name not in tuning.policy.agents else "")),
+            trade_off,
+        )
         for name, trade_off in largest[:_MOST_AGENTS]
     ]
 
@@ -112,12 +115,10 @@ def _table(title: str, rows: Sequence[tuple[Text, TradeOff]], known: TradeOff) -
     for heading in (title, "Futile retries saved", *filter(None, [spending]), "Recoveries lost"):
         table.add_column(heading, overflow="fold")
     for name, one in rows:
-        spent = (
-            _spent(one.cost_saved, dollars)
-            if known.cost_saved
-            else _spent(one.tokens_saved, "{:,.0f}".format)
+        spent = [_spent(one.cost_saved, money) if known.cost_saved else _spent(one.tokens_saved, whole)]
+        table.add_row(
+            name, _share(one.retries_saved), *(spent if spending else []), _share(one.recoveries_lost)
         )
-        table.add_row(name, _share(one.retries_saved), *[spent] * bool(spending), _share(one.recoveries_lost))
     return table
 
 

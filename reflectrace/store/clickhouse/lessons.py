@@ -39,8 +39,7 @@ class _Queries(LessonQueries):
         ids = sorted({source.episode for source in found.values()})
         critiques = {
             (episode.id, attempt.index): attempt.feedback
-            for at in range(0, len(ids), _PAGE_EPISODES)
-            for episode in spans.fetch(self._connection, ids[at : at + _PAGE_EPISODES])
+            for episode in spans.fetch_in_pages(self._connection, ids, _PAGE_EPISODES)
             for attempt in episode.attempts
         }
         return {
@@ -96,7 +95,7 @@ def _lay_out(db: duckdb.DuckDBPyConnection) -> None:
     )
     for table, key in _STATED.items():
         shape = {name: kind for name, kind in schema.DERIVED[table].items() if name not in _NOT_STATED}
-        more = ", agent, coalesce(texts[one.lesson_id], '') AS text" * (table == "lesson_rows")
+        more = ", agent, coalesce(texts[one.lesson_id], '') AS text" if table == "lesson_rows" else ""
         db.execute(
             f"""INSERT INTO internal.{table} BY NAME SELECT unit, one.*{more} FROM (
                 SELECT unit, agent, said.texts, unnest(said.{key}) AS one FROM (

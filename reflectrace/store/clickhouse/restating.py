@@ -100,11 +100,10 @@ class Restater:
         )
 
     def _fetched(self, ids: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-        for at in range(0, len(ids), _PAGE_EPISODES):
-            for episode in spans.fetch(self._connection, ids[at : at + _PAGE_EPISODES]):
-                spelled = {
-                    key: value if isinstance(value, str) else orjson.dumps(value).decode()
-                    for key, value in summary_attributes(episode).items()
-                    if key.removeprefix(attr.EPISODE_PREFIX) in STATED
-                }
-                yield episode.id, {attr.EPISODE_ID: episode.id, **spelled}
+        for episode in spans.fetch_in_pages(self._connection, ids, _PAGE_EPISODES):
+            as_text = {
+                key: value if isinstance(value, str) else orjson.dumps(value).decode()
+                for key, value in summary_attributes(episode).items()
+                if key.removeprefix(attr.EPISODE_PREFIX) in STATED
+            }
+            yield episode.id, {attr.EPISODE_ID: episode.id, **as_text}

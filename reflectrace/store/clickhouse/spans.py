@@ -66,6 +66,11 @@ def fetch(
             yield replace(episode, lineage=(*episode.lineage, *across))
 
 
+def fetch_in_pages(connection: Connection, ids: Sequence[str], page_size: int) -> Iterator[Episode]:
+    for start in range(0, len(ids), page_size):
+        yield from fetch(connection, ids[start : start + page_size])
+
+
 def _rows(connection: Connection, ids: Sequence[str], began: tuple[int, int] | None) -> list[tuple[Any, ...]]:
     calls = f"{IS_CALL} AND Timestamp BETWEEN {MOMENT} AND {MOMENT}" if began else IS_CALL
     where, values = all_of(

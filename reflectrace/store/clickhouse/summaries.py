@@ -10,7 +10,6 @@ from datetime import datetime
 
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import hidden
-from reflectrace.model import STUCK
 from reflectrace.spans.summary import ABOUT, FACTS, SHORT_ID_LENGTH
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.search import contains, holding
@@ -157,8 +156,7 @@ def _filters(connection: Connection, selection: Selection, recent: Clause) -> li
         if value is not None:
             parts.append(("labels[?] = ?", [name, value]))
     if selection.verdicts:
-        verdicts = [one for given in selection.verdicts for one in (STUCK if given == "stuck" else [given])]
-        parts.append(("verdict IN ?", [verdicts]))
+        parts.append(("verdict IN ?", [selection.exact_verdicts]))
     if selection.findings:
         parts.append(("hasAny(finding_kinds, ?)", [list(selection.findings)]))
     limits = ((">=", selection.since), ("<", selection.before))

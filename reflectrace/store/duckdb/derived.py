@@ -102,8 +102,8 @@ class _Reflections:
                 WHERE agent = ? AND kind = 'reflect' ORDER BY start_ns DESC LIMIT ?""",
                 [agent, 4 * EARLIER_LESSONS],
             ).fetchall()
-            found[:0] = [(at, EarlierLesson(*rest)) for at, *rest in reversed(stored)]
-        latest = {lesson.text: lesson for at, lesson in found[-4 * EARLIER_LESSONS :] if at < start}
+            found[:0] = [(start_ns, EarlierLesson(*rest)) for start_ns, *rest in reversed(stored)]
+        latest = {lesson.text: lesson for when, lesson in found[-4 * EARLIER_LESSONS :] if when < start}
         return list(latest.values())[-EARLIER_LESSONS:]
 
 
@@ -136,12 +136,8 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
     # What a replay or fork writes reaches no real memory, so nothing can recall it.
     for use in () if episode.rerun else episode.lessons:
         row = named_fields(use, "lesson_id", "text", "operation", "step", "in_prompt")
-        yield (
-            "lesson_rows",
-            row
-            | named_fields(tree.by_id[use.step], "kind", "attempt", "start_ns")
-            | {"agent": episode.agent},
-        )
+        row |= named_fields(tree.by_id[use.step], "kind", "attempt", "start_ns")
+        yield "lesson_rows", row | {"agent": episode.agent}
     for recall in () if episode.rerun else recalls_of(episode, earlier):
         yield "recall_rows", named_fields(recall, *_RECALL)
 

@@ -14,6 +14,7 @@ from reflectrace.core import faults
 from reflectrace.journal import location
 from reflectrace.store.duckdb import backlog, derived, schema, units
 from reflectrace.store.duckdb.database import Database
+from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 # Told the bytes done and the bytes to do in all.
 Progress = Callable[[int, int], None]
@@ -77,10 +78,8 @@ def _move_offsets(db: DuckDBPyConnection, batch: backlog.Batch, database: Databa
 def _fold(db: DuckDBPyConnection, batch: backlog.Batch) -> None:
     known = set(units.numbers_of(db, batch.lines).values())
     if ended := batch.ended_writers:
-        query = (
-            f"SELECT DISTINCT unit FROM internal.spans WHERE open_by IS NOT NULL AND open_by {schema.IN_LIST}"
-        )
-        known |= {number for (number,) in db.execute(query, [schema.as_list(ended)]).fetchall()}
+        query = f"SELECT DISTINCT unit FROM internal.spans WHERE open_by IS NOT NULL AND open_by {IN_LIST}"
+        known |= {number for (number,) in db.execute(query, [as_list(ended)]).fetchall()}
     touched = {unit.id: unit for unit in units.load(db, known)}
     [(last,)] = db.execute("SELECT coalesce(max(unit), 0) FROM internal.units").fetchall()
     new = [unit_id for unit_id in batch.lines if unit_id not in touched]

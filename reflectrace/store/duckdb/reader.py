@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
@@ -33,7 +34,6 @@ class Reader:
         self.window = None
 
     def refresh(self, progress: fold.Progress | None = None) -> int:
-        """Returns a number that changes whenever the contents do."""
         return fold.catch_up(self.database, progress)
 
     def close(self) -> None:
@@ -45,30 +45,25 @@ class Reader:
         where, values = selection.condition()
         query = f"""SELECT {derived.SUMMARY_COLUMNS} FROM internal.summaries WHERE {where}
             ORDER BY {listing.ordering(order)} LIMIT ? OFFSET ?"""
-        with self.database.reading() as db:
-            rows = db.execute(query, [*values, limit and min(limit, 2**60), offset]).fetchall()
+        rows = self._rows(query, [*values, limit and min(limit, 2**60), offset])
         return [derived.summary_from(row) for row in rows]
 
     def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
-        """Where `summaries` has the episode, from 0. None when it is not among them."""
         where, values = selection.condition()
         query = f"""SELECT row_number() OVER (ORDER BY {listing.ordering(order)}) - 1
             FROM internal.summaries WHERE {where} QUALIFY id = ?"""
-        with self.database.reading() as db:
-            return next((found for (found,) in db.execute(query, [*values, episode_id]).fetchall()), None)
+        return next((found for (found,) in self._rows(query, [*values, episode_id])), None)
 
     def totals(self, selection: Selection) -> Totals:
         where, values = selection.condition()
         query = f"SELECT {listing.TOTALS} FROM internal.summaries WHERE {where}"
-        with self.database.reading() as db:
-            return Totals(*db.execute(query, values).fetchall()[0])
+        return Totals(*self._rows(query, values)[0])
 
     def known_ids(self, ids: Iterable[str]) -> set[str]:
         with self.database.reading() as db:
             return set(units.numbers_of(db, ids))
 
     def resolve(self, name: str) -> str:
-        """The id that `last`, or the start of an id, stands for."""
         with self.database.reading() as db:
             return self._resolve(db, name)[1]
 
@@ -81,8 +76,7 @@ class Reader:
     def launch(self, episode_id: str) -> launch.Launch | None:
         """The command that recorded the episode, if it did so into this very store."""
         query = "SELECT launch FROM internal.launches JOIN internal.units USING (unit) WHERE id = ?"
-        with self.database.reading() as db:
-            found = db.execute(query, [episode_id]).fetchall()
+        found = self._rows(query, [episode_id])
         return launch.trusted(json.loads(found[0][0]), self.path) if found else None
 
     def episodes(self, selection: Selection) -> Iterator[Episode]:
@@ -118,8 +112,11 @@ class Reader:
                 SELECT unit, sum(span_count) OVER (ORDER BY unit) // {_PAGE_SPANS} AS page
                 FROM internal.summaries WHERE {where}
             ) GROUP BY page ORDER BY page"""
+        return [page for (page,) in self._rows(query, values)]
+
+    def _rows(self, query: str, values: list[object]) -> list[tuple[Any, ...]]:
         with self.database.reading() as db:
-            return [page for (page,) in db.execute(query, values).fetchall()]
+            return db.execute(query, values).fetchall()
 
     def _resolve(self, db: DuckDBPyConnection, name: str) -> tuple[int, str]:
         name = name.strip().lower()

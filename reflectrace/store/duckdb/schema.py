@@ -224,11 +224,3 @@ def among(units: Iterable[int], column: str = "unit") -> str:
     if numbers[-1] - numbers[0] + 1 == len(numbers):
         return bounds
     return f"{bounds} AND {column} IN ({', '.join(map(str, numbers))})"
-
-
-def as_list(texts: Iterable[str]) -> str:
-    """A parameter for `IN_LIST`. DuckDB converts a Python list item by item, slowly."""
-    return orjson.dumps(list(texts)).decode()
-
-
-IN_LIST = """IN (SELECT unnest(from_json(?, '["VARCHAR"]')))"""

@@ -12,6 +12,7 @@ from reflectrace.journal.packing import Unpacker
 from reflectrace.journal.records import Record, as_step, merged
 from reflectrace.model import Step
 from reflectrace.store.duckdb import schema
+from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 
 @dataclass(slots=True)
@@ -74,8 +75,8 @@ class Unit:
 
 
 def numbers_of(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, int]:
-    query = f"SELECT id, unit FROM internal.units WHERE id {schema.IN_LIST}"
-    return dict(db.execute(query, [schema.as_list(ids)]).fetchall())
+    query = f"SELECT id, unit FROM internal.units WHERE id {IN_LIST}"
+    return dict(db.execute(query, [as_list(ids)]).fetchall())
 
 
 def load(db: DuckDBPyConnection, numbers: Iterable[int]) -> list[Unit]:
@@ -98,8 +99,8 @@ def load(db: DuckDBPyConnection, numbers: Iterable[int]) -> list[Unit]:
 def save(db: DuckDBPyConnection, units: list[Unit]) -> None:
     if outdated := [f"{unit.number}/{span}" for unit in units for span in unit.outdated]:
         where = schema.among(unit.number for unit in units if unit.outdated)
-        query = f"DELETE FROM internal.spans WHERE {where} AND unit || '/' || id {schema.IN_LIST}"
-        db.execute(query, [schema.as_list(outdated)])
+        query = f"DELETE FROM internal.spans WHERE {where} AND unit || '/' || id {IN_LIST}"
+        db.execute(query, [as_list(outdated)])
     spans = [
         {"unit": unit.number, "id": span, "open_by": unit.open_by.get(span), "record": _json(record)}
         for unit in units

@@ -1,7 +1,9 @@
 """The few things that the reports' SQL has to say in another way for each engine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+
+import orjson
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,6 +23,14 @@ class Dialect:
         for ours, theirs in self.words.items():
             query = query.replace(ours, theirs)
         return query
+
+
+# DuckDB converts a Python list parameter item by item, slowly. So long lists go as JSON text, made by `as_list`.
+IN_LIST = """IN (SELECT unnest(from_json(?, '["VARCHAR"]')))"""
+
+
+def as_list(texts: Iterable[str]) -> str:
+    return orjson.dumps(list(texts)).decode()
 
 
 def _unnested(columns: str, arrays: Mapping[str, str]) -> str:

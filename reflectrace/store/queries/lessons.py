@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from reflectrace.analysis.intervals import Sums
 from reflectrace.analysis.reporting.lessons import LessonTally, Source
-from reflectrace.store.duckdb import schema
+from reflectrace.store.queries.dialect import IN_LIST, as_list
 from reflectrace.store.queries.measures import sums_in
 
 _SUMS = "count(*) AS n, sum(x) AS x, sum(y) AS y, sum(x * x) AS xx, sum(x * y) AS xy, sum(y * y) AS yy"
@@ -118,12 +118,12 @@ class LessonQueries:
     def sources(self, lesson_ids: Iterable[str]) -> dict[str, Source]:
         query = f"""WITH firsts AS (
                 SELECT lesson_id, unit, attempt, step FROM internal.lesson_rows
-                WHERE operation IN ('write', 'update') AND lesson_id {schema.IN_LIST}
+                WHERE operation IN ('write', 'update') AND lesson_id {IN_LIST}
                 QUALIFY row_number() OVER (PARTITION BY lesson_id ORDER BY start_ns, step) = 1
             )
             SELECT lesson_id, u.id, attempt, step, coalesce(a.feedback, t.text)
             FROM firsts JOIN internal.units u USING (unit) LEFT JOIN internal.attempt_rows a USING (unit, attempt)
             LEFT JOIN internal.texts t ON t.unit = a.unit AND t.key = a.feedback_key"""
         with self._reading() as db:
-            rows = db.execute(query, [schema.as_list(lesson_ids)]).fetchall()
+            rows = db.execute(query, [as_list(lesson_ids)]).fetchall()
         return {lesson_id: Source(*rest) for lesson_id, *rest in rows}

@@ -35,7 +35,7 @@ def check_one_match(name: str, ids: Sequence[str]) -> None:
         )
     if len(ids) > 1:
         shown = ", ".join(one[: len(name) + 8] for one in ids[:_CANDIDATES_SHOWN])
-        more = ", ..." * (len(ids) > _CANDIDATES_SHOWN)
+        more = ", ..." if len(ids) > _CANDIDATES_SHOWN else ""
         raise ReflectraceError(
             f'"{name}" is ambiguous: {len(ids)} ids start so ({shown}{more}). Give more of one.'
         )

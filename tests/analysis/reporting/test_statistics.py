@@ -131,9 +131,3 @@ def test_a_better_variant_is_no_trend_and_a_few_episodes_have_none():
 def test_only_none_and_all_are_spelled_so():
     shares = (0, 0.0001, 0.004, 0.5, 0.996, 0.9999, 1)
     assert list(map(wording.percent, shares)) == ["0%", "<0.1%", "0.4%", "50%", "99.6%", ">99.9%", "100%"]
-    assert list(map(wording.money, (0, 0.00042, 0.0996, 1234.5))) == [
-        "$0.00",
-        "$0.00042",
-        "$0.10",
-        "$1,234.50",
-    ]

@@ -8,7 +8,7 @@ from rich.text import Span, Text
 
 from reflectrace.render.diff.comparison import RenderedDiff
 from reflectrace.render.diff.page import ADDED_WORDS, REMOVED_WORDS, STRUCK_WORDS
-from reflectrace.render.marks import counted
+from reflectrace.text.phrases import counted
 from reflectrace_tui.widgets.lines import TextView
 
 # Lines that are kept in view above a change.

@@ -7,9 +7,10 @@ from rich.text import Text
 from reflectrace.core import attributes as attr
 from reflectrace.render import marks
 from reflectrace.render.episode.blocks import Block, lay_out
-from reflectrace.render.text import literal
+from reflectrace.render.episode.outline import step_name
+from reflectrace.render.text import literal, one_line
+from reflectrace.text.phrases import counted
 from reflectrace_tui.episode.timeline import Row, Timeline
-from reflectrace_tui.episode.tree import step_name
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.widgets.bars import dotted, paragraph
 from reflectrace_tui.widgets.lines import TextView
@@ -83,8 +84,8 @@ def _title(row: Row) -> Text:
     if step := row.step:
         kind, name = step.role or step.kind, step_name(step)
         time = "" if step.duration_s is None else marks.duration(step.duration_s)
-        replayed = Text("replayed" * (attr.REPLAYED in step.attributes), "cyan")
-        return dotted(Text(kind, marks.KIND_STYLES[step.kind]), name * (name != kind), time, replayed)
+        replayed = Text("replayed" if attr.REPLAYED in step.attributes else "", "cyan")
+        return dotted(Text(kind, marks.KIND_STYLES[step.kind]), name if name != kind else "", time, replayed)
     if attempt := row.attempt:
         time = "" if attempt.duration_s is None else marks.duration(attempt.duration_s)
         return dotted(f"attempt {attempt.index}", time)
@@ -97,6 +98,19 @@ def _memory_blocks(timeline: Timeline, index: int) -> list[Block]:
         attempt = timeline.rows[timeline.index_of(use.step)].attempt
         note = {"read": "read", "write": "written"}.get(use.operation, "updated")
         note += f" in attempt {attempt.index}" if attempt else ""
-        note += ", and in no prompt after" * (use.in_prompt is False)
+        note += ", and in no prompt after" if use.in_prompt is False else ""
         blocks.append(Block(f"lesson {number}", use.text, "bold cyan", note, language="text"))
     return blocks or [Block.of("", [("No lesson has been read or written by this point.", "dim")])]
+
+
+def memory_lines(timeline: Timeline, index: int, height: int) -> tuple[str, list[Text]]:
+    """A title, and the latest lessons. Those that the step under the cursor deals with stand out."""
+    held, key = timeline.memory(index), timeline.rows[index].key
+    lines = [
+        Text.assemble(
+            ("+ " if use.step == key and use.operation != "read" else "• ", "cyan"),
+            (one_line(use.text), "" if use.step == key else "dim"),
+        )
+        for use in held[-height:]
+    ]
+    return f"memory · {counted(len(held), 'lesson')}", lines or [Text("empty so far", "dim")]

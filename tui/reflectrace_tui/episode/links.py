@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from rich.style import Style
 from rich.text import Text
 
 from reflectrace.model import Episode, Relation, Step
@@ -94,7 +93,7 @@ def _place(step: Step) -> Text:
 class LinkList(CursorView):
     """The first nine are numbered, for the keys of those numbers."""
 
-    ONE_CLICK = True
+    ONE_CLICK = HIGHLIGHT_NEEDS_FOCUS = True
 
     def __init__(self) -> None:
         super().__init__(classes="pane")
@@ -113,9 +112,6 @@ class LinkList(CursorView):
         self.border_title = "lineage" if row.section else "go to"
         self.display = bool(links)
         return changed
-
-    def row_style(self, index: int) -> Style:
-        return super().row_style(index) if self.has_focus else self.rich_style
 
     def draw(self, index: int, width: int) -> Text:
         assert self.source is not None

@@ -5,9 +5,9 @@ from textual import events
 from textual.message import Message
 from textual.timer import Timer
 
-from reflectrace_tui.episode.status import progress
+from reflectrace.render import marks
 from reflectrace_tui.episode.timeline import Timeline
-from reflectrace_tui.widgets.bars import Bar, clickable, spread
+from reflectrace_tui.widgets.bars import Bar, clickable, dotted, spread
 
 # In rows a second. Recorded times would flash past a test run, and sit for a minute on a model's reply.
 SPEEDS = (0.5, 1, 2, 4, 8, 16)
@@ -88,9 +88,9 @@ class Player(Bar):
     def _draw_track(self, width: int) -> list[Text]:
         if self._timeline is None:
             return [Text()]
-        figures = progress(self._timeline, self._index, totals=width >= _TOTALS_WIDTH)
+        figures = _progress(self._timeline, self._index, totals=width >= _TOTALS_WIDTH)
         # As wide as they will be at the end, so that the track keeps its length.
-        widest = progress(self._timeline, self._last, totals=width >= _TOTALS_WIDTH).cell_len + 3
+        widest = _progress(self._timeline, self._last, totals=width >= _TOTALS_WIDTH).cell_len + 3
         stacked = width - _STATE_CELLS - widest < _LEAST_TRACK
         self._cells = cells = max(2, width - _STATE_CELLS - widest * (not stacked))
         scale = (cells - 1) / max(1, self._last)
@@ -124,3 +124,16 @@ class Player(Bar):
         share = (event.x - self.gutter.left - _STATE_CELLS) / (self._cells - 1)
         self.pause()
         self.post_message(self.Sought(round(max(0, min(1, share)) * self._last)))
+
+
+def _progress(timeline: Timeline, index: int, *, totals: bool) -> Text:
+    """With `totals`, each figure is followed by that of the whole episode."""
+    whole, spent = timeline.episode.usage, timeline.spent(index)
+    parts = [Text(f"step {timeline.step_number(index):,} of {len(timeline.steps):,}")]
+    if whole.tokens is not None:
+        of = f" of {marks.tokens(whole)}" if totals else ""
+        parts.append(Text.assemble(marks.tokens(spent) if spent else "0", (of, "dim"), " tokens"))
+    if whole.cost_usd is not None:
+        of = f" of {marks.cost(whole)}" if totals else ""
+        parts.append(Text.assemble(marks.cost(spent) if spent else "$0", (of, "dim")))
+    return dotted(*parts)

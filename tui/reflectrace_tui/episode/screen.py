@@ -11,11 +11,10 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Label
 
 from reflectrace.model import Episode
-from reflectrace.render.marks import counted
-from reflectrace_tui.episode.detail import Detail
+from reflectrace.text.phrases import counted
+from reflectrace_tui.episode.detail import Detail, memory_lines
 from reflectrace_tui.episode.links import LinkList, Links
 from reflectrace_tui.episode.player import Player
-from reflectrace_tui.episode.status import memory_lines
 from reflectrace_tui.episode.timeline import Timeline
 from reflectrace_tui.episode.tree import StepTree
 from reflectrace_tui.jobs import Job
@@ -98,7 +97,7 @@ class ReplayScreen(TraceScreen):
         yield self.player
 
     def headline(self, width: int) -> list[Text]:
-        name = "Replay" + f" · {counted(len(self._trail), 'jump')} in" * bool(self._trail)
+        name = "Replay" + (f" · {counted(len(self._trail), 'jump')} in" if self._trail else "")
         episode = self.timeline.episode if self.timeline else None
         return [episode_headline(episode, name, width), *(origin_line(episode, width) if episode else ())]
 
@@ -274,9 +273,6 @@ class ReplayScreen(TraceScreen):
         self.toggle_class("-zoomed")
         self._focus_main_pane()
 
-    def action_pane(self, direction: int) -> None:
-        (self.focus_next if direction > 0 else self.focus_previous)(".pane")
-
     def action_search(self) -> None:
         self.add_class("-searching")
         self.set_focus(self._box)
@@ -299,7 +295,6 @@ class ReplayScreen(TraceScreen):
 
     def _set_matches(self, matches: list[int]) -> None:
         self._matches = matches
-        self.tree_view.border_subtitle = f"found in {counted(len(matches), 'step')}" * bool(
-            self.detail.sought
-        )
+        found = f"found in {counted(len(matches), 'step')}"
+        self.tree_view.border_subtitle = found if self.detail.sought else ""
         self.detail.lay_out_again()

@@ -9,8 +9,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.model import Step
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.episode.outline import gist
-from reflectrace.render.text import one_line
+from reflectrace.render.episode.outline import gist, step_name
 from reflectrace_tui.episode.timeline import Row, Timeline
 from reflectrace_tui.widgets.bars import spread
 from reflectrace_tui.widgets.lines import CursorView
@@ -22,10 +21,6 @@ _BAR_CELLS = 18
 _TIME_CELLS = 7
 # Less than this of what a step said is not worth its room.
 _LEAST_GIST = 16
-
-
-def step_name(step: Step) -> str:
-    return one_line((step.model or step.name) if step.kind == "llm" else step.name, 60)
 
 
 def waterfall(start: float, end: float, cells: int) -> str:
@@ -132,7 +127,7 @@ class StepTree(CursorView):
             end = 1 if step.end_ns is None else (step.end_ns - row.origin_ns) / timeline.scale_ns
             bar = waterfall(start, end, cells)
             line.append(bar if step.end_ns else bar.replace("━", "┅"), "red" if step.error else colour)
-            line.append(marks.duration(step.duration_s).rjust(_TIME_CELLS) * timed, "dim")
+            line.append(marks.duration(step.duration_s).rjust(_TIME_CELLS) if timed else "", "dim")
             if not wordy:
                 return line
             line.append("  ")
@@ -141,7 +136,7 @@ class StepTree(CursorView):
 
 def _sign(timeline: Timeline, step: Step) -> Text:
     if step.status != "ok":
-        return Text({"running": "●", "error": "✗"}.get(step.status, "◌"), marks.STATUS_STYLES[step.status])
+        return Text(marks.STATUS_SIGNS[step.status], marks.STATUS_STYLES[step.status])
     if step.id in timeline.flagged:
         return Text("!", "bold yellow")
     return Text("↳" if attr.REPLAYED in step.attributes else " ", "cyan")

@@ -15,15 +15,14 @@ from reflectrace.render.episode.listing import CELLS, agent_name
 RIGHT = ("score", "tokens", "cost", "age")
 # Bars of full height would run into those of the row above.
 _LOWER = str.maketrans("▂▃▄▅▆▇█", "▁▂▃▃▄▅▆")
-_STATUS_SIGNS = {"running": "●", "error": "✗", "interrupted": "◌"}
 
 
 def _task(episode: EpisodeSummary) -> Text:
-    sign = _STATUS_SIGNS.get(episode.status)
+    sign = marks.STATUS_SIGNS.get(episode.status)
     status = (f"{sign} {episode.status} " if sign else "", marks.STATUS_STYLES[episode.status])
     rerun = (f"↳ {episode.rerun} " if episode.rerun else "", "cyan")
     # A green verdict must not hide that the outcome belied it.
-    wrong = ("! wrong " * ("false_approval" in episode.finding_kinds), "red")
+    wrong = ("! wrong " if "false_approval" in episode.finding_kinds else "", "red")
     return Text.assemble(status, rerun, wrong, CELLS["task"](episode))
 
 

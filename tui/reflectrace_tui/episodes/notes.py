@@ -11,8 +11,8 @@ from reflectrace.render.episode.outline import evidence, verdict_line
 from reflectrace.render.episode.overview import STATUS_NOTES
 from reflectrace.render.highlight import highlighted
 from reflectrace.render.text import literal, one_line
-from reflectrace.store.interface import Totals
-from reflectrace_tui.widgets.bars import dotted, fitting, paragraph
+from reflectrace.text.phrases import counted
+from reflectrace_tui.widgets.bars import dotted, paragraph
 from reflectrace_tui.widgets.headline import origin_line
 
 READING = [Text(), Text("Reading the store…", "dim")]
@@ -29,21 +29,6 @@ def judge(task, draft): ...
 def solve(task): ...  # your loop"""
 
 
-def totals_text(totals: Totals, width: int) -> Text:
-    """As many of the figures as fit."""
-    parts = [
-        Text(marks.counted(totals.episodes, "episode")),
-        Text(f"{totals.stuck:,} stuck", "red" if totals.stuck else ""),
-    ]
-    if totals.running:
-        parts.append(Text(f"● {totals.running:,} running", "cyan"))
-    if totals.cost_usd is not None:
-        parts.append(Text("≥" * totals.cost_partial + marks.dollars(totals.cost_usd)))
-    if totals.stuck_cost_usd:
-        parts.append(Text(f"{marks.dollars(totals.stuck_cost_usd)} spent while stuck", "yellow"))
-    return fitting(parts, width)
-
-
 def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Text]:
     status = STATUS_NOTES.get(episode.status)
     said = Text.assemble(
@@ -54,7 +39,7 @@ def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Tex
     )
     facts = dotted(
         literal(agent_name(episode)),
-        marks.counted(episode.span_count, "span"),
+        counted(episode.span_count, "span"),
         "" if episode.usage.tokens is None else f"{marks.tokens(episode.usage)} tokens",
         "" if episode.duration_s is None else marks.duration(episode.duration_s),
         *(literal(one_line(f"{name}={value}", 40)) for name, value in episode.labels.items()),

@@ -6,7 +6,7 @@ from collections import defaultdict
 from textual.suggester import Suggester
 
 from reflectrace.model import FINDING_KINDS, VERDICTS
-from reflectrace.store.selection import Selection, parse_labels, parse_time
+from reflectrace.store.selection import Selection, build_selection
 
 TERMS = {
     'word  "two words"': "In a prompt, an output, the task or the id",
@@ -34,20 +34,16 @@ def parse_filter(text: str) -> Selection:
         if quoted or bare:
             given[name.lower()].append(quoted or bare)
     last = {name: values[-1] for name, values in given.items()}
-    verdicts, findings = (
-        [one for values in given[name] for one in values.lower().split(",") if one]
-        for name in ("verdict", "finding")
-    )
-    return Selection(
+    return build_selection(
         agent=last.get("agent"),
         variant=last.get("variant"),
         task=last.get("task"),
-        labels=parse_labels(given["label"]),
-        verdicts=tuple(verdicts),
-        findings=tuple(findings),
-        since=parse_time(last["since"]) if "since" in last else None,
-        before=parse_time(last["before"]) if "before" in last else None,
-        search=tuple(given[""]),
+        labels=given["label"],
+        verdicts=given["verdict"],
+        findings=given["finding"],
+        since=last.get("since"),
+        before=last.get("before"),
+        search=given[""],
     )
 
 
@@ -56,7 +52,7 @@ def narrowed(text: str, term: str) -> str:
     name = next(_TERM.finditer(term))[1]
     others = (one[0] for one in _TERM.finditer(text) if not name or (one[1] or "").lower() != name)
     # An open quote would swallow the new term.
-    closed = (one + '"' * bool(_OPEN_QUOTE.match(one)) for one in others)
+    closed = (f'{other}"' if _OPEN_QUOTE.match(other) else other for other in others)
     return " ".join(dict.fromkeys(filter(None, (*closed, term))))
 
 

@@ -7,16 +7,17 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from reflectrace.render.episode.listing import totals_parts
 from reflectrace.render.episode.overview import episode_blocks
 from reflectrace.render.text import literal, one_line
 from reflectrace.store.interface import Order
-from reflectrace_tui.episodes.notes import READING, evidence_lines, totals_text
+from reflectrace_tui.episodes.notes import READING, evidence_lines
 from reflectrace_tui.episodes.table import ORDERS, EpisodeTable
 from reflectrace_tui.episodes.window import Listing, Window
 from reflectrace_tui.keys import key
 from reflectrace_tui.screen import Subject
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
-from reflectrace_tui.widgets.bars import Bar
+from reflectrace_tui.widgets.bars import Bar, fitting
 from reflectrace_tui.widgets.picker import Picker
 
 
@@ -51,7 +52,7 @@ class EpisodesScreen(TabScreen):
 
     def figures(self, width: int) -> Text:
         totals = self.table.window.totals
-        return totals_text(totals, width) if totals else Text()
+        return fitting(totals_parts(totals, running_sign="● "), width) if totals else Text()
 
     def subject(self) -> Subject | None:
         if (episode := self.table.highlighted) is None:

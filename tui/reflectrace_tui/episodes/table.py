@@ -100,7 +100,7 @@ class EpisodeTable(CursorView):
 
     def _heading(self, name: str, terse: bool) -> Text:
         sorts = ORDERS[self.order][1] == name
-        text = Text(heading(name, terse) + "▾" * sorts, "bold" if sorts else "bold dim")
+        text = Text(heading(name, terse) + ("▾" if sorts else ""), "bold" if sorts else "bold dim")
         text.apply_meta({"column": name})
         return text
 

@@ -11,12 +11,12 @@ from textual.containers import Horizontal
 
 from reflectrace.analysis.reporting.lessons import Lesson, LessonReport
 from reflectrace.analysis.reporting.wording import percent, with_interval
-from reflectrace.render import marks
 from reflectrace.render.document.terminal import part_lines
 from reflectrace.render.episode.blocks import Block
 from reflectrace.render.report.lessons import lesson_parts
 from reflectrace.store import reports
 from reflectrace.store.selection import Selection
+from reflectrace.text.phrases import counted
 from reflectrace_tui.episodes.notes import READING, explained
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -68,7 +68,7 @@ class LessonsScreen(TabScreen):
             return Text("loading…", "dim")
         if not (report := self._report) or not report.count:
             return Text()
-        parts = [Text(marks.counted(report.count, "lesson"))]
+        parts = [Text(counted(report.count, "lesson"))]
         if report.precision:
             parts.append(Text(f"{with_interval(report.precision, percent)} of recalls passed"))
         parts += [Text(f"{count:,} {flag}", "yellow") for flag, count in report.flags.items() if count]
@@ -98,28 +98,20 @@ class LessonsScreen(TabScreen):
             self.reload()
 
     def reload(self) -> None:
-        source, exists = self.ui.source, self.ui.version is not None
         self._asked = selection = self.ui.selection
-
-        def work() -> LessonReport | None:
-            if not exists:
-                return None
-            with source.reading() as reader:
-                return reports.lessons(reader, selection, MOST_LESSONS)
 
         def done(report: LessonReport | None) -> None:
             self._report, self._shown = report, selection
             self.set_class(not report or not report.count, "-empty")
             self.table.show(report.lessons if report else ())
             self._show_lesson()
-            self.redraw_frame()
 
-        self.sum_up(work, done)
+        self.load_summary(lambda reader: reports.lessons(reader, selection, MOST_LESSONS), done)
 
     def _show_lesson(self) -> None:
         lesson, before, table = self.table.highlighted, self._detailed, self.table
         part = self._report and self._report.count > table.count
-        table.border_subtitle = f"{table.cursor + 1:,} of {'the first ' * bool(part)}{table.count:,}"
+        table.border_subtitle = f"{table.cursor + 1:,} of {'the first ' if part else ''}{table.count:,}"
         if lesson == before:
             return
         same, self._detailed = bool(lesson and before and lesson.id == before.id), lesson
@@ -134,7 +126,7 @@ class LessonsScreen(TabScreen):
     def _show_uses(self, lesson: Lesson, uses: Sequence[Use]) -> None:
         found = sum(use.words == "recalled" for use in uses)
         self.uses.show(
-            uses, f"{found:,} of {lesson.recalls:,} recalls · e lists all" * (found < lesson.recalls)
+            uses, f"{found:,} of {lesson.recalls:,} recalls · e lists all" if found < lesson.recalls else ""
         )
 
     def _lay_out(self, width: int) -> list[Text]:

@@ -20,7 +20,9 @@ def _health(lesson: Lesson) -> Text:
     if lesson.removed or not lesson.flags:
         return Text("removed", "dim") if lesson.removed else Text("no flags", "dim")
     first, *more = lesson.flags
-    return Text(f"! {first}" + f" +{len(more)}" * bool(more), "red" if first == "with_failure" else "yellow")
+    return Text(
+        f"! {first}" + (f" +{len(more)}" if more else ""), "red" if first == "with_failure" else "yellow"
+    )
 
 
 def _share(share: float | None) -> Text:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rich.style import Style
 from rich.text import Text
 
 from reflectrace.analysis.loop.lineage import EarlierLesson
@@ -78,7 +77,7 @@ def _uses_in(episode: Episode, lesson_id: str, earlier: Sequence[EarlierLesson])
 
 
 class UseList(CursorView):
-    ONE_CLICK = True
+    ONE_CLICK = HIGHLIGHT_NEEDS_FOCUS = True
 
     def __init__(self) -> None:
         super().__init__(classes="pane")
@@ -94,9 +93,6 @@ class UseList(CursorView):
         self.set_count(len(uses))
         self.place(uses.index(was) if was in uses else 0)
 
-    def row_style(self, index: int) -> Style:
-        return super().row_style(index) if self.has_focus else self.rich_style
-
     def draw(self, index: int, width: int) -> Text:
         use = self.uses[index]
         recalled = use.words == "recalled"
@@ -106,6 +102,6 @@ class UseList(CursorView):
             marks.result_marks([use.passed]) if recalled else " ",
             (f" {use.episode_id[:8]} ", "dim"),
             f"attempt {use.attempt}  " if use.attempt else "",
-            ("in no prompt  " * (use.in_prompt is False), "yellow"),
+            ("in no prompt  " if use.in_prompt is False else "", "yellow"),
             use.task,
         )

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rich.style import Style
 from rich.text import Text
 
 from reflectrace.analysis.reporting.figures import Case, Report
-from reflectrace.analysis.reporting.wording import money, percent
+from reflectrace.analysis.reporting.wording import percent
 from reflectrace.model import STUCK, VERDICTS
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.text import one_line
+from reflectrace.text.phrases import counted, money
 from reflectrace_tui.episode.tree import waterfall
 from reflectrace_tui.widgets.bars import spread
 from reflectrace_tui.widgets.lines import CursorView
@@ -37,19 +37,19 @@ class Choice:
 
 
 def _choices(report: Report) -> Iterator[Choice]:
-    def counted(label: Text, count: int, colour: str, term: str) -> Choice:
+    def count_row(label: Text, count: int, colour: str, term: str) -> Choice:
         return Choice(label, f"{count:,}", count / report.episodes, colour, term)
 
     yield Choice(Text("verdicts", "bold"))
     if stuck := sum(report.verdicts.get(name, 0) for name in STUCK):
-        yield counted(Text("all stuck", "red"), stuck, "red", "verdict:stuck")
+        yield count_row(Text("all stuck", "red"), stuck, "red", "verdict:stuck")
     for name in sorted(VERDICTS, key=lambda one: one not in STUCK):
         if count := report.verdicts.get(name):
-            yield counted(marks.verdict_mark(name), count, marks.VERDICT_MARKS[name][1], f"verdict:{name}")
+            yield count_row(marks.verdict_mark(name), count, marks.VERDICT_MARKS[name][1], f"verdict:{name}")
     if report.findings:
         yield from (Choice(Text()), Choice(Text("findings", "bold")))
     for kind, count in report.findings.items():
-        yield counted(Text(kind), count, "yellow", f"finding:{kind}")
+        yield count_row(Text(kind), count, "yellow", f"finding:{kind}")
     if report.costliest_stuck:
         yield from (Choice(Text()), Choice(Text("spent most while stuck", "bold")))
     for case in report.costliest_stuck:
@@ -62,14 +62,14 @@ def _spent(case: Case) -> str:
     if case.stuck_cost_usd:
         return money(case.stuck_cost_usd)
     if case.stuck_tokens:
-        return marks.counted(case.stuck_tokens, "token")
-    return marks.counted(case.attempt_count - case.stuck_at + 1, "attempt") if case.stuck_at else ""
+        return counted(case.stuck_tokens, "token")
+    return counted(case.attempt_count - case.stuck_at + 1, "attempt") if case.stuck_at else ""
 
 
 class ChoiceList(CursorView):
     """The cursor passes over the headings."""
 
-    ONE_CLICK = True
+    ONE_CLICK = HIGHLIGHT_NEEDS_FOCUS = True
 
     def __init__(self) -> None:
         super().__init__(classes="pane")
@@ -94,9 +94,6 @@ class ChoiceList(CursorView):
             super().place(next((at for at in stops if at >= index), stops[-1]))
         else:
             super().place(next((at for at in reversed(stops) if at <= index), stops[0]))
-
-    def row_style(self, index: int) -> Style:
-        return super().row_style(index) if self.has_focus else self.rich_style
 
     def draw(self, index: int, width: int) -> Text:
         row, width = self._rows[index], width - 1

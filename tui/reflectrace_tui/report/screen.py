@@ -8,12 +8,12 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from reflectrace.analysis.reporting.figures import Report
-from reflectrace.render import marks
 from reflectrace.render.document.markdown import markdown
 from reflectrace.render.episode.blocks import Block
 from reflectrace.render.report.sections import report_sections
 from reflectrace.store import reports
 from reflectrace.store.selection import Selection
+from reflectrace.text.phrases import counted
 from reflectrace_tui.episodes.notes import READING
 from reflectrace_tui.keys import key
 from reflectrace_tui.report.choices import ChoiceList
@@ -57,8 +57,8 @@ class ReportScreen(TabScreen):
             return Text("loading…", "dim")
         if not self._report or not self._report.episodes:
             return Text()
-        counted = Text(marks.counted(self._report.episodes, "episode"))
-        return fitting([counted, Text("replays and forks left out", "dim")], width)
+        count = Text(counted(self._report.episodes, "episode"))
+        return fitting([count, Text("replays and forks left out", "dim")], width)
 
     def subject(self) -> Subject | None:
         report, choice, scope = self._report, self.choices.highlighted, self.ui.filter_text
@@ -73,24 +73,16 @@ class ReportScreen(TabScreen):
             self.reload()
 
     def reload(self) -> None:
-        source, exists = self.ui.source, self.ui.version is not None
         self._asked = asked = self.ui.selection, self._grouping
-
-        def work() -> Report | None:
-            if not exists:
-                return None
-            with source.reading() as reader:
-                return reports.report(reader, *asked)
 
         def done(report: Report | None) -> None:
             same, self._report, self._shown = self._shown == asked, report, asked
             self.set_class(not report or not report.episodes, "-empty")
             self.choices.show(report)
-            self.document.scroll_top_to(self.document.top * same)
+            self.document.scroll_top_to(self.document.top if same else 0)
             self.document.show_report(report)
-            self.redraw_frame()
 
-        self.sum_up(work, done)
+        self.load_summary(lambda reader: reports.report(reader, *asked), done)
 
     def why_empty(self, width: int) -> list[Text]:
         if self._report is None:

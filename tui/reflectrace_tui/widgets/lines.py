@@ -113,7 +113,7 @@ class FlowView(TextView):
 
     def flow(self, *, keep_place: bool = True) -> None:
         if self.width > 0:
-            self.show(self._lay_out(self.width), self.top * keep_place)
+            self.show(self._lay_out(self.width), self.top if keep_place else 0)
 
     def on_resize(self) -> None:
         self.flow()
@@ -126,6 +126,7 @@ class CursorView(LineView):
 
     # Whether the first click chooses too.
     ONE_CLICK = False
+    HIGHLIGHT_NEEDS_FOCUS = False
 
     @dataclass
     class Moved(Message):
@@ -142,7 +143,8 @@ class CursorView(LineView):
     cursor = 0
 
     def row_style(self, index: int) -> Style:
-        return self.get_component_rich_style("cursor") if index == self.cursor else self.rich_style
+        highlighted = index == self.cursor and (self.has_focus or not self.HIGHLIGHT_NEEDS_FOCUS)
+        return self.get_component_rich_style("cursor") if highlighted else self.rich_style
 
     def pointer(self, index: int) -> Text:
         return Text("▌" if index == self.cursor else " ", "blue")
