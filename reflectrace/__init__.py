@@ -12,7 +12,8 @@ from reflectrace.analysis.stopping.advice import Advice
 from reflectrace.capture.advice import best, should_stop
 from reflectrace.capture.decorators import attempt, critique, episode, generate, memory, plan, reflect, tool
 from reflectrace.capture.inline import episode_id, outcome, review, usage
-from reflectrace.capture.settings import configure, flush
+from reflectrace.capture.settings import configure
+from reflectrace.capture.sinks import flush
 from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.model import Episode, EpisodeSummary, Review
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
+from reflectrace.recorded.digests import without_content
 from reflectrace.spans.encoding import episode_spans
 from reflectrace.spans.span import Span
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
-from reflectrace_exporters.no_content import without_content
 
 # A link into another episode needs that step's trace. Lessons are mostly recent, and older ones are fetched.
 _MOST_REMEMBERED = 10_000

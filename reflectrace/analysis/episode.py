@@ -7,14 +7,16 @@ from typing import Any
 from reflectrace.analysis.loop.attempts import Loop, read_loop
 from reflectrace.analysis.loop.findings import detect_findings
 from reflectrace.analysis.loop.lineage import EarlierLesson, trace_lineage
+from reflectrace.analysis.loop.rereading import reread
 from reflectrace.analysis.loop.verdicts import judge
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total, total_by_kind
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.model import Episode, Status, Step
+from reflectrace.reviews import READER_VERSION
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 7
+ANALYSIS_VERSION = 7 + READER_VERSION
 
 
 def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
@@ -23,7 +25,7 @@ def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLes
 
 def describe_loose(trace_id: str, steps: Iterable[Step]) -> Episode:
     """Steps outside any episode, in an episode's shape so that they can be listed and shown. They are no loop."""
-    tree = Tree(steps)
+    tree = reread(Tree(steps))
     described = _describe(trace_id, Loop(tree, (), billed_requests(tree), {}, None), ())
     task = described.task or tree.roots[0].name
     return replace(

@@ -10,13 +10,13 @@ from reflectrace.analysis.stopping.advice import Advice, advise
 from reflectrace.analysis.stopping.policy import Policy, load_policy
 from reflectrace.analysis.totals import total
 from reflectrace.capture import frames
-from reflectrace.capture.inline import guarded
-from reflectrace.capture.picking import unwrapped
 from reflectrace.capture.recording import Recording
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.faults import guarded
 from reflectrace.model import Attempt
+from reflectrace.providers.replies import reply_in
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.recorded.snapshot import Snapshots
 
@@ -80,8 +80,8 @@ def best(default: Any = None) -> Any:
 def _as_it_was(draft: object, attempt: Attempt, recording: Recording) -> object:
     if isinstance(draft, str) or attempt.draft is None:
         return draft
-    if text := unwrapped(Snapshots(mask=str).take(draft)):
-        return text
+    if (reply := reply_in(Snapshots(mask=str).take(draft))) and reply.summary:
+        return reply.summary
     recorded = attempt.draft.content.get("draft", attempt.draft.tagged_output)
     if not recording.settings.content or recording.snapshots.take(draft) == recorded:
         return draft

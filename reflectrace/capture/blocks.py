@@ -6,10 +6,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import TypeVar, cast
 
-from reflectrace.capture import settings
+from reflectrace.capture import frames, settings
 from reflectrace.capture.arguments import NO_ARGUMENTS
-from reflectrace.capture.calls import Call, begin
 from reflectrace.capture.specs import MemorySpec, Spec
+from reflectrace.capture.steps import OpenStep, start
 from reflectrace.capture.wrappers import wrap
 from reflectrace.core import faults
 
@@ -21,7 +21,7 @@ _UNSET = object()
 class Block:
     """A step that is written as a `with` block. Set `input` and `output` to what it was given and gave."""
 
-    def __init__(self, call: Call | None) -> None:
+    def __init__(self, call: OpenStep | None) -> None:
         self._call = call
         self._input: object = None
         self._output = _UNSET
@@ -104,7 +104,7 @@ class Marker:
     def _enter(self) -> Block:
         spec = self._spec
         name = spec.name or (_caller_name() if spec.role == "episode" else spec.role or spec.kind)
-        call = begin(spec, name, NO_ARGUMENTS, block=True)
+        call = start(spec, name, NO_ARGUMENTS, frames.current.get(), is_block=True)
         if call is not None:
             call.scope.__enter__()
         self._open.append(block := Block(call))

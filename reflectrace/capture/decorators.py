@@ -5,7 +5,8 @@ from typing import Any, get_args, overload
 
 from reflectrace.capture.blocks import Decorated, Marker
 from reflectrace.capture.episodes import EpisodeSpec, Label
-from reflectrace.capture.specs import CritiqueSpec, MemorySpec, Picker, Replay, Spec
+from reflectrace.capture.recording import Replay
+from reflectrace.capture.specs import CritiqueSpec, MemorySpec, Picker, Spec
 from reflectrace.model import Kind, MemoryOperation
 
 

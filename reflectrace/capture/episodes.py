@@ -8,7 +8,6 @@ from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity
-from reflectrace.capture.picking import task_digest
 from reflectrace.capture.recording import History, Recording, new_id, series_history
 from reflectrace.capture.specs import FAILED, Picker, Spec, tried
 from reflectrace.core import attributes as attr
@@ -17,6 +16,7 @@ from reflectrace.core.numbers import count
 from reflectrace.core.values import Json, digest, hidden, text_of
 from reflectrace.recorded.credentials import MASK
 from reflectrace.recorded.snapshot import Snapshots
+from reflectrace.recorded.tasks import task_digest
 
 Label: TypeAlias = str | int | Picker | None
 
@@ -42,8 +42,8 @@ class EpisodeSpec(Spec):
 
         agent = _label(option("agent")) or recording.snapshots.text(name)
         variant = _label(option("variant")) or recording.snapshots.take(recording.settings.variant)
-        origin = (self, arguments.owner, agent, variant)
-        if parent and any(around.origin == origin and around.running for around in parent.outwards()):
+        identity = (self, arguments.owner, agent, variant)
+        if parent and any(around.identity == identity and around.running for around in parent.outwards()):
             return None  # the function has called itself, and the episode goes on
         given = recording.snapshots.arguments(arguments.given())
         task, series = _label(option("task")) or task_digest(given), _label(option("series"))
@@ -71,7 +71,7 @@ class EpisodeSpec(Spec):
         frame = Frame.open(
             recording, parent, "other", agent, role="episode", attributes=about, content=content
         )
-        frame.origin = origin
+        frame.identity = identity
         return frame
 
     def _own_task(self, task: str | None, arguments: Arguments) -> object:

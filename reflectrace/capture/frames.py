@@ -14,7 +14,7 @@ from reflectrace.capture import host
 from reflectrace.capture.recording import Recording, new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, known
 from reflectrace.model import Kind, Review, Role, Status, Step
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def now() -> int:
 
 class Frame:
     # For an episode: its decorator, the object whose method that wraps, its agent and its variant.
-    origin: tuple[object, ...] | None = None
+    identity: tuple[object, ...] | None = None
     # Given by `review()` from inside a critique.
     reviews: Sequence[Review] = ()
     # The model requests inside that `usage()` may yet speak of, and the latest one's unmasked reply.
@@ -46,7 +46,8 @@ class Frame:
     reply: str | None = None
     # Something inside has reported its own usage, or will.
     has_usage = False
-    _explained: int | None = None
+    # The id of the exception whose traceback a step inside has recorded already.
+    _traceback_recorded: int | None = None
 
     def __init__(self, recording: Recording, parent: "Frame | None", step: Step) -> None:
         self.recording = recording
@@ -74,7 +75,7 @@ class Frame:
         brief: bool = False,
     ) -> "Frame":
         """A `brief` step ends at once, so its start is not written apart."""
-        known = {key: value for key, value in attributes.items() if value is not None} if attributes else {}
+        given = known(attributes) if attributes else {}
         kept = {} if brief or not content else recording.kept(content)
         trace_id, above = (parent.step.trace_id, parent.step.id) if parent else (new_id(16), None)
         name = recording.snapshots.text(name)
@@ -89,7 +90,7 @@ class Frame:
             None,
             "running",
             role,
-            known,
+            given,
             kept,
         )
         frame = cls(recording, parent, step)
@@ -105,7 +106,10 @@ class Frame:
         try:
             tracer = host.tracer()
             self.recording.joins_host = tracer is not None
-            started = tracer and host.start(tracer, self.step, self.parent.span if self.parent else None)
+            around = self.parent.span if self.parent else None
+            started = tracer and host.start(
+                tracer, self.step, around, is_current=self.parent is current.get()
+            )
         except Exception as error:
             faults.report("start a span with the application's TracerProvider", error)
             return
@@ -139,10 +143,10 @@ class Frame:
         if self.step.role is None and self.step.kind != "llm":
             self.content["raised"] = self.recording.snapshots.take(error)
         # The step in which it was raised has the traceback; those that it passed through do not repeat it.
-        if self._explained != id(error) and isinstance(error, Exception) and self.step.kind != "llm":
+        if self._traceback_recorded != id(error) and isinstance(error, Exception) and self.step.kind != "llm":
             self.content["traceback"] = text(_traceback(error))
         if self.parent is not None and self.step.kind != "llm":
-            self.parent._explained = id(error)
+            self.parent._traceback_recorded = id(error)
 
     def end(self, *, final: bool = True, at: int | None = None) -> None:
         """Write the step's end. One that is not `final` may be ended again, with more to say."""
@@ -150,15 +154,13 @@ class Frame:
             return  # a forked child is leaving a step that its parent is still in
         status: Status = "error" if attr.ERROR_TYPE in self.attributes else "ok"
         new, self.content = self.recording.kept(self.content), {}
-        attributes = (
-            {key: one for key, one in self.attributes.items() if one is not None} if self.attributes else {}
-        )
+        attributes = known(self.attributes) if self.attributes else {}
         self.step = ended = self.step.but(content={**self.step.content, **new})
         ended.end_ns, ended.status, ended.attributes = at or now(), status, attributes
         self.recording.write(self.step, new)
         if final and self.span is not None and self.span.is_recording():
             settings = self.recording.settings
-            host.end(self.span, self.step, content=settings.share_content and settings.content)
+            host.end(self.span, self.step, content=bool(settings.share_content) and settings.content)
 
 
 def _traceback(error: Exception) -> str:

@@ -49,7 +49,9 @@ def _tracer_of(provider: Any) -> "Tracer | None":
     return ours  # type: ignore[no-any-return]
 
 
-def start(ours: "Tracer", step: Step, around: "Span | None") -> "tuple[Span, str, str, str | None] | None":
+def start(
+    ours: "Tracer", step: Step, around: "Span | None", *, is_current: bool
+) -> "tuple[Span, str, str, str | None] | None":
     """The span, its id, its trace's and its parent's. `around` is our own span that encloses it.
 
     A span that the sampler drops still has ids, so the local record is the same either way.
@@ -57,7 +59,10 @@ def start(ours: "Tracer", step: Step, around: "Span | None") -> "tuple[Span, str
     from opentelemetry import trace
 
     parent = trace.get_current_span()
-    if around is not None and parent.get_span_context().trace_id != around.get_span_context().trace_id:
+    # The application's own span may lie between the two, but only if the step starts where its parent runs.
+    if around is not None and not (
+        is_current and parent.get_span_context().trace_id == around.get_span_context().trace_id
+    ):
         parent = around
     kind = trace.SpanKind.CLIENT if step.kind == "llm" else trace.SpanKind.INTERNAL
     attributes = span_attributes(step, content=False)

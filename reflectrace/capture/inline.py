@@ -1,30 +1,22 @@
 """Facts that are stated in a line of the loop, where there is no function to decorate."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
-from reflectrace.capture import frames, interception, settings
+from reflectrace.capture import frames, interception, reported, settings
 from reflectrace.capture.frames import Frame
+from reflectrace.capture.interception import recording_for
 from reflectrace.capture.recording import Recording
-from reflectrace.capture.requests import reported
-from reflectrace.capture.specs import record_review, recording_for, truth
+from reflectrace.capture.specs import record_review, truth
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
+from reflectrace.core.faults import guarded
 from reflectrace.core.numbers import count, number
 from reflectrace.core.values import text_of
 from reflectrace.model import Review
 from reflectrace.providers.usage import Tokens
 
 _EPISODE_ID = re.compile(r"[0-9a-f]{32}")
-
-
-@contextmanager
-def guarded(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        faults.report(doing, error)
 
 
 def _is_on() -> bool:
@@ -128,4 +120,4 @@ def usage(
                 count(cache_write_tokens),
                 count(reasoning_tokens),
             )
-            reported.by_hand(recording_for(parent), parent, model, provider, tokens, number(cost_usd))
+            reported.from_usage_call(recording_for(parent), parent, model, provider, tokens, number(cost_usd))

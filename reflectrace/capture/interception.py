@@ -1,41 +1,39 @@
-"""The points at which a replay or a fork steps in. While an agent only records, `session` is None."""
+"""Where a hook hands in an HTTP request, and where a replay or fork takes over. Otherwise `session` is None."""
 
-from collections.abc import AsyncGenerator, Generator
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from reflectrace.capture import frames, settings
+from reflectrace.capture.exchange import Exchange
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.recording import Recording
+from reflectrace.core import faults
 from reflectrace.core.values import Json
+from reflectrace.providers.http import Request, Response
+from reflectrace.providers.registry import recognise
 
-if TYPE_CHECKING:
-    from reflectrace.capture.calls import Call
-    from reflectrace.capture.frames import Frame
-    from reflectrace.capture.recording import Recording
-    from reflectrace.capture.requests.exchange import Exchange
-
-
-class StandIn(Protocol):
-    """Runs in the place of a step's own function, or of sending a request. Any of these may raise."""
-
-    def plain(self) -> Any: ...
-    async def coroutine(self) -> Any: ...
+# From the name and message of a recorded error, the HTTP library's own exception. None if it has no such one.
+MakeError: TypeAlias = Callable[[str, str], Exception | None]
 
 
-class StepStandIn(StandIn, Protocol):
-    def generator(self) -> Generator[Any, Any, Any]: ...
-    def async_generator(self) -> AsyncGenerator[Any, Any]: ...
-    def recorded(self, frame: "Frame") -> bool:
-        """Fill the step in from the recording. False leaves that to the usual reading of its result."""
+class Answer(Protocol):
+    """Takes the place of sending a request. Either method may raise."""
+
+    def respond(self, make_error: MakeError) -> Response: ...
+    async def respond_async(self, make_error: MakeError) -> Response: ...
 
 
 class Route(NamedTuple):
-    """What becomes of an HTTP request: who watches it, what is sent, or what answers in its place."""
+    """What a hook is to do: report to `exchange`, and send `request` unless there is an `answer`."""
 
-    watcher: "Exchange | None"
-    request: Any
-    stand_in: StandIn | None = None
+    exchange: Exchange
+    request: Request
+    answer: Answer | None = None
 
 
 class Identity(NamedTuple):
+    """What tells one call of an episode from another."""
+
     agent: str
     variant: str | None
     task: str | None
@@ -43,32 +41,37 @@ class Identity(NamedTuple):
     given: Json
 
 
-class Director(Protocol):
-    """Decides for one episode."""
-
-    @property
-    def spends(self) -> bool:
-        """Whether requests really go out at this point."""
-
-    def step(self, call: "Call", *, block: bool) -> StepStandIn | None:
-        """Raises for a block that must not run."""
-
-    def call_ended(self, frame: "Frame") -> None: ...
-    def ticket(self) -> Json:
-        """What a worker in another process needs to go on with this episode."""
-
-
 class Session(Protocol):
-    def adopt_episode(
-        self, recording: "Recording", parent: "Frame | None", identity: Identity
-    ) -> dict[str, Any]:
+    def adopt_episode(self, recording: Recording, parent: Frame | None, identity: Identity) -> dict[str, Any]:
         """Give the recording its director. Returns attributes for the episode's span, or raises to refuse it."""
 
-    def adopt(self, recording: "Recording", ticket: Json = None) -> None:
+    def adopt(self, recording: Recording, ticket: Json = None) -> None:
         """The same for steps outside any episode, and for those that another process handed over."""
 
-    def route(self, httpx: ModuleType, request: Any) -> Route: ...
+    def route(self, request: Request) -> Route | None:
+        """As the function `route`, but raises for a request that must not be sent."""
 
 
 # For the whole process and not in a context variable: a request from any thread must be caught.
 session: Session | None = None
+
+
+def route(convert: Callable[[], Request]) -> Route | None:
+    """None for a request that the hook is to send as it is, unrecorded. `convert` gives it as our own type."""
+    if session is not None:
+        return session.route(convert())
+    if (parent := frames.current.get()) is not None:
+        with faults.guarded("record a model request"):
+            if asked := recognise(convert()):
+                return Route(Exchange(parent, asked), asked.http)
+    return None
+
+
+def recording_for(parent: Frame | None) -> Recording:
+    """The recording that a step belongs to, unless it is an episode."""
+    if parent is not None:
+        return parent.recording
+    recording = Recording(settings.current())
+    if session is not None:
+        session.adopt(recording)
+    return recording

@@ -2,17 +2,21 @@
 
 import os
 from collections import OrderedDict
+from collections.abc import AsyncGenerator, Generator
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, TypeAlias
 
-from reflectrace.capture.interception import Director
+from reflectrace.capture import sinks
 from reflectrace.capture.settings import Settings
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, is_opaque
 from reflectrace.journal.packing import Packer
 from reflectrace.model import Step
 from reflectrace.recorded.digests import content_digests
 from reflectrace.recorded.snapshot import Snapshots
+
+Replay: TypeAlias = Literal["live", "recorded"] | None
 
 # Advice looks at an episode's latest steps, and at this many series. Both keep an endless agent's memory flat.
 MOST_STEPS = 20_000
@@ -56,11 +60,53 @@ def new_id(size: int) -> str:
     return os.urandom(size).hex()
 
 
+class StandIn(Protocol):
+    """Runs in the place of a step's own function, in whichever of the four ways that is called. Each may raise."""
+
+    def plain(self) -> Any: ...
+    async def coroutine(self) -> Any: ...
+    def generator(self) -> Generator[Any, Any, Any]: ...
+    def async_generator(self) -> AsyncGenerator[Any, Any]: ...
+
+    def recorded(self) -> Step | None:
+        """The recorded step whose attributes and content this one takes over. None to read its result as usual."""
+
+
+@dataclass(frozen=True, slots=True)
+class StepCall:
+    """A step that is about to run, with the options that decide whether it may be served from a recording."""
+
+    recording: "Recording"
+    step: Step
+    replay: Replay
+    picks_output: bool
+    # A `with` block, which cannot be skipped.
+    is_block: bool
+
+
+class Director(Protocol):
+    """Decides, for one episode of a replay or fork, what runs and what is served from the recording."""
+
+    @property
+    def spends(self) -> bool:
+        """Whether requests really go out at this point."""
+
+    def stand_in(self, call: StepCall) -> StandIn | None:
+        """None lets the step run. Raises for a block that must not run."""
+
+    def call_ended(self, step: Step) -> None:
+        """A call of the episode's function has ended."""
+
+    def ticket(self) -> Json:
+        """What a worker in another process needs to go on with this episode."""
+
+
 class Recording:
     def __init__(
         self, settings: Settings, episode_id: str | None = None, history: History | None = None
     ) -> None:
         self.settings = settings
+        self.sink = sinks.sink_for(settings)
         self.episode_id = episode_id
         self.history = history
         self.snapshots = Snapshots(settings.mask)
@@ -75,6 +121,11 @@ class Recording:
         """As much of a step's content as may be kept."""
         return content if self.settings.content else content_digests(content)
 
+    def keep_draft(self, step: Step, draft: object, recorded: Json) -> None:
+        # Holding on to a stream or a client would keep it open.
+        if self.history is not None and draft is not None and not is_opaque(recorded):
+            self.history.drafts[step.id] = draft
+
     def write(self, step: Step, new_content: dict[str, Json]) -> None:
         """Journal the step's state. Of its content, only what has not been written yet."""
         if self.history is not None:
@@ -84,6 +135,6 @@ class Recording:
         try:
             self._packer = self._packer or Packer(step.unit)
             written = step if step.content is new_content else step.but(content=new_content)
-            self.settings.journal.write((written,), self._packer)
+            self.sink.write((written,), self._packer)
         except Exception as error:
-            faults.report(f"write to {self.settings.journal.store}", error)
+            faults.report(f"write to {self.sink.store}", error)

@@ -3,24 +3,17 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.core.import_lock import importing
 from reflectrace.core.values import digest
-from reflectrace.journal import launch, location
-from reflectrace.journal.writer import Journal
+from reflectrace.journal import location
 from reflectrace.providers.prices import PriceTable, read_prices
 from reflectrace.recorded.masking import READY_PATTERNS, Rule, mask_credentials, masker
-
-if TYPE_CHECKING:
-    from reflectrace_exporters.otlp.live import Mirror
 
 _STORE = "REFLECTRACE_STORE"
 _CONTENT = "REFLECTRACE_CONTENT"
@@ -42,9 +35,12 @@ _TOO_LONG = "<too many prices for a variable: give a file> "
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    journal: "Journal | Mirror"
+    store: str | None
+    # A URL, or True for the endpoint that the `OTEL_*` variables name.
+    otlp: str | bool
     content: bool
-    share_content: bool
+    # When it is not set, text goes to the `otlp` endpoint, and not to the application's own provider.
+    share_content: bool | None
     mask: Callable[[str], str]
     prices: PriceTable
     variant: str | None
@@ -106,25 +102,10 @@ def configure(
         changes[_LABELS] = ",".join(f"{quote(str(name))}={quote(str(labels[name]))}" for name in labels)
     if redact is not None:
         rules = [redact] if isinstance(redact, str | re.Pattern) or callable(redact) else list(redact)
-        changes[_REDACT] = _spelled(rules)
+        changes[_REDACT] = _rules_as_text(rules)
         _own_rules[:] = rules
-        _latest = None if _latest is None else ((), _latest[1])
+        _latest = None
     os.environ.update(changes)
-
-
-def flush() -> None:
-    """Put what has been recorded on the disk itself, so that a power cut cannot lose it.
-
-    A finished step outlives its process without it. With `otlp`, this also waits up to 5 s for the episodes
-    that have ended to be sent.
-    """
-    try:
-        if live := sys.modules.get("reflectrace_exporters.otlp.live"):
-            live.flush()
-        if _latest is not None:
-            _latest[1].journal.sync()
-    except Exception as error:
-        faults.report("flush its journal", error)
 
 
 def disabled() -> bool:
@@ -132,19 +113,17 @@ def disabled() -> bool:
 
 
 def current() -> Settings:
-    """The store is looked for once, so an agent that changes its working folder keeps to it."""
+    """The same object for as long as the variables stay the same."""
     global _latest
     values, latest = tuple(map(os.environ.get, _VARIABLES)), _latest
     if latest is not None and latest[0] == values:
         return latest[1]
     mask = _mask_from(os.environ.get(_REDACT, "").strip())
-    content = _flag(_CONTENT, default=True) and mask is not None
-    journal = journal_for(os.environ.get(_STORE) or None)
-    journal.launch = launch.of_this_process(mask) if content and mask else None
     settings = Settings(
-        journal=_mirrored(journal, os.environ.get(_OTLP, "").strip()),
-        content=content,
-        share_content=_flag(_SHARE, default=False),
+        store=os.environ.get(_STORE) or None,
+        otlp=_otlp_from(os.environ.get(_OTLP, "")),
+        content=_flag(_CONTENT) is not False and mask is not None,
+        share_content=_flag(_SHARE),
         mask=mask or mask_credentials,
         prices=_prices_from(os.environ.get(_PRICES, "").strip()),
         variant=os.environ.get(_VARIANT) or None,
@@ -154,50 +133,27 @@ def current() -> Settings:
     return settings
 
 
-_journals: dict[str | None, Journal] = {}
-# Each holds two files open. Only a test suite goes through more stores than this.
-_MOST_JOURNALS = 8
-
-
-def journal_for(named: str | None) -> Journal:
-    known = _journals.pop(named, None)
-    journal = _journals[named] = known or Journal(location.to_record_in(named))
-    if len(_journals) > _MOST_JOURNALS:
-        _journals.pop(next(iter(_journals))).close()
-    return journal
+def _otlp_from(text: str) -> str | bool:
+    word = text.strip().lower()
+    return word in _YES if word in ("", *_YES, *_NO) else text.strip()
 
 
 def _checked_endpoint(otlp: str | bool) -> str:
     from reflectrace_exporters.otlp.endpoint import resolve
 
-    spelled = str(otlp).strip()
-    if spelled.lower() not in ("", *_NO):
-        resolve(None if spelled.lower() in _YES else spelled)
-    return spelled
+    if endpoint := _otlp_from(str(otlp)):
+        resolve(None if endpoint is True else endpoint)
+    return str(otlp).strip()
 
 
-def _mirrored(journal: Journal, otlp: str) -> "Journal | Mirror":
-    if otlp.lower() in ("", *_NO):
-        return journal
-    with importing:
-        from reflectrace_exporters.otlp.endpoint import resolve
-        from reflectrace_exporters.otlp.live import Mirror
-    try:
-        endpoint = resolve(None if otlp.lower() in _YES else otlp)
-    except ReflectraceError as error:
-        faults.warn_once(f"reflectrace ignores {_OTLP}, and sends nothing", str(error))
-        return journal
-    return Mirror(journal, endpoint, content=_flag(_SHARE, default=True))
-
-
-def _flag(name: str, *, default: bool) -> bool:
+def _flag(name: str) -> bool | None:
     value = os.environ.get(name, "").strip().lower()
     if value and value not in (*_YES, *_NO):
         faults.warn_once(f"reflectrace takes {name} as 0", f"{value!r} is neither 1 nor 0")
-    return value in _YES if value else default
+    return value in _YES if value else None
 
 
-def _spelled(rules: list[Rule]) -> str:
+def _rules_as_text(rules: list[Rule]) -> str:
     if not all(isinstance(rule, str | re.Pattern) or callable(rule) for rule in rules):
         raise ReflectraceError("redact= takes patterns and functions.")
     try:

@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from reflectrace.analysis.loop.reviews import combined
-from reflectrace.capture import interception, settings
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Shape
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.picking import LESSON_NAMES, lessons_in, unwrapped
-from reflectrace.capture.recording import Recording
+from reflectrace.capture.interception import recording_for
+from reflectrace.capture.recording import Recording, Replay
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.numbers import number
 from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Kind, MemoryOperation, Review, Role
-from reflectrace.reviews import read_review
+from reflectrace.recorded.lessons import LESSON_NAMES, lessons_in
+from reflectrace.reviews import READER_VERSION, read_review
+from reflectrace.reviews.critiques import review_in
+from reflectrace.reviews.drafts import output_in
 
 Picker: TypeAlias = Callable[..., Any]
-Replay: TypeAlias = Literal["live", "recorded"] | None
 
 FAILED = object()
 _LABEL_WIDTH = 2000
@@ -31,15 +32,6 @@ def tried(option: str, call: Callable[[], Any]) -> Any:
     except Exception as error:
         faults.report(f"run the function given as {option}=", error)
         return FAILED
-
-
-def recording_for(parent: Frame | None) -> Recording:
-    if parent is not None:
-        return parent.recording
-    recording = Recording(settings.current())
-    if interception.session is not None:
-        interception.session.adopt(recording)
-    return recording
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,24 +66,20 @@ class Spec:
 
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
         """`recorded` is the snapshot of `result`."""
-        output = unwrapped(recorded)
-        if (pick := self.output) is not None:
-            picked = tried("output", lambda: arguments.hand_to(pick, result))
-            if picked is not FAILED:
-                result, output = picked, frame.recording.snapshots.take(picked)
-                frame.content["output"] = output = unwrapped(output) or output
         if recorded is not None:
             frame.content["result"] = recorded
-        if output is not None:
-            frame.content["output"] = output
+        picked = (
+            FAILED
+            if (pick := self.output) is None
+            else tried("output", lambda: arguments.hand_to(pick, result))
+        )
+        if picked is not FAILED:
+            result, output = picked, frame.recording.snapshots.take(picked)
+            frame.content["output"] = output = output_in(output) or output
+        elif (output := output_in(recorded)) is not None:
+            frame.content["output"], frame.attributes[attr.OUTPUT_READER] = output, READER_VERSION
         if self.kind == "generate" or self.role == "attempt":
-            keep_draft(frame, result, recorded if output is None else output)
-
-
-def keep_draft(frame: Frame, draft: object, recorded: Json) -> None:
-    # Holding on to a stream or a client would keep it open.
-    if frame.recording.history is not None and draft is not None and not is_opaque(recorded):
-        frame.recording.history.drafts[frame.step.id] = draft
+            frame.recording.keep_draft(frame.step, result, recorded if output is None else output)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -104,7 +92,7 @@ class CritiqueSpec(Spec):
     def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
         frame = super().open(parent, name, arguments)
         if frame is not None and "draft" in frame.step.content:
-            keep_draft(frame, self._draft(arguments), frame.step.content["draft"])
+            frame.recording.keep_draft(frame.step, self._draft(arguments), frame.step.content["draft"])
         return frame
 
     def _draft(self, arguments: Arguments) -> object:
@@ -120,28 +108,35 @@ class CritiqueSpec(Spec):
     def _more_content(self, recording: Recording, arguments: Arguments) -> dict[str, Json]:
         draft = None if self.draft is None else self._draft(arguments)
         recorded = None if draft is FAILED else recording.snapshots.take(draft)
-        return {} if recorded is None else {"draft": unwrapped(recorded) or recorded}
+        return {} if recorded is None else {"draft": output_in(recorded) or recorded}
 
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
         super().close(frame, arguments, result, recorded)
-        said = frame.content["output"] if self.output and "output" in frame.content else recorded
+        is_picked = "output" in frame.content and attr.OUTPUT_READER not in frame.attributes
         if frame.reviews:
             review = combined(frame.reviews)
         elif (parse := self.parse) is not None:
-            parsed = tried("parse", lambda: arguments.hand_to(parse, result))
-            review = Review() if parsed is FAILED else self._read(frame, parsed, None)
+            review = self._parsed(frame, tried("parse", lambda: arguments.hand_to(parse, result)))
+        elif type(result) is Review:
+            review = result
         else:
-            review = self._read(frame, result, said)
+            said = frame.content["output"] if is_picked else recorded
+            review = review_in(said, frame.step.content.get("input"), self.pass_at)
+            frame.attributes |= {
+                attr.REVIEW_READER: READER_VERSION,
+                attr.PASS_AT: number(self.pass_at),
+                attr.OUTPUT_PICKED: is_picked or None,
+            }
         words = frame.content.get("output", recorded)
         if review.feedback is None and isinstance(words, str):
             review = Review(review.passed, review.score, review.scores, words)
         record_review(frame, review, self.pass_at)
 
-    def _read(self, frame: Frame, value: object, recorded: Json) -> Review:
+    def _parsed(self, frame: Frame, value: object) -> Review:
         if type(value) is Review:
             return value
-        return read_review(
-            frame.recording.snapshots.take(value) if recorded is None else recorded, self.pass_at
+        return (
+            Review() if value is FAILED else read_review(frame.recording.snapshots.take(value), self.pass_at)
         )
 
 
@@ -154,7 +149,7 @@ def record_review(frame: Frame, review: Review, pass_at: float | None = None) ->
     for name, value in (review.scores or {}).items() if frame.recording.settings.content else ():
         frame.attributes[attr.SCORES_PREFIX + snapshots.text(str(name), _LABEL_WIDTH)] = number(value)
     if (feedback := snapshots.take(review.feedback)) is not None:
-        frame.content["feedback"] = unwrapped(feedback) or feedback
+        frame.content["feedback"] = output_in(feedback) or feedback
 
 
 def truth(value: object) -> bool | None:

@@ -7,13 +7,14 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import nullcontext
 from typing import Any
 
+from reflectrace.capture import frames, steps
 from reflectrace.capture.arguments import Arguments, Shape
-from reflectrace.capture.calls import Call, begin
 from reflectrace.capture.specs import Spec
+from reflectrace.capture.steps import OpenStep
 from reflectrace.core import attributes as attr
 
 Function = Callable[..., Any]
-Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+Start = Callable[[tuple[Any, ...], dict[str, Any]], OpenStep | None]
 
 
 def wrap(spec: Spec, target: Any) -> Any:
@@ -23,8 +24,8 @@ def wrap(spec: Spec, target: Any) -> Any:
         raise TypeError(f"reflectrace decorates functions, and was given {type(target).__name__}")
     shape, name = Shape(target), spec.name or _name_of(target, qualified=spec.role == "episode")
 
-    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        return begin(spec, name, Arguments(shape, args, kwargs))
+    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
+        return steps.start(spec, name, Arguments(shape, args, kwargs), frames.current.get())
 
     wrapper = _sort_of(target)(target, start)
     binds = inspect.isroutine(target) or hasattr(type(target), "__get__")
@@ -48,7 +49,7 @@ def _name_of(target: Any, *, qualified: bool) -> str:
     return str(name).rpartition("<locals>.")[2]
 
 
-def _sort_of(target: Any) -> Callable[[Function, Begin], Function]:
+def _sort_of(target: Any) -> Callable[[Function, Start], Function]:
     for is_sort, wrapper in (
         (inspect.isasyncgenfunction, _async_generator_function),
         (inspect.isgeneratorfunction, _generator_function),
@@ -59,7 +60,7 @@ def _sort_of(target: Any) -> Callable[[Function, Begin], Function]:
     return _plain_function
 
 
-def _plain_function(target: Function, start: Begin) -> Function:
+def _plain_function(target: Function, start: Start) -> Function:
     def traced(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         call = start(args, kwargs)
@@ -81,7 +82,7 @@ def _plain_function(target: Function, start: Begin) -> Function:
     return traced
 
 
-async def _awaited(call: Call, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+async def _awaited(call: OpenStep, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
     __tracebackhide__ = True
     try:
         with call.scope:
@@ -93,7 +94,7 @@ async def _awaited(call: Call, work: Callable[[], Coroutine[Any, Any, Any]]) -> 
     return result
 
 
-def _coroutine_function(target: Function, start: Begin) -> Function:
+def _coroutine_function(target: Function, start: Start) -> Function:
     async def traced(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         call = start(args, kwargs)
@@ -106,7 +107,7 @@ def _coroutine_function(target: Function, start: Begin) -> Function:
     return traced
 
 
-def _generator_function(target: Function, start: Begin) -> Function:
+def _generator_function(target: Function, start: Start) -> Function:
     def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         __tracebackhide__ = True
         inner = target(*args, **kwargs)
@@ -135,7 +136,7 @@ def _generator_function(target: Function, start: Begin) -> Function:
     return traced
 
 
-def _async_generator_function(target: Function, start: Begin) -> Function:
+def _async_generator_function(target: Function, start: Start) -> Function:
     async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         __tracebackhide__ = True
         inner = target(*args, **kwargs)
@@ -174,7 +175,7 @@ def _first_step(inner: AsyncGenerator[Any, Any]) -> Coroutine[Any, Any, Any]:
         sys.set_asyncgen_hooks(*hooks)
 
 
-def _stopped_by(call: Call, error: BaseException) -> None:
+def _stopped_by(call: OpenStep, error: BaseException) -> None:
     if isinstance(error, GeneratorExit):
         call.exhausted(abandoned=True)
     else:

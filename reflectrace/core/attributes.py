@@ -47,10 +47,25 @@ PASSED = "reflectrace.review.passed"
 SCORE = "reflectrace.review.score"
 SCORES_PREFIX = "reflectrace.review.scores."
 FEEDBACK = "reflectrace.review.feedback"
+PASS_AT = "reflectrace.review.pass_at"
 CORRECT = "reflectrace.outcome.correct"
 MEMORY_OPERATION = "reflectrace.memory.operation"
 
+# The version of the reader that took the output, or the review, out of the step's result.
+OUTPUT_READER = "reflectrace.reader.output"
+REVIEW_READER = "reflectrace.reader.review"
+
+# On a step that another instrumentation recorded: that one's name; what was worked out from the rest of the trace,
+# and is worked out again when more of it comes; and how often the step was written anew, each time 1 ns later.
+SOURCE = "reflectrace.source"
+INFERRED = "reflectrace.inferred"
+REVISION = "reflectrace.revision"
+SERVICE = "service.name"
+
 # Flags, present only when true.
+OUTPUT_PICKED = (
+    "reflectrace.output.picked"  # the user's `output=` chose what a critique's review is read from
+)
 OF_RESULT = "reflectrace.outcome.of_result"  # the outcome grades the episode's result, not one attempt
 IN_PROMPT = "reflectrace.memory.in_prompt"  # the source says that these lessons were in the prompt
 UNTIMED = "reflectrace.untimed"  # the source had no times: ours only keep the order

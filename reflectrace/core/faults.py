@@ -1,7 +1,9 @@
-"""What happens when reflectrace itself fails inside someone else's program: one warning, and on it goes."""
+"""What happens when reflectrace itself fails inside someone else's program: it warns once, and the program goes on."""
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 logger = logging.getLogger("reflectrace")
 
@@ -15,6 +17,15 @@ def report(doing: str, error: Exception) -> None:
     # Only an OSError's text is safe to log: others may quote the agent's data, secrets included.
     detail = str(error) if isinstance(error, OSError) else type(error).__name__
     warn_once(f"reflectrace could not {doing}", detail, type(error))
+
+
+@contextmanager
+def guarded(doing: str) -> Iterator[None]:
+    """Report any fault in the block, and go on after it."""
+    try:
+        yield
+    except Exception as error:
+        report(doing, error)
 
 
 def warn_once(message: str, detail: str, kind: type[BaseException] | None = None) -> None:

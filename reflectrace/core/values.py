@@ -5,9 +5,13 @@ A key of the user's that starts with `$rt` gets `$rt.key:` in front, so it canno
 """
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, TypeAlias
+
+import orjson
 
 Json: TypeAlias = Any
 
@@ -18,9 +22,9 @@ ESCAPED_KEY = "$rt.key:"
 
 # The tag of a value that was not looked into, such as a client or an iterator.
 OPAQUE = "opaque"
-# How the digest starts that stands in for a text under `content=False`.
+# Prefix of the digest that replaces a text when `content=False`.
 HIDDEN = "[hidden "
-# How the note starts that stands where a part of a value was left out.
+# Prefix of the note that replaces a part of a value that was too large to keep.
 CUT = "[cut: "
 
 
@@ -38,6 +42,11 @@ def hidden(value: Json) -> Json:
 
 def is_hidden(value: Json) -> bool:
     return isinstance(value, str) and value.startswith(HIDDEN)
+
+
+def is_digest(value: Json) -> bool:
+    """As `is_hidden`, and stricter, for text from outside: it must be a whole digest."""
+    return is_hidden(value) and re.fullmatch(r"[0-9a-f]{16}\]", value[len(HIDDEN) :]) is not None
 
 
 def tagged(type_name: str, value: Json) -> Json:
@@ -98,4 +107,28 @@ def swapped(value: Json, old: str, new: str, *, inside: bool = False) -> Json:
         return [swapped(item, old, new, inside=inside) for item in value]
     if isinstance(value, str) and old and (inside or value == old):
         return value.replace(old, new)
+    return value
+
+
+def first(record: Json, *keys: str) -> Json:
+    """The value of the first of these keys that has one. None if `record` is not a dictionary."""
+    if isinstance(record, dict):
+        for key in keys:
+            if (value := record.get(key)) is not None:
+                return value
+    return None
+
+
+def known(values: dict[str, Json]) -> dict[str, Json]:
+    """Without the keys whose value is None."""
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def structured(value: Json) -> Json:
+    """The object or list that a text spells in JSON, and any other value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+            parsed = orjson.loads(value)
+            orjson.dumps(parsed)  # refuses what is too deep to work with
+            return parsed
     return value

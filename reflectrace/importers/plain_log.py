@@ -11,8 +11,8 @@ from reflectrace.core.values import Json, digest, text_of
 from reflectrace.importers.formats.fields import shown
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.model import Kind, Role, Step
+from reflectrace.recorded.digests import without_text
 from reflectrace.recorded.snapshot import Limits, Snapshots
-from reflectrace_exporters.no_content import without_text
 
 # A file's own limits have been checked, and nothing is cut from what passed them.
 _UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=64)

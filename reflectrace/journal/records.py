@@ -162,7 +162,7 @@ def _fits(key: str, value: Json) -> bool:
         return _is_count(value, MOST_COUNT)
     if key in (attr.PASSED, attr.CORRECT):
         return type(value) is bool
-    if key in (attr.SCORE, attr.COST) or key.startswith(attr.SCORES_PREFIX):
+    if key in (attr.SCORE, attr.PASS_AT, attr.COST) or key.startswith(attr.SCORES_PREFIX):
         return type(value) in (int, float) and abs(value) < MOST_NUMBER
     if key == attr.RERUN:
         return value in get_args(Rerun)

@@ -10,8 +10,6 @@ from itertools import count
 
 from reflectrace.core.values import Json
 
-DONE = "[DONE]"
-
 _PIECE, _NUMBERED = "$piece", "sequence_number"
 _PIECE_FIELDS = {"content", "text", "delta", "arguments", "partial_json", "thinking", "refusal"}
 _PIECE_FIELDS |= {"reasoning", "reasoning_content", "transcript"}

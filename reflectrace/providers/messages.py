@@ -1,15 +1,28 @@
-"""Read the messages out of a model request or response, whichever API shaped it.
-
-Requests and responses are stored as they went over the wire, so that nothing is lost to this reading.
-"""
+"""The one reader of messages. APIs, frameworks and instrumentations spell the same few parts in many ways."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from reflectrace.core.values import Json, plain
+from reflectrace.core.values import Json, first, structured
 
-_TEXT_PARTS = {"text", "input_text", "output_text"}
-_REASONING_PARTS = {"thinking", "redacted_thinking", "reasoning"}
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
+_BODY_KEYS = ("parts", "contents", "content", "text", "message", "refusal")
+# An object with none of these is no message, but data that the model was given.
+_MESSAGE_KEYS = {"role", "content", "tool_calls", "function_call", "finish_reason"}
+
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
+_MEDIA = ("image", "image_url", "input_audio", "file", "document")
+# Each is either the `type` of a part, or the key under which a part without one has its fields.
+_CALLS = ("tool_call", "tool-call", "tool_use", "toolUse", "function_call", "functionCall")
+_RESULTS = (
+    *("tool_call_response", "tool_result", "tool-result", "toolResult"),
+    *("function_response", "functionResponse", "function_call_output"),
+)
+# JSON in a string may be nested deeper than a file may be, and lists are walked by recursion.
+_MOST_DEPTH = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,96 +35,181 @@ class ToolCall:
 @dataclass(frozen=True, slots=True)
 class Message:
     role: str
+    # Without the thinking. A part that is not text shows as its type in brackets.
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
-    # On a tool's result: the call that it answers.
+    # On a tool's result: the id of the call that it answers.
     answers: str | None = None
+    # The content in order. Each part has a `type`, and those of type `text` and `reasoning` have a `text`.
+    parts: tuple[dict[str, Json], ...] = field(default=(), compare=False, repr=False)
+    refused: bool = field(default=False, compare=False, repr=False)
+    # The structured output that a client made of the text.
+    parsed: Json = field(default=None, compare=False, repr=False)
 
     @property
     def full_text(self) -> str:
         calls = [f"{call.name}({call.arguments})" for call in self.tool_calls]
         return "\n".join(filter(None, [self.text, *calls]))
 
+    @property
+    def summary(self) -> str:
+        """The text or, where there is none, the tool calls."""
+        return self.text or self.full_text
 
-def prompt_messages(request: Json) -> list[Message]:
-    """The conversation that a request sent, system prompt first."""
-    request = plain(request)
-    if not isinstance(request, dict):
-        return []
-    system = request.get("system") or request.get("instructions")
-    messages = [Message("system", _text(system))] if system else []
-    for item in _listed(request.get("messages") or request.get("input") or request.get("prompt")):
-        messages += _read(item, "user")
-    return messages
+    @property
+    def thinking(self) -> list[str]:
+        return [part["text"] for part in self.parts if part["type"] == "reasoning"]
 
-
-def reply_messages(response: Json) -> list[Message]:
-    """What a response said: one message for each choice."""
-    if not isinstance(response, dict):
-        return []
-    if "choices" in response:
-        choices = [choice for choice in _listed(response["choices"]) if isinstance(choice, dict)]
-        replies = [choice.get("message") or choice.get("text") for choice in choices]
-        return [message for reply in replies if reply is not None for message in _read(reply, "assistant")]
-    if response.get("object") == "response":
-        parts = [message for item in _listed(response.get("output")) for message in _read(item, "assistant")]
-        calls = tuple(call for part in parts for call in part.tool_calls)
-        return [Message("assistant", "".join(part.text for part in parts), calls)] if parts else []
-    return _read(response, "assistant") if "content" in response and "role" in response else []
-
-
-def reply_text(response: Json) -> str | None:
-    """The first reply's text or, where it has none, its tool calls."""
-    replies = reply_messages(response)
-    return (replies[0].text or replies[0].full_text) if replies else None
+    def as_chat(self) -> dict[str, Json]:
+        """As a message of OpenAI's chat completions, the form in which imported messages are stored."""
+        is_text = all(part["type"] == "text" for part in self.parts)
+        chat: dict[str, Json] = {"role": self.role, "content": self.text if is_text else list(self.parts)}
+        if self.tool_calls:
+            chat["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
+                for call in self.tool_calls
+            ]
+        if self.role == "tool":
+            chat["tool_call_id"] = self.answers
+        return chat
 
 
-def _listed(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+def is_message(value: Json) -> bool:
+    if not isinstance(value, dict):
+        return False
+    record = _unwrapped(value)
+    has_role = "role" in record or record.get("type") in _LANGCHAIN_TYPES
+    return has_role and not record.keys().isdisjoint(("content", "parts", "tool_calls"))
 
 
-def _read(item: Json, default_role: str) -> list[Message]:
-    if not isinstance(item, dict):
-        return [Message(default_role, item if isinstance(item, str) else json.dumps(item))]
-    kind = str(item.get("type"))
-    if kind in _REASONING_PARTS:
-        return []
-    if kind == "function_call":
-        return [Message("assistant", "", (_call(item),))]
-    if kind == "function_call_output":
-        return [Message("tool", _text(item.get("output")), answers=item.get("call_id"))]
-    content = item.get("content") or item.get("refusal")
-    parts = [part for part in _listed(content) if isinstance(part, dict)]
-    results = [
-        Message("tool", _text(part.get("content")), answers=part.get("tool_use_id"))
-        for part in parts
-        if part.get("type") == "tool_result"
-    ]
-    asked = [*_listed(item.get("tool_calls")), *(part for part in parts if part.get("type") == "tool_use")]
-    calls = tuple(_call(call) for call in asked if isinstance(call, dict))
-    own = Message(str(item.get("role") or default_role), _text(content), calls, item.get("tool_call_id"))
-    return results if results and not own.full_text else [*results, own]
+def read_messages(value: Json, role: str = "user", *, parts_as_json: bool = False) -> list[Message]:
+    """The messages in a text, a message or a list of them. `role` is for those that state none.
+
+    With `parts_as_json`, a text may be the JSON of a list of parts, as in the attributes of a span.
+    """
+    return [message for item in _flattened(value, 0) for message in _read(item, role, parts_as_json)]
 
 
-def _call(call: dict[str, Json]) -> ToolCall:
-    function = call["function"] if isinstance(call.get("function"), dict) else call
-    arguments = function.get("arguments", function.get("input", ""))
-    if not isinstance(arguments, str):
-        arguments = json.dumps(arguments, ensure_ascii=False)
-    return ToolCall(call.get("call_id") or call.get("id"), str(function.get("name")), arguments)
+def chat_messages(value: Json, role: str) -> list[dict[str, Json]]:
+    """The messages in an attribute of an imported span, in the form in which they are stored."""
+    return [message.as_chat() for message in read_messages(value, role, parts_as_json=True)]
 
 
-def _text(content: Json) -> str:
-    if isinstance(content, str):
-        return content
-    texts = []
-    for part in _listed(content):
-        if not isinstance(part, dict):
-            texts.append(str(part))
-        elif (kind := str(part.get("type", "text"))) in _TEXT_PARTS:
-            texts.append(str(part.get("text", "")))
-        elif kind == "refusal":
-            texts.append(str(part.get("refusal", "")))
-        elif kind not in _REASONING_PARTS and kind not in ("tool_use", "tool_result"):
-            texts.append(f"[{kind}]")
-    return "\n".join(texts)
+def _flattened(value: Json, depth: int) -> Iterator[Json]:
+    if isinstance(value, list) and depth < _MOST_DEPTH:
+        for item in value:
+            yield from _flattened(item, depth + 1)
+    elif value is not None:
+        yield value
+
+
+def _read(value: Json, role: str, parts_as_json: bool) -> list[Message]:
+    record = _unwrapped(value) if isinstance(value, dict) else {"content": _spelled(value)}
+    kind, body = record.get("type"), first(record, *_BODY_KEYS)
+    role = str(record.get("role") or (kind if kind in _LANGCHAIN_TYPES else role))
+    role = role.removesuffix("MessageChunk").lower()
+    if record.keys() == {"user"}:  # OpenLLMetry's prompt of a text completion
+        body = record["user"]
+    elif kind in (*_CALLS, *_RESULTS, *_THOUGHTS):  # the Responses API has these beside its messages
+        role, body = "assistant", [record]
+    elif body is None and record.keys().isdisjoint(_MESSAGE_KEYS):
+        body = _spelled(record)
+    if parts_as_json and isinstance(body, str) and isinstance(parsed := structured(body), list):
+        body = parsed if parsed and all(map(_is_part, parsed)) else body
+    return _with_results(_ROLES.get(role, role), record, list(_flattened(body, _MOST_DEPTH - 1)))
+
+
+def _unwrapped(record: dict[str, Json]) -> dict[str, Json]:
+    """A choice and OpenInference have the fields under `message`; LangChain has two wrappings of its own."""
+    if isinstance(inner := first(record, "message", "prompt", "completion"), dict):
+        record = {**{key: value for key, value in record.items() if value is not inner}, **inner}
+    if "lc" in record and isinstance(record.get("kwargs"), dict):
+        name = str(record["id"][-1]) if isinstance(record.get("id"), list) and record["id"] else ""
+        return {**record["kwargs"], "type": name.partition("Message")[0].lower()}
+    if isinstance(record.get("data"), dict) and record.get("type") in _LANGCHAIN_TYPES:
+        return {**record["data"], "type": record["type"]}
+    return record
+
+
+def _is_part(value: Json) -> bool:
+    known = (*_TEXTS, *_THOUGHTS, *_CALLS, *_RESULTS, *_MEDIA)
+    if not isinstance(value, dict):
+        return False
+    return value["type"] in known if "type" in value else len(value) == 1 and next(iter(value)) in known
+
+
+def _with_results(role: str, record: dict[str, Json], given_parts: list[Json]) -> list[Message]:
+    """The message, after a message of the role `tool` for each result among its parts."""
+    parts, results = [], []
+    calls = [_call(call) for call in _flattened(structured(first(record, "tool_calls", "function_call")), 0)]
+    for given in given_parts:
+        part = first(given, "message_content") or given
+        if (call := _fields_as(part, _CALLS)) is not None:
+            calls.append(_call(call))
+        elif (result := _fields_as(part, _RESULTS)) is not None:
+            answer = _text_in(first(result, "response", "result", "output", "content"))
+            results.append(Message("tool", answer, answers=_call_id(result)))
+        else:
+            parts.append(_content_part(part))
+    if results and not parts and not calls:
+        return results
+    message = Message(
+        role,
+        _shown(parts),
+        # LangChain has a call both among the parts and beside them.
+        tuple({call.id or position: call for position, call in enumerate(calls)}.values()),
+        _call_id(record) if role == "tool" else None,
+        tuple(parts),
+        refused=bool(record.get("refusal")) or any(first(part, "type") == "refusal" for part in given_parts),
+        parsed=record.get("parsed"),
+    )
+    return [*results, message]
+
+
+def _fields_as(part: Json, kinds: tuple[str, ...]) -> Json:
+    return part if first(part, "type") in kinds else first(part, *kinds)
+
+
+def _content_part(part: Json) -> dict[str, Json]:
+    if not isinstance(part, dict):
+        return {"type": "text", "text": _spelled(part)}
+    text, kind = first(part, "text", "content", "thinking", "refusal", "summary"), part.get("type", "text")
+    if kind in _THOUGHTS or part.get("thought") is True:
+        return {"type": "reasoning", "text": _text_in(text)}
+    if kind in _TEXTS:
+        return {"type": "text", "text": _spelled(part if text is None and "type" not in part else text)}
+    return {**part, "type": str(kind)}
+
+
+def _shown(parts: list[dict[str, Json]]) -> str:
+    spoken = (part for part in parts if part["type"] != "reasoning")
+    return "\n".join(part["text"] if part["type"] == "text" else f"[{part['type']}]" for part in spoken)
+
+
+def _text_in(value: Json) -> str:
+    """A tool's result, or a thought, may itself be a list of parts."""
+    if isinstance(value, list) and all(map(_is_part, value)):
+        return "\n".join(
+            _spelled(part["text"]) if "text" in part else f"[{part.get('type')}]" for part in value
+        )
+    return _spelled(value)
+
+
+def _call(call: Json) -> ToolCall:
+    call = first(call, "tool_call") or call
+    function = first(call, "function") or call
+    arguments = _spelled(first(function, "arguments", "args", "input"))
+    return ToolCall(_call_id(call), _spelled(first(function, "name", "toolName")), arguments)
+
+
+def _call_id(record: Json) -> str | None:
+    found = first(record, "tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+    return None if found is None else _spelled(found)
+
+
+def _spelled(value: Json) -> str:
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)

@@ -36,7 +36,6 @@ class Billing:
     provider: str | None
     when: datetime
     url: str | None = None
-    service_tier: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +80,7 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
         "output_reasoning_tokens": tokens.reasoning,
         **tokens.others,
     }
-    context = {"service_tier": billing.service_tier} if billing.service_tier else None
+    context = {"service_tier": tokens.service_tier} if tokens.service_tier else None
     sellers: list[dict[str, str]] = [{"provider_api_url": billing.url}] if billing.url else []
     sellers += (
         [{"provider_id": _PROVIDER_IDS.get(billing.provider, billing.provider)}] if billing.provider else []

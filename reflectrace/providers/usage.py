@@ -5,7 +5,7 @@ from typing import Any
 
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, first
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,7 @@ class Tokens:
     reasoning: int | None = None
     # Whatever else has a price of its own, under the names that genai-prices gives it.
     others: dict[str, int] = field(default_factory=dict)
+    service_tier: str | None = None
 
     def attributes(self) -> dict[str, Any]:
         return {
@@ -31,7 +32,8 @@ class Tokens:
 
 
 def read_tokens(response: Json) -> Tokens:
-    usage = response.get("usage") if isinstance(response, dict) else None
+    """From a `usage` in OpenAI's or Anthropic's words. Proxies and compatible servers mix the two."""
+    usage = first(response, "usage")
 
     def at(*paths: str) -> int | None:
         return next((found for path in paths if (found := count(_dig(usage, path))) is not None), None)
@@ -46,10 +48,6 @@ def read_tokens(response: Json) -> Tokens:
     )
     written = at(*(f"{name}.cache_write_tokens" for name in inputs), "cache_creation_input_tokens")
     reasoning = at(*(f"{name}.{what}_tokens" for name in outputs for what in ("reasoning", "thinking")))
-    if given is not None and response.get("type") == "message":
-        given += (read or 0) + (written or 0)  # Anthropic counts the cache apart
-    if given is not None and made is None and response.get("object") == "list":
-        made = 0  # embeddings
     if (
         given is not None
         and made is not None
@@ -63,12 +61,12 @@ def read_tokens(response: Json) -> Tokens:
         "output_audio_tokens": at("completion_tokens_details.audio_tokens"),
         "web_searches": at("server_tool_use.web_search_requests"),
     }
-    return Tokens(
-        given, made, read, written, reasoning, {name: found for name, found in others.items() if found}
-    )
+    tier = first(response, "service_tier") or first(usage, "service_tier")
+    others_used = {name: found for name, found in others.items() if found}
+    return Tokens(given, made, read, written, reasoning, others_used, tier if isinstance(tier, str) else None)
 
 
 def _dig(value: Json, path: str) -> Json:
     for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+        value = first(value, key)
     return value

@@ -1,18 +1,16 @@
 """Replay an episode up to one step, apply a change, and go on live."""
 
 import json
-from types import ModuleType
-from typing import Any
-from urllib.parse import quote
 
-from reflectrace.capture.calls import Call
+from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.interception import Route, StepStandIn
-from reflectrace.capture.requests import exchange
-from reflectrace.capture.requests.exchange import Asked, Exchange
+from reflectrace.capture.interception import Route
+from reflectrace.capture.recording import StandIn, StepCall
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, strings_in, swapped
 from reflectrace.model import Step
+from reflectrace.providers.http import Request
+from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun import explain, outputs
 from reflectrace.rerun.plan import Change
@@ -68,41 +66,41 @@ class Forker(Replayer):
         hit = recorded is not None and self._at is not None and recorded.id == self._at.id
         return hit and self.change.output is not None
 
-    def _serves(self, call: Call, recorded: Step) -> bool:
+    def _serves(self, call: StepCall, recorded: Step) -> bool:
         return recorded.id not in self._around and (
             self._would_write(call) or super()._serves(call, recorded)
         )
 
-    def _would_write(self, call: Call) -> bool:
-        return call.frame.step.memory_operation not in (None, "read") and not self.change.write_memory
+    def _would_write(self, call: StepCall) -> bool:
+        return call.step.memory_operation not in (None, "read") and not self.change.write_memory
 
-    def _refuse_write(self, call: Call) -> BaseException:
-        name = call.frame.step.name
+    def _refuse_write(self, call: StepCall) -> BaseException:
+        name = call.step.name
         return self.diverge(
             f"{name} would have to run, and write to the real memory: allow that with --write-memory."
         )
 
-    def _step(self, call: Call, recorded: Step | None, *, block: bool) -> StepStandIn | None:
+    def _step(self, call: StepCall, recorded: Step | None) -> StandIn | None:
         if not self._is_live(recorded):
             around = recorded is not None and recorded.id in self._around
-            if self._would_write(call) and (block or around):
+            if self._would_write(call) and (call.is_block or around):
                 raise self._refuse_write(call)
             if recorded is None or not around:
-                return super()._step(call, recorded, block=block)
+                return super()._step(call, recorded)
             self._run(call, recorded)
             return None
         self._run(call, recorded)
         try:
-            return self._live_step(call, recorded, block=block)
+            return self._live_step(call, recorded)
         except NotRebuiltError as error:
             raise self.diverge(
-                f"Cannot stand in for {call.frame.step.name}: its recorded result {error}."
+                f"Cannot stand in for {call.step.name}: its recorded result {error}."
             ) from None
 
-    def _live_step(self, call: Call, recorded: Step | None, *, block: bool) -> StepStandIn | None:
-        step, awaited = call.frame.step, recorded is not None and attr.AWAITED in recorded.attributes
+    def _live_step(self, call: StepCall, recorded: Step | None) -> StandIn | None:
+        step, awaited = call.step, recorded is not None and attr.AWAITED in recorded.attributes
         if recorded is not None and self._replaces(recorded):
-            if block:
+            if call.is_block:
                 self._answer_inside(recorded)
                 return None
             self._applied.add("output")
@@ -111,9 +109,13 @@ class Forker(Replayer):
                 rebuild(outputs.new_result(recorded, output)) if isinstance(output, str | dict) else output
             )
             return Given(lambda: value, awaited=awaited)
-        if step.kind != "memory" or self.change.write_memory or (block and step.memory_operation == "read"):
+        if (
+            step.kind != "memory"
+            or self.change.write_memory
+            or (call.is_block and step.memory_operation == "read")
+        ):
             return None
-        if block:
+        if call.is_block:
             raise self._refuse_write(call)
         result = self._memory.read(step) if step.memory_operation == "read" else self._memory.write(step)
         alike = (one for one in self.tape.tree.order if (one.kind, one.name) == (step.kind, step.name))
@@ -131,38 +133,33 @@ class Forker(Replayer):
 
     def _route(
         self,
-        httpx: ModuleType,
-        request: Any,
         parent: Frame,
-        asked: Asked,
+        asked: ModelRequest,
         question: Step,
         recorded: Step | None,
     ) -> Route:
         if self.divergence or not self._is_live(recorded):
-            return super()._route(httpx, request, parent, asked, question, recorded)
+            return super()._route(parent, asked, question, recorded)
         if self._reply and self._replaces(recorded):
             self._applied.add("output")
-            return super()._route(httpx, request, parent, asked, question, self._reply)
+            return super()._route(parent, asked, question, self._reply)
         if recorded is not None:
             self.tape.use(recorded)
-        request = self._changed(httpx, request, asked)
-        return Route(Exchange.open(httpx, parent, exchange.recognise(httpx, request) or asked), request)
+        changed = self._changed(asked)
+        return Route(Exchange(parent, recognise(changed) or asked), changed)
 
-    def _changed(self, httpx: ModuleType, request: Any, asked: Asked) -> Any:
-        body, url, change = asked.body, str(request.url), self.change
+    def _changed(self, asked: ModelRequest) -> Request:
+        request, change = asked.http, self.change
         if change.model and asked.target.operation != "embeddings":
             self._applied.add("model")
-            body = {**body, "model": change.model}
-            url = url.replace(f"/deployments/{asked.target.model}/", f"/deployments/{quote(change.model)}/")
-        if change.drop_lesson and (shorter := self._without_lesson(body, change.drop_lesson)) != body:
+            request = asked.api.with_model(request, change.model)
+        if (
+            change.drop_lesson
+            and (shorter := self._without_lesson(request.json, change.drop_lesson)) != request.json
+        ):
             self._applied.add("drop_lesson")
-            body = shorter
-        if body is asked.body:
-            return request
-        headers = [pair for pair in request.headers.raw if pair[0].lower() != b"content-length"]
-        return httpx.Request(
-            "POST", url, headers=headers, content=json.dumps(body).encode(), extensions=request.extensions
-        )
+            request = request.with_json(shorter)
+        return request
 
     def _without_lesson(self, body: Json, lesson: str) -> Json:
         """Also where it is JSON-escaped, but not where it is a part of the task's own words."""

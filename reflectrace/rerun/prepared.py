@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from reflectrace.analysis.rerunnable import check_replayable
-from reflectrace.capture import settings
+from reflectrace.capture import settings, sinks
 from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.importers.loading import Loader
@@ -45,7 +45,7 @@ class Prepared:
         change: Callable[[Episode], Change] | None = None,
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="reflectrace-rerun-")
-        own = location.locate(store) if store else settings.current().journal.store
+        own = location.locate(store) if store else sinks.journal_for(settings.current().store).store
         source, self.origin = _find(episode, own, Path(self._scratch.name))
         check_replayable(self.origin)
         rules = [ignore] if isinstance(ignore, str | re.Pattern) or callable(ignore) else list(ignore)

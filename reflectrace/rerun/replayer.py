@@ -3,20 +3,18 @@
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from types import ModuleType
-from typing import Any
 
-from reflectrace.capture.calls import Call
+from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.interception import Route, StepStandIn
-from reflectrace.capture.recording import History, new_id
-from reflectrace.capture.requests.exchange import Asked, Exchange
+from reflectrace.capture.interception import Route
+from reflectrace.capture.recording import History, StandIn, StepCall, new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError
 from reflectrace.core.values import Json
 from reflectrace.model import Step
+from reflectrace.providers.registry import ModelRequest
 from reflectrace.rerun import explain
-from reflectrace.rerun.responses import Answer
+from reflectrace.rerun.responses import RecordedAnswer, Refusal
 from reflectrace.rerun.serving import Served, refusal
 from reflectrace.rerun.tape import Tape
 
@@ -68,53 +66,55 @@ class Replayer:
         self._refusals += 1
         return Halt() if self._refusals > _MOST_REFUSALS else DivergenceError(str(self.divergence))
 
-    def step(self, call: Call, *, block: bool) -> StepStandIn | None:
+    def stand_in(self, call: StepCall) -> StandIn | None:
         with self._lock:
-            if call.spec.role is not None:
+            if call.step.role is not None:
                 return None
             try:
                 if self.divergence is not None:
                     raise self.diverge("")
-                return self._step(call, self._recorded_for(call, block=block), block=block)
+                return self._step(call, self._recorded_for(call))
             except DivergenceError as error:
-                if block:
+                if call.is_block:
                     raise
                 return refusal(error)
 
-    def _recorded_for(self, call: Call, *, block: bool) -> Step | None:
-        asked = call.frame.step
+    def _recorded_for(self, call: StepCall) -> Step | None:
+        asked = call.step
         found = self.tape.find(asked, self._standing_for.get(asked.parent or ""))
         if (
             found is None
             and (waiting := self.tape.unused(asked))
-            and (block or not self._serves(call, waiting[0]))
+            and (call.is_block or not self._serves(call, waiting[0]))
         ):
             # It is going to run, so what counts is what it asks for inside, and not what it was given.
             return waiting[0]
         return found
 
-    def _serves(self, call: Call, recorded: Step) -> bool:
-        if call.spec.replay is not None:
-            return call.spec.replay == "recorded"
+    def _serves(self, call: StepCall, recorded: Step) -> bool:
+        if call.replay is not None:
+            return call.replay == "recorded"
         return recorded.kind in ("tool", "memory") or not self.tape.asks_a_model(recorded)
 
-    def _step(self, call: Call, recorded: Step | None, *, block: bool) -> StepStandIn | None:
-        asked, spec = call.frame.step, call.spec
-        has_effects = spec.replay == "recorded" or (spec.replay is None and asked.kind in ("tool", "memory"))
+    def _step(self, call: StepCall, recorded: Step | None) -> StandIn | None:
+        asked = call.step
+        has_effects = call.replay == "recorded" or (call.replay is None and asked.kind in ("tool", "memory"))
         if recorded is None:
             like = [
                 step for step in self.tape.tree.order if (step.kind, step.name) == (asked.kind, asked.name)
             ]
             # A step that was renamed may be one that was to be served.
-            like = like or [step for step in self.tape.unused() if step.kind == asked.kind and not block]
+            like = like or [
+                step for step in self.tape.unused() if step.kind == asked.kind and not call.is_block
+            ]
             if has_effects or any(not self.tape.asks_a_model(step) for step in like):
                 raise self._unanswered(asked)
-        elif block and has_effects:
+        elif call.is_block and has_effects:
             raise self.diverge(
                 f"Cannot serve {explain.named(recorded)}: a `with` block cannot be skipped."
                 ' Make it a decorated function, or give it replay="live".'
             )
-        elif not block and self._serves(call, recorded):
+        elif not call.is_block and self._serves(call, recorded):
             self.tape.use(recorded, whole=True)
             if "result" not in recorded.content and recorded.status == "ok" and recorded.kind != "memory":
                 self._hint = (
@@ -124,59 +124,59 @@ class Replayer:
         self._run(call, recorded)
         return None
 
-    def _run(self, call: Call, recorded: Step | None) -> None:
+    def _run(self, call: StepCall, recorded: Step | None) -> None:
         if recorded is not None:
             self.tape.use(recorded)
-            self._standing_for[call.frame.step.id] = recorded.id
+            self._standing_for[call.step.id] = recorded.id
         if recorded is None or not self.tape.asks_a_model(recorded):
-            self._unseen.add(call.frame.step.id)
-        if call.spec.replay == "live":
-            self._live.add(call.frame.step.id)
+            self._unseen.add(call.step.id)
+        if call.replay == "live":
+            self._live.add(call.step.id)
 
     def _unanswered(self, asked: Step) -> BaseException:
         return self.diverge(explain.unanswered(self.tape, asked) + self._hint)
 
-    def route(self, httpx: ModuleType, request: Any, parent: Frame, asked: Asked) -> Route:
+    def route(self, parent: Frame, asked: ModelRequest) -> Route:
         with self._lock:
             question = replace(
                 parent.step,
                 kind="llm",
                 attributes={attr.OPERATION: asked.target.operation, attr.REQUEST_MODEL: asked.target.model},
-                content={"input": parent.recording.snapshots.take(asked.body)},
+                content={"input": parent.recording.snapshots.take(asked.http.json)},
             )
             recorded = (
                 None if self.divergence else self.tape.find(question, self._standing_for.get(parent.step.id))
             )
-            return self._route(httpx, request, parent, asked, question, recorded)
+            return self._route(parent, asked, question, recorded)
 
     def _route(
         self,
-        httpx: ModuleType,
-        request: Any,
         parent: Frame,
-        asked: Asked,
+        asked: ModelRequest,
         question: Step,
         recorded: Step | None,
     ) -> Route:
-        watcher = Exchange.open(httpx, parent, asked)
-        watcher.frame.attributes[attr.REPLAYED] = True
+        exchange = Exchange(parent, asked)
+        exchange.frame.attributes[attr.REPLAYED] = True
         if recorded is None:
             return Route(
-                watcher, request, refusal(self.diverge("") if self.divergence else self._unanswered(question))
+                exchange,
+                asked.http,
+                Refusal(self.diverge("") if self.divergence else self._unanswered(question)),
             )
         self.tape.use(recorded)
         for key in (attr.COST, attr.REPLAYED_PREFIX + attr.COST):
             if key in recorded.attributes:
-                watcher.frame.attributes[attr.REPLAYED_PREFIX + attr.COST] = recorded.attributes[key]
-        return Route(watcher, request, Answer(httpx, request, recorded, self.diverge))
+                exchange.frame.attributes[attr.REPLAYED_PREFIX + attr.COST] = recorded.attributes[key]
+        return Route(exchange, asked.http, RecordedAnswer(asked.api, recorded, self.diverge))
 
     def ticket(self) -> Json:
         self._handed_over = True
         return {"origin": self.origin, "spends": self.spends}
 
-    def call_ended(self, frame: Frame) -> None:
+    def call_ended(self, step: Step) -> None:
         self.calls_ended += 1
-        if self.divergence is None and (sentence := self._how_it_ended_otherwise(frame.step)):
+        if self.divergence is None and (sentence := self._how_it_ended_otherwise(step)):
             self.diverge(sentence)
         self.on_change()
 

@@ -8,11 +8,8 @@ from typing import Any, NoReturn
 
 from reflectrace.analysis.tree import Tree
 from reflectrace.capture import frames
-from reflectrace.capture.calls import Call
-from reflectrace.capture.frames import Frame
-from reflectrace.capture.recording import new_id
-from reflectrace.capture.requests.steps import as_replayed
-from reflectrace.capture.specs import keep_draft
+from reflectrace.capture.recording import StepCall, new_id
+from reflectrace.capture.requests import as_replayed
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import text_of
 from reflectrace.model import Step
@@ -57,8 +54,8 @@ class Given:
         for item in self.generator():
             yield item
 
-    def recorded(self, frame: Frame) -> bool:
-        return False
+    def recorded(self) -> Step | None:
+        return None
 
 
 def refusal(error: BaseException) -> Given:
@@ -71,7 +68,7 @@ def refusal(error: BaseException) -> Given:
 class Served(Given):
     """A step's recorded result. The steps that ran inside it are copied, so that the new episode is whole."""
 
-    def __init__(self, call: Call, step: Step, tree: Tree, diverge: Diverge) -> None:
+    def __init__(self, call: StepCall, step: Step, tree: Tree, diverge: Diverge) -> None:
         super().__init__(self._result, awaited=attr.AWAITED in step.attributes)
         self._call = call
         self._step = step
@@ -96,8 +93,8 @@ class Served(Given):
     def _result(self) -> object:
         self._raise_its_error()
         result = self._rebuilt(lambda: rebuild(self._step.content.get("result")))
-        if self._step.kind == "generate" and self._call.spec.output is None:
-            keep_draft(self._call.frame, result, None)
+        if self._step.kind == "generate" and not self._call.picks_output:
+            self._call.recording.keep_draft(self._call.step, result, None)
         return result
 
     def _raise_its_error(self) -> None:
@@ -123,19 +120,14 @@ class Served(Given):
         self._failed = True
         return self._diverge(sentence)
 
-    def recorded(self, frame: Frame) -> bool:
-        if not self._failed:
-            ids = {self._step.id: frame.step.id}
-            _copy(self._tree.descendants(self._step), ids, frame)
-            frame.attributes |= as_replayed(self._step.attributes)
-            frame.content |= {
-                key: value for key, value in self._step.content.items() if key not in frame.step.content
-            }
-            frame.note_usage()
-        return True
+    def recorded(self) -> Step | None:
+        if self._failed:
+            return None
+        _copy(self._tree.descendants(self._step), {self._step.id: self._call.step.id}, self._call)
+        return self._step
 
 
-def _copy(steps: list[Step], ids: dict[str, str], into: Frame) -> None:
+def _copy(steps: list[Step], ids: dict[str, str], into: StepCall) -> None:
     """With new ids, and new times in the old order."""
     ids |= {step.id: new_id(8) for step in steps}
     moments = sorted({moment for step in steps for moment in (step.start_ns, step.end_ns or step.start_ns)})

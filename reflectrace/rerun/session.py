@@ -4,22 +4,21 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from reflectrace.capture import calls, frames, interception, settings
+from reflectrace.capture import frames, interception, settings, sinks, steps
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity, Route
 from reflectrace.capture.recording import Recording
-from reflectrace.capture.requests import exchange
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.core.values import Json
 from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.providers.http import Request
+from reflectrace.providers.registry import recognise
 from reflectrace.rerun import guard
 from reflectrace.rerun import plan as plans
 from reflectrace.rerun.forker import Forker
@@ -64,7 +63,7 @@ class Session:
         changes[plans.VARIABLE] = self.plan.as_json()
         self._environment = {name: os.environ.get(name) for name in changes}
         os.environ.update(changes)
-        calls.set_up()
+        steps.set_up()
         guard.install()
         guard.allows_network = self.plan.allow_network
         interception.session = self
@@ -115,18 +114,18 @@ class Session:
                 self._recorded |= {key} if ticket["origin"] == self.origin.id else set()
             self._attach(recording, self._remote[key])
 
-    def route(self, httpx: ModuleType, request: Any) -> Route:
-        asked, frame = exchange.recognise(httpx, request), frames.current.get()
+    def route(self, request: Request) -> Route | None:
+        asked, frame = recognise(request), frames.current.get()
         director = frame.recording.director if frame else None
         if asked is None:
             # Here too, since a connection that is kept open makes no new socket.
             guard.refuse(Replayer.may_connect, "sent an HTTP request")
-            return Route(None, request)
+            return None
         if frame is not None and isinstance(director, Replayer):
-            return director.route(httpx, request, frame, asked)
+            return director.route(frame, asked)
         running = self.target.calls_begun > self.target.calls_ended
         if running and self.target.spends:
-            return Route(None, request)
+            return None
         sentence = (
             f"The code made a request to {asked.target.model} outside every step, where none is recorded."
         )
@@ -135,8 +134,7 @@ class Session:
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
         # Straight to the store: a backend is for what really happened.
-        journal = settings.journal_for(self.plan.store)
-        recording.settings = replace(recording.settings, journal=journal)
+        recording.sink = sinks.journal_for(self.plan.store)
 
     def _director_for(self, identity: Identity, outer: object) -> Replayer:
         chosen = self._recording_of(identity)
@@ -206,8 +204,8 @@ class Session:
             self._read(lambda reader: list(reader.episodes(Selection(loose=True, ids=ids)))) if ids else []
         )
         begun = self.origin.steps[0].start_ns
-        steps = (step for trace in traces for step in trace.steps)
-        return Tape(steps, self._matcher, order=lambda step: abs(step.start_ns - begun))
+        loose = (step for trace in traces for step in trace.steps)
+        return Tape(loose, self._matcher, order=lambda step: abs(step.start_ns - begun))
 
     def _summaries(self, selection: Selection) -> list[EpisodeSummary]:
         return list(self._read(lambda reader: reader.summaries(selection)))

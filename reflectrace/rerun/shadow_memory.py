@@ -7,10 +7,10 @@ process, lacks all that was written before, since those writes were only replaye
 from collections.abc import Callable
 from contextlib import suppress
 
-from reflectrace.capture.picking import LESSON_NAMES
 from reflectrace.core import faults
 from reflectrace.core.values import VALUE, Json, strings_in, swapped
 from reflectrace.model import Step
+from reflectrace.recorded.lessons import LESSON_NAMES
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun.tape import Tape, family
 

@@ -5,6 +5,9 @@ from reflectrace.core.values import Json
 from reflectrace.model import Review
 from reflectrace.reviews.reader import Reader
 
+# Raise this with any change to how a reply, an output or a review is read. Stored steps are then read again.
+READER_VERSION = 1
+
 
 def read_review(value: Json, pass_at: float | None = None) -> Review:
     """`value` is a snapshot. `pass_at` judges the score, unless the critic stated a verdict itself."""

@@ -1,14 +1,19 @@
 """Reduce Markdown, XML and tables to plain lines, most of them `label: value`."""
 
+import json
 import re
 from collections.abc import Iterator
 
+from reflectrace.core.values import Json
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.reading import lazy
 
 # Verdicts and scores stand near the start or the end. Reading this much of each bounds the work.
 WINDOW = 8000
 
+# Each try at reading JSON may scan the whole text, so their number bounds the work.
+_MOST_JSON_TRIES = 12
+_JSON_START = lazy(r'\{\s{0,200}"|^\[\s{0,200}[]{"]')
 _THOUGHT = lazy(r"<(/?)(?:think|thinking|thoughts?|scratchpad)>")
 _FENCE = lazy(r"```([\w+-]{0,20}(?=\r?\n))?")
 _TAG = lazy(r"<(/?)([a-z][\w-]{0,40})(?: [^<>\n]{0,100})?/?>")
@@ -108,3 +113,24 @@ def _without_tables(rows: list[str]) -> Iterator[str]:
         elif row.strip("|-: ") and column < len(cells):
             is_number = cells[column][:1].isdigit() and not cells[0].lower().endswith("score")
             yield f"{cells[0]}{suffix if is_number else ''}: {cells[column]}"
+
+
+def json_in(text: str) -> Iterator[tuple[Json, int, int]]:
+    """The JSON objects in a text, each with its start and end."""
+    decoder, at = json.JSONDecoder(strict=False), 0
+    for _ in range(_MOST_JSON_TRIES):
+        if not (found := _JSON_START().search(text, at)):
+            return
+        try:
+            value, at = decoder.raw_decode(text, found.start())
+        except json.JSONDecodeError as error:
+            # The objects inside a broken one are its parts, and must not pass for the whole.
+            if text.count("{", found.start(), error.pos) > text.count("}", found.start(), error.pos):
+                at = text.find("\n\n", error.pos)
+                if at < 0:
+                    return
+            at = max(at, found.end())
+        except (ValueError, RecursionError):
+            return
+        else:
+            yield value, found.start(), at

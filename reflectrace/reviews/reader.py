@@ -4,13 +4,14 @@ from dataclasses import replace
 from itertools import islice
 
 from reflectrace.core.values import CUT, TYPE, VALUE, Json, strings_in
+from reflectrace.providers.messages import Message
+from reflectrace.providers.replies import reply_in
 from reflectrace.reviews import fields as by_name
 from reflectrace.reviews.fields import Fields, all_passed, number, untagged
-from reflectrace.reviews.layout import WINDOW, lines_of, window, without_code, without_thoughts
+from reflectrace.reviews.layout import WINDOW, json_in, lines_of, window, without_code, without_thoughts
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import verdict_word
 from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, agreed, merged
-from reflectrace.reviews.replies import json_in, reply_parts
 from reflectrace.reviews.runs import run_votes
 from reflectrace.reviews.scores import dimension_name, read_scores
 from reflectrace.reviews.verdicts import read_verdict
@@ -47,8 +48,15 @@ class Reader:
         if isinstance(value, list):
             return self._tuple(value, depth) if tag == "tuple" else self._list(value, depth)
         if isinstance(value, dict):
-            reply = reply_parts(value)
-            return self._reply(*reply, depth) if reply else self._record(value, depth)
+            if reply := reply_in(value):
+                return self._reply(reply, depth)
+            if (
+                value.keys() - {TYPE} == {"messages"}
+                and isinstance(history := value["messages"], list)
+                and history
+            ):
+                return self.read(history[-1], depth + 1)
+            return self._record(value, depth)
         return Reading(score=number(value))
 
     def _text(self, text: str, depth: int) -> Reading:
@@ -72,13 +80,15 @@ class Reader:
         whole = merged([*(reviews if lines else objects), written])
         return replace(whole, feedback=whole.feedback or feedback)
 
-    def _reply(self, body: Json, calls: list[tuple[str, Json]], depth: int) -> Reading:
-        parts = [self.read(body, depth + 1)]
-        for name, arguments in calls[: by_name.MOST_FIELDS]:
-            called = self.read(arguments, depth + 1)
-            if called.feedback == (arguments,):
+    def _reply(self, reply: Message, depth: int) -> Reading:
+        if reply.refused:
+            return Reading()
+        parts = [self.read(reply.parsed or reply.text, depth + 1)]
+        for call in reply.tool_calls[: by_name.MOST_FIELDS]:
+            called = self.read(call.arguments, depth + 1)
+            if called.feedback == (call.arguments,):
                 called = replace(called, feedback=())
-            word = True if name in _EXIT_TOOLS else verdict_word(name[:100])
+            word = True if call.name in _EXIT_TOOLS else verdict_word(call.name[:100])
             parts.append(
                 called if called.stated or word is None else replace(called, stated=frozenset({word}))
             )
@@ -107,7 +117,7 @@ class Reader:
         """A list of checks, of scores by dimension, or of issues."""
         if not items:
             return Reading(implied=frozenset({True}))
-        if isinstance(items[-1], dict) and reply_parts(items[-1]):
+        if isinstance(items[-1], dict) and reply_in(items[-1]):
             return self.read(items[-1], depth + 1)
         kinds = {type(item) for item in items if not (isinstance(item, str) and item.startswith(CUT))}
         if len(kinds) > 1 and len(items) <= 4:

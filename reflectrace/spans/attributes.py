@@ -6,7 +6,8 @@ from typing import Any
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, plain, text_of
 from reflectrace.model import Kind, Step
-from reflectrace.providers.messages import Message, prompt_messages, reply_messages
+from reflectrace.providers.messages import Message
+from reflectrace.providers.registry import prompt_messages, reply_messages
 
 _MEMORY_OPERATIONS = {
     "read": "search_memory",

@@ -36,9 +36,13 @@ _TOKENS = (
     attr.REASONING_TOKENS,
 )
 _TYPES: dict[str, type] = {
-    **dict.fromkeys((*_FLAGS, attr.PASSED, attr.CORRECT, attr.WAS_CUT, attr.REPLAYED, attr.AWAITED), bool),
+    **dict.fromkeys(
+        (*_FLAGS, attr.PASSED, attr.CORRECT, attr.WAS_CUT, attr.REPLAYED, attr.AWAITED, attr.OUTPUT_PICKED),
+        bool,
+    ),
     **dict.fromkeys((*_TOKENS, attr.MAX_ATTEMPTS, attr.HTTP_STATUS, attr.RETRY), int),
-    **dict.fromkeys((attr.SCORE, attr.COST, attr.TIME_TO_FIRST_CHUNK), float),
+    **dict.fromkeys((attr.OUTPUT_READER, attr.REVIEW_READER), int),
+    **dict.fromkeys((attr.SCORE, attr.PASS_AT, attr.COST, attr.TIME_TO_FIRST_CHUNK), float),
     attr.FINISH_REASONS: list,
 }
 

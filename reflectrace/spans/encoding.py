@@ -8,11 +8,11 @@ from typing import Any
 import orjson
 
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, text_of
+from reflectrace.core.values import Json, is_digest, text_of
 from reflectrace.model import Episode, Step
 from reflectrace.spans.attributes import shown_texts, span_name, standard_attributes, text_homes
 from reflectrace.spans.decoding import apparent_content, is_added, own_attributes, shown_on
-from reflectrace.spans.round_trip import differences, is_digest, parsed
+from reflectrace.spans.round_trip import differences, parsed
 from reflectrace.spans.span import Event, Link, Span
 from reflectrace.spans.summary import summary_attributes
 

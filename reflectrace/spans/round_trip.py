@@ -12,13 +12,12 @@ out differently is listed as corrections, in which `{"$rt": REFERENCE}` stands f
 Recorded values never have the key `$rt`, since capture escapes it.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import orjson
 
-from reflectrace.core.values import CUT, HIDDEN, RESERVED, Json
+from reflectrace.core.values import CUT, RESERVED, Json
 
 ABSENT = {RESERVED: "none"}
 LOST = f"{CUT}this text is not in the span]"
@@ -27,12 +26,6 @@ LOST = f"{CUT}this text is not in the span]"
 _CONTAINER_DEPTH = 2
 # `{"$rt":}` around the reference.
 _REFERENCE_BYTES = 10
-_DIGEST = re.compile(re.escape(HIDDEN) + r"[0-9a-f]{16}\]")
-
-
-def is_digest(value: Json) -> bool:
-    """Whether it stands in for a text that was not kept."""
-    return isinstance(value, str) and _DIGEST.fullmatch(value) is not None
 
 
 def parsed(text: str) -> Json:

@@ -9,9 +9,8 @@ from reflectrace.analysis.loop.lineage import lesson_id
 from reflectrace.analysis.reporting.facts import Facts, facts_of
 from reflectrace.analysis.reporting.recalls import recalls_of
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, hidden
+from reflectrace.core.values import Json, hidden, is_digest
 from reflectrace.model import Attempt, Episode, Usage
-from reflectrace.spans.round_trip import is_digest
 
 # Named as in `EpisodeSummary`.
 _FIELDS = (

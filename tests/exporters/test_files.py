@@ -16,10 +16,10 @@ import reflectrace as rt
 from reflectrace.analysis.episode import analyse
 from reflectrace.importers.plain_log import episode_steps
 from reflectrace.model import Step
+from reflectrace.recorded.digests import without_content
 from reflectrace.spans.decoding import step_of
 from reflectrace_exporters.files import destination
 from reflectrace_exporters.files.episode_log import log_entry
-from reflectrace_exporters.no_content import without_content
 from tests.exporters.agents import DRAFTS, WORDS, rhymes, run_loop, stored
 from tests.exporters.backends import from_json, spans_in, spans_in_jaeger
 

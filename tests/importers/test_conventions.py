@@ -11,7 +11,8 @@ from reflectrace.analysis.episode import analyse
 from reflectrace.importers.conventions.mapping import read_mapping
 from reflectrace.importers.traces.assign import assign
 from reflectrace.importers.traces.convert import Converter
-from reflectrace.providers.messages import Message, ToolCall, prompt_messages, reply_messages
+from reflectrace.providers.messages import Message, ToolCall
+from reflectrace.providers.registry import prompt_messages, reply_messages
 from reflectrace.spans.span import Event
 from tests.importers.traces import LOOP, START, TRACE, chat, loop, span
 

@@ -6,7 +6,7 @@ import pydantic
 import pytest
 
 import reflectrace as rt
-from reflectrace.providers.messages import prompt_messages
+from reflectrace.providers.registry import prompt_messages
 from tests.support.model_server import Reply, ask
 
 SAID = '{"answer": "héllo"}'

@@ -7,7 +7,8 @@ import pytest
 
 import reflectrace as rt
 from reflectrace.providers.prices import Billing, read_prices
-from reflectrace.providers.usage import Tokens, read_tokens
+from reflectrace.providers.registry import read_response
+from reflectrace.providers.usage import Tokens
 from tests.support.model_server import Reply, ask
 
 PRICES = {"mine": {"input": 2, "output": 10, "cache_read": 0.5, "cache_write": 4}}
@@ -15,8 +16,12 @@ ONE_CALL = (100 * 2 + 20 * 10) / 1e6
 DAY = datetime(2025, 11, 1, tzinfo=UTC)
 
 
+def tokens_in(usage, **response):
+    return read_response({"usage": usage, **(response or {"choices": []})}).tokens
+
+
 def listed(model, usage, when=DAY, **response):
-    return read_prices({}).cost(read_tokens({"usage": usage, **response}), Billing([model], None, when))
+    return read_prices({}).cost(tokens_in(usage, **response), Billing([model], None, when))
 
 
 def test_cached_and_reasoning_tokens_are_priced_once():
@@ -32,11 +37,22 @@ def test_cached_and_reasoning_tokens_are_priced_once():
         "input_tokens_details": {"cached_tokens": 400},
         "output_tokens_details": {"reasoning_tokens": 200},
     }
+    assert tokens_in(chat) == tokens_in(responses, object="response") == Tokens(1000, 300, 400, None, 200)
     assert (
         listed("gpt-4o", chat)
         == listed("gpt-4o", responses)
         == pytest.approx((600 * 2.5 + 400 * 1.25 + 300 * 10) / 1e6)
     )
+
+
+def test_reasoning_tokens_that_a_server_counts_apart_are_paid_for(client, server, last):
+    usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 620}
+    server.will_say(Reply(usage={**usage, "completion_tokens_details": {"reasoning_tokens": 500}}))
+    rt.configure(prices=PRICES)
+    rt.episode(lambda: ask(client, "hello", model="mine"))()
+    used = last().usage
+    assert (used.output_tokens, used.reasoning_tokens) == (520, 500)
+    assert used.cost_usd == pytest.approx((100 * 2 + 520 * 10) / 1e6)
 
 
 def test_anthropic_counts_its_cache_apart_and_by_its_lifetime():
@@ -48,7 +64,7 @@ def test_anthropic_counts_its_cache_apart_and_by_its_lifetime():
         "output_tokens": 50,
     }
     expected = (100 * 3 + 1000 * 0.3 + 300 * 3.75 + 200 * 6 + 50 * 15) / 1e6
-    assert listed("claude-sonnet-4-5", usage, type="message") == pytest.approx(expected)
+    assert listed("claude-sonnet-4-5", usage, type="message", content=[]) == pytest.approx(expected)
 
 
 def test_the_price_is_that_of_the_day_of_the_call():

@@ -6,7 +6,7 @@ import openai
 import pytest
 
 import reflectrace as rt
-from reflectrace.providers.messages import reply_messages
+from reflectrace.providers.registry import reply_messages
 from tests.support.model_server import Reply, chunk
 
 CHAT = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "hello"}], "stream": True}

@@ -12,8 +12,8 @@ from reflectrace.analysis.episode import analyse, describe_loose
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.model import Step
+from reflectrace.recorded.digests import without_content
 from reflectrace.spans.encoding import episode_spans
-from reflectrace_exporters.no_content import without_content
 from reflectrace_exporters.otlp.batches import Parcel
 from reflectrace_exporters.otlp.endpoint import Endpoint, resource_of
 from reflectrace_exporters.otlp.ledger import Ledger

@@ -10,7 +10,8 @@ from reflectrace.analysis.diff.steps import work_steps
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_hidden
 from reflectrace.model import Attempt, Step
-from reflectrace.providers.messages import Message, prompt_messages
+from reflectrace.providers.messages import Message
+from reflectrace.providers.registry import prompt_messages
 
 _HISTORY_KEYS = ("messages", "input", "prompt")
 _SYSTEM_KEYS = ("system", "instructions")

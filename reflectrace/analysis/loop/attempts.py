@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from reflectrace.analysis.loop.boundaries import split_attempts
+from reflectrace.analysis.loop.rereading import reread
 from reflectrace.analysis.loop.reviews import effective_critiques, join_texts, review_of
 from reflectrace.analysis.loop.steps import loop_steps, with_implied_drafts
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total
@@ -43,7 +44,7 @@ class Loop:
 
 
 def read_loop(steps: Iterable[Step]) -> Loop:
-    tree = Tree(steps)
+    tree = reread(Tree(steps))
     loop_level = {step.id: step for step in with_implied_drafts(loop_steps(tree))}
     groups = split_attempts(tree, list(loop_level.values()))
     number = {step.id: index for index, group in enumerate(groups, 1) for step in group}

@@ -12,6 +12,7 @@ from reflectrace.analysis.totals import purpose
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import digest
 from reflectrace.model import Attempt, Edge, LessonUse, Step
+from reflectrace.providers.registry import HISTORY_KEYS
 from reflectrace.text.similarity import squeezed
 
 # A reflection is followed into this many later attempts. An agent that resends its whole history would
@@ -109,7 +110,7 @@ class _EdgeFinder:
         """Whether the feedback arrived indirectly: reworded by another step, or in a conversation kept by the
         server.
         """
-        if any({"previous_response_id", "conversation"} & step.content["input"].keys() for step in following):
+        if any(HISTORY_KEYS & step.content["input"].keys() for step in following):
             return True
         since = min((step.end_ns or 0 for step in attempt.critiques), default=None)
         relays = [step for step in attempt.steps if since is not None and step.start_ns >= since]

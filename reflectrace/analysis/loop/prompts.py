@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import is_hidden, strings_in
 from reflectrace.model import Step
+from reflectrace.providers.registry import CONVERSATION_KEYS
 from reflectrace.text.similarity import words
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])|&(?:quot|amp|lt|gt|#x?[0-9a-f]+);")
-_PROMPT_KEYS = ("system", "instructions", "messages", "input", "prompt")
 
 # Six words in a row rarely meet by chance, and survive a cut to 50 characters or so.
 EXCERPT_WORDS = 6
@@ -44,7 +44,7 @@ class PromptSearch:
         if (known := self._prompt_texts.get(request.id)) is None:
             body = request.content.get("input")
             recorded = isinstance(body, dict) and request.attributes.get(attr.OPERATION) != "embeddings"
-            parts = [body[key] for key in _PROMPT_KEYS if key in body] if recorded and body else []
+            parts = [body[key] for key in CONVERSATION_KEYS if key in body] if recorded and body else []
             known = self._prompt_texts[request.id] = frozenset(map(self.normalized, strings_in(parts)))
         return known
 

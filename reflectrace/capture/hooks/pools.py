@@ -9,7 +9,7 @@ from typing import Any
 
 from reflectrace.capture import frames, interception, settings
 from reflectrace.capture.frames import Frame, Scope
-from reflectrace.capture.hooks import httpx
+from reflectrace.capture.hooks import transports
 from reflectrace.capture.recording import Recording
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import Json
@@ -23,7 +23,7 @@ _SUBMITTERS = {
 }
 
 
-class _Carried:
+class _InStep:
     """A function, and the step in which it was submitted."""
 
     def __init__(self, function: Callable[..., Any], frame: Frame | None) -> None:
@@ -43,25 +43,25 @@ class _Carried:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._frame is None:
-            return _Carried, (self.__wrapped__, None)
+            return _InStep, (self.__wrapped__, None)
         # The other process reports its own requests, whose responses may come back as results.
         self._frame.note_usage()
         around, director = (
             replace(self._frame.step, attributes={}, content={}),
             self._frame.recording.director,
         )
-        return _arrived, (self.__wrapped__, around, director and director.ticket())
+        return _unpickled, (self.__wrapped__, around, director and director.ticket())
 
 
-def _arrived(function: Callable[..., Any], around: Step, ticket: Json) -> _Carried:
+def _unpickled(function: Callable[..., Any], around: Step, ticket: Json) -> _InStep:
     recording = Recording(settings.current(), around.episode_id)
     if interception.session is not None:
         interception.session.adopt(recording, ticket)
     elif ticket is not None:
-        return _Carried(_refuse, None)
+        return _InStep(_refuse, None)
     # A spawned worker has had no step of its own yet, and so has not hooked the HTTP clients.
-    httpx.install()
-    return _Carried(function, Frame(recording, None, around))
+    transports.install()
+    return _InStep(function, Frame(recording, None, around))
 
 
 def _refuse(*args: object, **kwargs: object) -> None:
@@ -89,16 +89,16 @@ def _patch(module: ModuleType) -> None:
     pool = getattr(module, name, None)
     for method in methods:
         if submit := getattr(pool, method, None):
-            setattr(pool, method, _carrying(submit))
+            setattr(pool, method, _keeping_the_step(submit))
 
 
-def _carrying(submit: Callable[..., Any]) -> Callable[..., Any]:
+def _keeping_the_step(submit: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(submit)
-    def carrying(pool: object, /, *args: Any, **kwargs: Any) -> Any:
+    def submit_in_step(pool: object, /, *args: Any, **kwargs: Any) -> Any:
         if args and callable(args[0]):
-            args = (_Carried(args[0], frames.current.get()), *args[1:])
+            args = (_InStep(args[0], frames.current.get()), *args[1:])
         elif not args and callable(kwargs.get("func")):
-            kwargs["func"] = _Carried(kwargs["func"], frames.current.get())
+            kwargs["func"] = _InStep(kwargs["func"], frames.current.get())
         return submit(pool, *args, **kwargs)
 
-    return carrying
+    return submit_in_step

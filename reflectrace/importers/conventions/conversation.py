@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json
-from reflectrace.importers.conventions.chat import Message, chat_messages, first, is_message, structured
-from reflectrace.providers.messages import reply_messages
+from reflectrace.core.values import Json, first, structured
+from reflectrace.providers.messages import chat_messages, is_message
+from reflectrace.providers.replies import reply_in
 from reflectrace.spans.span import Event
 
 Attributes = dict[str, Json]
+Message = dict[str, Json]
 
 ADK_REQUEST, ADK_RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
 _SYSTEM = "gen_ai.system_instructions"
@@ -103,8 +104,8 @@ def take_replies(attributes: Attributes, events: tuple[Event, ...]) -> list[Mess
     response = structured(attributes[home])
     if first(content := first(response, "content"), "parts", "role"):
         return chat_messages(content, "assistant")
-    texts = [reply.full_text for reply in reply_messages(response)]
-    return chat_messages(texts or attributes.pop(home), "assistant")
+    reply = reply_in(response)
+    return [reply.as_chat()] if reply else chat_messages(attributes.pop(home), "assistant")
 
 
 def _home_of(attributes: Attributes, *keys: str) -> str | None:

@@ -1,11 +1,16 @@
 """The user's word on which spans are the steps of the loop, and on what counts as a pass."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.numbers import number
+from reflectrace.core.values import Json, known
+from reflectrace.reviews import READER_VERSION
+from reflectrace.reviews.critiques import review_attributes, review_in, says, words_in
 
 EPISODE = "episode"
 KINDS = (EPISODE, "plan", "generate", "critique", "reflect", "tool", "other")
@@ -38,6 +43,20 @@ class KindMapping:
 
     def rule_for(self, name: str) -> Rule | None:
         return next((rule for rule in self.rules if rule.fits(name)), None)
+
+    def review(
+        self, result: Json, given: Json, stated: Mapping[str, Json]
+    ) -> tuple[dict[str, Json], dict[str, Json]]:
+        """The attributes and content that a critique gets from its result. `stated` are those that it has."""
+        review, words = review_in(result, given, self.pass_at), words_in(result, given)
+        attributes = review_attributes(review)
+        if self.passes is not None:
+            attributes[attr.PASSED] = says(self.passes, result, given, review.feedback)
+        elif not any(key.startswith("reflectrace.review.") for key in stated):
+            attributes |= known({attr.REVIEW_READER: READER_VERSION, attr.PASS_AT: number(self.pass_at)})
+        return attributes, known(
+            {"feedback": review.feedback, "output": words if words == review.feedback else None}
+        )
 
 
 def read_mapping(

@@ -6,14 +6,14 @@ from typing import Any
 
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count, number
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, first, structured
 from reflectrace.importers.conventions import conversation
-from reflectrace.importers.conventions.chat import first, structured
 from reflectrace.importers.conventions.conversation import Attributes
 from reflectrace.model import moment
-from reflectrace.providers.messages import reply_text
 from reflectrace.providers.prices import Billing, PriceTable
+from reflectrace.providers.registry import reply_text
 from reflectrace.providers.usage import Tokens
+from reflectrace.reviews import READER_VERSION
 from reflectrace.spans.span import Span
 
 
@@ -67,6 +67,7 @@ def take_request(span: Span, attributes: Attributes, prices: PriceTable) -> dict
     prompt = conversation.take_prompt(attributes, span.events)
     replies = [] if embeds else conversation.take_replies(attributes, span.events)
     attributes.update(take_usage(attributes, span.start_ns, prices))
+    attributes[attr.OUTPUT_READER] = READER_VERSION if replies else None
     model = attributes[attr.REQUEST_MODEL]
     response = {"choices": [{"message": reply} for reply in replies]} if replies else None
     request = {**({"model": model} if model else {}), "messages": prompt} if prompt else None

@@ -3,20 +3,18 @@
 from dataclasses import asdict, replace
 from typing import cast
 
-from reflectrace.capture.picking import lessons_in
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count, number
-from reflectrace.core.values import Json, digest
-from reflectrace.importers.conventions import conversation, marks
-from reflectrace.importers.conventions.chat import first, structured
+from reflectrace.core.values import Json, digest, first, known, structured
+from reflectrace.importers.conventions import conversation
 from reflectrace.importers.conventions.conversation import Attributes
 from reflectrace.importers.conventions.kinds import MEMORY_OPERATIONS, stated_kind
 from reflectrace.importers.conventions.mapping import EPISODE, KindMapping
-from reflectrace.importers.conventions.outputs import known, review_of
 from reflectrace.importers.conventions.requests import take_request
 from reflectrace.journal import records
 from reflectrace.model import Kind, Step
 from reflectrace.providers.prices import PriceTable
+from reflectrace.recorded.lessons import lessons_in
 from reflectrace.recorded.snapshot import Snapshots
 from reflectrace.spans.span import Event, Span
 
@@ -74,7 +72,7 @@ def _step(
         content["lessons"] = lessons_in(content["result" if operation == "read" else "input"])
     content["feedback"] = attributes.pop(attr.FEEDBACK, None)
     resource = dict(span.resource)
-    attributes |= {marks.SOURCE: span.scope or "unknown", marks.SERVICE: resource.pop(marks.SERVICE, None)}
+    attributes |= {attr.SOURCE: span.scope or "unknown", attr.SERVICE: resource.pop(attr.SERVICE, None)}
     attributes = _storable(snapshots.take(known(attributes)), aside)
     read = (attr.EXCEPTION_EVENT,) if span.error is not None else ()
     events = [
@@ -91,7 +89,7 @@ def _step(
     content["extra"] = {key: value for key, value in extra.items() if value} or None
     content = {key: snapshots.take(value) for key, value in known(content).items()}
     if kind == "critique" and "result" in content:
-        review, words = review_of(content["result"], content.get("input"), mapping)
+        review, words = mapping.review(content["result"], content.get("input"), given)
         attributes, content = review | attributes, words | content
     name = first(attributes, *_TOOL_NAMES) if kind == "tool" else None
     return Step(

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count
-from reflectrace.importers.conventions import marks
 from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.traces.convert import NewStep
 from reflectrace.importers.traces.inference import as_arrived, completed
@@ -57,11 +57,11 @@ def assign(
     fixed = {
         step.id: step
         for step in (*ours, *stored)
-        if marks.SOURCE not in old.get(step.id, step).attributes or step.id not in old
+        if attr.SOURCE not in old.get(step.id, step).attributes or step.id not in old
     }
     # Without a mapping, a span that comes again has nothing new to say, and must not undo an earlier one.
     fresh = {key: step for key, step in came.items() if key not in fixed and (mapping or key not in old)}
-    if not fresh and all(marks.SOURCE in step.attributes for step in ours):
+    if not fresh and all(attr.SOURCE in step.attributes for step in ours):
         return assigned
     foreign = {key: as_arrived(_at_revision(step, 0)) for key, step in old.items() if key not in fixed}
     foreign |= {
@@ -136,16 +136,16 @@ def _is_unchanged(stored: Step, step: Step) -> bool:
 
 
 def _revision(step: Step) -> int:
-    return min(count(step.attributes.get(marks.REVISION)) or 0, step.start_ns)
+    return min(count(step.attributes.get(attr.REVISION)) or 0, step.start_ns)
 
 
 def _at_revision(step: Step, revision: int) -> Step:
     if not (shift := revision - _revision(step)):
         return step
-    attributes = {key: value for key, value in step.attributes.items() if key != marks.REVISION}
+    attributes = {key: value for key, value in step.attributes.items() if key != attr.REVISION}
     return replace(
         step,
         start_ns=step.start_ns + shift,
         end_ns=max(step.end_ns or 0, step.start_ns) + shift,
-        attributes={**attributes, marks.REVISION: revision} if revision else attributes,
+        attributes={**attributes, attr.REVISION: revision} if revision else attributes,
     )

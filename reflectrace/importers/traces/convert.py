@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import orjson
 
 from reflectrace.capture import settings
+from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import ESCAPED_KEY, RESERVED, Json
-from reflectrace.importers.conventions import marks
 from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.conventions.steps import foreign_steps
 from reflectrace.importers.formats.fields import Found, Refused, refusal
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.journal import records
 from reflectrace.model import Step
+from reflectrace.recorded.digests import without_text
 from reflectrace.recorded.snapshot import Limits, Snapshots
 from reflectrace.spans.decoding import is_ours, step_of
-from reflectrace_exporters.no_content import without_text
 
 # A span's own limits have been checked, and nothing is cut from what passed them.
 _UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=100)
@@ -73,7 +73,7 @@ class Converter:
 
 
 def _as_digests(step: Step) -> Step:
-    names = {key: step.attributes[key] for key in (marks.SOURCE, marks.SERVICE) if key in step.attributes}
+    names = {key: step.attributes[key] for key in (attr.SOURCE, attr.SERVICE) if key in step.attributes}
     stripped = without_text(step)
     return replace(stripped, attributes={**stripped.attributes, **names})
 

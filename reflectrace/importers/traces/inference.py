@@ -5,22 +5,21 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
+from reflectrace.analysis.loop.rereading import replies_inside
 from reflectrace.analysis.totals import billed_requests
 from reflectrace.analysis.tree import Tree
 from reflectrace.capture import settings
-from reflectrace.capture.picking import task_digest
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json
-from reflectrace.importers.conventions import marks
-from reflectrace.importers.conventions.chat import first
+from reflectrace.core.values import Json, first, is_digest, known
 from reflectrace.importers.conventions.mapping import KindMapping
-from reflectrace.importers.conventions.outputs import chosen_output, known, last_message, review_of, unwrapped
 from reflectrace.importers.conventions.requests import has_tokens, take_usage
 from reflectrace.model import Kind, Step
-from reflectrace.providers.messages import prompt_messages
-from reflectrace.spans.round_trip import is_digest
+from reflectrace.providers.registry import prompt_messages
+from reflectrace.recorded.tasks import task_digest
+from reflectrace.reviews import READER_VERSION
+from reflectrace.reviews.drafts import guessed_output, last_text, state_in
 
-# As listed in `marks.INFERRED`. A step loses the kind `llm` under the second name, and gains it under the third.
+# As listed in `attr.INFERRED`. A step loses the kind `llm` under the second name, and gains it under the third.
 _ROLE, _KIND, _BILLED, _CONTENT = "role", "kind", "billed", "content."
 _AGENT_NAMES = (attr.AGENT, "agent.name", "agent_name", "traceloop.workflow.name")
 _OF_A_CALL = (
@@ -32,8 +31,8 @@ _NEIGHBOURS = 64
 
 
 def as_arrived(step: Step) -> Step:
-    listed = step.attributes.get(marks.INFERRED)
-    inferred = {marks.INFERRED, *map(str, listed if isinstance(listed, list) else ())}
+    listed = step.attributes.get(attr.INFERRED)
+    inferred = {attr.INFERRED, *map(str, listed if isinstance(listed, list) else ())}
     return replace(
         step,
         kind="llm" if _KIND in inferred else "other" if _BILLED in inferred else step.kind,
@@ -75,12 +74,13 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, kind: Kind, *, is_he
     if step.kind == "llm":
         attributes, content = _from_outer_request(tree, step)
     elif step.kind == "critique":
-        if result is None and (replies := _replies(tree, step)) and not is_digest(replies[-1]):
-            attributes, content = review_of(replies[-1], None, mapping)
+        if result is None and (replies := replies_inside(tree, step)) and not is_digest(replies[-1]):
+            attributes, content = mapping.review(replies[-1], None, step.attributes)
             content["output"] = replies[-1]
     elif step.kind in ("plan", "generate", "reflect"):
-        given, replies = step.content.get("input"), _replies(tree, step)
-        content["output"] = chosen_output(result, given, replies, is_draft=step.kind == "generate")
+        given, replies = step.content.get("input"), replies_inside(tree, step)
+        content["output"] = guessed_output(result, given, replies, is_draft=step.kind == "generate")
+        attributes[attr.OUTPUT_READER] = READER_VERSION
     elif is_head and result is not None:
         content["output"] = _returned(tree, step)
     is_stand_in = kind == "llm" and step.kind != "llm"
@@ -110,16 +110,9 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, kind: Kind, *, is_he
         step,
         kind=kind,
         role="episode" if is_whole else step.role,
-        attributes={**step.attributes, **attributes, marks.INFERRED: inferred},
+        attributes={**step.attributes, **attributes, attr.INFERRED: inferred},
         content={**step.content, **content},
     )
-
-
-def _replies(tree: Tree, step: Step) -> list[str]:
-    requests = sorted(
-        (one for one in tree.descendants(step) if one.kind == "llm"), key=lambda one: one.end_ns or 0
-    )
-    return [text for request in requests if (text := request.text)]
 
 
 def _returned(tree: Tree, head: Step) -> str | None:
@@ -130,11 +123,13 @@ def _returned(tree: Tree, head: Step) -> str | None:
         if step.kind == "generate"
         for result in [step.content.get("result")]
         if (
-            text := chosen_output(result, step.content.get("input"), _replies(tree, step), is_draft=True)
+            text := guessed_output(
+                result, step.content.get("input"), replies_inside(tree, step), is_draft=True
+            )
             or step.text
         )
     ]
-    return chosen_output(head.content["result"], head.content.get("input"), drafts, is_draft=True)
+    return guessed_output(head.content["result"], head.content.get("input"), drafts, is_draft=True)
 
 
 def _tokens(step: Step) -> tuple[Json, Json]:
@@ -181,7 +176,7 @@ def _labels(tree: Tree, head: Step) -> dict[str, Json]:
         found = (first(dict(step.attributes), *keys) for step in tree.order)
         return next((value for value in found if value and isinstance(value, str)), None)
 
-    service = str(head.attributes.get(marks.SERVICE) or "unknown_service")
+    service = str(head.attributes.get(attr.SERVICE) or "unknown_service")
     version = first(first(head.content.get("extra"), "resource"), "service.version")
     return {
         attr.AGENT: stated(*_AGENT_NAMES)
@@ -199,8 +194,8 @@ def _tasks(tree: Tree, head: Step) -> Iterator[str | None]:
             asked = [message.text for message in prompt_messages(given) if message.role == "user"]
             yield task_digest({"input": asked[-1:]})
         elif step.kind != "tool":
-            given = unwrapped(given)
-            yield task_digest({"input": last_message(given) or given})
+            given = state_in(given)
+            yield task_digest({"input": last_text(given) or given})
 
 
 def _doubles(tree: Tree, foreign: Container[str]) -> Iterator[str]:
@@ -230,7 +225,7 @@ def _doubles(tree: Tree, foreign: Container[str]) -> Iterator[str]:
 
 def _is_same_call(outer: Step, inner: Step) -> bool:
     """One instrumentation reports a call once, so its equal spans are calls that ran side by side."""
-    if outer.attributes.get(marks.SOURCE) == inner.attributes.get(marks.SOURCE):
+    if outer.attributes.get(attr.SOURCE) == inner.attributes.get(attr.SOURCE):
         return False
     ids = [step.attributes.get(attr.RESPONSE_ID) for step in (outer, inner)]
     return bool(ids[0] == ids[1] if all(ids) else (inner.end_ns or 0) <= (outer.end_ns or 0))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from reflectrace.importers.conventions import marks
+from reflectrace.core import attributes as attr
 from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.traces.assign import assign
 from reflectrace.importers.traces.convert import NewStep
@@ -61,10 +61,9 @@ def write_traces(
 
 
 def _has_changes(steps: list[Step], stored: list[Step]) -> bool:
-    revisions = {step.id: step.attributes.get(marks.REVISION) for step in stored}
+    revisions = {step.id: step.attributes.get(attr.REVISION) for step in stored}
     return any(
-        step.id not in revisions or revisions[step.id] != step.attributes.get(marks.REVISION)
-        for step in steps
+        step.id not in revisions or revisions[step.id] != step.attributes.get(attr.REVISION) for step in steps
     )
 
 

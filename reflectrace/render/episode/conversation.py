@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from reflectrace.model import Episode, Step
-from reflectrace.providers.messages import Message, prompt_messages
+from reflectrace.providers.messages import Message
+from reflectrace.providers.registry import prompt_messages
 from reflectrace.render.episode.blocks import Block
 
 _ROLE_STYLES = {"user": "bold cyan", "assistant": "bold blue", "tool": "bold green"}

@@ -8,7 +8,7 @@ from rich.text import Text
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, plain, text_of
 from reflectrace.model import Episode, Finding, Review, Step, Usage
-from reflectrace.providers.messages import prompt_messages, reply_messages
+from reflectrace.providers.registry import CONVERSATION_KEYS, prompt_messages, reply_messages
 from reflectrace.render import marks
 from reflectrace.render.diff.wrap import Styled
 from reflectrace.render.episode.blocks import Block
@@ -18,7 +18,6 @@ from reflectrace.render.episode.reviews import review_block
 from reflectrace.render.episode.tree import STEP_ID
 from reflectrace.render.text import one_line, safe
 
-_CONVERSATION_KEYS = {"messages", "input", "prompt", "system", "instructions"}
 _UNFINISHED = {
     "running": ("This step is still running.", "cyan"),
     "interrupted": ("The process died in this step. All that it recorded until then is kept.", "yellow"),
@@ -138,6 +137,6 @@ def _request_blocks(episode: Episode, request: Step) -> Iterator[Block]:
     else:
         yield from value_blocks("reply", request.text, main=True)
     if messages:
-        settings = {key: value for key, value in request.input.items() if key not in _CONVERSATION_KEYS}
+        settings = {key: value for key, value in request.input.items() if key not in CONVERSATION_KEYS}
         for block in value_blocks("settings", settings if settings.keys() - {"model"} else None):
             yield replace(block, style="bold dim")

@@ -7,50 +7,39 @@ from contextlib import suppress
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.hooks import httpx
 from reflectrace.capture.recording import Recording
-from reflectrace.capture.requests.steps import (
-    Target,
-    open_request,
-    record_response,
-    record_tokens,
-    was_counted,
-)
+from reflectrace.capture.requests import RequestStep, record_tokens, was_counted
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import TYPE, Json, plain
-from reflectrace.providers.usage import Tokens, read_tokens
+from reflectrace.providers.api import Target
+from reflectrace.providers.registry import read_response
+from reflectrace.providers.usage import Tokens
 
 # The latest responses that were counted here. One may be returned again, as from a cache.
 _returned: deque[weakref.ref[object]] = deque(maxlen=64)
 
 
 def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
-    if frame.has_usage or not recorded.get("usage"):
+    """Count a response that a step returned, unless a request inside it was counted."""
+    reply = None if frame.has_usage or frame.step.kind == "memory" else read_response(recorded)
+    if reply is None or reply.tokens.input is None or reply.vectors_key:
         return
-    is_response = (
-        "choices" in recorded or recorded.get("object") == "response" or recorded.get("type") == "message"
-    )
-    if (
-        not is_response
-        or frame.step.kind == "memory"
-        or read_tokens(response := plain(recorded)).input is None
-    ):
-        return
-    if was_counted(response.get("id")) or any(seen() is result for seen in tuple(_returned)):
+    if was_counted(reply.id) or any(seen() is result for seen in tuple(_returned)):
         return
     with suppress(TypeError):
         _returned.append(weakref.ref(result))
-    if str(recorded.get(TYPE)).startswith(("openai.", "anthropic.")) and not httpx.is_installed():
+    if str(recorded.get(TYPE)).startswith(("openai.", "anthropic.")) and not httpx.is_hooked():
         faults.warn_once(
             "reflectrace cannot see this client's requests", "only returned responses are counted"
         )
-    model = response.get("model")
-    target = Target("chat", model if isinstance(model, str) else None)
-    request = open_request(frame.recording, frame, target)
-    record_response(request, target, response, remember=False)
-    request.end()
+    request = RequestStep(
+        frame.recording, frame, Target("chat", reply.model if isinstance(reply.model, str) else None)
+    )
+    request.record_response(plain(recorded), reply)
+    request.frame.end()
 
 
-def by_hand(
+def from_usage_call(
     recording: Recording,
     parent: Frame | None,
     model: str | None,
@@ -71,7 +60,7 @@ def by_hand(
         if known.tokens is not None and cost is None and known.cost_usd is not None:
             return
     else:
-        request = open_request(recording, parent, target)
+        request = RequestStep(recording, parent, target).frame
     record_tokens(request, target, tokens, cost)
     request.end()
 

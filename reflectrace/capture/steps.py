@@ -1,13 +1,18 @@
-"""One traced call, from start to end. This is the guard: nothing that goes wrong in here reaches the agent."""
+"""Steps that are started and ended explicitly, under any parent and from any thread.
 
+The decorators hold on to their `OpenStep`. A framework's callbacks have only ids, and use `StepsById`.
+Nothing that goes wrong in here reaches the agent.
+"""
+
+from collections.abc import Hashable
 from functools import cache, cached_property
 
-from reflectrace.capture import frames, interception, settings
-from reflectrace.capture.arguments import Arguments
+from reflectrace.capture import frames, interception, reported, settings
+from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.frames import Frame, Scope
-from reflectrace.capture.hooks import httpx, pools
-from reflectrace.capture.interception import StepStandIn
-from reflectrace.capture.requests import reported
+from reflectrace.capture.hooks import pools, transports
+from reflectrace.capture.recording import StandIn, StepCall
+from reflectrace.capture.requests import as_replayed
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.yields import Yields
 from reflectrace.core import attributes as attr
@@ -21,16 +26,16 @@ def set_up() -> None:
     with importing:
         import portalocker  # noqa: F401 (the journal's, loaded here where a fork cannot interrupt it)
 
-        for install in (httpx.install, pools.install):
-            try:
+        for install in (transports.install, pools.install):
+            with faults.guarded("hook into a library, so some steps may be missing"):
                 install()
-            except Exception as error:
-                faults.report("hook into a library, so some steps may be missing", error)
 
 
-def begin(spec: Spec, name: str, arguments: Arguments, *, block: bool = False) -> "Call | None":
+def start(
+    spec: Spec, name: str, arguments: Arguments, parent: Frame | None, *, is_block: bool = False
+) -> "OpenStep | None":
+    """None when nothing is recorded. In a replay, raises for a step that must not run."""
     try:
-        parent = frames.current.get()
         if parent is None:
             if settings.disabled():
                 return None
@@ -44,23 +49,25 @@ def begin(spec: Spec, name: str, arguments: Arguments, *, block: bool = False) -
         return None
     if frame is None:
         return None
-    call = Call(spec, frame, arguments)
+    call = OpenStep(spec, frame, arguments)
     if frame.recording.director is not None:
         try:
-            call.stand_in = frame.recording.director.step(call, block=block)
+            call.stand_in = frame.recording.director.stand_in(
+                StepCall(frame.recording, frame.step, spec.replay, spec.output is not None, is_block)
+            )
         except BaseException as refusal:
             call.raised(refusal)
             raise
     return call
 
 
-class Call:
+class OpenStep:
     def __init__(self, spec: Spec, frame: Frame, arguments: Arguments) -> None:
         self.spec = spec
         self.frame = frame
         self.arguments = arguments
         self.scope = Scope(frame)
-        self.stand_in: StepStandIn | None = None
+        self.stand_in: StandIn | None = None
 
     @cached_property
     def _yields(self) -> Yields:
@@ -69,7 +76,7 @@ class Call:
     def returned(self, result: object) -> None:
         try:
             frame = self.frame
-            if not (self.stand_in and self.stand_in.recorded(frame)):
+            if not (self.stand_in and self._take_over(self.stand_in)):
                 recorded = frame.recording.snapshots.take(result)
                 if type(recorded) is dict:
                     reported.from_return_value(frame, result, recorded)
@@ -87,7 +94,7 @@ class Call:
             if "_yields" in vars(self):
                 self.frame.content["yielded"] = self._yields.recorded(None)
             if self.stand_in:
-                self.stand_in.recorded(self.frame)
+                self._take_over(self.stand_in)
         except Exception as fault:
             faults.report("record a step's error", fault)
         self._end()
@@ -113,19 +120,58 @@ class Call:
 
     def reply(self) -> str | None:
         """Of the latest model request inside, as far as it has been read."""
-        self._settle_streams()
+        self._write_open_streams()
         return self.frame.reply
 
-    def _settle_streams(self) -> None:
-        for settle in list(self.frame.streams.values()):
-            settle()
+    def _take_over(self, stand_in: StandIn) -> bool:
+        """Whether the step was served from a recording, whose attributes and content it then gets."""
+        frame, recorded = self.frame, stand_in.recorded()
+        if recorded is not None:
+            frame.attributes |= as_replayed(recorded.attributes)
+            frame.content |= {
+                key: item for key, item in recorded.content.items() if key not in frame.step.content
+            }
+            frame.note_usage()
+        return recorded is not None
+
+    def _write_open_streams(self) -> None:
+        for write_so_far in list(self.frame.streams.values()):
+            write_so_far()
 
     def _end(self) -> None:
         try:
             if self.frame.parent is None or self.spec.role == "episode":
-                self._settle_streams()
+                self._write_open_streams()
             self.frame.end()
             if self.spec.role == "episode" and self.frame.recording.director is not None:
-                self.frame.recording.director.call_ended(self.frame)
+                self.frame.recording.director.call_ended(self.frame.step)
         except Exception as error:
             faults.report("record the end of a step", error)
+
+
+class StepsById:
+    """The open steps of one source of callbacks, under that source's own ids."""
+
+    def __init__(self) -> None:
+        self._open: dict[Hashable, OpenStep] = {}
+
+    def start(
+        self, step_id: Hashable, spec: Spec, name: str, given: dict[str, object], parent_id: Hashable = None
+    ) -> OpenStep | None:
+        """Where `parent_id` names no open step, the parent is the step that is current here."""
+        around = self._open.get(parent_id)
+        parent = around.frame if around else frames.current.get()
+        # A callback only hears of the work, so a replay cannot skip it, as with a block.
+        step = start(spec, name, Arguments(NO_ARGUMENTS.shape, (), given), parent, is_block=True)
+        if step is not None:
+            self._open[step_id] = step
+        return step
+
+    def end(self, step_id: Hashable, result: object = None, error: BaseException | None = None) -> None:
+        """An id that is unknown, or whose step has ended, is ignored."""
+        if (step := self._open.pop(step_id, None)) is None:
+            return
+        if error is None:
+            step.returned(result)
+        else:
+            step.raised(error)

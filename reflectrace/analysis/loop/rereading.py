@@ -1,0 +1,90 @@
+"""Read outputs and reviews again from the raw values, where an older reader than today's has read them.
+
+A step notes which reader gave its output and its review. What has no such note was stated by the user, through
+`output=`, `parse=`, `review()` or `--pass`, or was recorded before there were notes. It stays as it is.
+"""
+
+from dataclasses import replace
+
+from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import Json, is_hidden, known
+from reflectrace.model import Step
+from reflectrace.providers.registry import reply_text
+from reflectrace.reviews import READER_VERSION
+from reflectrace.reviews.critiques import review_attributes, review_in
+from reflectrace.reviews.drafts import guessed_output, output_in
+
+_REVIEW_KEYS = (attr.PASSED, attr.SCORE)
+
+
+def reread(tree: Tree) -> Tree:
+    new: dict[str, Step] = {}
+    # From the inside out, since a step's result may be the reply of a request within it.
+    for step in reversed(tree.order):
+        read = _with_review(_with_output(tree, new.get(step.id, step)))
+        if read is not step:
+            new[step.id] = read
+        if step.kind == "llm" and read.text != step.text:
+            for block in tree.ancestors(step):
+                is_block = block.role is None and block.kind != "memory" and "input" not in block.content
+                if is_block and block.content.get("result") == step.text:
+                    new[block.id] = replace(
+                        block, content={**block.content, "result": output_in(step.content["result"])}
+                    )
+    return Tree(new.get(step.id, step) for step in tree.order) if new else tree
+
+
+def replies_inside(tree: Tree, step: Step) -> list[str]:
+    requests = [inner for inner in tree.descendants(step) if inner.kind == "llm"]
+    return [
+        text for request in sorted(requests, key=lambda inner: inner.end_ns or 0) if (text := request.text)
+    ]
+
+
+def _is_outdated(step: Step, note: str) -> bool:
+    version = step.attributes.get(note)
+    return isinstance(version, int) and version < READER_VERSION
+
+
+def _with_output(tree: Tree, step: Step) -> Step:
+    result, attributes = step.content.get("result"), step.attributes
+    if attr.OUTPUT_READER in attributes:
+        is_due = _is_outdated(step, attr.OUTPUT_READER)
+    else:
+        is_due = "output" not in step.content or step.kind == "llm"
+    if not is_due or result is None or is_hidden(result):
+        return step
+    output: Json
+    if step.kind == "llm":
+        output = reply_text(result)
+    elif attr.SOURCE not in attributes:
+        output = output_in(result)
+    elif step.kind in ("plan", "generate", "reflect"):
+        given, replies = step.content.get("input"), replies_inside(tree, step)
+        output = guessed_output(result, given, replies, is_draft=step.kind == "generate")
+    else:
+        return step
+    if output == step.content.get("output") or (output is None and step.kind == "llm"):
+        return step
+    return replace(step, content=known({**step.content, "output": output}))
+
+
+def _with_review(step: Step) -> Step:
+    if step.kind != "critique" or not _is_outdated(step, attr.REVIEW_READER):
+        return step
+    from_output = attr.OUTPUT_PICKED in step.attributes or "result" not in step.content
+    said = step.content.get("output" if from_output else "result")
+    if said is None or is_hidden(said):
+        return step
+    review = review_in(said, step.content.get("input"), step.attributes.get(attr.PASS_AT))
+    others = {
+        key: value
+        for key, value in step.attributes.items()
+        if key not in _REVIEW_KEYS and not key.startswith(attr.SCORES_PREFIX)
+    }
+    return replace(
+        step,
+        attributes={**others, **review_attributes(review), attr.REVIEW_READER: READER_VERSION},
+        content=known({**step.content, "feedback": review.feedback}),
+    )

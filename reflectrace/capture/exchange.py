@@ -1,0 +1,137 @@
+"""A model request that a hook has seen, and its response as it is read. It knows no HTTP library."""
+
+import json
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import suppress
+
+from reflectrace.capture import frames
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.requests import RequestStep
+from reflectrace.core import attributes as attr
+from reflectrace.core import faults
+from reflectrace.core.values import Json, first
+from reflectrace.providers.chunks import packed
+from reflectrace.providers.registry import ModelRequest, read_response
+from reflectrace.providers.streams import error_in
+from reflectrace.recorded.masking import remember_secret
+
+# A stream is kept as it came until it ends. Of a longer one, the first and the last part are kept: usage is last.
+_MOST_BYTES = 64 * 1024 * 1024
+# How many of a step's latest requests `usage()` is compared with.
+_MOST_REQUESTS = 64
+
+
+class Exchange:
+    """A hook calls `answered`, `received` for each piece of the body, and `finish`. None of these raises."""
+
+    def __init__(self, parent: Frame, asked: ModelRequest) -> None:
+        for header in asked.api.key_headers:
+            remember_secret(asked.http.headers.get(header, "").removeprefix("Bearer "))
+        self._api = asked.api
+        self._step = RequestStep(parent.recording, parent, asked.target, asked.http)
+        self.frame = self._step.frame
+        self._status: int | None = None
+        self._decompress: Callable[[bytes], bytes] = bytes
+        self._chunks: list[bytes] = []
+        self._size = 0
+        self._first_chunk_s: float | None = None
+        self._over = False
+        for around in self.frame.outwards():
+            around.streams[self.frame] = self._write_so_far
+
+    def answered(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
+        self._status, self._decompress = status, decompress
+
+    def received(self, chunk: bytes) -> None:
+        if not self._chunks:
+            self._first_chunk_s = (frames.now() - self.frame.step.start_ns) / 1e9
+        self._chunks.append(chunk)
+        self._size += len(chunk)
+        if self._size > _MOST_BYTES and len(self._chunks) > 1:
+            whole, part = b"".join(self._chunks), _MOST_BYTES // 4
+            self._chunks, self._size = [whole[:part], b"\n\n", whole[-part:]], 2 * part
+
+    def copied(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Pass a body through to the client, keeping a copy, and finish at its end."""
+        try:
+            for chunk in chunks:
+                self.received(chunk)
+                yield chunk
+        except BaseException as error:
+            self.finish(error)
+            raise
+        self.finish()
+
+    async def copied_async(self, body: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+        chunks = aiter(body)
+        try:
+            async for chunk in chunks:
+                self.received(chunk)
+                yield chunk
+        except BaseException as error:
+            self.finish(error)
+            raise
+        finally:
+            if isinstance(chunks, AsyncGenerator):
+                await chunks.aclose()
+        self.finish()
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if not self._over:
+            self._over = True
+            self._write(None if isinstance(error, GeneratorExit) else error, final=True)
+            self._chunks = []
+            for around in self.frame.outwards():
+                around.streams.pop(self.frame, None)
+                if around is not self.frame:
+                    around.requests = [*around.requests[-_MOST_REQUESTS:], self.frame]
+
+    def _write_so_far(self) -> None:
+        """The step around the request is ending, and the caller may never read on."""
+        if self._status is not None and not self._over:
+            self._write(None, final=False)
+
+    def _write(self, error: BaseException | None, *, final: bool) -> None:
+        # The time is taken first: loading the price table is no part of the request.
+        frame, ended = self.frame, frames.now()
+        with faults.guarded("read a model's response"):
+            frame.attributes[attr.HTTP_STATUS] = self._status
+            if error is not None:
+                frame.fail(error)
+            if self._status is not None:
+                self._read(self._status, self._decompress(b"".join(self._chunks)), failed=error is not None)
+        with faults.guarded("record the end of a model request"):
+            frame.end(final=final, at=ended)
+
+    def _read(self, status: int, raw: bytes, *, failed: bool) -> None:
+        frame, body, take = self.frame, None, self.frame.recording.snapshots.take
+        with suppress(ValueError):
+            body = json.loads(raw)
+        if status >= 300:
+            frame.attributes[attr.ERROR_TYPE] = str(status)
+            frame.content["result"] = take(raw.decode(errors="replace") if body is None else body)
+            problem = (
+                body.get("error", body) if isinstance(body, dict) else raw[:2000].decode(errors="replace")
+            )
+        elif isinstance(body, dict):
+            frame.attributes[attr.ABANDONED] = None
+            problem = self._record(body)
+        else:
+            events = list(self._api.framing.decode(raw))
+            # Both before the events are merged into one another.
+            frame.content["chunks"], problem = take(packed(events)), error_in(events)
+            stream = self._api.assemble(events)
+            in_body = self._record(stream.body)
+            problem = problem or in_body
+            frame.attributes[attr.ABANDONED] = None if stream.complete or problem or failed else True
+            frame.attributes[attr.TIME_TO_FIRST_CHUNK] = self._first_chunk_s
+        if problem:
+            frame.attributes.setdefault(attr.ERROR_TYPE, "APIError")
+            frame.content["error"] = take(first(problem, "message") or problem)
+
+    def _record(self, body: dict[str, Json]) -> Json:
+        """Returns the error that the body reports, if any."""
+        # By its shape first, as it will be read when it is stored: a proxy may answer in another API's words.
+        reply = read_response(body) or self._api.read(body)
+        self._step.record_response(body, reply)
+        return reply.error

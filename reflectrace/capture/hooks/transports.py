@@ -1,0 +1,23 @@
+"""The table of HTTP libraries. Each is hooked when the program imports it, and never imported by us."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from types import ModuleType
+
+from reflectrace.capture.hooks import httpx
+from reflectrace.core import faults
+
+_HOOKS: dict[str, Callable[[ModuleType], None]] = {"httpx": httpx.hook, "httpx2": httpx.hook}
+
+
+@cache
+def install() -> None:
+    import wrapt
+
+    for name, hook in _HOOKS.items():
+        wrapt.register_post_import_hook(partial(_attach, hook), name)
+
+
+def _attach(hook: Callable[[ModuleType], None], library: ModuleType) -> None:
+    with faults.guarded(f"watch {library.__name__}, so only responses that steps return are counted"):
+        hook(library)

@@ -1,0 +1,1 @@
+from tests.exporters.conftest import backend, poet  # noqa: F401 (fixtures)
