@@ -13,8 +13,8 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
 
 if TYPE_CHECKING:
-    from reflectrace.importers.conventions.mapping import KindMapping
     from reflectrace.importers.loading import Imported
+    from reflectrace.importers.mapping import KindMapping
     from reflectrace.store.selection import Selection
 
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp")
@@ -71,7 +71,7 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Load OTLP, Jaeger and Tempo files, our own exports and plain episode logs. A file adds nothing twice."""
-    from reflectrace.importers.conventions.mapping import read_mapping
+    from reflectrace.importers.mapping import read_mapping
     from reflectrace.store.selection import Selection
     from reflectrace.text.phrases import counted
 

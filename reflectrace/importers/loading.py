@@ -14,10 +14,10 @@ import orjson
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.core.values import Json, digest, strings_in
 from reflectrace.importers import plain_log
-from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.formats import documents, large_json, otlp_protobuf
 from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.json_file import entries_of
+from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.source import READ_ERRORS, Source
 from reflectrace.importers.traces.convert import Converter
 from reflectrace.importers.traces.waiting import Waiting

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.formats import documents, otlp_protobuf
 from reflectrace.importers.json_file import read_entries
+from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import Converter
 from reflectrace.spans.encoding import step_span
 from reflectrace_exporters.otlp import wire

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from reflectrace.importers.conventions.mapping import read_mapping
 from reflectrace.importers.loading import Loader
+from reflectrace.importers.mapping import read_mapping
 from reflectrace.importers.receiver.batches import BatchWriter
 from reflectrace.importers.traces import waiting
 from reflectrace.spans.encoding import episode_spans

@@ -1,1 +1,1 @@
-"""A span of another instrumentation as a step."""
+"""The attribute names of other instrumentations, one module for each."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reflectrace.core import faults
-from reflectrace.importers.conventions.mapping import KindMapping
 from reflectrace.importers.formats.fields import Found, Refused
+from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import Converter, NewStep
 from reflectrace.importers.traces.waiting import Waiting
 from reflectrace.importers.traces.write import write_traces

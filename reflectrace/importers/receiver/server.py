@@ -13,7 +13,7 @@ import uvicorn
 
 from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.importers.conventions.mapping import KindMapping, Rule
+from reflectrace.importers.mapping import KindMapping, Rule
 from reflectrace.importers.receiver.access import check_settings
 from reflectrace.importers.receiver.app import STORE_ERRORS, Receiver
 from reflectrace.importers.receiver.batches import BatchWriter

@@ -14,9 +14,9 @@ import orjson
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count
-from reflectrace.importers.conventions.mapping import KindMapping
+from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import NewStep
-from reflectrace.importers.traces.inference import as_arrived, completed
+from reflectrace.importers.traces.inference import completed, without_inferred
 from reflectrace.model import Step
 
 # A long-running worker may have one endless trace, so a span stops waiting once others end this much later.
@@ -63,7 +63,7 @@ def assign(
     fresh = {key: step for key, step in came.items() if key not in fixed and (mapping or key not in old)}
     if not fresh and all(attr.SOURCE in step.attributes for step in ours):
         return assigned
-    foreign = {key: as_arrived(_at_revision(step, 0)) for key, step in old.items() if key not in fixed}
+    foreign = {key: without_inferred(_at_revision(step, 0)) for key, step in old.items() if key not in fixed}
     foreign |= {
         key: replace(step, episode_id=old[key].episode_id) if key in old else step
         for key, step in fresh.items()

@@ -11,8 +11,9 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.capture import settings
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, first, is_digest, known
-from reflectrace.importers.conventions.mapping import KindMapping
-from reflectrace.importers.conventions.requests import has_tokens, take_usage
+from reflectrace.importers.conventions.table import ALL
+from reflectrace.importers.mapping import KindMapping
+from reflectrace.importers.steps.requests import has_tokens, take_usage
 from reflectrace.model import Kind, Step
 from reflectrace.providers.registry import prompt_messages
 from reflectrace.recorded.tasks import task_digest
@@ -21,8 +22,7 @@ from reflectrace.reviews.drafts import guessed_output, last_text, state_in
 
 # As listed in `attr.INFERRED`. A step loses the kind `llm` under the second name, and gains it under the third.
 _ROLE, _KIND, _BILLED, _CONTENT = "role", "kind", "billed", "content."
-_AGENT_NAMES = (attr.AGENT, "agent.name", "agent_name", "traceloop.workflow.name")
-_OF_A_CALL = (
+_USAGE_NAMES = (
     *(attr.REQUEST_MODEL, attr.COST, attr.INPUT_TOKENS, attr.OUTPUT_TOKENS),
     *(attr.CACHE_READ_TOKENS, attr.CACHE_WRITE_TOKENS, attr.REASONING_TOKENS),
 )
@@ -30,7 +30,8 @@ _OF_A_CALL = (
 _NEIGHBOURS = 64
 
 
-def as_arrived(step: Step) -> Step:
+def without_inferred(step: Step) -> Step:
+    """The step without all that was inferred for it."""
     listed = step.attributes.get(attr.INFERRED)
     inferred = {attr.INFERRED, *map(str, listed if isinstance(listed, list) else ())}
     return replace(
@@ -49,8 +50,10 @@ def as_arrived(step: Step) -> Step:
 def completed(steps: list[Step], foreign: Container[str], mapping: KindMapping) -> list[Step]:
     """The foreign ones among the steps of one episode, or of one trace outside any."""
     tree = Tree(steps)
-    kinds: dict[str, Kind] = dict.fromkeys((*_doubles(tree, foreign), *_empty_echoes(tree)), "other")
-    kinds |= dict.fromkeys(_stand_ins(tree), "llm")
+    kinds: dict[str, Kind] = dict.fromkeys(
+        (*_duplicate_requests(tree, foreign), *_zero_token_duplicates(tree)), "other"
+    )
+    kinds |= dict.fromkeys(_totals_without_requests(tree), "llm")
     head = _head(tree, foreign)
     return [
         _complete(tree, step, mapping, kinds.get(step.id, step.kind), is_head=step is head)
@@ -83,12 +86,12 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, kind: Kind, *, is_he
         attributes[attr.OUTPUT_READER] = READER_VERSION
     elif is_head and result is not None:
         content["output"] = _returned(tree, step)
-    is_stand_in = kind == "llm" and step.kind != "llm"
-    if is_stand_in:
+    counts_as_request = kind == "llm" and step.kind != "llm"
+    if counts_as_request:
         attributes |= take_usage(dict(step.attributes), step.start_ns, settings.current().prices)
     if is_head:
         attributes |= _labels(tree, step)
-    # One of several orphans is not the whole episode, and a step of the loop has its own part to play.
+    # One of several orphans is not the whole episode, and a step of the loop keeps its own role.
     is_whole = (
         is_head and (step.parent is None or len(tree.roots) == 1) and step.kind in ("other", "llm", "tool")
     )
@@ -97,7 +100,7 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, kind: Kind, *, is_he
     changed = {
         _ROLE: is_whole and step.role is None,
         _KIND: step.kind == "llm" and kind != "llm",
-        _BILLED: is_stand_in,
+        _BILLED: counts_as_request,
     }
     inferred = [
         *(name for name in changed if changed[name]),
@@ -141,19 +144,19 @@ def _from_outer_request(tree: Tree, step: Step) -> tuple[dict[str, Json], dict[s
     outer = tree.parent(step)
     if outer is None or outer.kind != "llm":
         return {}, {}
-    if _tokens(outer) != _tokens(step) and not _says_less(tree, step, outer):
+    if _tokens(outer) != _tokens(step) and not _lacks_counts(tree, step, outer):
         return {}, {}
-    attributes = {key: outer.attributes.get(key) for key in _OF_A_CALL}
+    attributes = {key: outer.attributes.get(key) for key in _USAGE_NAMES}
     return attributes, {key: outer.content.get(key) for key in ("input", "result", "output")}
 
 
-def _says_less(tree: Tree, inner: Step, outer: Step) -> bool:
+def _lacks_counts(tree: Tree, inner: Step, outer: Step) -> bool:
     """It is the one request inside, and lacks counts that the outer has: a client may miss those of a stream."""
     agrees = all(own in (None, theirs) for own, theirs in zip(_tokens(inner), _tokens(outer), strict=True))
     return agrees and sum(step.kind == "llm" for step in tree.descendants(outer)) == 1
 
 
-def _empty_echoes(tree: Tree) -> Iterator[str]:
+def _zero_token_duplicates(tree: Tree) -> Iterator[str]:
     """Requests that give 0 for counts which they do not know, inside a span of the same call that does."""
     for step in tree.order:
         outer = tree.parent(step) if step.kind == "llm" and _tokens(step) == (0, 0) else None
@@ -161,7 +164,7 @@ def _empty_echoes(tree: Tree) -> Iterator[str]:
             yield step.id
 
 
-def _stand_ins(tree: Tree) -> list[str]:
+def _totals_without_requests(tree: Tree) -> list[str]:
     """Where no request has a span, as with a hosted agent, the innermost spans with tokens are all there is."""
     if any(step.kind == "llm" for step in tree.order):
         return []
@@ -179,7 +182,7 @@ def _labels(tree: Tree, head: Step) -> dict[str, Json]:
     service = str(head.attributes.get(attr.SERVICE) or "unknown_service")
     version = first(first(head.content.get("extra"), "resource"), "service.version")
     return {
-        attr.AGENT: stated(*_AGENT_NAMES)
+        attr.AGENT: stated(*ALL.agent_names, *ALL.workflow_names)
         or (head.name if service.startswith("unknown_service") else service),
         attr.VARIANT: stated(attr.VARIANT) or (None if version is None else str(version)),
         attr.TASK: stated(attr.TASK) or next(filter(None, _tasks(tree, head)), head.name),
@@ -198,7 +201,7 @@ def _tasks(tree: Tree, head: Step) -> Iterator[str | None]:
             yield task_digest({"input": last_text(given) or given})
 
 
-def _doubles(tree: Tree, foreign: Container[str]) -> Iterator[str]:
+def _duplicate_requests(tree: Tree, foreign: Container[str]) -> Iterator[str]:
     """Requests that another instrumentation reports too, on a span that is not inside theirs."""
     alike = defaultdict(list)
     for request in billed_requests(tree):
@@ -208,7 +211,9 @@ def _doubles(tree: Tree, foreign: Container[str]) -> Iterator[str]:
         # Each call that has been seen, as the spans that report it.
         calls: list[list[Step]] = []
         for request in sorted(requests, key=lambda step: (step.start_ns, -(step.end_ns or 0), step.id)):
-            same = (call for call in calls[-_NEIGHBOURS:] if all(_is_same_call(one, request) for one in call))
+            same = (
+                call for call in calls[-_NEIGHBOURS:] if all(_is_same_call(seen, request) for seen in call)
+            )
             if call := next(same, None):
                 call.append(request)
             else:
@@ -216,11 +221,11 @@ def _doubles(tree: Tree, foreign: Container[str]) -> Iterator[str]:
         for call in calls:
             # Ours if there is one, and else the outermost, which is the one that lies inside the loop's steps.
             kept = next((step for step in call if step.id not in foreign), call[0])
-            for double in (step for step in call if step is not kept):
+            for duplicate in (step for step in call if step is not kept):
                 around = (
-                    up for up in tree.ancestors(double) if up.kind == "llm" and not tree.contains(up, kept)
+                    up for up in tree.ancestors(duplicate) if up.kind == "llm" and not tree.contains(up, kept)
                 )
-                yield from (step.id for step in (double, *around) if _tokens(step) == _tokens(kept))
+                yield from (step.id for step in (duplicate, *around) if _tokens(step) == _tokens(kept))
 
 
 def _is_same_call(outer: Step, inner: Step) -> bool:

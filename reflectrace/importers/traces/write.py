@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from reflectrace.core import attributes as attr
-from reflectrace.importers.conventions.mapping import KindMapping
+from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.assign import assign
 from reflectrace.importers.traces.convert import NewStep
 from reflectrace.journal.packing import Packer

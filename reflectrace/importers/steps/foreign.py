@@ -1,4 +1,4 @@
-"""All that can be said of a span without seeing the rest of its trace."""
+"""A span of another instrumentation as a step, as far as that can be told without the rest of its trace."""
 
 from dataclasses import asdict, replace
 from typing import cast
@@ -6,11 +6,12 @@ from typing import cast
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count, number
 from reflectrace.core.values import Json, digest, first, known, structured
-from reflectrace.importers.conventions import conversation
-from reflectrace.importers.conventions.conversation import Attributes
-from reflectrace.importers.conventions.kinds import MEMORY_OPERATIONS, stated_kind
-from reflectrace.importers.conventions.mapping import EPISODE, KindMapping
-from reflectrace.importers.conventions.requests import take_request
+from reflectrace.importers.conventions import by_hand, genai
+from reflectrace.importers.conventions.table import ALL
+from reflectrace.importers.mapping import EPISODE, KindMapping
+from reflectrace.importers.steps import conversation
+from reflectrace.importers.steps.conversation import Attributes
+from reflectrace.importers.steps.requests import has_tokens, take_request
 from reflectrace.journal import records
 from reflectrace.model import Kind, Step
 from reflectrace.providers.prices import PriceTable
@@ -18,32 +19,15 @@ from reflectrace.recorded.lessons import lessons_in
 from reflectrace.recorded.snapshot import Snapshots
 from reflectrace.spans.span import Event, Span
 
-_INPUTS = (
-    *(attr.TOOL_ARGUMENTS, "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "gen_ai.tool.args"),
-    *(attr.INPUT, attr.INPUT_VALUE, "traceloop.entity.input", attr.INPUT_MESSAGES, "ai.prompt"),
-)
-_OUTPUTS = (
-    *(attr.TOOL_RESULT, "gcp.vertex.agent.tool_response", "ai.toolCall.result", "gen_ai.output"),
-    *(attr.OUTPUT, attr.OUTPUT_VALUE, "traceloop.entity.output", attr.OUTPUT_MESSAGES, "ai.response.text"),
-)
-_TOOL_NAMES = (attr.TOOL_NAME, "tool.name", "ai.toolCall.name", "traceloop.entity.name")
-# Of our own names, an agent in another language may set these by hand.
-_BY_HAND = (
-    attr.TASK,
-    attr.MAX_ATTEMPTS,
-    attr.COST,
-    attr.LABEL_PREFIX,
-    attr.INPUT,
-    attr.OUTPUT,
-    "reflectrace.review.",
-)
+_INPUTS = (*ALL.tool_arguments, *ALL.inputs, *ALL.fallback_inputs)
+_OUTPUTS = (*ALL.tool_results, *ALL.outputs, *ALL.fallback_outputs)
 _ANY_SPAN = records.span_record(Step("1" * 16, "1" * 32, None, None, "other", "", 0), {})
 
 
 def foreign_steps(span: Span, mapping: KindMapping, prices: PriceTable, snapshots: Snapshots) -> list[Step]:
     """One step, or two where the user maps a request to a kind: only a request has tokens and a prompt."""
     given = conversation.with_event_attributes(known(dict(span.attributes)), span.events)
-    stated, rule = stated_kind(given, span.events), mapping.rule_for(span.name)
+    stated, rule = _stated_kind(given, span.events), mapping.rule_for(span.name)
     if rule is None:
         return [_step(span, given, stated, mapping, prices, snapshots)]
     kind = cast(Kind, "other" if rule.kind == EPISODE else rule.kind)
@@ -58,16 +42,39 @@ def foreign_steps(span: Span, mapping: KindMapping, prices: PriceTable, snapshot
     return [step, *inside]
 
 
+def _stated_kind(attributes: Attributes, events: tuple[Event, ...]) -> Kind:
+    def has(names: tuple[str, ...]) -> bool:
+        return any(name in attributes for name in names)
+
+    for name, kind_of in (*ALL.span_kinds, *ALL.operations):
+        if (value := attributes.get(name)) and (kind := kind_of(str(value).lower())):
+            return kind
+    if has(ALL.tool_markers):
+        return "tool"
+    # A framework's own operations, such as a turn of its loop, repeat the messages of the requests in them.
+    has_messages = conversation.has_messages(attributes, events) and attr.OPERATION not in attributes
+    has_model = has((*ALL.request_models, *ALL.response_models))
+    if has_messages or (has_model and has(ALL.providers)) or has(ALL.request_markers):
+        return "llm"
+    return "llm" if has_tokens(attributes) and not has(ALL.agent_names) else "other"
+
+
 def _step(
     span: Span, given: Attributes, kind: Kind, mapping: KindMapping, prices: PriceTable, snapshots: Snapshots
 ) -> Step:
     aside = {
-        key: given[key] for key in given if key.startswith("reflectrace.") and not key.startswith(_BY_HAND)
+        key: given[key]
+        for key in given
+        if key.startswith("reflectrace.") and not key.startswith(by_hand.ALLOWED)
     }
     attributes = {key: value for key, value in given.items() if key not in aside}
-    content = take_request(span, attributes, prices) if kind == "llm" else _take_ends(attributes, span.events)
+    content = (
+        take_request(span, attributes, prices)
+        if kind == "llm"
+        else _take_input_and_result(attributes, span.events)
+    )
     content |= _failure(span, attributes)
-    if kind == "memory" and (operation := MEMORY_OPERATIONS.get(str(attributes.get(attr.OPERATION)))):
+    if kind == "memory" and (operation := genai.MEMORY_OPERATIONS.get(str(attributes.get(attr.OPERATION)))):
         attributes[attr.MEMORY_OPERATION] = operation
         content["lessons"] = lessons_in(content["result" if operation == "read" else "input"])
     content["feedback"] = attributes.pop(attr.FEEDBACK, None)
@@ -76,13 +83,13 @@ def _step(
     attributes = _storable(snapshots.take(known(attributes)), aside)
     read = (attr.EXCEPTION_EVENT,) if span.error is not None else ()
     events = [
-        one
-        for one in span.events
-        if one.name not in read and not (kind == "llm" and conversation.is_message_event(one))
+        event
+        for event in span.events
+        if event.name not in read and not (kind == "llm" and conversation.is_message_event(event))
     ]
     extra = {
         "resource": resource,
-        "events": [{"name": one.name, "attributes": dict(one.attributes)} for one in events],
+        "events": [{"name": event.name, "attributes": dict(event.attributes)} for event in events],
         "links": [asdict(link) for link in span.links],
         "attributes": aside,
     }
@@ -91,7 +98,7 @@ def _step(
     if kind == "critique" and "result" in content:
         review, words = mapping.review(content["result"], content.get("input"), given)
         attributes, content = review | attributes, words | content
-    name = first(attributes, *_TOOL_NAMES) if kind == "tool" else None
+    name = first(attributes, *ALL.tool_names) if kind == "tool" else None
     return Step(
         id=span.id,
         trace_id=span.trace_id,
@@ -107,14 +114,14 @@ def _step(
     )
 
 
-def _take_ends(attributes: Attributes, events: tuple[Event, ...]) -> dict[str, Json]:
+def _take_input_and_result(attributes: Attributes, events: tuple[Event, ...]) -> dict[str, Json]:
     ends = {}
     for name, keys, media_type in (
         ("input", _INPUTS, attr.INPUT_TYPE),
         ("result", _OUTPUTS, attr.OUTPUT_TYPE),
     ):
-        home = next((key for key in keys if key in attributes), "")
-        ends[name] = structured(attributes.pop(home)) if home else None
+        found = next((key for key in keys if key in attributes), "")
+        ends[name] = structured(attributes.pop(found)) if found else None
         attributes.pop(media_type, None)
     judged = next((event.attributes for event in events if event.name == attr.EVALUATION_EVENT), None)
     if ends["result"] is None and judged:
@@ -130,12 +137,8 @@ def _take_ends(attributes: Attributes, events: tuple[Event, ...]) -> dict[str, J
 def _failure(span: Span, attributes: Attributes) -> dict[str, Json]:
     if span.error is None:
         return {}
-    said = {
-        k: v
-        for event in span.events
-        if event.name == attr.EXCEPTION_EVENT
-        for k, v in event.attributes.items()
-    }
+    exceptions = (event for event in span.events if event.name == attr.EXCEPTION_EVENT)
+    said = {key: value for event in exceptions for key, value in event.attributes.items()}
     attributes[attr.ERROR_TYPE] = attributes.get(attr.ERROR_TYPE) or said.get(attr.EXCEPTION_TYPE)
     message = said.get(attr.EXCEPTION_MESSAGE) or span.error or None
     return {"error": message, "traceback": said.get(attr.EXCEPTION_TRACEBACK)}

@@ -1,0 +1,18 @@
+"""Google's Agent Development Kit."""
+
+from reflectrace.importers.conventions.convention import Convention
+
+_PREFIX = "gcp.vertex.agent"
+_USAGE = f"{_PREFIX}.llm_response/usage_metadata"
+
+CONVENTION = Convention(
+    tool_markers=(f"{_PREFIX}.tool_call_args",),
+    request_markers=(f"{_PREFIX}.llm_request",),
+    tool_arguments=(f"{_PREFIX}.tool_call_args",),
+    tool_results=(f"{_PREFIX}.tool_response",),
+    request_bodies=(f"{_PREFIX}.llm_request",),
+    response_bodies=(f"{_PREFIX}.llm_response",),
+    input_tokens=(f"{_USAGE}/prompt_token_count",),
+    output_tokens=(f"{_USAGE}/candidates_token_count",),
+    cache_read_tokens=(f"{_USAGE}/cached_content_token_count",),
+)

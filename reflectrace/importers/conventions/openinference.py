@@ -1,0 +1,37 @@
+"""Arize's OpenInference, which Phoenix reads."""
+
+from reflectrace.core import attributes as attr
+from reflectrace.importers.conventions.convention import Convention, kinds
+
+CONVENTION = Convention(
+    span_kinds=(
+        kinds(
+            attr.OPENINFERENCE_KIND,
+            llm="llm embedding",
+            tool="tool retriever",
+            critique="evaluator",
+            other="chain agent reranker guardrail prompt",
+        ),
+    ),
+    agent_names=("agent.name",),
+    tool_names=("tool.name",),
+    inputs=(attr.INPUT_VALUE,),
+    outputs=(attr.OUTPUT_VALUE,),
+    prompts=("llm.input_messages",),
+    replies=("llm.output_messages", "llm.choices"),
+    request_bodies=(attr.INPUT_VALUE,),
+    response_bodies=(attr.OUTPUT_VALUE,),
+    providers=("llm.provider", "llm.system"),
+    request_models=(
+        "embedding.model_name",
+        "llm.invocation_parameters/model",
+        "llm.invocation_parameters/model_name",
+    ),
+    response_models=("llm.model_name",),
+    input_tokens=("llm.token_count.prompt",),
+    output_tokens=("llm.token_count.completion",),
+    cache_read_tokens=("llm.token_count.prompt_details.cache_read",),
+    cache_write_tokens=("llm.token_count.prompt_details.cache_write",),
+    reasoning_tokens=("llm.token_count.completion_details.reasoning",),
+    costs=(attr.OPENINFERENCE_COST,),
+)
