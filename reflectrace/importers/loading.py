@@ -34,7 +34,7 @@ _BATCH_BYTES = 4 * 1024 * 1024
 # A file that opens with this many bad lines is no trace, and is not read to its end.
 _MOST_BAD_AT_START = 100
 _MOST_PROBLEMS_SHOWN = 10
-_FORMATS = "OTLP, Jaeger's or Tempo's JSON, a reflectrace export or a plain episode log"
+_FORMATS = "OTLP, the JSON of Jaeger, Tempo or the Python SDK, a reflectrace export or a plain episode log"
 
 
 @dataclass(slots=True)

@@ -48,7 +48,7 @@ def fingerprint(episode: Json) -> str:
 def episode_steps(episode: Json, episode_id: str, start_ns: int) -> list[Step]:
     """The log has no times, so the steps are a microsecond apart from `start_ns`, to keep their order."""
     if not is_episode(episode):
-        raise NotAnEpisodeError('it has neither spans, nor an episode\'s "attempts"')
+        raise NotAnEpisodeError('it has neither spans in a known format, nor an episode\'s "attempts"')
     current = settings.current()
     builder = _Builder(episode_id, start_ns, Snapshots(current.mask, _UNCUT))
     builder.add_episode(episode)

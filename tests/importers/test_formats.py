@@ -199,5 +199,5 @@ def test_files_that_other_tools_wrote(cli):
     assert cli("import", TRACES).code == 0
     found = {one.span_count: one for one in episodes()}
     tokens = {count: (one.input_tokens, one.output_tokens) for count, one in found.items() if one.cost_usd}
-    assert (len(episodes()), tokens) == (6, {72: (1822, 43), 86: (4648, 129), 18: (629, 19)})
+    assert (len(episodes()), tokens) == (7, {6: (1020, 76), 72: (1822, 43), 86: (4648, 129), 18: (629, 19)})
     assert found[72].task == "get me all the Helm releases"

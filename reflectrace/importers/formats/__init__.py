@@ -1,1 +1,1 @@
-"""The formats that carry spans: OTLP as JSON or protobuf, and the JSON of Jaeger and Tempo."""
+"""The formats that carry spans: OTLP as JSON or protobuf, and the JSON of Jaeger, Tempo and the Python SDK."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reflectrace.core.values import Json
-from reflectrace.importers.formats import fields, jaeger, otlp_json
+from reflectrace.importers.formats import fields, jaeger, otlp_json, sdk_json
 from reflectrace.importers.formats.fields import Found, Refused
 
 # OTLP, in two spellings; Tempo's first API, and its second; Jaeger's first API, and its third.
@@ -19,7 +19,9 @@ def holds_spans(value: Json) -> bool:
         return False
     if _is_resource(value) or _is_jaeger_trace(value) or value.keys() & {*WRAPPERS[:3], *_OTHER_SIGNALS}:
         return True
-    return {"data", "errors"} <= value.keys() or any(holds_spans(value.get(key)) for key in WRAPPERS)
+    if sdk_json.is_span(value) or {"data", "errors"} <= value.keys():
+        return True
+    return any(holds_spans(value.get(key)) for key in (*WRAPPERS, "spans"))
 
 
 def spans_in(value: Json) -> Iterator[Found]:
@@ -29,8 +31,10 @@ def spans_in(value: Json) -> Iterator[Found]:
         yield from otlp_json.spans_of_resource(value)
     elif _is_jaeger_trace(value):
         yield from jaeger.spans_of_trace(value)
+    elif sdk_json.is_span(value):
+        yield sdk_json.span_of(value)
     else:
-        for key in WRAPPERS:
+        for key in (*WRAPPERS, "spans"):
             for inner in fields.listed(value.get(key)):
                 yield from spans_in(inner)
 

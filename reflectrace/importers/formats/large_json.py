@@ -19,7 +19,9 @@ from reflectrace.importers.formats.documents import WRAPPERS, spans_in
 from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.source import Source, Text
 
-_SPAN_KEY = re.compile(r'(?<!\\)"(?:resourceSpans|resource_spans|batches|scopeSpans|spanID)"\s*:')
+_SPAN_KEY = re.compile(
+    r'(?<!\\)"(?:resourceSpans|resource_spans|batches|scopeSpans|spanID|context"\s*:\s*\{\s*"trace_id)"\s*:'
+)
 _OPENERS = ("start_map", "start_array")
 
 
@@ -74,7 +76,7 @@ class _Parser:
                 if key in WRAPPERS:
                     yield from self._unwrap(next(self._events)[0], depth + 1)
                 else:
-                    record[key] = self._field(key, depth + 1, outside_spans=True)
+                    record[key] = self._field(key, depth + 1, outside_spans=key != "attributes")
             yield from spans_in(record)
             self._waiting.truncate(0)
             self._held = 0
