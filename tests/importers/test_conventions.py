@@ -307,6 +307,25 @@ def test_a_frameworks_own_operation_is_no_request_though_it_has_messages():
     assert [step.kind for step in episode.steps] == ["other", "llm"]
 
 
+@pytest.mark.parametrize(
+    ("stated", "kind"),
+    [
+        ({"openinference.span.kind": "PROMPT"}, "other"),
+        ({"openinference.span.kind": "UNKNOWN"}, "other"),
+        ({"llm.prompt_template.template": "Write about {topic}"}, "other"),
+        ({"llm.prompt_template.template": "Write about {topic}", "llm.model_name": "o3"}, "llm"),
+        ({"openinference.span.kind": "UNKNOWN", "llm.output_messages.0.message.content": "Wet"}, "llm"),
+        ({"openinference.span.kind": "UNKNOWN", "llm.token_count.prompt": 5}, "llm"),
+        ({}, "llm"),
+    ],
+)
+def test_a_span_that_only_builds_a_prompt_is_no_request(stated, kind):
+    prompt = span(2, "template", 1, attributes={**flat("llm.input_messages.0.message", CHAT[1]), **stated})
+    episode = read(span(1, "chain"), prompt, span(3, "call", 1, (1, 2), chat("Where?", "Paris")))
+    assert [step.kind for step in episode.steps] == ["other", kind, "llm"]
+    assert episode.usage.tokens_partial == (kind == "llm")
+
+
 @pytest.mark.parametrize("home", ["gen_ai.completion", "output.value"])
 @pytest.mark.parametrize(
     "reply", ['["a", "b"]', '[{"n": 1}, {"n": 2}]', '{"role": "admin"}', '{"content": {"a": 1}}']

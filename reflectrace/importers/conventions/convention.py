@@ -20,6 +20,7 @@ class Convention:
     operations: tuple[KindAttribute, ...] = ()
     tool_markers: Names = ()
     request_markers: Names = ()
+    template_markers: Names = ()  # on a span that only builds a prompt, and on some requests
     agent_names: Names = ()
     workflow_names: Names = ()
     tool_names: Names = ()

@@ -13,6 +13,7 @@ CONVENTION = Convention(
             other="chain agent reranker guardrail prompt",
         ),
     ),
+    template_markers=("llm.prompt_template.template", "llm.prompt_template.variables"),
     agent_names=("agent.name",),
     tool_names=("tool.name",),
     inputs=(attr.INPUT_VALUE,),

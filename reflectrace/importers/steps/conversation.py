@@ -17,12 +17,9 @@ _MESSAGE_FIELDS = {"role", "parts", "content", "text", "message", "tool_calls", 
 _MOST_KEY_PARTS = 10
 
 
-def has_messages(attributes: Attributes, events: tuple[Event, ...]) -> bool:
-    names = (*ALL.prompts, *ALL.replies)
+def has_messages(attributes: Attributes, names: tuple[str, ...]) -> bool:
     indexed = tuple(f"{name}.0." for name in names)
-    return any(key in names or key.startswith(indexed) for key in attributes) or any(
-        map(is_message_event, events)
-    )
+    return any(key in names or key.startswith(indexed) for key in attributes)
 
 
 def is_message_event(event: Event) -> bool:

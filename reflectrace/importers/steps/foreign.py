@@ -51,9 +51,15 @@ def _stated_kind(attributes: Attributes, events: tuple[Event, ...]) -> Kind:
             return kind
     if has(ALL.tool_markers):
         return "tool"
-    # A framework's own operations, such as a turn of its loop, repeat the messages of the requests in them.
-    has_messages = conversation.has_messages(attributes, events) and attr.OPERATION not in attributes
     has_model = has((*ALL.request_models, *ALL.response_models))
+    # A prompt alone shows a request, unless the span fills in a template or calls itself something else.
+    only_builds_prompt = has((*ALL.template_markers, *dict(ALL.span_kinds))) and not has_model
+    names = ALL.replies if only_builds_prompt else (*ALL.prompts, *ALL.replies)
+    has_messages = conversation.has_messages(attributes, names) or any(
+        map(conversation.is_message_event, events)
+    )
+    # A framework's own operations, such as a turn of its loop, repeat the messages of the requests in them.
+    has_messages = has_messages and attr.OPERATION not in attributes
     if has_messages or (has_model and has(ALL.providers)) or has(ALL.request_markers):
         return "llm"
     return "llm" if has_tokens(attributes) and not has(ALL.agent_names) else "other"
