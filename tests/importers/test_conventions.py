@@ -263,6 +263,57 @@ def test_a_request_is_priced_on_its_own_day():
     assert read(earlier).cost_usd == pytest.approx(5 * read(request).cost_usd)
 
 
+REPLIED = flat("llm.output_messages.0.message", REPLY)
+
+
+@pytest.mark.parametrize(
+    ("stated", "factor"),
+    [
+        ({"openai.response.service_tier": "flex"}, 0.5),
+        ({"gen_ai.openai.request.service_tier": "priority"}, 2),
+        ({"openai.request.service_tier": "priority", "openai.response.service_tier": "default"}, 1),
+        (as_json({"llm.invocation_parameters": {"service_tier": "flex"}}), 0.5),
+        (as_json({"output.value": {"choices": [{"message": REPLY}], "service_tier": "priority"}}), 2),
+        (as_json({"output.value": {"generations": [], "llm_output": {"service_tier": "flex"}}}), 0.5),
+        (as_json({"ai.response.providerMetadata": {"openai": {"serviceTier": "flex"}}}), 0.5),
+        (
+            as_json(
+                {"gcp.vertex.agent.llm_response": {"usage_metadata": {"traffic_type": "ON_DEMAND_FLEX"}}}
+            ),
+            0.5,
+        ),
+        (as_json({"request_data": {"service_tier": "flex"}}), 0.5),
+    ],
+)
+def test_the_price_follows_the_service_tier(stated, factor):
+    request = span(1, "call", attributes={**USAGE, "gen_ai.request.model": "gpt-5", **REPLIED, **stated})
+    later = replace(request, start_ns=1_796_083_200 * 10**9)  # 2026-12-01, when the tiers had prices
+    assert read(later).cost_usd == pytest.approx(factor * (1000 * 1.25 + 100 * 10) / 1e6)
+
+
+HOURLY = {"usage": {"cache_creation": {"ephemeral_1h_input_tokens": 600}}}
+WRITTEN = {"gen_ai.usage.cache_creation.input_tokens": 800}
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        WRITTEN | flat("gen_ai", HOURLY),
+        WRITTEN | as_json({"output.value": HOURLY}),
+        WRITTEN | as_json({"output.value": {"llm_output": HOURLY}}),
+        WRITTEN | as_json({"response_data": HOURLY}),
+        as_json({"ai.response.providerMetadata": {"anthropic": {**HOURLY, "cacheCreationInputTokens": 800}}}),
+    ],
+)
+def test_writes_to_the_one_hour_cache_cost_more(stated):
+    episode = read(
+        span(
+            1, "call", attributes={**USAGE, "gen_ai.request.model": "claude-sonnet-4-0", **REPLIED, **stated}
+        )
+    )
+    assert episode.cost_usd == pytest.approx((200 * 3 + 200 * 3.75 + 600 * 6 + 100 * 15) / 1e6)
+
+
 def test_input_tokens_include_the_cache():
     episode = read(span(1, "call", attributes={**USAGE, "gen_ai.usage.cache_read_input_tokens": 5000}))
     assert (episode.input_tokens, episode.usage.cache_read_tokens) == (6000, 5000)

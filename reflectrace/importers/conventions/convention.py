@@ -52,6 +52,9 @@ class Convention:
     cache_read_tokens: Names = ()
     cache_write_tokens: Names = ()
     reasoning_tokens: Names = ()
+    one_hour_cache_tokens: Names = ()  # the part of the cache writes that is kept for an hour, and costs more
+    service_tiers: Names = ()
+    requested_tiers: Names = ()  # read only where the span does not say which tier served it
     costs: Names = ()
     cost_parts: Names = ()  # added up where there is no total
 
@@ -64,14 +67,21 @@ def kinds(attribute: str, **values: str) -> KindAttribute:
     return attribute, by_value.get
 
 
-def usage_under(prefix: str) -> dict[str, Any]:
-    """The token fields of a `Convention`. Instrumentations borrow each other's spellings, so all are listed."""
+def usage_under(prefix: str, **more: str) -> dict[str, Any]:
+    """The token fields of a `Convention`. Instrumentations borrow each other's spellings, so all are listed.
+
+    `more` adds a full name to a field.
+    """
     spellings = {
         "input_tokens": "input_tokens prompt_tokens inputTokens promptTokens tokens",
         "output_tokens": "output_tokens completion_tokens outputTokens completionTokens",
         "cache_read_tokens": "cache_read.input_tokens cache_read_input_tokens input_tokens.cached cachedInputTokens",
         "cache_write_tokens": "cache_write.input_tokens cache_creation.input_tokens"
         " cache_write_input_tokens cache_creation_input_tokens",
+        "one_hour_cache_tokens": "cache_creation.ephemeral_1h_input_tokens cache_creation.ephemeral_1h.input_tokens",
         "reasoning_tokens": "reasoning.output_tokens reasoning_tokens output_tokens.reasoning reasoningTokens",
     }
-    return {field: tuple(prefix + name for name in names.split()) for field, names in spellings.items()}
+    return {
+        field: (*(prefix + name for name in names.split()), *more.get(field, "").split())
+        for field, names in spellings.items()
+    }

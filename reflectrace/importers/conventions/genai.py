@@ -45,5 +45,16 @@ CONVENTION = Convention(
     providers=(attr.PROVIDER, "gen_ai.system"),
     request_models=(attr.REQUEST_MODEL,),
     response_models=(attr.RESPONSE_MODEL,),
+    service_tiers=(
+        "openai.response.service_tier",
+        "gen_ai.openai.response.service_tier",
+        "gen_ai.response.service_tier",
+        "gen_ai.usage.service_tier",
+    ),
+    requested_tiers=(
+        "openai.request.service_tier",
+        "gen_ai.openai.request.service_tier",
+        "gen_ai.request.service_tier",
+    ),
     **usage_under("gen_ai.usage."),
 )

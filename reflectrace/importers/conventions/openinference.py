@@ -3,6 +3,9 @@
 from reflectrace.core import attributes as attr
 from reflectrace.importers.conventions.convention import Convention, kinds
 
+# It has no names for the service tier or the cache's lifetime. They are in the provider's response, or LangChain's.
+_RESPONSES = (attr.OUTPUT_VALUE, f"{attr.OUTPUT_VALUE}/llm_output")
+
 CONVENTION = Convention(
     span_kinds=(
         kinds(
@@ -34,5 +37,12 @@ CONVENTION = Convention(
     cache_read_tokens=("llm.token_count.prompt_details.cache_read",),
     cache_write_tokens=("llm.token_count.prompt_details.cache_write",),
     reasoning_tokens=("llm.token_count.completion_details.reasoning",),
+    one_hour_cache_tokens=tuple(
+        f"{body}/usage/cache_creation/ephemeral_1h_input_tokens" for body in _RESPONSES
+    ),
+    service_tiers=tuple(
+        f"{body}/{key}" for body in _RESPONSES for key in ("service_tier", "usage/service_tier")
+    ),
+    requested_tiers=("llm.invocation_parameters/service_tier", f"{attr.INPUT_VALUE}/service_tier"),
     costs=(attr.OPENINFERENCE_COST,),
 )

@@ -3,6 +3,8 @@
 from reflectrace.importers.conventions.convention import Convention, usage_under
 from reflectrace.model import Kind
 
+_METADATA = "ai.response.providerMetadata"
+
 
 def _kind(operation: str) -> Kind:
     """Only the `do...` spans are requests. The span around them repeats their tokens."""
@@ -21,5 +23,10 @@ CONVENTION = Convention(
     reply_tool_calls=("ai.response.toolCalls",),
     providers=("ai.model.provider",),
     request_models=("ai.model.id",),
-    **usage_under("ai.usage."),
+    service_tiers=(f"{_METADATA}/openai/serviceTier", f"{_METADATA}/anthropic/usage/service_tier"),
+    **usage_under(
+        "ai.usage.",
+        cache_write_tokens=f"{_METADATA}/anthropic/cacheCreationInputTokens",
+        one_hour_cache_tokens=f"{_METADATA}/anthropic/usage/cache_creation/ephemeral_1h_input_tokens",
+    ),
 )

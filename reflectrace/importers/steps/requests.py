@@ -1,7 +1,7 @@
 """A model request's names, tokens and cost, under the names that reflectrace uses."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import reduce
 from typing import Any
 
@@ -27,9 +27,9 @@ _TOKENS = (
 )
 _PATHS = [
     name
-    for names in (ALL.providers, ALL.request_models, ALL.response_models, *_TOKENS, ALL.costs, ALL.cost_parts)
-    for name in names
-    if "/" in name
+    for field in fields(ALL)
+    for name in getattr(ALL, field.name)
+    if isinstance(name, str) and "/" in name
 ]
 
 
@@ -96,7 +96,14 @@ def _name(value: Json) -> str | None:
 
 def _tokens(stated: Attributes, embeds: bool) -> Tokens:
     given, made, read, written, reasoning = (_first_valid(stated, names, count) for names in _TOKENS)
-    tokens = Tokens(given, 0 if embeds and given is not None else made, read, written, reasoning)
+    tier = _name(first(stated, *ALL.service_tiers, *ALL.requested_tiers))
+    tier = tier and tier.rpartition("_")[2].lower()  # Google writes `ON_DEMAND_FLEX` for `flex`
+    others = {}
+    if for_an_hour := _first_valid(stated, ALL.one_hour_cache_tokens, count):
+        written, others = max(written or 0, for_an_hour), {"cache_write_1h_tokens": for_an_hour}
+    tokens = Tokens(
+        given, 0 if embeds and given is not None else made, read, written, reasoning, others, tier
+    )
     cached = (read or 0) + (written or 0)
     # More cached than sent: this instrumentation follows Anthropic, which counts the cache apart.
     return replace(tokens, input=count(given + cached)) if given is not None and cached > given else tokens
