@@ -11,7 +11,7 @@ _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 
 
-class Shape:
+class Signature:
     """A function's signature, read once."""
 
     def __init__(self, function: Callable[..., Any] | None = None) -> None:
@@ -20,52 +20,56 @@ class Shape:
         except (TypeError, ValueError, NameError):
             # Some built-ins have no signature. They are taken to want one argument.
             parameters = [_Parameter("value", _Parameter.POSITIONAL_ONLY)]
-        self.positional = [one.name for one in parameters if one.kind in _POSITIONAL]
-        self.keywords = [one.name for one in parameters if one.kind is _Parameter.KEYWORD_ONLY]
-        self.defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
-        self.rest = next((one.name for one in parameters if one.kind is _Parameter.VAR_POSITIONAL), "args")
-        self.variadic = {one.kind for one in parameters if one.kind in _VARIADIC}
+        self.positional = [param.name for param in parameters if param.kind in _POSITIONAL]
+        self.keywords = [param.name for param in parameters if param.kind is _Parameter.KEYWORD_ONLY]
+        self.defaults = {
+            param.name: param.default for param in parameters if param.default is not param.empty
+        }
+        self.rest = next(
+            (param.name for param in parameters if param.kind is _Parameter.VAR_POSITIONAL), "args"
+        )
+        self.variadic = {param.kind for param in parameters if param.kind in _VARIADIC}
         self.is_method = bool(self.positional) and self.positional[0] in _OWNERS
 
 
 @dataclass(slots=True)
 class Arguments:
-    shape: Shape
+    signature: Signature
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
     @property
     def owner(self) -> int | None:
-        return id(self.args[0]) if self.shape.is_method and self.args else None
+        return id(self.args[0]) if self.signature.is_method and self.args else None
 
     def given(self) -> dict[str, Any]:
         """What the caller passed, by name and in the signature's order, without `self`."""
-        shape = self.shape
-        named = dict(zip(shape.positional, self.args))  # noqa: B905 (the keyword doubles its time)
-        if len(self.args) > len(shape.positional):
-            named[shape.rest] = list(self.args[len(shape.positional) :])
+        signature = self.signature
+        named = dict(zip(signature.positional, self.args))  # noqa: B905 (the keyword doubles its time)
+        if len(self.args) > len(signature.positional):
+            named[signature.rest] = list(self.args[len(signature.positional) :])
         if self.kwargs:
             named |= {
                 name: self.kwargs[name]
-                for name in (*shape.positional, *shape.keywords)
+                for name in (*signature.positional, *signature.keywords)
                 if name in self.kwargs
             }
             named |= self.kwargs
-        if shape.is_method:
-            named.pop(shape.positional[0], None)
+        if signature.is_method:
+            named.pop(signature.positional[0], None)
         return named
 
     def everything(self) -> dict[str, Any]:
-        """With `self` and the defaults."""
+        """All arguments by name, with `self` and the defaults."""
         return {
-            **self.shape.defaults,
-            **dict(zip(self.shape.positional, self.args, strict=False)),
+            **self.signature.defaults,
+            **dict(zip(self.signature.positional, self.args, strict=False)),
             **self.kwargs,
         }
 
     def hand_to(self, function: Callable[..., Any], *first: object) -> Any:
         """Call an option with `first`, and then the arguments that it asks for: by name, or else by position."""
-        wants, known = Shape(function), self.everything()
+        wants, known = Signature(function), self.everything()
         if len(wants.variadic) == 2:
             return function(*first, *self.args, **self.kwargs)
         names = [
@@ -74,14 +78,14 @@ class Arguments:
         keywords = {name: known[name] for name in wants.keywords if name in known}
         if _Parameter.VAR_KEYWORD in wants.variadic:
             keywords = {name: value for name, value in self.given().items() if name not in names} | keywords
-        in_order = [known[name] for name in self.shape.positional if name in known]
-        in_order += self.args[len(self.shape.positional) :]
+        in_order = [known[name] for name in self.signature.positional if name in known]
+        in_order += self.args[len(self.signature.positional) :]
         if _Parameter.VAR_POSITIONAL in wants.variadic:
             return function(*first, *in_order, **keywords)
         if all(name in known for name in names):
             return function(*first, *(known[name] for name in names), **keywords)
-        skips_owner = self.shape.is_method and len(names) < len(in_order) and names[0] not in _OWNERS
+        skips_owner = self.signature.is_method and len(names) < len(in_order) and names[0] not in _OWNERS
         return function(*first, *in_order[skips_owner:][: len(names)], **keywords)
 
 
-NO_ARGUMENTS = Arguments(Shape(), (), {})
+NO_ARGUMENTS = Arguments(Signature(), (), {})

@@ -89,6 +89,7 @@ class Marker:
         return self._enter()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        # Several threads or tasks may be inside this marker. The block to close is the one that is current here.
         ours = (
             block for block in reversed(self._open.copy()) if block._call is None or block._call.scope.active
         )

@@ -9,7 +9,7 @@ from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity
 from reflectrace.capture.recording import History, Recording, new_id, series_history
-from reflectrace.capture.specs import FAILED, Picker, Spec, tried
+from reflectrace.capture.specs import FAILED, Picker, Spec, run_option
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.numbers import count
@@ -37,7 +37,7 @@ class EpisodeSpec(Spec):
 
         def option(key: str) -> Json:
             given = getattr(self, key)
-            value = tried(key, lambda: arguments.hand_to(given)) if callable(given) else given
+            value = run_option(key, lambda: arguments.hand_to(given)) if callable(given) else given
             return None if value is FAILED else recording.snapshots.take(value)
 
         agent = _label(option("agent")) or recording.snapshots.text(name)
@@ -83,7 +83,9 @@ class EpisodeSpec(Spec):
             return _PROCESS, arguments.owner
         if task is None or MASK not in task:
             return task
-        given = tried("task", lambda: arguments.hand_to(pick)) if callable(pick := self.task) else self.task
+        given = (
+            run_option("task", lambda: arguments.hand_to(pick)) if callable(pick := self.task) else self.task
+        )
         return Snapshots(mask=str).take(arguments.given() if given is None else given)
 
 

@@ -29,7 +29,7 @@ _last_tick = 0
 
 
 def now() -> int:
-    """Never the same twice: attempts are inferred from order, and Windows' clock is coarse."""
+    """The time in nanoseconds, never the same twice: attempts are inferred from order, and Windows' clock is coarse."""
     global _last_tick
     tick = time.time_ns()
     _last_tick = tick if tick > _last_tick else _last_tick + 1
@@ -41,7 +41,7 @@ class Frame:
     identity: tuple[object, ...] | None = None
     # Given by `review()` from inside a critique.
     reviews: Sequence[Review] = ()
-    # The model requests inside that `usage()` may yet speak of, and the latest one's unmasked reply.
+    # The model requests inside, which a later `usage()` may report again, and the latest one's unmasked reply.
     requests: Sequence["Frame"] = ()
     reply: str | None = None
     # Something inside has reported its own usage, or will.
@@ -57,7 +57,7 @@ class Frame:
         self.attributes = dict(step.attributes)
         # Content that is known and not yet written.
         self.content: dict[str, Json] = {}
-        # For each reply inside that is still streaming, what writes it as far as it has come.
+        # For each reply inside that is still streaming, a function that writes what has arrived so far.
         self.streams: dict[Frame, Callable[[], None]] = {}
         self._pid = os.getpid()
 
@@ -131,7 +131,7 @@ class Frame:
             frame = frame.parent
 
     def note_usage(self) -> None:
-        """Also beyond this episode, since a response may be returned all the way up."""
+        """Mark this frame and all around it, outer episodes too, so that a returned response is not counted again."""
         frame: Frame | None = self
         while frame is not None and not frame.has_usage:
             frame.has_usage, frame = True, frame.parent

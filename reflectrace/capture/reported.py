@@ -50,12 +50,12 @@ def from_usage_call(
     target = Target("chat", None if model is None else str(model), provider)
     captured = parent.requests if parent else []
     # One with these very counts is likelier to be meant than one that reported none.
-    alike = [one for one in captured if _is_same(one, target, tokens)]
-    request = max(reversed(alike), key=lambda one: one.step.usage.tokens is not None, default=None)
+    alike = [seen for seen in captured if _is_same(seen, target, tokens)]
+    request = max(reversed(alike), key=lambda seen: seen.step.usage.tokens is not None, default=None)
     if request is not None:
         # It was captured too. What the agent knows and we did not is added to it.
         for around in request.outwards():
-            around.requests = [one for one in around.requests if one is not request]
+            around.requests = [seen for seen in around.requests if seen is not request]
         known = request.step.usage
         if known.tokens is not None and cost is None and known.cost_usd is not None:
             return

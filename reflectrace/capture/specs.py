@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from reflectrace.analysis.loop.reviews import combined
-from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Shape
+from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Signature
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import recording_for
 from reflectrace.capture.recording import Recording, Replay
@@ -25,8 +25,8 @@ FAILED = object()
 _LABEL_WIDTH = 2000
 
 
-def tried(option: str, call: Callable[[], Any]) -> Any:
-    """The user's own function may raise. The step is then recorded without it."""
+def run_option(option: str, call: Callable[[], Any]) -> Any:
+    """Call a function that the user gave as an option. If it raises, the step is recorded without it."""
     try:
         return call()
     except Exception as error:
@@ -51,7 +51,7 @@ class Spec:
         recording = recording_for(parent)
         given = arguments.given()
         # A block, or a method that is given only `self`, has an input that we do not know.
-        known = given or not (arguments is NO_ARGUMENTS or arguments.shape.is_method)
+        known = given or not (arguments is NO_ARGUMENTS or arguments.signature.is_method)
         content = {"input": recording.snapshots.arguments(given)} if known else {}
         content |= self._more_content(recording, arguments)
         return Frame.open(
@@ -71,7 +71,7 @@ class Spec:
         picked = (
             FAILED
             if (pick := self.output) is None
-            else tried("output", lambda: arguments.hand_to(pick, result))
+            else run_option("output", lambda: arguments.hand_to(pick, result))
         )
         if picked is not FAILED:
             result, output = picked, frame.recording.snapshots.take(picked)
@@ -97,8 +97,8 @@ class CritiqueSpec(Spec):
 
     def _draft(self, arguments: Arguments) -> object:
         if callable(pick := self.draft):
-            return tried("draft", lambda: arguments.hand_to(pick))
-        if not arguments.shape.positional and not arguments.shape.keywords and not arguments.kwargs:
+            return run_option("draft", lambda: arguments.hand_to(pick))
+        if not arguments.signature.positional and not arguments.signature.keywords and not arguments.kwargs:
             return self.draft
         known = arguments.everything()
         if self.draft is not None and self.draft not in known:
@@ -116,7 +116,7 @@ class CritiqueSpec(Spec):
         if frame.reviews:
             review = combined(frame.reviews)
         elif (parse := self.parse) is not None:
-            review = self._parsed(frame, tried("parse", lambda: arguments.hand_to(parse, result)))
+            review = self._parsed(frame, run_option("parse", lambda: arguments.hand_to(parse, result)))
         elif type(result) is Review:
             review = result
         else:
@@ -171,9 +171,9 @@ class MemorySpec(Spec):
         given = arguments.given()
         if self.operation == "read" or not given:
             return {}
-        wanted = Shape(self.text).positional if self.text else []
+        wanted = Signature(self.text).positional if self.text else []
         if (pick := self.text) is not None and len(wanted) > 1:
-            picked = tried("text", lambda: arguments.hand_to(pick))
+            picked = run_option("text", lambda: arguments.hand_to(pick))
             return {"lessons": [] if picked is FAILED else lessons_in(recording.snapshots.take(picked))}
         name = next((name for name in (*wanted, *LESSON_NAMES) if name in given), None)
         return {
@@ -204,7 +204,9 @@ class MemorySpec(Spec):
                 type(held) in (list, set, frozenset) or type(held).__name__ == "deque" or _are_records(held)
             )
             records: Iterable[object] = held if several else [held]  # type: ignore[assignment]
-            picked = tried("text", lambda: [one if isinstance(one, str) else pick(one) for one in records])
+            picked = run_option(
+                "text", lambda: [one if isinstance(one, str) else pick(one) for one in records]
+            )
             held = held if picked is FAILED else picked
         return lessons_in(recording.snapshots.take(held))
 

@@ -162,7 +162,7 @@ class StepsById:
         around = self._open.get(parent_id)
         parent = around.frame if around else frames.current.get()
         # A callback only hears of the work, so a replay cannot skip it, as with a block.
-        step = start(spec, name, Arguments(NO_ARGUMENTS.shape, (), given), parent, is_block=True)
+        step = start(spec, name, Arguments(NO_ARGUMENTS.signature, (), given), parent, is_block=True)
         if step is not None:
             self._open[step_id] = step
         return step

@@ -1,4 +1,4 @@
-"""Wrap any callable in one of the same sort, so that callers and `inspect` see no difference."""
+"""Wrap any callable in one that is called the same way, so that callers and `inspect` see no difference."""
 
 import functools
 import inspect
@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from reflectrace.capture import frames, steps
-from reflectrace.capture.arguments import Arguments, Shape
+from reflectrace.capture.arguments import Arguments, Signature
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.core import attributes as attr
@@ -22,12 +22,12 @@ def wrap(spec: Spec, target: Any) -> Any:
         return type(target)(wrap(spec, target.__func__))
     if not callable(target):
         raise TypeError(f"reflectrace decorates functions, and was given {type(target).__name__}")
-    shape, name = Shape(target), spec.name or _name_of(target, qualified=spec.role == "episode")
+    signature, name = Signature(target), spec.name or _name_of(target, qualified=spec.role == "episode")
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
-        return steps.start(spec, name, Arguments(shape, args, kwargs), frames.current.get())
+        return steps.start(spec, name, Arguments(signature, args, kwargs), frames.current.get())
 
-    wrapper = _sort_of(target)(target, start)
+    wrapper = _wrapper_for(target)(target, start)
     binds = inspect.isroutine(target) or hasattr(type(target), "__get__")
     if not binds or isinstance(target, functools.partial):
         from reflectrace.capture.proxy import TracedObject
@@ -49,13 +49,13 @@ def _name_of(target: Any, *, qualified: bool) -> str:
     return str(name).rpartition("<locals>.")[2]
 
 
-def _sort_of(target: Any) -> Callable[[Function, Start], Function]:
-    for is_sort, wrapper in (
+def _wrapper_for(target: Any) -> Callable[[Function, Start], Function]:
+    for is_such, wrapper in (
         (inspect.isasyncgenfunction, _async_generator_function),
         (inspect.isgeneratorfunction, _generator_function),
         (inspect.iscoroutinefunction, _coroutine_function),
     ):
-        if is_sort(target) or is_sort(type(target).__call__):
+        if is_such(target) or is_such(type(target).__call__):
             return wrapper
     return _plain_function
 

@@ -21,10 +21,10 @@ class Yields:
             if len(self._pieces) > _MOST_PIECES:
                 self._pieces = ["".join(self._pieces)[: self._snapshots.limits.characters]]
             return
-        for one in (*self._pieces, item):
+        for given in (*self._pieces, item):
             self._count += 1
             if self._count <= _MOST_ITEMS:
-                self._items.append(self._snapshots.take(one))
+                self._items.append(self._snapshots.take(given))
         self._pieces = []
 
     @property
@@ -34,10 +34,8 @@ class Yields:
 
     @property
     def items(self) -> list[Json]:
-        return [
-            *self._items,
-            *[f"{CUT}{self._count - _MOST_ITEMS:,} more items]"] * (self._count > _MOST_ITEMS),
-        ]
+        left_out = self._count - _MOST_ITEMS
+        return [*self._items, f"{CUT}{left_out:,} more items]"] if left_out > 0 else self._items
 
     @property
     def readable_items(self) -> list[Json]:
@@ -50,6 +48,6 @@ class Yields:
         else:
             given = {
                 "text": self._snapshots.text(text),
-                "lengths": " ".join(str(len(one)) for one in self._pieces),
+                "lengths": " ".join(str(len(piece)) for piece in self._pieces),
             }
         return given if returned is None else {**given, "returned": self._snapshots.take(returned)}

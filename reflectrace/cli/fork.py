@@ -68,12 +68,12 @@ def run(
     runner, origin = Runner(rerun, command, keep_stdout=as_json or bool(runs)), rerun.origin.id[:8]
 
     def fork(plan: "Plan") -> str:
-        told = runner.run(plan)
-        if told.divergence or not told.episode_id:
-            note(f"The fork of {origin} diverged. {told.divergence}")
+        report = runner.run(plan)
+        if report.divergence or not report.episode_id:
+            note(f"The fork of {origin} diverged. {report.divergence}")
             raise typer.Exit(1)
-        warn_if_unapplied(told)
-        return told.episode_id
+        warn_if_unapplied(report)
+        return report.episode_id
 
     if runs:
         trial = rerun.compare(fork, runs)
@@ -98,7 +98,7 @@ def _trial_text(trial: "Trial") -> str:
             if arm.rate is None
             else f"{arm.passed} of {arm.passed + arm.failed} passed ({arm.rate:.0%})"
         )
-        return f"{name:<10} {rate}   {' '.join(one[:8] for one in arm.episode_ids[:5])}"
+        return f"{name:<10} {rate}   {' '.join(fork_id[:8] for fork_id in arm.episode_ids[:5])}"
 
     lines = [line("changed", trial.changed), line("unchanged", trial.unchanged)]
     if trial.difference is not None and trial.interval is not None:

@@ -18,13 +18,13 @@ def run(
     from reflectrace.rerun.prepared import Prepared
 
     rerun = Prepared(name, location.locate(store), ignore or (), allow_network)
-    told, origin = Runner(rerun, command, keep_stdout=as_json).run(rerun.plan), rerun.origin.id
-    new = told.episode_id or ""
+    report, origin = Runner(rerun, command, keep_stdout=as_json).run(rerun.plan), rerun.origin.id
+    new = report.episode_id or ""
     if as_json:
-        show_json({"origin": origin, "id": told.episode_id, "divergence": told.divergence})
-    elif told.divergence:
-        say(f"The replay of {origin[:8]} diverged. {told.divergence}")
+        show_json({"origin": origin, "id": report.episode_id, "divergence": report.divergence})
+    elif report.divergence:
+        say(f"The replay of {origin[:8]} diverged. {report.divergence}")
     else:
         say(f"The replay of {origin[:8]} made the same calls and gave the same result: episode {new[:8]}.")
-    if told.divergence:
+    if report.divergence:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""What `replay` and `fork` share: starting the agent's command, and hearing how it went."""
+"""What `replay` and `fork` share: starting the agent's command, and reading its report."""
 
 import os
 import shlex
@@ -59,8 +59,8 @@ class Runner:
         from reflectrace.rerun.report import Report, read_report
         from reflectrace.rerun.session import KEYS, never_ran
 
-        told = Path(str(plan.report))
-        told.write_bytes(b"")
+        report_file = Path(str(plan.report))
+        report_file.write_bytes(b"")
         environment = {
             **os.environ,
             VARIABLE: replace(plan, same_command=self._same).as_json(),
@@ -76,5 +76,5 @@ class Runner:
             )
         except OSError as error:
             raise ReflectraceError(f"Cannot run {shlex.join(self._command)}: {error.strerror}.") from None
-        ending = f" The command exited with code {ran.returncode}." * bool(ran.returncode)
-        return read_report(told) or Report(None, never_ran(self._rerun.origin) + ending)
+        ending = f" The command exited with code {ran.returncode}." if ran.returncode else ""
+        return read_report(report_file) or Report(None, never_ran(self._rerun.origin) + ending)

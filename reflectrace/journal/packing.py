@@ -36,7 +36,7 @@ class Packer:
         self._keys: dict[str, str] = {}
         # The hash of each prefix of each list, and the key of a list that starts so.
         self._prefixes: dict[int, tuple[str, int]] = {}
-        self._by_opening: dict[str, list[str]] = {}
+        self._by_first_characters: dict[str, list[str]] = {}
         self._size = 0
 
     def pack(self, content: Mapping[str, Json], lines: list[bytes]) -> dict[str, Json]:
@@ -64,7 +64,7 @@ class Packer:
     def _text(self, text: str, lines: list[bytes], grows: bool) -> str:
         body: Record = {"text": text}
         if grows and len(text) > _LEAST_SHARED:
-            if alike := self._by_opening.setdefault(text[:_LEAST_SHARED], []):
+            if alike := self._by_first_characters.setdefault(text[:_LEAST_SHARED], []):
                 body = self._continuing(text, alike)
                 del alike[: 1 - _RECENT_TEXTS]
             alike.append(text)

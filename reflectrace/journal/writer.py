@@ -15,7 +15,7 @@ from reflectrace.journal.packing import Packer
 from reflectrace.journal.records import FORMAT_VERSION, span_record
 from reflectrace.model import Step
 
-# A segment can be deleted only when its writer has moved on, so this is the most that lies folded but undeleted.
+# A journal is written in segments of this size. A reader can delete one only after the writer has left it.
 SEGMENT_BYTES = 8 * 1024 * 1024
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
@@ -59,7 +59,7 @@ class Journal:
         self._writer = ""
         self._segment = 0
         self._file: _File | None = None
-        self._torn = False
+        self._mid_line = False
         _journals.add(self)
 
     def write(self, steps: Iterable[Step], packer: Packer) -> None:
@@ -98,10 +98,10 @@ class Journal:
 
     def _append(self, data: bytes) -> None:
         assert self._file is not None
-        data, self._torn = b"\n" + data if self._torn else data, True
+        data, self._mid_line = b"\n" + data if self._mid_line else data, True
         while (written := os.write(self._file.number, data)) < len(data):
             data = data[written:]
-        self._torn = False
+        self._mid_line = False
 
     def _make_ready(self) -> None:
         if self._file is not None:
@@ -118,9 +118,9 @@ class Journal:
         folder = location.create(self.store) / location.JOURNALS
         if self._alive is None:
             self._writer, self._segment = f"{time.time_ns():x}-{os.getpid()}-{os.urandom(3).hex()}", 0
-            self._alive = _held(folder / f"{self._writer}.lock")
+            self._alive = _lock_while_alive(folder / f"{self._writer}.lock")
         self._file = _File(folder / f"{self._writer}.{self._segment + 1:06}.jsonl")
-        self._segment, self._torn = self._segment + 1, False
+        self._segment, self._mid_line = self._segment + 1, False
         about = {"launch": launch.stamped(self.launch, self.store)} if self.launch else {}
         self._append(orjson.dumps({"reflectrace": FORMAT_VERSION, **about}, option=orjson.OPT_APPEND_NEWLINE))
 
@@ -134,7 +134,7 @@ class Journal:
         self.close()
 
 
-def _held(path: Path) -> _File:
+def _lock_while_alive(path: Path) -> _File:
     """A lock that lasts as long as this process: it is how readers tell running from interrupted."""
     import portalocker
 

@@ -18,7 +18,7 @@ class _Rule(NamedTuple):
     # In lower case. A match starts at most `reach` characters before a hint.
     hints: tuple[bytes, ...]
     reach: int
-    # Where it has a group, the group is what stays.
+    # The text of its last matching group, such as the name before a value, is kept unmasked.
     pattern: str
 
 
@@ -85,14 +85,14 @@ _DASHED = ((b"-----BEGIN", _PRIVATE_KEY), (b" --", _FLAG), (b"curl ", _CURL))
 _DASHES = re.compile(rb"-(?:(?<= -)(?:u|-++[\w?])|BEGIN)")
 
 _WORD_BYTES = (string.ascii_letters + string.digits + "_-").encode()
-# A text's outline, in which every key is a long run of `a`.
+# Turns every word character into `a` and any other into a space, so that a key is a long run of `a`.
 _OUTLINE = bytes(ord("a") if byte in _WORD_BYTES else ord(" ") for byte in range(256))
 _SHORTEST_KEY = b"a" * 19
 # Lower case, with `=` for `:` and a space for what may stand between a name and its value.
-_EVENED = bytes.maketrans(
+_NORMALISED = bytes.maketrans(
     f"{string.ascii_uppercase}:\"'\\\t]*".encode(), f"{string.ascii_lowercase}=      ".encode()
 )
-# The last six letters of each name that an assignment rule knows. The very last is quicker to rule out.
+# The last six letters of each name that an assignment rule knows. The final letter is tested first, for speed.
 _ENDING = "(?:ssword|passwd|phrase|...pwd|._pass|secret|...key|.token|cookie|zation)"
 _SPACED = "|".join(f"(?<=[desynt] {{{spaces}}}=)(?<={_ENDING} {{{spaces}}}=)" for spaces in range(6))
 _ASSIGNS = re.compile(f"=(?<=[desynt ]=)(?:{_SPACED}|(?<= {{6}}=))".encode(), re.DOTALL)
@@ -104,17 +104,17 @@ _NAME_REACH = 56
 def without_credentials(text: str) -> str:
     # One byte for each character, so that positions carry over.
     raw = text.encode("ascii", "replace")
-    evened, outline = raw.translate(_EVENED), raw.translate(_OUTLINE)
+    normalised, outline = raw.translate(_NORMALISED), raw.translate(_OUTLINE)
     if (run := outline.find(_SHORTEST_KEY)) >= 0:
         text = _masked_at(_KEY, text, _run_starts(outline, run))
     if _DASHES.search(raw):
         for rule in [rule for sign, rule in _DASHED if raw.find(sign) >= 0]:
             text = _masked(rule, text)
-    if evened.find(b"bearer") >= 0:
+    if normalised.find(b"bearer") >= 0:
         text = _masked(_BEARER, text)
     if "@" in text and "://" in text:
         text = _masked(_URL, text)
-    return _without_assigned(text) if _ASSIGNS.search(_PADDING + evened) else text
+    return _without_assigned(text) if _ASSIGNS.search(_PADDING + normalised) else text
 
 
 def _without_assigned(text: str) -> str:
@@ -137,9 +137,11 @@ def _run_starts(outline: bytes, start: int) -> list[int]:
 
 def _assigned_names(text: str) -> list[tuple[int, bytes]]:
     """What stands just before each `=` that may give a secret its value, and where."""
-    evened = text.encode("ascii", "replace").translate(_EVENED)
-    ends = [sign.start() - len(_PADDING) for sign in _ASSIGNS.finditer(_PADDING + evened)]
-    return [(start := max(last, end - _NAME_REACH), evened[start:end]) for last, end in pairwise([0, *ends])]
+    normalised = text.encode("ascii", "replace").translate(_NORMALISED)
+    ends = [sign.start() - len(_PADDING) for sign in _ASSIGNS.finditer(_PADDING + normalised)]
+    return [
+        (start := max(last, end - _NAME_REACH), normalised[start:end]) for last, end in pairwise([0, *ends])
+    ]
 
 
 def _masked(rule: _Rule, text: str) -> str:

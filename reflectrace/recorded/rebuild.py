@@ -140,6 +140,7 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
     with suppress(Exception):
         if isinstance(built, BaseException) and str(built) == message:
             return built
+    # A subclass whose text is the recorded one, for errors that build theirs from what was not recorded.
     saying = type(kind.__name__, (kind,), {"__str__": lambda _: message, "__module__": __name__})
     return _exception(saying, fields)
 

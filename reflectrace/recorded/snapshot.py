@@ -29,7 +29,7 @@ class Limits:
 
 
 _USUAL = Limits()
-# Plain objects lead to the whole application, so they are followed only this far.
+# A plain object's attributes may lead to the whole application, so they are followed only this deep.
 _OBJECT_DEPTH = 3
 _ARRAY_ITEMS = 1000
 # What is masked is remembered, since histories are resent. Past this many characters it is forgotten.
@@ -79,7 +79,7 @@ class Snapshots:
         return _Walk(self).copy(value, 0)
 
     def arguments(self, given: dict[str, object]) -> Json:
-        """As `take`. Most calls are given a few texts, which need none of its care."""
+        """As `take`, with a shortcut for the usual call, which is given only a few texts."""
         if len(given) <= 4:
             taken = {}
             for name, value in given.items():
@@ -152,7 +152,7 @@ class _Walk:
         if value is None or kind is bool:
             return value
         if kind is int:
-            return value if -(2**63) <= value < 2**63 else _huge(value)
+            return value if -(2**63) <= value < 2**63 else _huge_integer(value)
         if kind is float:
             return value if isfinite(value) else tagged("float", repr(value))
         if kind is dict and depth and (flat := self._flat(value)) is not None:
@@ -199,7 +199,7 @@ class _Walk:
                 type(item) in (str, bytes)
                 and copied
                 and _names_a_secret(copied[-1], size)
-                and _hides("", item)
+                and _is_secret("", item)
             )
             copied.append(MASK if secret else self.copy(item, depth + 1))
         return copied if len(copied) >= size else [*copied, f"{CUT}{size - len(copied):,} more items]"]
@@ -207,7 +207,7 @@ class _Walk:
     def _mapping(self, items: Iterable[tuple[Any, Any]], size: int, depth: int) -> dict[str, Json]:
         copied: dict[str, Json] = {}
         pairs = list(islice(items, max(0, self._items)))
-        secret = {key for key, item in pairs if (name := _secret_name(key)) and _hides(name, item)}
+        secret = {key for key, item in pairs if (name := _secret_name(key)) and _is_secret(name, item)}
         for key, item in pairs:
             if self._items <= 0 or self._characters < -self._snapshots.limits.text:
                 break
@@ -328,7 +328,7 @@ def _names_a_secret(before: Json, size: int) -> bool:
     ) and is_secret_name(name)
 
 
-def _hides(name: str, value: object) -> bool:
+def _is_secret(name: str, value: object) -> bool:
     """Whether a value under a secret's name is one. Flags, schemas and a tokenizer's tokens are not."""
     if type(value) is str:
         if name == "token" and (len(value.strip()) < 6 or (len(value) < 16 and value.strip().isalpha())):
@@ -340,7 +340,7 @@ def _hides(name: str, value: object) -> bool:
     )
 
 
-def _huge(value: int) -> Json:
+def _huge_integer(value: int) -> Json:
     # Printing an integer takes quadratic time, and Python refuses past some thousand digits.
     if value.bit_length() <= 3 * min(4000, sys.get_int_max_str_digits() or 4000):
         return tagged("int", str(value))

@@ -34,15 +34,17 @@ class Rerun:
         session = self._session
         session.stop()
         own = report.report_of(session)
-        told = own if own.episode_id else report.read_report(Path(str(self._prepared.plan.report))) or own
-        self.episode_id = told.episode_id
+        outcome = own if own.episode_id else report.read_report(Path(str(self._prepared.plan.report))) or own
+        self.episode_id = outcome.episode_id
         # An error that came before the episode says more than "it never ran", and an interrupt is the user's.
-        if error is not None and (not told.episode_id or not isinstance(error, Exception | Halt)):
+        if error is not None and (not outcome.episode_id or not isinstance(error, Exception | Halt)):
             return
-        if told.divergence and not (isinstance(error, DivergenceError) and str(error) == told.divergence):
-            raise DivergenceError(told.divergence) from error
+        if outcome.divergence and not (
+            isinstance(error, DivergenceError) and str(error) == outcome.divergence
+        ):
+            raise DivergenceError(outcome.divergence) from error
         if error is None:
-            warn_if_unapplied(told)
+            warn_if_unapplied(outcome)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -56,7 +58,7 @@ class Rerun:
         Path(str(plan.report)).write_bytes(b"")
         self._session = Session(plan, self._prepared.rules)
         self._session.start()
-        report.tell_at_every_change(self._session, unless_in=os.getpid())
+        report.write_at_every_change(self._session, unless_in=os.getpid())
         self.episode_id = self._session.target.episode_id
         return self
 

@@ -28,16 +28,18 @@ def named(step: Step) -> str:
 def unanswered(tape: Tape, asked: Step) -> str:
     what = f"a request to {asked.model}" if asked.kind == "llm" else f"{asked.kind} {asked.name}"
     question = asked.content.get("input")
-    spelled = tape.matcher.spelled(question)
+    spelled = tape.matcher.as_text(question)
 
     def likeness(step: Step) -> float:
-        other = tape.matcher.spelled(step.content.get("input"))
+        other = tape.matcher.as_text(step.content.get("input"))
         return fuzz.ratio(spelled[-_COMPARED:], other[-_COMPARED:]) + fuzz.ratio(
             spelled[:_COMPARED], other[:_COMPARED]
         )
 
     if nearest := max(tape.unused(asked)[:_CANDIDATES], key=likeness, default=None):
-        changes = difference(tape.matcher.evened(nearest.content.get("input")), tape.matcher.evened(question))
+        changes = difference(
+            tape.matcher.normalised(nearest.content.get("input")), tape.matcher.normalised(question)
+        )
         return (
             f"The code made {what} that is not in the recording. The nearest is {named(nearest)}:\n{changes}"
         )
@@ -47,8 +49,9 @@ def unanswered(tape: Tape, asked: Step) -> str:
 
 def difference(recorded: Json, now: Json) -> str:
     changes = list(islice(_changes(recorded, now, ""), _MOST_CHANGES + 1))
-    lines = [*changes[:_MOST_CHANGES], *["…"] * (len(changes) > _MOST_CHANGES)]
-    return "\n".join(f"  {line}" for line in (*lines, "([-recorded-], {+now+})"))
+    if len(changes) > _MOST_CHANGES:
+        changes[-1] = "…"
+    return "\n".join(f"  {line}" for line in (*changes, "([-recorded-], {+now+})"))
 
 
 def _changes(recorded: Json, now: Json, path: str) -> Iterator[str]:
@@ -61,21 +64,18 @@ def _changes(recorded: Json, now: Json, path: str) -> Iterator[str]:
     elif isinstance(recorded, str) and isinstance(now, str):
         for at, removed, added in edits(diff_lines(recorded, now)) if recorded != now else ():
             before, after = recorded[max(0, at - _CONTEXT) : at], recorded[at + len(removed) :][:_CONTEXT]
-            yield _line(path, f"{'…' * (at > _CONTEXT)}{before}{_marked(removed, added)}{after}")
+            yield _line(path, f"{'…' if at > _CONTEXT else ''}{before}{_marked(removed, added)}{after}")
     elif recorded != now or type(recorded) is not type(now):
-        yield _line(
-            path,
-            _marked(
-                *("" if one is _ABSENT else json.dumps(one, ensure_ascii=False) for one in (recorded, now))
-            ),
-        )
+        sides = ("" if side is _ABSENT else json.dumps(side, ensure_ascii=False) for side in (recorded, now))
+        yield _line(path, _marked(*sides))
 
 
 def _marked(removed: str, added: str) -> str:
-    removed, added = (
-        text[:_LONGEST_CHANGE] + "…" * (len(text) > _LONGEST_CHANGE) for text in (removed, added)
-    )
-    return f"[-{removed}-]" * bool(removed) + f"{{+{added}+}}" * bool(added)
+    def shown(opening: str, text: str, closing: str) -> str:
+        short = text if len(text) <= _LONGEST_CHANGE else f"{text[:_LONGEST_CHANGE]}…"
+        return f"{opening}{short}{closing}" if text else ""
+
+    return shown("[-", removed, "-]") + shown("{+", added, "+}")
 
 
 def _line(path: str, text: str) -> str:

@@ -54,8 +54,9 @@ class Forker(Replayer):
     def _is_live(self, recorded: Step | None) -> bool:
         if recorded is not None and recorded.start_ns < self._cut_ns:
             return False
-        # What is new may be asked once all that came before has been: the code itself may be the change.
-        if recorded is not None or all(self._is_later(step) for step in self.tape.owed()):
+        # The code itself may be the change. A call that is not in the recording goes live only after every
+        # recorded call before the fork point has been replayed.
+        if recorded is not None or all(self._is_later(step) for step in self.tape.outstanding()):
             self._past_the_fork = True
         return self._past_the_fork
 
@@ -118,8 +119,10 @@ class Forker(Replayer):
         if call.is_block:
             raise self._refuse_write(call)
         result = self._memory.read(step) if step.memory_operation == "read" else self._memory.write(step)
-        alike = (one for one in self.tape.tree.order if (one.kind, one.name) == (step.kind, step.name))
-        return result and Given(result, awaited=any(attr.AWAITED in one.attributes for one in alike))
+        alike = (
+            other for other in self.tape.tree.order if (other.kind, other.name) == (step.kind, step.name)
+        )
+        return result and Given(result, awaited=any(attr.AWAITED in other.attributes for other in alike))
 
     def _answer_inside(self, block: Step) -> None:
         """A block cannot be skipped, but the request that it makes can be answered."""
@@ -162,7 +165,7 @@ class Forker(Replayer):
         return request
 
     def _without_lesson(self, body: Json, lesson: str) -> Json:
-        """Also where it is JSON-escaped, but not where it is a part of the task's own words."""
+        """Remove the lesson, JSON-escaped too, except where it is a part of the task's own words."""
         tasks = [
             text
             for call in self.tape.tree.roots
@@ -178,7 +181,7 @@ class Forker(Replayer):
             body = swapped(body, mark, text, inside=True)
         return body
 
-    def _how_it_ended_otherwise(self, now: Step) -> str | None:
+    def _different_ending(self, now: Step) -> str | None:
         return None
 
     def left_over(self) -> str | None:

@@ -121,7 +121,7 @@ def _reflection_at(episode: Episode, step: Step) -> Step:
         raise ReflectraceError(
             f"No reflection comes before that point of episode {episode.id[:8]}: fork it later."
         )
-    return max(earlier, key=lambda one: one.start_ns)
+    return max(earlier, key=lambda other: other.start_ns)
 
 
 def _lesson_text(episode: Episode, given: str) -> str:

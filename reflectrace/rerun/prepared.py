@@ -71,21 +71,23 @@ class Prepared:
         ids = [(run(self.plan), run(replace(self.plan, change=change.control()))) for _ in range(runs)]
         with closing(Reader(Path(self.plan.store))) as reader:
             reader.refresh()
-            return trial_of(*([reader.episode(one) for one in arm] for arm in zip(*ids, strict=True)))
+            return trial_of(*([reader.episode(fork_id) for fork_id in arm] for arm in zip(*ids, strict=True)))
 
     def announcement(self, runs: int) -> str:
         assert self.plan.change is not None
         at = next(step for step in self.origin.steps if step.id == self.plan.change.at)
         memory = (
-            "Memory is read and written for real." * self.plan.change.write_memory or "Memory is not written."
+            "Memory is read and written for real."
+            if self.plan.change.write_memory
+            else "Memory is not written."
         )
         where = named(at).encode("unicode_escape").decode()
-        times = f", in each of {runs} runs" * (runs > 1)
+        times = f", in each of {runs} runs" if runs > 1 else ""
         return f"From {where} on, model requests and tool calls are live, and may cost money{times}. {memory}"
 
 
-def warn_if_unapplied(told: Report) -> None:
-    for name in told.unapplied:
+def warn_if_unapplied(report: Report) -> None:
+    for name in report.unapplied:
         faults.logger.warning("The fork's %s changed nothing: %s.", name, _WHY_UNAPPLIED[name])
 
 

@@ -18,7 +18,7 @@ from reflectrace.rerun.responses import RecordedAnswer, Refusal
 from reflectrace.rerun.serving import Served, refusal
 from reflectrace.rerun.tape import Tape
 
-# An agent that catches every error and tries again is stopped after this many, by one that it cannot catch.
+# An agent that catches every error and tries again gets `Halt` after this many, which `except Exception` misses.
 _MOST_REFUSALS = 100
 
 
@@ -38,10 +38,10 @@ class Replayer:
         self._outer = outer
         self._lock = threading.RLock()
         self._refusals = 0
-        # For each step that runs, the recorded one that it stands for; and those that opted to run live.
-        self._standing_for: dict[str, str] = {}
+        # By the id of each step that runs, the id of its recorded twin; and the steps with `replay="live"`.
+        self._recorded_ids: dict[str, str] = {}
         self._live: set[str] = set()
-        # Those that run although no request of theirs was captured: they may ask a model in some other way.
+        # Steps that run although no request of theirs was captured. They may ask a model in some other way.
         self._unseen: set[str] = set()
         self._handed_over = False
         self._hint = ""
@@ -57,7 +57,7 @@ class Replayer:
         return frame.step.id not in self._unseen or self.may_connect(frame)
 
     def diverge(self, sentence: str) -> BaseException:
-        """The first divergence stands: all that follows it is refused with the same."""
+        """The error to raise. Only the first divergence is kept, and every later call is refused with it."""
         if self.divergence is None:
             self.divergence = DivergenceError(sentence)
             if self._outer is not None:
@@ -81,7 +81,7 @@ class Replayer:
 
     def _recorded_for(self, call: StepCall) -> Step | None:
         asked = call.step
-        found = self.tape.find(asked, self._standing_for.get(asked.parent or ""))
+        found = self.tape.find(asked, self._recorded_ids.get(asked.parent or ""))
         if (
             found is None
             and (waiting := self.tape.unused(asked))
@@ -127,7 +127,7 @@ class Replayer:
     def _run(self, call: StepCall, recorded: Step | None) -> None:
         if recorded is not None:
             self.tape.use(recorded)
-            self._standing_for[call.step.id] = recorded.id
+            self._recorded_ids[call.step.id] = recorded.id
         if recorded is None or not self.tape.asks_a_model(recorded):
             self._unseen.add(call.step.id)
         if call.replay == "live":
@@ -145,7 +145,7 @@ class Replayer:
                 content={"input": parent.recording.snapshots.take(asked.http.json)},
             )
             recorded = (
-                None if self.divergence else self.tape.find(question, self._standing_for.get(parent.step.id))
+                None if self.divergence else self.tape.find(question, self._recorded_ids.get(parent.step.id))
             )
             return self._route(parent, asked, question, recorded)
 
@@ -176,11 +176,11 @@ class Replayer:
 
     def call_ended(self, step: Step) -> None:
         self.calls_ended += 1
-        if self.divergence is None and (sentence := self._how_it_ended_otherwise(step)):
+        if self.divergence is None and (sentence := self._different_ending(step)):
             self.diverge(sentence)
         self.on_change()
 
-    def _how_it_ended_otherwise(self, now: Step) -> str | None:
+    def _different_ending(self, now: Step) -> str | None:
         calls = [step for step in self.tape.tree.by_time if step.role == "episode"]
         if self.calls_ended > len(calls):
             return (
@@ -192,12 +192,14 @@ class Replayer:
             return f"The episode raised {now.error or 'nothing'}, and in the recording {then.error or 'nothing'}."
         if matcher.same(then.tagged_output, now.tagged_output):
             return None
-        changes = explain.difference(matcher.evened(then.tagged_output), matcher.evened(now.tagged_output))
+        changes = explain.difference(
+            matcher.normalised(then.tagged_output), matcher.normalised(now.tagged_output)
+        )
         return self.left_over() or f"The episode ended with another result than in the recording:\n{changes}"
 
     def left_over(self) -> str | None:
-        """Not known where workers in other processes have taken part."""
-        if self._handed_over or not (owed := self.tape.owed()):
+        """Says which recorded call the code never made. That is unknown if other processes took part."""
+        if self._handed_over or not (missing := self.tape.outstanding()):
             return None
-        more = f", nor for {len(owed) - 1} more" * (len(owed) > 1)
-        return f"The code never asked for {explain.named(owed[0])}{more}."
+        more = f", nor for {len(missing) - 1} more" if len(missing) > 1 else ""
+        return f"The code never asked for {explain.named(missing[0])}{more}."

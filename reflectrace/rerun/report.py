@@ -1,4 +1,4 @@
-"""How a rerun went, told by whichever process ran the episode to the one that started it."""
+"""How a replay or fork went. The process that ran the episode writes it to a file, for the one that started it."""
 
 import atexit
 import json
@@ -32,11 +32,11 @@ def report_of(session: Session) -> Report:
 
 
 def read_report(path: Path) -> Report | None:
-    """The last word of the first process that ran the episode."""
+    """The latest report of the first process that ran the episode."""
     reports = [Report(**json.loads(line)) for line in path.read_text(encoding="utf-8").splitlines()]
     ran = [report for report in reports if report.episode_id]
     return next(
-        (one for one in reversed(ran) if one.episode_id == ran[0].episode_id),
+        (report for report in reversed(ran) if report.episode_id == ran[0].episode_id),
         reports[-1] if reports else None,
     )
 
@@ -46,7 +46,7 @@ def join_as_child() -> None:
     plan = Plan.from_json(os.environ[VARIABLE])
     session = Session(plan)
     session.start()
-    tell_at_every_change(session)
+    write_at_every_change(session)
     usual = sys.excepthook
 
     def quietly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
@@ -60,12 +60,12 @@ def join_as_child() -> None:
     atexit.register(session.target.on_change)
 
 
-def tell_at_every_change(session: Session, *, unless_in: int | None = None) -> None:
-    """Not only at exit, which a pool's workers never reach."""
+def write_at_every_change(session: Session, *, unless_in: int | None = None) -> None:
+    """Reports are not left until exit, which a pool's workers never reach."""
 
-    def tell() -> None:
+    def write() -> None:
         if session.plan.report and session.target.calls_begun and os.getpid() != unless_in:
             with Path(session.plan.report).open("a", encoding="utf-8") as file:
                 file.write(json.dumps(asdict(report_of(session))) + "\n")
 
-    session.target.on_change = tell
+    session.target.on_change = write

@@ -29,7 +29,7 @@ from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import quoted
 
-# The clients refuse to be made without one, although a replay sends nothing.
+# The clients refuse to be made without a key, although a replay sends nothing.
 KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 # Steps outside any episode are served from at most this many traces, recorded within a day of the episode.
 _MOST_LOOSE = 5000
@@ -133,7 +133,7 @@ class Session:
 
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
-        # Straight to the store: a backend is for what really happened.
+        # No live export: a backend should show only what really happened.
         recording.sink = sinks.journal_for(self.plan.store)
 
     def _director_for(self, identity: Identity, outer: object) -> Replayer:
@@ -153,7 +153,7 @@ class Session:
         )
 
     def _recording_of(self, identity: Identity) -> Episode | None:
-        """The one to replay where it fits as well as any; else the best fit that is nearest to it in time."""
+        """The recording for a call: the one being replayed if it fits as well as any, else the nearest best fit."""
 
         def same_input(episode: Episode) -> bool:
             return self._matcher.same(episode.steps[0].content.get("input", {}), identity.given)
@@ -171,10 +171,10 @@ class Session:
         if not found or not all(fit(found[0])):
             selection = _runs_of(identity)
             rivals = [
-                one for one in self._summaries(selection) if one.task == identity.task and one.id != origin.id
+                run for run in self._summaries(selection) if run.task == identity.task and run.id != origin.id
             ]
-            rivals.sort(key=lambda one: (one.id in self._taken, abs(one.started_at - origin.started_at)))
-            found += [self._load(one.id) for one in rivals[:_MOST_RIVALS]]
+            rivals.sort(key=lambda run: (run.id in self._taken, abs(run.started_at - origin.started_at)))
+            found += [self._load(run.id) for run in rivals[:_MOST_RIVALS]]
         return max(found, key=fit, default=None)
 
     def _next_of_its_run(self, identity: Identity) -> Episode | None:
@@ -183,10 +183,10 @@ class Session:
         def earliest(reader: Reader) -> str | None:
             selection = _runs_of(identity)
             left = [one for one in reader.summaries(selection, "oldest") if one.id not in self._taken]
-            near = sorted(left, key=lambda one: abs(one.started_at - self.origin.started_at))[:_MOST_OF_A_RUN]
+            near = sorted(left, key=lambda run: abs(run.started_at - self.origin.started_at))[:_MOST_OF_A_RUN]
             own = reader.launch(self.origin.id)
-            alike = (one for one in sorted(near, key=lambda one: one.started_at) if one.task == identity.task)
-            return next((one.id for one in alike if reader.launch(one.id) == own), None)
+            alike = (run for run in sorted(near, key=lambda run: run.started_at) if run.task == identity.task)
+            return next((run.id for run in alike if reader.launch(run.id) == own), None)
 
         found = self._read(earliest)
         return None if found is None else self.origin if found == self.origin.id else self._load(found)
@@ -199,7 +199,7 @@ class Session:
     def _loose_tape(self) -> Tape:
         start, day = self.origin.started_at, timedelta(days=1)
         near = self._summaries(Selection(loose=True, since=start - day, before=start + day))
-        ids = [one.id for one in sorted(near, key=lambda one: abs(one.started_at - start))[:_MOST_LOOSE]]
+        ids = [run.id for run in sorted(near, key=lambda run: abs(run.started_at - start))[:_MOST_LOOSE]]
         traces = (
             self._read(lambda reader: list(reader.episodes(Selection(loose=True, ids=ids)))) if ids else []
         )

@@ -26,7 +26,7 @@ class ShadowMemory:
         self.changed_a_read = False
 
     def write(self, asked: Step) -> Callable[[], object]:
-        """Gives what the recorded write returned."""
+        """Note the write. Returns a function that gives what a recorded write returned."""
         self._writes.append(asked)
         for step in self._steps:
             with suppress(NotRebuiltError):
@@ -85,7 +85,9 @@ def _record_for(text: str, write: Step | None, reads: list[Step]) -> Json:
     """The lesson as the memory would give it back: in the shape of a record that it has given, or was given."""
     arguments = write.content.get("input") if write else None
     written = [
-        one for one in (arguments.values() if isinstance(arguments, dict) else ()) if isinstance(one, dict)
+        given
+        for given in (arguments.values() if isinstance(arguments, dict) else ())
+        if isinstance(given, dict)
     ]
     own = next((record for record in written if text in strings_in(record)), None)
     for read in reads:

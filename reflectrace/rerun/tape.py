@@ -22,28 +22,28 @@ class Matcher:
 
     def __init__(self, ignore: Iterable[re.Pattern[str] | Callable[[str], str]]) -> None:
         self._ignore = list(ignore)
-        self._evened: dict[str, str] = {}
+        self._normalised: dict[str, str] = {}
 
-    def evened(self, value: Json) -> Json:
-        return self._even(plain(value)) if self._ignore else plain(value)
+    def normalised(self, value: Json) -> Json:
+        return self._normalise(plain(value)) if self._ignore else plain(value)
 
-    def _even(self, value: Json) -> Json:
+    def _normalise(self, value: Json) -> Json:
         if isinstance(value, dict):
-            return {key: self._even(item) for key, item in value.items()}
+            return {key: self._normalise(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._even(item) for item in value]
-        if isinstance(value, str) and value not in self._evened:
+            return [self._normalise(item) for item in value]
+        if isinstance(value, str) and value not in self._normalised:
             text = value
             for rule in self._ignore:
                 text = rule(text) if callable(rule) else rule.sub(IGNORED, text)
-            self._evened[value] = text
-        return self._evened[value] if isinstance(value, str) else value
+            self._normalised[value] = text
+        return self._normalised[value] if isinstance(value, str) else value
 
-    def spelled(self, value: Json) -> str:
-        return json.dumps(None if value == {} else self.evened(value), sort_keys=True, ensure_ascii=False)
+    def as_text(self, value: Json) -> str:
+        return json.dumps(None if value == {} else self.normalised(value), sort_keys=True, ensure_ascii=False)
 
     def same(self, recorded: Json, new: Json) -> bool:
-        return fits(self.spelled(recorded), self.spelled(new))
+        return fits(self.as_text(recorded), self.as_text(new))
 
 
 def fits(recorded: str, new: str) -> bool:
@@ -65,7 +65,7 @@ def fits(recorded: str, new: str) -> bool:
 
 
 def family(step: Step) -> tuple[str, str]:
-    """Only steps of one family can answer for each other."""
+    """A recorded step can only answer a call of the same family: the same function, or model operation."""
     return step.kind, str(step.attributes.get(attr.OPERATION)) if step.kind == "llm" else step.name
 
 
@@ -78,14 +78,14 @@ class Tape:
         asked = [
             step
             for step in self.tree.by_time
-            if step.role is None and not is_stated(step) and not _moved(step)
+            if step.role is None and not is_stated(step) and not _is_redirect(step)
         ]
         self._unused = {step.id: step for step in sorted(asked, key=order or (lambda step: step.start_ns))}
         self._by_question: defaultdict[tuple[object, str], list[Step]] = defaultdict(list)
         self._masked: list[Step] = []
         self._asking = {up.id for step in asked if step.kind == "llm" for up in self.tree.ancestors(step)}
         for step in self._unused.values():
-            question = matcher.spelled(step.content.get("input"))
+            question = matcher.as_text(step.content.get("input"))
             self._by_question[family(step), digest(question)].append(step)
             if MASK in question:
                 self._masked.append(step)
@@ -97,8 +97,8 @@ class Tape:
         return [step for step in self._unused.values() if like is None or family(step) == family(like)]
 
     def find(self, asked: Step, parent: str | None) -> Step | None:
-        """Of equal questions the earliest, and first those under the same parent, as in parallel branches."""
-        question = self.matcher.spelled(asked.content.get("input"))
+        """The earliest unused step with the same input. One under the same parent wins, for parallel branches."""
+        question = self.matcher.as_text(asked.content.get("input"))
         found: Sequence[Step] = [
             s for s in self._by_question[family(asked), digest(question)] if s.id in self._unused
         ]
@@ -107,15 +107,15 @@ class Tape:
             for step in self._masked
             if step.id in self._unused
             and family(step) == family(asked)
-            and fits(self.matcher.spelled(step.content.get("input")), question)
+            and fits(self.matcher.as_text(step.content.get("input")), question)
         ]
         return next((step for step in found if step.parent == parent), found[0] if found else None)
 
     def use(self, step: Step, *, whole: bool = False) -> None:
-        for one in (step, *self.tree.descendants(step)) if whole else (step,):
-            self._unused.pop(one.id, None)
+        for used in (step, *self.tree.descendants(step)) if whole else (step,):
+            self._unused.pop(used.id, None)
 
-    def owed(self) -> list[Step]:
+    def outstanding(self) -> list[Step]:
         """What the code has yet to ask for. A step that only holds requests is judged by those."""
         return [
             step
@@ -124,5 +124,5 @@ class Tape:
         ]
 
 
-def _moved(step: Step) -> bool:
+def _is_redirect(step: Step) -> bool:
     return bool(300 <= step.attributes.get(attr.HTTP_STATUS, 0) < 400)

@@ -31,13 +31,13 @@ class Trial:
 
 
 def trial_of(changed: Sequence[Episode], unchanged: Sequence[Episode]) -> Trial:
-    one, other = _arm(changed), _arm(unchanged)
+    new, old = _arm(changed), _arm(unchanged)
     costs = [episode.cost_usd for episode in (*changed, *unchanged)]
     cost = None if None in costs else sum(filter(None, costs), 0.0)
-    if one.rate is None or other.rate is None:
-        return Trial(one, other, None, None, cost)
-    interval = newcombe(one.rate, one.passed + one.failed, other.rate, other.passed + other.failed)
-    return Trial(one, other, one.rate - other.rate, interval, cost)
+    if new.rate is None or old.rate is None:
+        return Trial(new, old, None, None, cost)
+    interval = newcombe(new.rate, new.passed + new.failed, old.rate, old.passed + old.failed)
+    return Trial(new, old, new.rate - old.rate, interval, cost)
 
 
 def _arm(episodes: Sequence[Episode]) -> Arm:
@@ -46,7 +46,7 @@ def _arm(episodes: Sequence[Episode]) -> Arm:
 
 
 def _passed(episode: Episode) -> bool | None:
-    """By the last word on it: the outcome where there is one, since a changed critic may only be kinder."""
+    """By its last judged attempt. An outcome counts before a review, since a changed critic may only be kinder."""
     for attempt in reversed(episode.attempts):
         if attempt.correct is not None or attempt.passed is not None:
             return attempt.passed if attempt.correct is None else attempt.correct
