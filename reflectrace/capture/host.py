@@ -22,6 +22,8 @@ def tracer() -> "Tracer | None":
     if ask is None:
         return None
     provider = ask()
+    if isinstance(provider, sys.modules["opentelemetry.trace"].ProxyTracerProvider):
+        return None  # none is set. Live export may be importing OpenTelemetry now, and must not be waited for
     if _tracer is None or _tracer[0] is not provider:
         with importing:
             _tracer = provider, _tracer_of(provider)
@@ -41,7 +43,7 @@ def _tracer_of(provider: Any) -> "Tracer | None":
         def generate_trace_id(self) -> int:
             return int.from_bytes(os.urandom(16)) or 1
 
-    if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+    if isinstance(provider, trace.NoOpTracerProvider):
         return None
     ours = provider.get_tracer("reflectrace")
     if type(getattr(ours, "id_generator", None)) is RandomIdGenerator:

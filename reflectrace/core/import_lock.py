@@ -1,5 +1,8 @@
 """Imports that wait until they are needed, and that a fork must not interrupt."""
 
+# `logging` takes its own lock before a fork, and an import may need that lock. Hooks run in reverse order of
+# registration, so importing it first makes ours run first.
+import logging  # noqa: F401
 import os
 import threading
 from contextlib import suppress
