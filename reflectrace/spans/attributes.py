@@ -67,26 +67,26 @@ def span_attributes(step: Step, *, content: bool) -> dict[str, Any]:
     """For the application's own provider. Without `content` they hold none of the agent's text, and so no task."""
     found = {**step.attributes, **standard_attributes(step)}
     if content:
-        found |= zip(text_homes(step.kind, (attr.INPUT, attr.OUTPUT)), shown_texts(step), strict=True)
+        found |= zip(text_keys(step.kind, (attr.INPUT, attr.OUTPUT)), readable_texts(step), strict=True)
         found[attr.FEEDBACK] = text_of(step.content.get("feedback"))
     else:
         found[attr.TASK] = None
     return {key: value for key, value in found.items() if value is not None}
 
 
-def text_homes(kind: Kind, otherwise: tuple[str, str]) -> tuple[str, str]:
+def text_keys(kind: Kind, otherwise: tuple[str, str]) -> tuple[str, str]:
     """The attributes for a step's input and output. The conventions have them for requests and tools only."""
     if kind == "llm":
         return attr.INPUT_MESSAGES, attr.OUTPUT_MESSAGES
     return (attr.TOOL_ARGUMENTS, attr.TOOL_RESULT) if kind == "tool" else otherwise
 
 
-def shown_texts(step: Step) -> tuple[str | None, str | None]:
-    """The input and the output."""
+def readable_texts(step: Step) -> tuple[str | None, str | None]:
+    """The input and the output as text. For a model request they are JSON lists of GenAI messages."""
     if step.kind != "llm":
         return _one_line(step.input), _one_line(step.output)
-    prompt = [_message(one) for one in prompt_messages(step.content.get("input"))]
-    replies = [_message(one) for one in reply_messages(plain(step.content.get("result")))]
+    prompt = [_message(message) for message in prompt_messages(step.content.get("input"))]
+    replies = [_message(message) for message in reply_messages(plain(step.content.get("result")))]
     reasons = step.attributes.get(attr.FINISH_REASONS)
     for reply, reason in zip(replies, reasons if isinstance(reasons, list) else (), strict=False):
         reply["finish_reason"] = reason

@@ -10,11 +10,11 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count
 from reflectrace.core.values import Json
 from reflectrace.model import Kind, Role, Status, Step
-from reflectrace.spans.attributes import text_homes
-from reflectrace.spans.round_trip import LOST, Shown
+from reflectrace.spans.attributes import text_keys
+from reflectrace.spans.round_trip import LOST, SpanTexts
 from reflectrace.spans.span import Span
 
-# Jaeger's format has these fields of a span among its tags, so an attribute cannot travel under their names.
+# Jaeger's format has these fields of a span among its tags, so an attribute cannot have one of their names.
 JAEGER_TAGS = (
     *("error", "span.kind", "otel.status_code", "otel.status_description", "internal.span.format"),
     *("otel.scope.name", "otel.scope.version", "otel.library.name", "otel.library.version"),
@@ -48,16 +48,16 @@ _TYPES: dict[str, type] = {
 
 
 def is_ours(span: Span) -> bool:
-    """A kind without a name was set by hand, on a span that follows some other convention."""
+    """Whether reflectrace made the span. Users may set our kind on other spans by hand, but not our name."""
     return span.attributes.get(attr.KIND) in get_args(Kind) and attr.NAME in span.attributes
 
 
 def step_of(span: Span) -> Step:
     """For a span that `is_ours`. It is outside input: mask the step, and check it, before it is stored."""
-    get, shown = span.attributes.get, shown_on(span)
+    get, shown = span.attributes.get, texts_on(span)
     early, late = _nanoseconds(get(attr.NANOSECONDS))
     status: Status = "ok" if span.error is None else "error"
-    attributes = own_attributes(span.attributes)
+    attributes = uncorrected_attributes(span.attributes)
     return Step(
         id=span.id,
         trace_id=span.trace_id,
@@ -70,14 +70,14 @@ def step_of(span: Span) -> Step:
         status=span.attributes[attr.STATUS] if get(attr.STATUS) in get_args(Status) else status,
         role=get(attr.ROLE) if get(attr.ROLE) in get_args(Role) else None,
         attributes=shown.corrected(attributes, get(attr.EXACT_ATTRIBUTES)),
-        content=shown.corrected(apparent_content(span, shown), get(attr.EXACT_CONTENT)),
+        content=shown.corrected(uncorrected_content(span, shown), get(attr.EXACT_CONTENT)),
         attempt=count(get(attr.ATTEMPT)),
     )
 
 
-def shown_on(span: Span) -> Shown:
+def texts_on(span: Span) -> SpanTexts:
     get = span.attributes.get
-    given, got = text_homes(span.attributes[attr.KIND], (attr.INPUT_VALUE, attr.OUTPUT_VALUE))
+    given, got = text_keys(span.attributes[attr.KIND], (attr.INPUT_VALUE, attr.OUTPUT_VALUE))
     said = {key: value for event in span.events for key, value in event.attributes.items()}
     texts = {
         "input": get(given, get(attr.INPUT)),
@@ -86,10 +86,10 @@ def shown_on(span: Span) -> Shown:
         "error": said.get(attr.EXCEPTION_MESSAGE),
         "traceback": said.get(attr.EXCEPTION_TRACEBACK),
     }
-    return Shown({name: text for name, text in texts.items() if isinstance(text, str)})
+    return SpanTexts({name: text for name, text in texts.items() if isinstance(text, str)})
 
 
-def apparent_content(span: Span, shown: Shown) -> dict[str, Json]:
+def uncorrected_content(span: Span, shown: SpanTexts) -> dict[str, Json]:
     """The content as it is when the span has no corrections."""
     content: dict[str, Json] = {
         name: shown.texts[name] for name in ("feedback", "error", "traceback") if name in shown.texts
@@ -107,7 +107,7 @@ def is_added(key: str) -> bool:
     return key in _ADDED or key.startswith(attr.EPISODE_PREFIX)
 
 
-def own_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+def uncorrected_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """The step's attributes as they are when the span has no corrections."""
     return {
         key: _typed(key, value)

@@ -10,11 +10,11 @@ import orjson
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_digest, text_of
 from reflectrace.model import Episode, Step
-from reflectrace.spans.attributes import shown_texts, span_name, standard_attributes, text_homes
-from reflectrace.spans.decoding import apparent_content, is_added, own_attributes, shown_on
+from reflectrace.spans.attributes import readable_texts, span_name, standard_attributes, text_keys
+from reflectrace.spans.decoding import is_added, texts_on, uncorrected_attributes, uncorrected_content
 from reflectrace.spans.round_trip import differences, parsed
 from reflectrace.spans.span import Event, Link, Span
-from reflectrace.spans.summary import summary_attributes
+from reflectrace.spans.summary import summary_attributes, summary_events
 
 # From the ids of another episode and of a step in it, the id of that step's trace.
 TraceFinder = Callable[[str, str], str | None]
@@ -26,17 +26,19 @@ def episode_spans(
     episode: Episode, without: Container[str] = (), trace_of: TraceFinder = lambda episode, step: None
 ) -> Iterator[Span]:
     """All but the steps in `without`, in the order in which they ended, so the verdict comes last."""
-    horizon = max(step.end_ns or step.start_ns for step in episode.steps)
-    steps = sorted(episode.steps, key=lambda step: (step.end_ns or horizon, -step.start_ns))
-    links, carriers = _links(episode, without, trace_of), _carriers(steps)
+    latest_ns = max(step.end_ns or step.start_ns for step in episode.steps)
+    steps = sorted(episode.steps, key=lambda step: (step.end_ns or latest_ns, -step.start_ns))
+    links, with_summary = _links(episode, without, trace_of), _summary_steps(steps)
     for step in steps:
         if step.id not in without:
-            more = summary_attributes(episode) if step.id in carriers else {}
-            span = step_span(step, horizon)
-            yield replace(span, attributes={**span.attributes, **more}, links=tuple(links[step.id]))
+            span = replace(step_span(step, latest_ns), links=tuple(links[step.id]))
+            if step.id in with_summary:
+                attributes = {**span.attributes, **summary_attributes(episode)}
+                span = replace(span, attributes=attributes, events=(*span.events, *summary_events(episode)))
+            yield span
 
 
-def _carriers(by_end: list[Step]) -> set[str]:
+def _summary_steps(by_end: list[Step]) -> set[str]:
     """The steps that state the verdict: the latest call, and a grade that came after it and may change it."""
     calls = [step for step in by_end if step.role == "episode"]
     if not calls:
@@ -47,7 +49,7 @@ def _carriers(by_end: list[Step]) -> set[str]:
 
 
 def _links(episode: Episode, without: Container[str], trace_of: TraceFinder) -> defaultdict[str, list[Link]]:
-    """Each on the later of its two steps, since the earlier may have been sent by then."""
+    """The lineage, by step. A link is on the later of its two steps, since the earlier may be sent already."""
     traces = {step.id: step.trace_id for step in episode.steps}
     links = defaultdict(list)
     for edge in episode.lineage:
@@ -58,15 +60,17 @@ def _links(episode: Episode, without: Container[str], trace_of: TraceFinder) -> 
         if trace := trace_of(other, earlier) if other else traces.get(earlier):
             relation = "informed_by" if edge.relation == "informs" else edge.relation
             links[later].append(
-                Link(trace, earlier, _known({attr.RELATION: relation, attr.EPISODE_ID: other}))
+                Link(trace, earlier, _without_none({attr.RELATION: relation, attr.EPISODE_ID: other}))
             )
     return links
 
 
-def step_span(step: Step, horizon: int = 0) -> Span:
-    """A span must have an end, so a step that has none is drawn as far as `horizon`."""
-    # A digest says nothing to a reader, so it travels among the corrections only.
-    legible = replace(step, content={key: one for key, one in step.content.items() if not is_digest(one)})
+def step_span(step: Step, latest_ns: int = 0) -> Span:
+    """A span must have an end, so a step that has none ends at `latest_ns`."""
+    # A digest says nothing to a reader, so it is left out here. The corrections bring it back.
+    legible = replace(
+        step, content={key: value for key, value in step.content.items() if not is_digest(value)}
+    )
     # Another instrumentation's attribute under one of our names would be misread, so it is a correction too.
     own = {key: value for key, value in step.attributes.items() if not is_added(key)}
     added = {
@@ -81,32 +85,35 @@ def step_span(step: Step, horizon: int = 0) -> Span:
         parent=step.parent,
         name=span_name(step),
         start_ns=step.start_ns,
-        end_ns=max(horizon, step.start_ns) if step.end_ns is None else step.end_ns,
+        end_ns=max(latest_ns, step.start_ns) if step.end_ns is None else step.end_ns,
         client=step.kind == "llm",
         error={"error": _first_line(legible.error), "interrupted": _INTERRUPTED}.get(step.status),
-        attributes={key: _flat(value) for key, value in {**own, **_known(added)}.items()},
+        attributes={key: _flat(value) for key, value in {**own, **_without_none(added)}.items()},
         events=(*_evaluations(legible), *_exception(legible)),
     )
     return replace(span, attributes={**span.attributes, **_corrections(step, span)})
 
 
 def _corrections(step: Step, span: Span) -> dict[str, Any]:
-    shown = shown_on(span)
-    # Checked against the worst that happens on the way: ClickHouse keeps every value as a string.
-    read = own_attributes({key: _spelled(value) for key, value in span.attributes.items()})
-    return _known(
+    """The attributes that hold whatever of the step could not be read back from the span as it is."""
+    shown = texts_on(span)
+    # Read as strings, since that is how ClickHouse keeps every value.
+    read = uncorrected_attributes({key: _as_text(value) for key, value in span.attributes.items()})
+    return _without_none(
         {
-            attr.EXACT_CONTENT: shown.folded(differences(step.content, apparent_content(span, shown))),
-            attr.EXACT_ATTRIBUTES: shown.folded(differences(step.attributes, read)),
+            attr.EXACT_CONTENT: shown.with_references(
+                differences(step.content, uncorrected_content(span, shown))
+            ),
+            attr.EXACT_ATTRIBUTES: shown.with_references(differences(step.attributes, read)),
         }
     )
 
 
 def _text_attributes(step: Step) -> dict[str, str | None]:
-    homes = text_homes(step.kind, (attr.INPUT_VALUE, attr.OUTPUT_VALUE))
-    found = dict(zip(homes, shown_texts(step), strict=True))
-    for home, type_key in ((attr.INPUT_VALUE, attr.INPUT_TYPE), (attr.OUTPUT_VALUE, attr.OUTPUT_TYPE)):
-        if isinstance(parsed(found.get(home) or ""), dict | list):
+    keys = text_keys(step.kind, (attr.INPUT_VALUE, attr.OUTPUT_VALUE))
+    found = dict(zip(keys, readable_texts(step), strict=True))
+    for key, type_key in ((attr.INPUT_VALUE, attr.INPUT_TYPE), (attr.OUTPUT_VALUE, attr.OUTPUT_TYPE)):
+        if isinstance(parsed(found.get(key) or ""), dict | list):
             found[type_key] = "application/json"
     return found
 
@@ -129,7 +136,7 @@ def _evaluation(name: str, score: float | None, label: str | None = None, why: s
         attr.EVALUATION_LABEL: label,
         attr.EXPLANATION: why,
     }
-    return Event(attr.EVALUATION_EVENT, _known(said))
+    return Event(attr.EVALUATION_EVENT, _without_none(said))
 
 
 def _exception(step: Step) -> Iterator[Event]:
@@ -138,7 +145,7 @@ def _exception(step: Step) -> Iterator[Event]:
         attr.EXCEPTION_MESSAGE: text_of(step.content.get("error")),
         attr.EXCEPTION_TRACEBACK: text_of(step.content.get("traceback")),
     }
-    if known := _known(said):
+    if known := _without_none(said):
         yield Event(attr.EXCEPTION_EVENT, known)
 
 
@@ -153,12 +160,12 @@ def _flat(value: Json) -> Json:
         return value
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return value
-    return _spelled(value)
+    return _as_text(value)
 
 
-def _spelled(value: Json) -> str:
+def _as_text(value: Json) -> str:
     return value if isinstance(value, str) else orjson.dumps(value).decode()
 
 
-def _known(attributes: Mapping[str, Any]) -> dict[str, Any]:
+def _without_none(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Say exactly what was recorded, without repeating the text that the span shows already.
+"""Make a step readable back from its span exactly, without repeating the text that the span already shows.
 
 A span shows a few texts in readable form, and most steps can be read back from those alone. What would come
 out differently is listed as corrections, in which `{"$rt": REFERENCE}` stands for something shown:
@@ -29,6 +29,7 @@ _REFERENCE_BYTES = 10
 
 
 def parsed(text: str) -> Json:
+    """The value that the text spells in JSON, or the text itself if that value could be mistaken for another."""
     with suppress(orjson.JSONDecodeError):
         value = orjson.loads(text)
         if value is not None and not isinstance(value, str) and f'"{RESERVED}"' not in text:
@@ -37,7 +38,7 @@ def parsed(text: str) -> Json:
 
 
 def differences(wanted: Mapping[str, Json], read: Mapping[str, Json]) -> dict[str, Json]:
-    """Compared as JSON, in which 1, 1.0 and true differ, and so does the order of keys."""
+    """The corrections that turn `read` into `wanted`. Values are compared as JSON, where 1, 1.0 and true differ."""
     changed = {
         key: value
         for key, value in wanted.items()
@@ -46,35 +47,36 @@ def differences(wanted: Mapping[str, Json], read: Mapping[str, Json]) -> dict[st
     return changed | {key: ABSENT for key in read if key not in wanted}
 
 
-class Shown:
+class SpanTexts:
     """The texts of one span, by name."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.texts = texts
         self._values = {name: parsed(text) for name, text in texts.items()}
 
-    def folded(self, corrections: Mapping[str, Json]) -> str | None:
+    def with_references(self, corrections: Mapping[str, Json]) -> str | None:
         """The corrections as JSON, with references for what is shown. None when there are none."""
         if not corrections:
             return None
         known: dict[bytes, str] = {}
         for reference, value in self._parts():
             known.setdefault(orjson.dumps(value), reference)
-        return orjson.dumps({key: _fold(value, known, 0) for key, value in corrections.items()}).decode()
+        return orjson.dumps({key: _refer(value, known, 0) for key, value in corrections.items()}).decode()
 
-    def corrected(self, read: Mapping[str, Json], folded: object) -> dict[str, Json]:
-        """Corrections that were damaged on the way, as by a backend's limit on length, are passed over."""
+    def corrected(self, read: Mapping[str, Json], encoded: object) -> dict[str, Json]:
+        """`read` with the corrections applied. Damaged ones, as after a backend's limit on length, are ignored."""
         corrections = None
         with suppress(orjson.JSONDecodeError):
-            corrections = orjson.loads(folded) if isinstance(folded, str) else None
+            corrections = orjson.loads(encoded) if isinstance(encoded, str) else None
         merged = {**read, **corrections} if isinstance(corrections, dict) else read
         return {
-            key: value if value is read.get(key) else self._unfold(value)
+            key: value if value is read.get(key) else self._resolve_references(value)
             for key, value in merged.items()
             if value != ABSENT
         }
 
     def look_up(self, reference: str) -> Json:
+        """The value that a reference stands for, or `LOST` if the span does not have it."""
         name, *path = reference.split("/")
         try:
             if name.endswith(".text"):
@@ -97,14 +99,14 @@ class Shown:
             if isinstance(value, list) and (chat := self.look_up(f"{name}.chat")) is not LOST:
                 yield f"{name}.chat", chat
 
-    def _unfold(self, value: Json) -> Json:
+    def _resolve_references(self, value: Json) -> Json:
         if isinstance(value, list):
-            return [self._unfold(item) for item in value]
+            return [self._resolve_references(item) for item in value]
         if not isinstance(value, dict):
             return value
         if RESERVED in value:
             return self.look_up(str(value[RESERVED]))
-        return {key: self._unfold(item) for key, item in value.items()}
+        return {key: self._resolve_references(item) for key, item in value.items()}
 
 
 def _chat(messages: Json) -> Json:
@@ -126,13 +128,13 @@ def _parts_of(value: Json, pointer: str, depth: int) -> Iterator[tuple[str, Json
             yield from _parts_of(item, f"{pointer}/{part}", depth + 1)
 
 
-def _fold(value: Json, known: Mapping[bytes, str], depth: int) -> Json:
+def _refer(value: Json, known: Mapping[bytes, str], depth: int) -> Json:
     if isinstance(value, str) or depth <= _CONTAINER_DEPTH:
         spelled = orjson.dumps(value)
         if spelled in known and len(known[spelled]) + _REFERENCE_BYTES < len(spelled):
             return {RESERVED: known[spelled]}
     if isinstance(value, list):
-        return [_fold(item, known, depth + 1) for item in value]
+        return [_refer(item, known, depth + 1) for item in value]
     if isinstance(value, dict):
-        return {key: _fold(item, known, depth + 1) for key, item in value.items()}
+        return {key: _refer(item, known, depth + 1) for key, item in value.items()}
     return value

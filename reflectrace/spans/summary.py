@@ -11,35 +11,40 @@ from reflectrace.analysis.reporting.recalls import recalls_of
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, hidden, is_digest
 from reflectrace.model import Attempt, Episode, Usage
+from reflectrace.spans.span import Event
 
 # Named as in `EpisodeSummary`.
 _FIELDS = (
     *("status", "verdict", "evidence", "stuck", "stuck_at", "stuck_tokens", "stuck_cost_usd"),
     *("attempt_count", "span_count", "duration_s"),
 )
-_NAMED_ALIKE = ("agent", "variant", "labels", "max_attempts", "results", "scores", "rerun", "origin")
-# The keys of two JSON objects. A late outcome states its episode too, and has none of the first as its own.
-ABOUT = (*_NAMED_ALIKE, "finding_kinds", "task", "series", "latest_call_ns")
+_COPIED_FIELDS = ("agent", "variant", "labels", "max_attempts", "results", "scores", "rerun", "origin")
+# The keys of the JSON objects `about` and `facts`. `about` repeats what the episode's span has as attributes,
+# because the span of a late outcome also carries a summary, and lacks those.
+ABOUT = (*_COPIED_FIELDS, "finding_kinds", "task", "series", "latest_call_ns")
 FACTS = tuple(field.name for field in fields(Facts))
-# A key of `about`: how many calls and late grades were counted, if several. More of them show what it missed.
+# A key of `about`: how many calls and late grades were counted, if several. A reader that finds more
+# such spans knows that the summary is out of date.
 PIECES = "pieces"
-# As much of an id as lists show. An index finds a whole value, and never the start of one.
+# As much of an id as lists show. It is an attribute of its own because an index cannot find a prefix.
 SHORT_ID_LENGTH = 8
 # Every list reads these spans, so the lessons must not swamp them: about 150 bytes a row, and their texts.
 MOST_LESSON_ROWS = 1000
 MOST_LESSON_CHARACTERS = 64_000
+# The `findings` attribute has them all.
+_MOST_FINDING_EVENTS = 20
 
 
 def summary_attributes(episode: Episode) -> dict[str, Any]:
     """No name is under `gen_ai.usage.` or `llm.`, so no backend adds these totals to those of the requests."""
-    findings = [_stated(asdict(finding)) for finding in episode.findings]
+    findings = [_without_empty(asdict(finding)) for finding in episode.findings]
     by_kind = {kind: _usage(usage) for kind, usage in episode.usage_by_kind.items()}
     calls = [step for step in episode.steps if step.role == "episode"]
     own = {key: value for call in calls for key, value in call.attributes.items()}
     pieces = len(calls) + sum(attr.OF_RESULT in step.attributes for step in episode.steps)
     about = {
-        **{name: getattr(episode, name) for name in _NAMED_ALIKE},
-        "task": own.get(attr.TASK),  # the steps' may have become a digest on the way out
+        **{name: getattr(episode, name) for name in _COPIED_FIELDS},
+        "task": own.get(attr.TASK),  # as the steps have it, which is a digest without content
         "finding_kinds": episode.finding_kinds,  # again, since collectors disagree on how to store an array
         "series": attr.SERIES in own or None,
         "latest_call_ns": max(step.start_ns for step in calls or episode.steps),
@@ -56,10 +61,23 @@ def summary_attributes(episode: Episode) -> dict[str, Any]:
         "usage_by_kind": _json(by_kind),
         "short_id": episode.id[:SHORT_ID_LENGTH],
         "about": _json({name: value for name, value in about.items() if value is not None}),
-        "facts": _json(_stated({name: getattr(facts, name) for name in FACTS})),
+        "facts": _json(_without_empty({name: getattr(facts, name) for name in FACTS})),
         "lessons": _json(_lessons(episode, content=attr.NO_CONTENT not in own)),
     }
     return {attr.EPISODE_PREFIX + name: value for name, value in found.items() if value is not None}
+
+
+def summary_events(episode: Episode) -> list[Event]:
+    """For people. Jaeger gives each event a line, but sorts attributes by name, with the verdict below the JSON."""
+    verdict = {attr.VERDICT_EVENT: episode.verdict, f"{attr.VERDICT_EVENT}.evidence": episode.evidence}
+    findings = [
+        {attr.FINDING_EVENT: finding.kind, f"{attr.FINDING_EVENT}.message": finding.message}
+        for finding in episode.findings[:_MOST_FINDING_EVENTS]
+    ]
+    return [
+        Event(attr.VERDICT_EVENT, _without_empty(verdict)),
+        *(Event(attr.FINDING_EVENT, _without_empty(finding)) for finding in findings),
+    ]
 
 
 def _lessons(episode: Episode, *, content: bool) -> Json:
@@ -96,21 +114,21 @@ def _lessons(episode: Episode, *, content: bool) -> Json:
     ]
     return {
         "texts": {ids[key]: text[:longest] for key, text in texts.items()},
-        "uses": list(map(_stated, used)),
-        "recalls": list(map(_stated, recalls)),
+        "uses": list(map(_without_empty, used)),
+        "recalls": list(map(_without_empty, recalls)),
     }
 
 
 def _attempt(attempt: Attempt) -> dict[str, Json]:
     named = {name: getattr(attempt, name) for name in ("passed", "score", "correct", "duration_s")}
-    return _stated(named) | _usage(attempt.usage)
+    return _without_empty(named) | _usage(attempt.usage)
 
 
 def _usage(usage: Usage) -> dict[str, Json]:
-    return {name: value for name, value in _stated(asdict(usage)).items() if value is not False}
+    return {name: value for name, value in _without_empty(asdict(usage)).items() if value is not False}
 
 
-def _stated(named: dict[str, Json]) -> dict[str, Json]:
+def _without_empty(named: dict[str, Json]) -> dict[str, Json]:
     return {name: value for name, value in named.items() if value not in (None, "")}
 
 

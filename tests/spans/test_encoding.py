@@ -76,6 +76,19 @@ def test_findings_name_their_steps(export):
     assert json.loads(summary["findings"])[0]["steps"] == list(stored().findings[0].steps)
 
 
+def test_the_verdict_and_each_finding_are_events_for_people_to_read(export):
+    episode = stored(run_loop("same", "same", "same"))
+    verdict, finding = export()[-1].events
+    assert (verdict.name, list(verdict.attributes.values())) == (
+        "reflectrace.verdict",
+        ["stalled", episode.evidence],
+    )
+    assert finding.attributes == {
+        "reflectrace.finding": "repeated_output",
+        "reflectrace.finding.message": episode.findings[0].message,
+    }
+
+
 def test_reviews_are_evaluation_events(poet, export):
     overall, dimension = next(span for span in export() if span.name == "critique judge").events
     assert overall.name == "gen_ai.evaluation.result"
