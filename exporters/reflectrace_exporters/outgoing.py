@@ -1,4 +1,4 @@
-"""The episodes of a store that are to go out, and their spans."""
+"""The episodes of a store that an export covers, and their spans."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterator
@@ -16,21 +16,21 @@ from reflectrace.store.selection import Selection
 _MOST_REMEMBERED = 10_000
 
 
-class Outgoing:
+class OutgoingEpisodes:
     def __init__(self, reader: Reader, selection: Selection, *, content: bool) -> None:
         self.reader = reader
         self.selection = selection
         self.content = content
-        # Steps outside any episode go by the same filters. A part of a task must not match more of them.
+        # Steps outside any episode are chosen by the same filters, except that a task must match in full.
         self.selections = (selection, replace(selection, loose=True, task_may_be_part=False))
-        self.episode_count, self.loose_count = (reader.totals(one).episodes for one in self.selections)
+        self.episode_count, self.loose_count = (reader.totals(part).episodes for part in self.selections)
         self.on_progress: Callable[[int, int], None] = lambda done, total: None
         self._traces: OrderedDict[str, dict[str, str]] = OrderedDict()
 
     def episodes(self, *, loose: bool = True) -> Iterator[Episode]:
         """With `loose`, the traces of steps outside any episode follow, in an episode's shape."""
-        done, total = 0, self.episode_count + loose * self.loose_count
-        for selection in self.selections[: 1 + loose]:
+        done, total = 0, self.episode_count + (self.loose_count if loose else 0)
+        for selection in self.selections if loose else [self.selection]:
             for episode in self.reader.episodes(selection):
                 self._remember(episode)
                 yield episode if self.content else without_content(episode)
@@ -48,7 +48,7 @@ class Outgoing:
         return self._traces[episode_id].get(step_id)
 
     def _remember(self, episode: Episode) -> None:
-        keepers = (step for step in episode.steps if step.kind in ("memory", "reflect"))
-        self._traces[episode.id] = {step.id: step.trace_id for step in keepers}
+        link_targets = (step for step in episode.steps if step.kind in ("memory", "reflect"))
+        self._traces[episode.id] = {step.id: step.trace_id for step in link_targets}
         if len(self._traces) > _MOST_REMEMBERED:
             self._traces.popitem(last=False)

@@ -62,12 +62,14 @@ def flush() -> None:
 
 def _with_live_export(journal: Journal, settings: Settings) -> Sink:
     with importing:
-        from reflectrace_exporters.otlp.endpoint import resolve
-        from reflectrace_exporters.otlp.live import Mirror
+        from reflectrace_exporters.otlp.endpoint import resolve, tracing_is_off
+        from reflectrace_exporters.otlp.live import LiveExporter
 
+    if tracing_is_off():
+        return journal
     try:
         endpoint = resolve(settings.otlp if isinstance(settings.otlp, str) else None)
     except ReflectraceError as error:
         faults.warn_once("reflectrace ignores REFLECTRACE_OTLP, and sends nothing", str(error))
         return journal
-    return Mirror(journal, endpoint, content=settings.share_content is not False)
+    return LiveExporter(journal, endpoint, content=settings.share_content is not False)

@@ -11,6 +11,7 @@ from reflectrace.cli.console import note, progress_bar, say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader, with_filters, within_window
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace_exporters.formats import FORMATS, Format, format_for
 
 if TYPE_CHECKING:
     from reflectrace.store.duckdb.reader import Reader
@@ -18,13 +19,13 @@ if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
     from reflectrace_exporters.otlp.endpoint import Endpoint
     from reflectrace_exporters.otlp.stored import Sent
-    from reflectrace_exporters.outgoing import Outgoing
+    from reflectrace_exporters.outgoing import OutgoingEpisodes
 
-Format = Literal["reflectrace", "otlp-json", "jaeger-json", "episode-log", "csv", "parquet"]
+    FormatName = str
+else:
+    FormatName = Literal[*FORMATS]  # Typer takes the choices from it
+
 View = Literal["episodes", "attempts", "steps", "lineage", "findings", "lessons"]
-
-_BY_ENDING: dict[str, Format] = {".csv": "csv", ".parquet": "parquet"}
-_WITH_LOOSE_STEPS = ("reflectrace", "otlp-json", "jaeger-json")
 
 
 def _to_file(*names: str, **options: Any) -> Any:
@@ -46,7 +47,7 @@ def run(
         Path | None, _to_file("--output", "-o", metavar="FILE", help="- is standard output; .gz compresses.")
     ] = None,
     file_format: Annotated[
-        Format | None,
+        FormatName | None,
         _to_file("--format", help="Default: csv or parquet by FILE's ending, else reflectrace."),
     ] = None,
     view: Annotated[View | None, _to_file("--view", help="The rows of a table. Default: episodes.")] = None,
@@ -67,7 +68,7 @@ def run(
 ) -> None:
     """Send episodes to an OTLP backend, or write them to a file."""
     from reflectrace_exporters.otlp.endpoint import resolve
-    from reflectrace_exporters.outgoing import Outgoing
+    from reflectrace_exporters.outgoing import OutgoingEpisodes
 
     if (otlp is None) == (output is None):
         raise ReflectraceError("Give either --otlp URL or -o FILE (- for standard output).")
@@ -78,10 +79,12 @@ def run(
     endpoint = None if otlp is None else resolve(None if otlp == "env" else otlp, protocol)
     reader = open_reader(store)
     selection = replace(selection, ids=[reader.resolve(name) for name in episodes or ()])
-    with _at_hand(reader, within_window(reader, selection)) as (local, chosen):
-        outgoing = Outgoing(local, chosen, content=not no_content)
+    with _in_local_store(reader, within_window(reader, selection)) as (local, chosen):
+        outgoing = OutgoingEpisodes(local, chosen, content=not no_content)
         if output is not None:
-            _write(outgoing, output, file_format, view, as_json)
+            _write(
+                outgoing, output, FORMATS[file_format] if file_format else format_for(output), view, as_json
+            )
         elif endpoint is not None:
             if local is not reader:
                 note("No record is kept of what is sent from ClickHouse, so the next export sends it again.")
@@ -89,8 +92,10 @@ def run(
 
 
 @contextmanager
-def _at_hand(reader: "EpisodeReader", selection: "Selection") -> Iterator[tuple["Reader", "Selection"]]:
-    """Every format is written from a local store, so the episodes of another are copied into one first."""
+def _in_local_store(
+    reader: "EpisodeReader", selection: "Selection"
+) -> Iterator[tuple["Reader", "Selection"]]:
+    """Every format is written from a local store, so episodes in ClickHouse are copied into one first."""
     from reflectrace.store.copying import as_local
 
     with ExitStack() as stack:
@@ -99,19 +104,20 @@ def _at_hand(reader: "EpisodeReader", selection: "Selection") -> Iterator[tuple[
         yield local
 
 
-def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | None, as_json: bool) -> None:
+def _write(
+    outgoing: "OutgoingEpisodes", path: Path, file_format: Format, view: View | None, as_json: bool
+) -> None:
     from reflectrace.text.phrases import counted
     from reflectrace_exporters.files import destination
 
-    file_format = named or _BY_ENDING.get(Path(path.name.lower().removesuffix(".gz")).suffix, "reflectrace")
     piped = path == destination.STDOUT
-    if view and file_format not in _BY_ENDING.values():
+    if view and not file_format.is_table:
         raise ReflectraceError("--view goes with --format csv or parquet.")
-    if piped and (as_json or (file_format == "parquet" and sys.stdout.isatty())):
+    if piped and (as_json or (file_format.is_binary and sys.stdout.isatty())):
         raise ReflectraceError(f"{'With --json' if as_json else 'For Parquet'}, name a file with -o.")
     if path.absolute().parent.resolve() == outgoing.reader.path.resolve() and path.name == location.DATABASE:
         raise ReflectraceError(f"{path} is the store itself: name another file.")
-    loose = outgoing.loose_count if file_format in _WITH_LOOSE_STEPS else 0
+    loose = outgoing.loose_count if file_format.has_loose_steps else 0
     if not outgoing.episode_count and not loose:
         raise ReflectraceError(
             "No episode matches, so nothing was written: `reflectrace list` shows what there is."
@@ -119,31 +125,21 @@ def _write(outgoing: "Outgoing", path: Path, named: Format | None, view: View | 
     with progress_bar("Exporting") as advance:
         if not piped:  # the bar would be drawn over the output
             outgoing.on_progress = advance
-        destination.write(path, _chunks(outgoing, file_format, view or "episodes"))
+        destination.write(path, file_format.chunks(outgoing, view or "episodes"))
     if as_json:
-        show_json({"file": str(path), "format": file_format, "episodes": outgoing.episode_count})
+        show_json({"file": str(path), "format": file_format.name, "episodes": outgoing.episode_count})
     elif not piped:
-        more = f", and {counted(loose, 'trace')} outside any," * bool(loose)
+        more = f", and {counted(loose, 'trace')} outside any," if loose else ""
         note(f"Wrote {counted(outgoing.episode_count, 'episode')}{more} to {path}.")
 
 
-def _chunks(outgoing: "Outgoing", file_format: Format, view: View) -> Iterator[bytes]:
-    from reflectrace_exporters.files import episode_log, jaeger, lines, tables
-
-    if file_format in ("csv", "parquet"):
-        return (tables.csv_table if file_format == "csv" else tables.parquet_table)(outgoing, view)
-    writers = {
-        "reflectrace": lines.own_records,
-        "otlp-json": lines.otlp_requests,
-        "jaeger-json": jaeger.jaeger_document,
-        "episode-log": episode_log.episode_log,
-    }
-    return writers[file_format](outgoing)
-
-
-def _send(outgoing: "Outgoing", endpoint: "Endpoint", resend: bool, as_json: bool) -> None:
+def _send(outgoing: "OutgoingEpisodes", endpoint: "Endpoint", resend: bool, as_json: bool) -> None:
     from reflectrace_exporters.otlp.stored import send_stored
 
+    if endpoint.borrows_headers:
+        note(
+            f"Sending OTEL_EXPORTER_OTLP_HEADERS to {endpoint}, which OTEL_EXPORTER_OTLP_ENDPOINT does not name."
+        )
     with progress_bar("Sending") as advance:
         outgoing.on_progress = advance
         sent = send_stored(outgoing, endpoint, resend=resend, warn=note)
@@ -152,19 +148,21 @@ def _send(outgoing: "Outgoing", endpoint: "Endpoint", resend: bool, as_json: boo
         waiting = {"sent_before": sent.spans_sent_before, "episodes_running": sent.episodes_running}
         show_json({"endpoint": str(endpoint), **asdict(delivery), **waiting})
     else:
-        _tell(sent, endpoint, resend)
+        _report(sent, endpoint, resend)
     if delivery.rejected or delivery.failed:
         raise typer.Exit(1)
 
 
-def _tell(sent: "Sent", endpoint: "Endpoint", resent: bool) -> None:
+def _report(sent: "Sent", endpoint: "Endpoint", resent: bool) -> None:
     from reflectrace.text.phrases import counted
 
     delivery, said = sent.delivery, "; ".join(sent.delivery.messages)
     before = f"; {sent.spans_sent_before:,} sent before (--resend sends them again)"
-    say(f"Sent {counted(delivery.accepted, 'span')} to {endpoint}{before * bool(sent.spans_sent_before)}.")
+    say(f"Sent {counted(delivery.accepted, 'span')} to {endpoint}{before if sent.spans_sent_before else ''}.")
     if delivery.cut:
-        note(f"Cut the text of {counted(delivery.cut, 'span')} too large for one request.")
+        note(
+            f"Cut the text of {counted(delivery.cut, 'span')} to fit a request or the limit on an attribute's length."
+        )
     if sent.episodes_running:
         note(f"Held back {counted(sent.episodes_running, 'episode')} still running: export again later.")
     if delivery.rejected:
@@ -175,6 +173,8 @@ def _tell(sent: "Sent", endpoint: "Endpoint", resent: bool) -> None:
             if delivery.stopped
             else f"{counted(delivery.failed, 'span')} did not get through"
         )
-        note(f"{what}: {said}. Check the backend, then export again{' without --resend' * resent} to go on.")
+        note(
+            f"{what}: {said}. Check the backend, then export again{' without --resend' if resent else ''} to go on."
+        )
     elif said and not delivery.rejected:
         note(f"The backend warns: {said}.")

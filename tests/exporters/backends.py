@@ -6,6 +6,7 @@ import json
 import socket
 import threading
 import time
+import zlib
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,12 +14,24 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from google.protobuf import json_format
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
 
 from reflectrace.spans.span import Event, Link, Span
+from reflectrace_exporters.otlp import json_encoding
+from reflectrace_exporters.otlp.batches import OutgoingSpan
+from reflectrace_exporters.otlp.transport import sdk_spans
+
+
+def json_request(spans, resource=()):
+    return json_encoding.encode_request({resource: list(map(json_encoding.encode_span, spans))})
+
+
+def protobuf_request(spans, resource=()):
+    return encode_spans(sdk_spans(OutgoingSpan(span, "", resource) for span in spans)).SerializeToString()
 
 
 @dataclass
@@ -27,6 +40,7 @@ class Say:
     body: bytes = b""
     headers: dict = field(default_factory=dict)
     hang_up: bool = False
+    after_s: float = 0
 
 
 def partly(rejected, message):
@@ -80,7 +94,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["content-length"]))
-        body = gzip.decompress(body) if self.headers["content-encoding"] == "gzip" else body
+        body = {"gzip": gzip.decompress, "deflate": zlib.decompress, None: bytes}[
+            self.headers["content-encoding"]
+        ](body)
         server.headers.append(self.headers)
         server.paths.append(self.path)
         server.sizes.append(len(body))
@@ -88,6 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
         say = (
             server.answers.popleft() if server.answers else Say(413 if len(body) > server.most_bytes else 200)
         )
+        time.sleep(say.after_s)
         if say.hang_up:
             return
         if say.status == 200:

@@ -1,13 +1,7 @@
 import pytest
 
-from reflectrace_exporters.otlp import sender
 from tests.exporters.agents import run_poet, stored
 from tests.exporters.backends import Backend
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(sender, "PAUSES_S", (0.001, 0.001))
 
 
 @pytest.fixture

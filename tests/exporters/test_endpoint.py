@@ -23,6 +23,20 @@ def with_variables(**variables):
         ("a.test:4317", {}, "grpcs://a.test:4317"),
         ("a.test:4317", {"INSECURE": "true"}, "grpc://a.test:4317"),
         ("https://a.test", {"PROTOCOL": "grpc"}, "grpcs://a.test:443"),
+        (
+            "http://a.test:9",
+            {"ENDPOINT": "http://a.test:4317", "PROTOCOL": "grpc"},
+            "http://a.test:9/v1/traces",
+        ),
+        ("http://a.test:9", {"ENDPOINT": "http://a.test:9", "PROTOCOL": "grpc"}, "grpc://a.test:9"),
+        ("http://localhost:4318", {"PROTOCOL": "grpc"}, "http://localhost:4318/v1/traces"),
+        (
+            "http://a.test:4317",
+            {"ENDPOINT": "http://a.test:4318", "PROTOCOL": "http/json"},
+            "grpc://a.test:4317",
+        ),
+        ("http://a.test:4317", {"PROTOCOL": "http/protobuf"}, "http://a.test:4317/v1/traces"),
+        ("a.test:9", {"ENDPOINT": "a.test:4317", "PROTOCOL": "grpc"}, "grpcs://a.test:9"),
         (None, {}, "http://localhost:4318/v1/traces"),
         (None, {"PROTOCOL": "grpc"}, "grpc://localhost:4317"),
         (None, {"ENDPOINT": "http://a.test:1/base"}, "http://a.test:1/base/v1/traces"),
@@ -39,13 +53,30 @@ def test_urls_and_variables(url, variables, expected):
 
 
 def test_the_variables_for_traces_come_first():
-    with_variables(HEADERS="a=1", TRACES_HEADERS="B=x=y, c = 2,", TIMEOUT="1500", PROTOCOL="http/json")
+    with_variables(HEADERS="a=1", TRACES_HEADERS="B=x=y, c = 2,", TIMEOUT="1.5", PROTOCOL="http/json")
     endpoint = resolve("http://a.test")
     assert (endpoint.headers, endpoint.timeout_s, endpoint.protocol) == (
         (("b", "x=y"), ("c", "2")),
         1.5,
         "json",
     )
+
+
+@pytest.mark.parametrize(
+    ("url", "named", "expected"),
+    [
+        (None, "", False),
+        ("https://a.test:443/v1/traces", "https://a.test/", False),
+        ("https://b.test", "https://a.test", False),
+        ("https://a.test", "", True),
+        ("https://a.test:9", "https://a.test", True),
+        ("http://a.test", "https://a.test", True),
+        ("https://a.test/other", "https://a.test", True),
+    ],
+)
+def test_headers_that_go_to_a_url_the_variables_did_not_name_are_noticed(url, named, expected):
+    with_variables(ENDPOINT=named, HEADERS="key=sesame")
+    assert resolve(url).borrows_headers is expected
 
 
 def test_another_backends_key_is_not_sent():

@@ -20,6 +20,7 @@ from reflectrace.recorded.digests import without_content
 from reflectrace.spans.decoding import step_of
 from reflectrace_exporters.files import destination
 from reflectrace_exporters.files.episode_log import log_entry
+from reflectrace_exporters.formats import FORMATS
 from tests.exporters.agents import DRAFTS, WORDS, rhymes, run_loop, stored
 from tests.exporters.backends import from_json, spans_in, spans_in_jaeger
 
@@ -155,9 +156,17 @@ def test_a_cell_never_becomes_a_formula(printed):
 def test_no_format_has_a_word_without_content(printed, poet):
     assert DRAFTS[0] in printed("csv", "--view", "steps")
     tables = [("csv", "--view", view) for view in VIEWS]
-    for options in (["reflectrace"], ["otlp-json"], ["jaeger-json"], ["episode-log"], *tables):
+    for options in (*([name] for name, listed in FORMATS.items() if not listed.is_table), *tables):
         text = printed(*options, "--no-content")
+        assert "poet" in text or poet.id in text or options[-1] == "findings", options
         assert [word for word in WORDS if word in text] == [], options
+
+
+def test_parquet_has_no_word_without_content(cli, poet, tmp_path):
+    for options, expected in (([], True), (["--no-content"], False)):
+        cli("export", "-o", tmp_path / "steps.parquet", "--view", "steps", *options)
+        rows = duckdb.execute("FROM read_parquet(?)", [str(tmp_path / "steps.parquet")]).fetchall()
+        assert (len(rows), any(word in repr(rows) for word in WORDS)) == (12, expected)
 
 
 def test_without_content_a_review_keeps_the_mean_of_its_dimensions(poet):

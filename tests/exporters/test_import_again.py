@@ -15,8 +15,8 @@ from reflectrace.importers.json_file import read_entries
 from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import Converter
 from reflectrace.spans.encoding import step_span
-from reflectrace_exporters.otlp import wire
 from tests.exporters.agents import rhymes
+from tests.exporters.backends import protobuf_request
 from tests.exporters.test_files import logs
 from tests.importers.traces import LOOP, encoded, episodes, loop, loose_names, span
 from tests.spans.test_round_trip import exactly, steps
@@ -85,6 +85,6 @@ def test_reading_and_masking_change_no_step(step):
     [entry] = read_entries(io.BytesIO(encoded([step_span(step)])))
     found = [
         *documents.spans_in(entry.value),
-        *otlp_protobuf.spans_of_request(encoded([step_span(step)], wire.PROTOBUF)),
+        *otlp_protobuf.spans_of_request(encoded([step_span(step)], protobuf_request)),
     ]
     assert [exactly(Converter(KindMapping()).convert(one)[0].step) for one in found] == [exactly(step)] * 2

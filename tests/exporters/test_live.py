@@ -1,13 +1,14 @@
 """`configure(otlp=...)`."""
 
 import os
+import random
 import sys
 
 import pytest
 
 import reflectrace as rt
 from reflectrace.spans.decoding import step_of
-from reflectrace_exporters.otlp import live, outbox, shipping
+from reflectrace_exporters.otlp import live, live_sender, pending
 from tests.exporters.agents import WORDS, rhymes, run_loop, run_poet, stored, summary_of
 from tests.exporters.backends import Backend, Say, dead_port, grpc_backend, wait_until
 
@@ -59,6 +60,39 @@ def test_the_standard_variables_alone_send_nothing(backend):
     run_loop("kept here too")
     rt.flush()
     assert {span.attributes["reflectrace.episode.id"] for span in backend.spans} == {episode}
+
+
+@pytest.mark.parametrize(
+    ("variables", "spans"),
+    [
+        ({"SDK_DISABLED": "TRUE"}, 0),
+        ({"TRACES_EXPORTER": "none"}, 0),
+        ({"TRACES_SAMPLER": "always_off"}, 0),
+        ({"TRACES_SAMPLER": "parentbased_always_off"}, 0),
+        ({"TRACES_SAMPLER": "traceidratio", "TRACES_SAMPLER_ARG": "0"}, 0),
+        ({"SDK_DISABLED": "false", "TRACES_EXPORTER": "otlp", "TRACES_SAMPLER": "always_on"}, 3),
+    ],
+)
+def test_the_standard_switches_stop_live_export_but_not_the_record(sent, backend, cli, variables, spans):
+    os.environ.update({f"OTEL_{name}": value for name, value in variables.items()})
+    assert (stored(run_loop("a")).span_count, len(sent())) == (3, spans)
+    assert (cli("export", "--otlp", backend.url).code, len(backend.spans)) == (0, 3)
+
+
+def test_headers_for_a_url_that_the_variables_did_not_name_cost_one_warning(sent, backend, warnings):
+    os.environ["OTEL_EXPORTER_OTLP_HEADERS"] = "x-key=sesame"
+    run_loop("a")
+    run_loop("b")
+    assert (len(sent()), backend.headers[0]["x-key"]) == (6, "sesame")
+    [warning] = warnings()
+    assert f"OTEL_EXPORTER_OTLP_HEADERS to {backend.url}" in warning
+
+
+def test_sending_draws_none_of_the_agents_random_numbers(sent, backend):
+    backend.answers.append(Say(503, headers={"retry-after": "0"}))
+    before = random.getstate()
+    run_loop("a")
+    assert (len(sent()), random.getstate() == before) == (3, True)
 
 
 @pytest.mark.parametrize("option", ["content", "share_content"])
@@ -118,8 +152,8 @@ def test_a_stream_that_outlives_its_episode_is_waited_for(sent, backend, client)
 
 
 def test_a_long_episode_goes_in_parts_and_keeps_its_verdict(sent, backend, monkeypatch):
-    monkeypatch.setattr(outbox, "EARLY_BYTES", 50_000)
-    monkeypatch.setattr(shipping, "MOST_REMEMBERED_BYTES", 50_000)
+    monkeypatch.setattr(pending, "EARLY_BYTES", 50_000)
+    monkeypatch.setattr(live_sender, "MOST_REMEMBERED_BYTES", 50_000)
 
     @rt.generate
     def write(history):
@@ -135,7 +169,7 @@ def test_a_long_episode_goes_in_parts_and_keeps_its_verdict(sent, backend, monke
 
 
 def test_a_series_that_was_forgotten_is_left_to_export(sent, backend, monkeypatch, warnings, cli):
-    monkeypatch.setattr(shipping, "MOST_REMEMBERED_BYTES", 100)
+    monkeypatch.setattr(live_sender, "MOST_REMEMBERED_BYTES", 100)
     for draft in "ab":
         run_loop(draft, passes=draft == "b", series="forgotten")
         assert len(sent()) == 3
@@ -145,7 +179,7 @@ def test_a_series_that_was_forgotten_is_left_to_export(sent, backend, monkeypatc
 
 
 def test_a_stuck_backend_costs_bounded_memory_and_no_record(sent, backend, monkeypatch, warnings, cli):
-    monkeypatch.setattr(outbox, "MOST_BYTES", 30_000)
+    monkeypatch.setattr(pending, "MOST_BYTES", 30_000)
     monkeypatch.setattr(live, "FLUSH_S", 0.05)
     backend.awake.clear()
     for number in range(50):
@@ -159,12 +193,13 @@ def test_a_stuck_backend_costs_bounded_memory_and_no_record(sent, backend, monke
     assert len({span.id for span in backend.spans}) == len(backend.spans) == 150
 
 
-def test_a_refusal_warns_once_and_later_episodes_still_go(sent, backend, warnings):
+def test_a_refusal_warns_once_and_later_episodes_still_go(sent, backend, warnings, caplog):
     backend.answers += [Say(401), Say(401)]
     for draft in "abc":
         run_loop(draft)
         sent()
     assert (len(backend.spans), ["HTTP 401" in warning for warning in warnings()]) == (3, [True])
+    assert not [record for record in caplog.records if record.name.startswith("opentelemetry")]
 
 
 def test_a_bad_variable_costs_no_record(warnings):
@@ -183,7 +218,7 @@ def test_our_own_requests_are_not_recorded(sent, client):
 
 def test_import_loads_no_protobuf_and_the_agent_no_database(script, backend):
     check = """
-assert not {"google.protobuf", "grpc", "urllib3"} & set(sys.modules)
+assert not {"google.protobuf", "grpc", "requests"} & set(sys.modules)
 solve("a")
 rt.flush()
 assert "google.protobuf" in sys.modules and not {"grpc", "duckdb", "rich"} & set(sys.modules)
@@ -202,7 +237,7 @@ def test_exit_sends_what_is_left(script):
 
 def test_exit_does_not_wait_for_a_dead_or_silent_backend(script, backend):
     backend.awake.clear()
-    os.environ["OTEL_EXPORTER_OTLP_TIMEOUT"] = "3600000"
+    os.environ["OTEL_EXPORTER_OTLP_TIMEOUT"] = "3600"
     with dead_port() as port:
         urls = (backend.url, f"http://127.0.0.1:{port}")
         agents = [script(AGENT + f"rt.configure(otlp={url!r}); solve('a')", wait=False) for url in urls]
@@ -236,7 +271,7 @@ with rt.episode(agent="parent"):
     pool.join()
 rt.flush()
 """
-    script(AGENT + pool)
+    assert script(AGENT + pool).err == ""
     wait_until(lambda: len(backend.spans) == 11)
     assert len({span.id for span in backend.spans}) == 11
     [in_worker] = [span for span in backend.spans if span.attributes.get("output.value") == "c"]

@@ -11,7 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 
 import reflectrace as rt
 from reflectrace.spans.decoding import step_of
-from reflectrace_exporters.otlp import batches, sender
+from reflectrace_exporters.otlp import batches
 from tests.exporters.agents import run_loop, stored, summary_of
 from tests.exporters.backends import Backend, Say, dead_port, grpc_backend, partly
 from tests.support.model_server import ask
@@ -21,6 +21,12 @@ from tests.support.model_server import ask
 def loop():
     """An episode of five spans."""
     return run_loop("a", "b")
+
+
+@pytest.fixture
+def no_retries(monkeypatch):
+    """The first retry would come after at least 0.8 s."""
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.79")
 
 
 @pytest.fixture
@@ -34,7 +40,10 @@ def each_once(spans):
     return len(ids)
 
 
-@pytest.mark.parametrize("first", [Say(429), Say(502), Say(503), Say(504), Say(hang_up=True)])
+@pytest.mark.parametrize(
+    "first",
+    [*(Say(status, headers={"retry-after": "0"}) for status in (429, 502, 504)), Say(503), Say(hang_up=True)],
+)
 def test_what_may_be_retried_is(cli, backend, loop, first):
     backend.answers.append(first)
     ran = cli("export", "--otlp", backend.url)
@@ -52,11 +61,62 @@ def test_nothing_else_is_retried_or_followed(cli, backend, loop, status):
     assert f"HTTP {status} no [2J" in ran.err
 
 
-def test_retry_after_is_obeyed_within_reason(cli, backend, loop, monkeypatch):
-    slept = []
-    monkeypatch.setattr(sender, "sleep", slept.append)
-    backend.answers += [Say(429, headers={"retry-after": seconds}) for seconds in ("7", "86400")]
-    assert (cli("export", "--otlp", backend.url).code, slept) == (1, [7])
+def test_a_delay_longer_than_the_timeout_is_left_to_the_next_export(cli, backend, loop):
+    backend.answers.append(Say(429, headers={"retry-after": "86400"}))
+    assert (cli("export", "--otlp", backend.url).code, len(backend.sizes)) == (1, 1)
+    assert (cli("export", "--otlp", backend.url).code, each_once(backend.spans)) == (0, 5)
+
+
+def test_the_timeout_is_in_seconds(cli, backend, loop, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "30")
+    backend.answers.append(Say(after_s=0.1))
+    ran = cli("export", "--otlp", backend.url)
+    assert (ran.code, "Sent 5 spans" in ran.out, len(backend.sizes)) == (0, True, 1)
+
+
+@pytest.mark.parametrize("protocol", ["http", "json"])
+@pytest.mark.parametrize("compression", ["gzip", "deflate"])
+def test_requests_are_compressed_as_asked(cli, backend, loop, monkeypatch, protocol, compression):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", compression)
+    assert cli("export", "--otlp", backend.url, "--protocol", protocol).code == 0
+    assert (backend.headers[0]["content-encoding"], each_once(backend.spans)) == (compression, 5)
+    assert ("json" in backend.headers[0]["content-type"]) == (protocol == "json")
+
+
+@pytest.mark.parametrize(("variable", "limit"), [("OTEL_ATTRIBUTE", 200), ("OTEL_SPAN_ATTRIBUTE", 40)])
+def test_no_attribute_is_longer_than_the_limit(cli, backend, monkeypatch, variable, limit):
+    with rt.episode(agent="wordy"):
+        for middle in "ab":
+            with rt.generate(name="write") as step:
+                step.output = f"{'start ' * 99}{middle}{' end' * 99}"
+            rt.review(passed=False, feedback="no " * 99)
+    monkeypatch.setenv(f"{variable}_VALUE_LENGTH_LIMIT", str(limit))
+    assert cli("export", "--otlp", backend.url, "--json").json["cut"] == 5
+    holders = [holder for span in backend.spans for holder in (span, *span.events)]
+    values = [value for holder in holders for value in holder.attributes.values() if isinstance(value, str)]
+    assert limit - 30 < max(map(len, values)) <= limit
+    drafts = {span.attributes["output.value"] for span in backend.spans if span.name == "generate write"}
+    # Where there is room for a digest, drafts that differ only in what was cut do not become a repeat.
+    assert len(drafts) == (2 if limit == 200 else 1)
+
+
+def test_the_variables_key_goes_only_to_their_host_and_to_another_url_with_a_note(
+    cli, backend, loop, monkeypatch
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=sesame")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    notes = []
+    for named in ("http://vendor.invalid:4317", "http://127.0.0.1:4317"):
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", named)
+        notes.append(cli("export", "--otlp", backend.url, "--resend").err)
+    assert [headers["x-key"] for headers in backend.headers] == [None, "sesame"]
+    assert (notes[0], f"OTEL_EXPORTER_OTLP_HEADERS to {backend.url}" in notes[1]) == ("", True)
+
+
+def test_a_partial_rejection_with_a_long_answer_fails(cli, backend, loop):
+    backend.answers.append(Say(200, partly(2, "too old " * 20_000)))
+    ran = cli("export", "--otlp", backend.url)
+    assert (ran.code, "rejected 2 spans" in ran.err, len(ran.err) < 400) == (1, True, True)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +145,7 @@ def test_a_warning_is_no_failure_and_a_web_page_is_no_success(cli, backend, loop
 
 
 @pytest.mark.parametrize("scheme", ["http", "grpc"])
-def test_a_dead_backend_is_a_sentence(cli, loop, scheme):
+def test_a_dead_backend_is_a_sentence(cli, loop, no_retries, scheme):
     with dead_port() as port:
         ran = cli("export", "--otlp", f"{scheme}://127.0.0.1:{port}")
     assert (ran.code, "refused" in ran.err.splitlines()[-1]) == (1, True)
@@ -118,10 +178,10 @@ def test_resend_covers_the_selection_and_can_be_resumed(cli, backend, loop, one_
         assert each_once(another.spans) == 8
 
 
-def test_a_torn_ledger_loses_only_the_torn_span(cli, backend, loop, store_path):
+def test_a_torn_log_loses_only_the_torn_span(cli, backend, loop, store_path):
     cli("export", "--otlp", backend.url)
-    [ledger] = store_path.glob("sent/*.txt")
-    ledger.write_bytes(ledger.read_bytes()[:-3])
+    [log] = store_path.glob("sent/*.txt")
+    log.write_bytes(log.read_bytes()[:-3])
     assert [cli("export", "--otlp", backend.url, "--json").json["accepted"] for _ in range(2)] == [1, 0]
 
 
@@ -183,6 +243,7 @@ def abort(code, delay=False):
     ("answer", "code", "requests"),
     [
         (abort("UNAVAILABLE"), 0, 2),
+        (abort("INVALID_ARGUMENT"), 1, 1),
         (abort("RESOURCE_EXHAUSTED", delay=True), 0, 2),
         (abort("RESOURCE_EXHAUSTED"), 1, 1),
         (abort("UNAUTHENTICATED"), 1, 1),
@@ -229,9 +290,11 @@ def test_tls_checks_the_server_and_can_prove_the_client(cli, loop, monkeypatch, 
         [(key.read_bytes(), certificate.read_bytes())], certificate.read_bytes(), True
     )
     with Backend(tls) as https, grpc_backend(credentials=credentials) as grpcs:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.79")  # too short for a retry
         for backend in (https, grpcs):
             ran = cli("export", "--otlp", backend.url)
             assert (ran.code, "certificate" in ran.err.lower(), backend.spans) == (1, True, [])
+        monkeypatch.delenv("OTEL_EXPORTER_OTLP_TIMEOUT")
         for name, path in (
             ("CERTIFICATE", certificate),
             ("CLIENT_CERTIFICATE", certificate),
@@ -253,8 +316,8 @@ def test_prune_forgets_what_was_sent_of_its_episodes_and_of_no_other(cli, backen
     doomed = run_loop("a", agent="scratch")
     before = cli("status", "--json").json["bytes"]
     cli("export", "--otlp", backend.url)
-    [ledger] = store_path.glob("sent/*.txt")
-    assert cli("status", "--json").json["bytes"] == before + ledger.stat().st_size
+    [log] = store_path.glob("sent/*.txt")
+    assert cli("status", "--json").json["bytes"] == before + log.stat().st_size
     cli("prune", "--agent", "scratch")
-    assert (doomed in ledger.read_text(), loop in ledger.read_text()) == (False, True)
+    assert (doomed in log.read_text(), loop in log.read_text()) == (False, True)
     assert cli("export", "--otlp", backend.url, "--json").json["accepted"] == 0

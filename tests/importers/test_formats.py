@@ -11,8 +11,7 @@ from reflectrace.importers import json_file, source
 from reflectrace.importers.formats import large_json
 from reflectrace.importers.loading import Loader
 from reflectrace_exporters.files import jaeger
-from reflectrace_exporters.otlp import wire
-from tests.exporters.backends import from_json
+from tests.exporters.backends import from_json, protobuf_request
 from tests.importers.traces import TRACE, document, encoded, episodes, loop, span
 from tests.support.paths import SHARED
 
@@ -28,7 +27,7 @@ JAEGER = {
 }
 for one in JAEGER["spans"]:
     one["tags"].append({"key": "otel.scope.name", "type": "string", "value": "reflectrace"})
-PROTOBUF = [encoded(part, wire.PROTOBUF) for part in (SPANS[:3], SPANS[3:])]
+PROTOBUF = [encoded(part, protobuf_request) for part in (SPANS[:3], SPANS[3:])]
 FORMS = {
     "pretty": json.dumps(OTLP, indent=2, sort_keys=True),
     "resource last": {"resourceSpans": [dict(reversed(GROUP.items()))]},
@@ -113,7 +112,7 @@ def test_a_document_that_is_not_utf_8_gets_a_warning_with_the_line(head_bytes, b
 
 
 def test_a_protobuf_request_that_is_cut_off_keeps_its_whole_spans(bring):
-    ran = bring(encoded(SPANS, wire.PROTOBUF)[:-9])
+    ran = bring(encoded(SPANS, protobuf_request)[:-9])
     assert (ran.code, episodes()[0].span_count) == (2, 9)
 
 
@@ -131,7 +130,9 @@ def test_a_large_document_is_never_held_whole(streamed):
 @pytest.mark.parametrize("form", ["pretty", "protobuf"])
 def test_the_size_limit_of_a_streamed_file_is_that_of_one_span(form, bring, streamed, monkeypatch):
     def saved(spans):
-        return encoded(spans, wire.PROTOBUF) if form == "protobuf" else json.dumps(document(spans), indent=2)
+        return (
+            encoded(spans, protobuf_request) if form == "protobuf" else json.dumps(document(spans), indent=2)
+        )
 
     monkeypatch.setattr(json_file, "MOST_CHARACTERS", 200_000)
     many = [span(number, "s", attributes={"text": "word " * 4000}) for number in range(1, 21)]

@@ -19,8 +19,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 import reflectrace as rt
 from reflectrace.importers.receiver.access import is_loopback
 from reflectrace.importers.receiver.protocol import MOST_BYTES
-from reflectrace_exporters.otlp import wire
 from tests.exporters.agents import run_loop, stored
+from tests.exporters.backends import json_request, protobuf_request
 from tests.importers.traces import LOOP, encoded, episodes, loop, serving, span
 from tests.support.loops import edges
 
@@ -46,7 +46,7 @@ def held(store, number):
 
 
 def deep_request():
-    request = ExportTraceServiceRequest.FromString(encoded([span(1, "deep")], wire.PROTOBUF))
+    request = ExportTraceServiceRequest.FromString(encoded([span(1, "deep")], protobuf_request))
     value = request.resource_spans[0].scope_spans[0].spans[0].attributes.add(key="k").value
     for _ in range(70):
         value = value.array_value.values.add()
@@ -56,10 +56,10 @@ def deep_request():
 @pytest.mark.parametrize(
     ("number", "encoding", "compression"),
     [
-        (1, wire.JSON, "identity"),
-        (2, wire.JSON, "gzip"),
-        (3, wire.PROTOBUF, "gzip"),
-        (4, wire.PROTOBUF, "deflate"),
+        (1, json_request, "identity"),
+        (2, json_request, "gzip"),
+        (3, protobuf_request, "gzip"),
+        (4, protobuf_request, "deflate"),
     ],
 )
 def test_a_batch_is_taken_once(number, encoding, compression, shared):
@@ -67,8 +67,9 @@ def test_a_batch_is_taken_once(number, encoding, compression, shared):
     body = {"identity": bytes, "gzip": gzip.compress, "deflate": zlib.compress}[compression](
         encoded(in_trace(number), encoding)
     )
-    headers = {"content-type": encoding.media_type, "content-encoding": compression}
-    answer = (200, b"{}" if encoding is wire.JSON else b"")
+    media_type = "application/json" if encoding is json_request else "application/x-protobuf"
+    headers = {"content-type": media_type, "content-encoding": compression}
+    answer = (200, b"{}" if encoding is json_request else b"")
     assert [running.post(body, headers) for _ in "12"] == [answer, answer]
     assert held(store, number) == [("converged", 9)]
 
@@ -89,14 +90,14 @@ def test_senders_at_once_make_one_episode(shared):
 
 def test_bad_spans_are_a_partial_success(shared):
     running, store = shared
-    spans = [*in_trace(6), replace(span(1, "nameless"), id="")]
+    spans = [*in_trace(6), replace(span(1, "nameless"), id="0" * 16)]
     status, body = running.post(encoded(spans))
     reason = 'span "nameless": "spanId" is missing, or all zeros'
     assert (status, json.loads(body)) == (
         200,
         {"partialSuccess": {"rejectedSpans": "1", "errorMessage": reason}},
     )
-    _, body = running.post(encoded(spans, wire.PROTOBUF), PROTOBUF)
+    _, body = running.post(encoded(spans, protobuf_request), PROTOBUF)
     assert ExportTraceServiceResponse.FromString(body).partial_success.rejected_spans == 1
     assert held(store, 6) == [("converged", 9)]
 

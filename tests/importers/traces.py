@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 
 import reflectrace as rt
 from reflectrace.spans.span import Span
-from reflectrace_exporters.otlp import wire
+from tests.exporters.backends import json_request
 
 TRACE = "0a" * 16
 # 2025-06-15
@@ -61,8 +61,8 @@ def loop(first=10, parent=None, at=0):
     return [*spans, span(first, "solve", parent, (at, at + 4), {"input.value": "A line, please"})]
 
 
-def encoded(spans, encoding=wire.JSON):
-    return encoding.request({RESOURCE: [encoding.span(one) for one in spans]})
+def encoded(spans, encoding=json_request):
+    return encoding(spans, RESOURCE)
 
 
 def document(spans):

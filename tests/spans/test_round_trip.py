@@ -19,8 +19,7 @@ from reflectrace.spans.decoding import is_ours, step_of
 from reflectrace.spans.encoding import episode_spans, step_span
 from reflectrace.spans.round_trip import LOST
 from reflectrace.spans.span import Span
-from reflectrace_exporters.otlp import wire
-from tests.exporters.backends import from_json, spans_in
+from tests.exporters.backends import from_json, json_request, protobuf_request, spans_in
 
 LONG = 'A text long enough to be referred to, with "quotes", a / and a ~1'
 TRICKY = [LONG, "", "42", "null", '"x"', "[1, 2]", '{"a":1}', '{"$rt": "none"}', "1e999", hidden("x"), LOST]
@@ -111,12 +110,12 @@ def exactly(step):
 
 
 def over_protobuf(span):
-    request = wire.PROTOBUF.request({(): [wire.PROTOBUF.span(span)]})
+    request = protobuf_request([span])
     return spans_in(ExportTraceServiceRequest.FromString(request))[0]
 
 
 def over_json(span):
-    return spans_in(from_json(wire.JSON.request({(): [wire.JSON.span(span)]})))[0]
+    return spans_in(from_json(json_request([span])))[0]
 
 
 def as_strings(span):

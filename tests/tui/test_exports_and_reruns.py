@@ -9,7 +9,7 @@ import pytest
 import reflectrace as rt
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
-from reflectrace_tui.exporting import FORMATS, export
+from reflectrace_tui.exporting import CHOICES, export
 from reflectrace_tui.reruns import fork_command, replay_command, with_origin
 from reflectrace_tui.source import Source
 from tests.tui.stores import draft, episode, id_of, step, write
@@ -129,7 +129,7 @@ async def test_an_export_replaces_no_file_and_can_be_imported(ui, filled, cli, t
 
 def test_every_format_holds_the_one_episode(source, filled, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for form in FORMATS:
+    for form in CHOICES:
         written = export(source, id_of("Release note"), form).read_text(encoding="utf-8")
         assert ("Offline mode is here." in written) == form.content
         assert "median" not in written

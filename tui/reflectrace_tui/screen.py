@@ -17,7 +17,7 @@ from reflectrace.render.episode.blocks import Block, as_document
 from reflectrace.render.episode.tree import fork_of
 from reflectrace.render.text import literal, one_line, safe
 from reflectrace.text.phrases import counted
-from reflectrace_tui.exporting import FORMATS, export
+from reflectrace_tui.exporting import CHOICES, export
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.pager import page
@@ -150,10 +150,10 @@ class TraceScreen(Screen[None], inherit_bindings=False):
 
     def action_export(self) -> None:
         if episode_id := self._episode_at_cursor():
-            rows = [Text.assemble(f"{one.name:<14}", (one.purpose, "dim")) for one in FORMATS]
+            rows = [Text.assemble(f"{row.format.name:<14}", (row.purpose, "dim")) for row in CHOICES]
 
             def chosen(index: int) -> None:
-                write = partial(export, self.ui.source, episode_id, FORMATS[index])
+                write = partial(export, self.ui.source, episode_id, CHOICES[index])
                 self._exporting.run(write, lambda path: self.say(f"Wrote {path}"))
 
             self.app.push_screen(Picker("Export to the working folder", rows, chosen))

@@ -8,10 +8,10 @@ from reflectrace.analysis.episode import analyse
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.values import Json, plain
 from reflectrace.model import Attempt, Episode, Step
-from reflectrace_exporters.outgoing import Outgoing
+from reflectrace_exporters.outgoing import OutgoingEpisodes
 
 
-def episode_log(outgoing: Outgoing) -> Iterator[bytes]:
+def episode_log(outgoing: OutgoingEpisodes) -> Iterator[bytes]:
     for episode in outgoing.episodes(loose=False):
         # Without content the attempts are read again, from the digests that are all the steps now hold.
         entry = log_entry(episode if outgoing.content else analyse(episode.id, episode.steps))
@@ -62,14 +62,14 @@ def _entries(tree: Tree, attempt: Attempt, step: Step) -> Iterator[dict[str, Jso
 
 
 def _call(tool: Step) -> str:
-    """An action that came from a log is its text already."""
+    """The call as text. An action that was imported from a log already has that form."""
     if isinstance(tool.input, str) and (tool.name == "action" or tool.input.lstrip().startswith(tool.name)):
         return tool.input
     return f"{tool.name}({'' if tool.input is None else orjson.dumps(tool.input).decode()})"
 
 
 def _with_extras(fields: dict[str, Json], holder: Step | None) -> dict[str, Json]:
-    """The keys that a log had besides ours go out as they came in."""
+    """Add the keys of an imported log that reflectrace does not know, unchanged."""
     extra = plain(holder.content.get("extra")) if holder else None
     known = {key: value for key, value in fields.items() if value is not None}
     return {**extra, **known} if isinstance(extra, dict) else known

@@ -12,37 +12,37 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json
 from reflectrace.spans.span import Span
 from reflectrace_exporters.otlp.endpoint import Pairs, resource_of
-from reflectrace_exporters.outgoing import Outgoing
+from reflectrace_exporters.outgoing import OutgoingEpisodes
 
 _TYPES = {str: "string", bool: "bool", int: "int64", float: "float64"}
 
 
-def jaeger_document(outgoing: Outgoing) -> Iterator[bytes]:
-    """Episodes far apart may share a trace, which must be listed once, so the spans wait on disk."""
+def jaeger_document(outgoing: OutgoingEpisodes) -> Iterator[bytes]:
+    """Spans are grouped through a temporary file: episodes far apart may share a trace, which is listed once."""
     processes: dict[Pairs, str] = {}
-    # For each trace, the place, the length and the process of each run of its spans.
+    # For each trace, the offset, the length and the resource of each run of its spans in that file.
     runs: defaultdict[str, list[tuple[int, int, Pairs]]] = defaultdict(list)
-    with tempfile.TemporaryFile() as waiting:
+    with tempfile.TemporaryFile() as spool:
         for episode in outgoing.episodes():
             resource = resource_of(episode.agent)
             process = processes.setdefault(resource, f"p{len(processes) + 1}")
             spans = sorted(outgoing.spans(episode), key=lambda span: (span.trace_id, span.start_ns))
             for trace_id, group in groupby(spans, key=lambda span: span.trace_id):
                 run = b",".join(orjson.dumps(_span(span, process)) for span in group)
-                runs[trace_id].append((waiting.tell(), waiting.write(run), resource))
+                runs[trace_id].append((spool.tell(), spool.write(run), resource))
         yield b'{"data":['
         for position, (trace_id, parts) in enumerate(runs.items()):
             used = {processes[resource]: _process(resource) for _, _, resource in parts}
-            yield b"," * bool(position) + b'\n{"traceID":"%s","spans":[' % trace_id.encode()
-            yield from _read_back(waiting, parts)
+            yield (b"," if position else b"") + b'\n{"traceID":"%s","spans":[' % trace_id.encode()
+            yield from _read_back(spool, parts)
             yield b'],"processes":%s,"warnings":null}' % orjson.dumps(used)
         yield b'\n],"total":0,"limit":0,"offset":0,"errors":null}\n'
 
 
-def _read_back(waiting: IO[bytes], parts: list[tuple[int, int, Pairs]]) -> Iterator[bytes]:
+def _read_back(spool: IO[bytes], parts: list[tuple[int, int, Pairs]]) -> Iterator[bytes]:
     for position, (start, length, _) in enumerate(parts):
-        waiting.seek(start)
-        yield b"," * bool(position) + waiting.read(length)
+        spool.seek(start)
+        yield (b"," if position else b"") + spool.read(length)
 
 
 def _span(span: Span, process: str) -> dict[str, Json]:
@@ -68,7 +68,8 @@ def _span(span: Span, process: str) -> dict[str, Json]:
         "duration": end - start,
         "tags": _tags(tags),
         "logs": [
-            {"timestamp": end, "fields": _tags({"event": one.name, **one.attributes})} for one in span.events
+            {"timestamp": end, "fields": _tags({"event": event.name, **event.attributes})}
+            for event in span.events
         ],
         "processID": process,
         "warnings": None,
@@ -82,6 +83,7 @@ def _process(resource: Pairs) -> dict[str, Json]:
 
 def _tags(attributes: Mapping[str, Any]) -> list[dict[str, Json]]:
     scalars = {
-        key: orjson.dumps(one).decode() if isinstance(one, list) else one for key, one in attributes.items()
+        key: orjson.dumps(value).decode() if isinstance(value, list) else value
+        for key, value in attributes.items()
     }
     return [{"key": key, "type": _TYPES[type(value)], "value": value} for key, value in scalars.items()]

@@ -6,10 +6,12 @@ import orjson
 
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.records import HEADER, span_record
-from reflectrace_exporters.outgoing import Outgoing
+from reflectrace_exporters.otlp.batches import MOST_BYTES, OutgoingSpan, batches
+from reflectrace_exporters.otlp.endpoint import resource_of
+from reflectrace_exporters.outgoing import OutgoingEpisodes
 
 
-def own_records(outgoing: Outgoing) -> Iterator[bytes]:
+def own_records(outgoing: OutgoingEpisodes) -> Iterator[bytes]:
     yield HEADER
     if outgoing.content:
         for selection in outgoing.selections:
@@ -23,17 +25,13 @@ def own_records(outgoing: Outgoing) -> Iterator[bytes]:
             yield from (*texts, orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
 
 
-def otlp_requests(outgoing: Outgoing) -> Iterator[bytes]:
-    """OpenTelemetry's file format. A file has no limit to keep, so no span is cut."""
-    from reflectrace_exporters.otlp import wire
-    from reflectrace_exporters.otlp.batches import MOST_BYTES, Parcel, batches
-    from reflectrace_exporters.otlp.endpoint import resource_of
-
-    parcels = (
-        Parcel(span, episode.id, resource)
+def otlp_requests(outgoing: OutgoingEpisodes) -> Iterator[bytes]:
+    """OpenTelemetry's file format. A file has no size limit, so no span is cut."""
+    spans = (
+        OutgoingSpan(span, episode.id, resource)
         for episode in outgoing.episodes()
         for resource in [resource_of(episode.agent)]
         for span in outgoing.spans(episode)
     )
-    for batch in batches(parcels, wire.JSON, lambda: MOST_BYTES, cut=False):
-        yield batch.request() + b"\n"
+    for batch in batches(spans, lambda: MOST_BYTES, cut=False):
+        yield batch.as_json() + b"\n"

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from reflectrace.store.duckdb import parquet
-from reflectrace_exporters.outgoing import Outgoing
+from reflectrace_exporters.outgoing import OutgoingEpisodes
 
 _CHUNK_BYTES = 1024 * 1024
 # A spreadsheet skips white space before a formula, and some take the full-width signs for the plain ones.
@@ -19,13 +19,13 @@ _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff]*[=+\-@＝＋－＠]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
-def parquet_table(outgoing: Outgoing, view: parquet.View) -> Iterator[bytes]:
+def parquet_table(outgoing: OutgoingEpisodes, view: parquet.View) -> Iterator[bytes]:
     with _copy(outgoing, view) as path, path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             yield chunk
 
 
-def csv_table(outgoing: Outgoing, view: parquet.View) -> Iterator[bytes]:
+def csv_table(outgoing: OutgoingEpisodes, view: parquet.View) -> Iterator[bytes]:
     with _copy(outgoing, view) as path:
         for rows in parquet.read_rows(path):
             text = io.StringIO()
@@ -35,8 +35,8 @@ def csv_table(outgoing: Outgoing, view: parquet.View) -> Iterator[bytes]:
 
 
 @contextmanager
-def _copy(outgoing: Outgoing, view: parquet.View) -> Iterator[Path]:
-    """The store is let go before a slow reader of our output could keep others waiting for it."""
+def _copy(outgoing: OutgoingEpisodes, view: parquet.View) -> Iterator[Path]:
+    """The view is copied first, so that a slow reader of our output does not keep the store locked."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "view.parquet")
         parquet.write_view(outgoing.reader, outgoing.selection, view, path, content=outgoing.content)

@@ -1,10 +1,10 @@
-"""Spans in requests of a bounded size. A span that is too large by itself is cut, and says so."""
+"""Group spans into requests of a bounded size, and shorten the texts that are too long to be sent."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -12,72 +12,83 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import CUT, RESERVED, Json, digest
 from reflectrace.spans.span import Event, Span
 from reflectrace_exporters.otlp.endpoint import Pairs
-from reflectrace_exporters.otlp.wire import Encoding
+from reflectrace_exporters.otlp.json_encoding import encode_request, encode_span
 
 # gRPC servers refuse more than 4 MiB. The rest is room for a collector that adds attributes and sends it on.
 MOST_BYTES = 4_000_000
 # A backend may store a batch before it answers, and must do so within the timeout.
 _MOST_SPANS = 1024
-# Upper bounds for the framing around one span, and around one resource or attribute of it.
-_SPAN_FRAME, _RESOURCE_FRAME = 8, 128
-# Ids, names and references fit in this, so the span can still be read back.
+# Ids, names and references fit in this, so a span that was cut can still be read back.
 _SHORTEST_TEXT = 64
+# A list or an object that is cut to N characters keeps N / 16 items.
 _CHARACTERS_PER_ITEM = 16
+# Room for the note that replaces the middle of a text.
+_NOTE_CHARACTERS = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Parcel:
-    """A span, the id of its episode or loose trace, and its resource."""
-
+class OutgoingSpan(NamedTuple):
     span: Span
+    # The id of its episode, or of its trace if it is outside any episode.
     unit: str
     resource: Pairs
 
 
 class Batch:
-    def __init__(self, encoding: Encoding) -> None:
-        self.parcels: list[Parcel] = []
+    """Its size is that of the request as JSON. As protobuf it is smaller."""
+
+    def __init__(self) -> None:
+        self.spans: list[OutgoingSpan] = []
         self.size = 0
-        self._encoding = encoding
         self._encoded: defaultdict[Pairs, list[bytes]] = defaultdict(list)
 
-    def size_with(self, parcel: Parcel, encoded: bytes) -> int:
-        new = parcel.resource not in self._encoded
-        return self.size + len(encoded) + _SPAN_FRAME + (_resource_bytes(parcel.resource) if new else 0)
+    def size_with(self, resource: Pairs, encoded: bytes) -> int:
+        framing = len(b"," if resource in self._encoded else encode_request({resource: []}))
+        return self.size + framing + len(encoded)
 
-    def add(self, parcel: Parcel, encoded: bytes) -> None:
-        self.size = self.size_with(parcel, encoded)
-        self.parcels.append(parcel)
-        self._encoded[parcel.resource].append(encoded)
+    def add(self, outgoing: OutgoingSpan, encoded: bytes) -> None:
+        self.size = self.size_with(outgoing.resource, encoded)
+        self.spans.append(outgoing)
+        self._encoded[outgoing.resource].append(encoded)
 
-    def request(self) -> bytes:
-        return self._encoding.request(self._encoded)
+    def as_json(self) -> bytes:
+        return encode_request(self._encoded)
 
 
-def batches(
-    parcels: Iterable[Parcel], encoding: Encoding, limit: Callable[[], int], *, cut: bool
-) -> Iterator[Batch]:
-    """Without `cut`, a span past the limit is a batch by itself."""
-    batch = Batch(encoding)
-    for parcel in parcels:
-        encoded = encoding.span(parcel.span)
-        if batch.parcels and (
-            batch.size_with(parcel, encoded) > limit() or len(batch.parcels) >= _MOST_SPANS
-        ):
+def batches(spans: Iterable[OutgoingSpan], limit: Callable[[], int], *, cut: bool) -> Iterator[Batch]:
+    """A span of more than `limit()` bytes is cut to fit or, without `cut`, makes a batch by itself."""
+    batch = Batch()
+    for whole, unit, resource in spans:
+        span, encoded, characters = whole, encode_span(whole), limit()
+        if batch.spans and (batch.size_with(resource, encoded) > limit() or len(batch.spans) >= _MOST_SPANS):
             yield batch
-            batch = Batch(encoding)
-        whole, characters = parcel.span, limit()
-        while cut and batch.size_with(parcel, encoded) > limit() and characters > _SHORTEST_TEXT:
+            batch = Batch()
+        while cut and batch.size_with(resource, encoded) > limit() and characters > _SHORTEST_TEXT:
             characters = max(characters * 2 // 3, _SHORTEST_TEXT)
-            parcel = replace(parcel, span=_cut_span(whole, characters))
-            encoded = encoding.span(parcel.span)
-        batch.add(parcel, encoded)
-    if batch.parcels:
+            span = _cut_span(whole, characters)
+            encoded = encode_span(span)
+        batch.add(OutgoingSpan(span, unit, resource), encoded)
+    if batch.spans:
         yield batch
 
 
-def _resource_bytes(resource: Pairs) -> int:
-    return len(orjson.dumps(resource)) + _RESOURCE_FRAME * (len(resource) + 1)
+def within_length(span: Span, characters: int) -> Span:
+    """The span with no attribute longer than this. The SDK applies that limit in its tracer, which we bypass."""
+
+    def shortened(value: Any) -> Any:
+        if isinstance(value, list):
+            return [shortened(item) for item in value]
+        if not isinstance(value, str) or len(value) <= characters:
+            return value
+        room = characters - _NOTE_CHARACTERS
+        return _cut(value, room) if room >= 2 else value[:characters]
+
+    def limited(holder: Any) -> Any:
+        return replace(holder, attributes={key: shortened(value) for key, value in holder.attributes.items()})
+
+    short: Span = replace(
+        limited(span), events=tuple(map(limited, span.events)), links=tuple(map(limited, span.links))
+    )
+    return span if short == span else replace(short, attributes={**short.attributes, attr.WAS_CUT: True})
 
 
 def _cut_span(span: Span, characters: int) -> Span:
@@ -87,7 +98,7 @@ def _cut_span(span: Span, characters: int) -> Span:
         name=_cut(span.name, characters),
         attributes={**_cut_attributes(span.attributes, characters), attr.WAS_CUT: True},
         events=tuple(
-            Event(one.name, _cut_attributes(one.attributes, characters)) for one in span.events[:items]
+            Event(event.name, _cut_attributes(event.attributes, characters)) for event in span.events[:items]
         ),
         links=span.links[:items],
     )
@@ -112,7 +123,7 @@ def _cut(value: Json, characters: int) -> Json:
         # The digest keeps two texts that differ only in the middle from passing for a repeat.
         return f"{value[:half]}\n{CUT}{len(value) - 2 * half:,} characters, {digest(value)}]\n{value[-half:]}"
     if isinstance(value, list):
-        more = [f"{CUT}{len(value) - items:,} more items]"] * (len(value) > items)
+        more = [f"{CUT}{len(value) - items:,} more items]"] if len(value) > items else []
         return [*(_cut(item, characters) for item in value[:items]), *more]
     if isinstance(value, dict) and RESERVED not in value:
         kept = {key: _cut(item, characters) for key, item in list(value.items())[:items]}

@@ -21,41 +21,48 @@ from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
 from reflectrace_exporters.otlp.endpoint import Endpoint
-from reflectrace_exporters.otlp.outbox import Outbox
+from reflectrace_exporters.otlp.pending import PendingSteps
 
 if TYPE_CHECKING:
-    from reflectrace_exporters.otlp.shipping import Shipper
+    from reflectrace_exporters.otlp.live_sender import LiveSender
 
 FLUSH_S = 5.0
 # A program waits for its pool's workers and then for itself, and is promised less than 2 s in all.
 _EXIT_S, _WORKER_EXIT_S = 1.3, 0.5
-# Nobody waits for a backend that has been turning us away for this long.
-_HOPELESS_S = 1.0
+# Neither `flush` nor exit waits for a backend that has been failing for this long.
+_LONGEST_FAILING_S = 1.0
 _POLL_S = 0.005
-# The thread looks this often for steps whose time has come, and ends after this many idle rounds.
+# The thread looks this often for steps that are due, and ends after this many idle rounds.
 _TICK_S, _IDLE_TICKS = 1.0, 60
 _CATCH_UP = "`reflectrace export --otlp URL` sends what is missing"
 
 
-class Mirror:
+class LiveExporter:
     """A journal whose steps also go to an endpoint."""
 
     def __init__(self, journal: Journal, endpoint: Endpoint, *, content: bool) -> None:
         self.store = journal.store
         self.sync = journal.sync
         self._journal = journal
+        if endpoint.borrows_headers:
+            faults.warn_once(
+                f"reflectrace sends OTEL_EXPORTER_OTLP_HEADERS to {endpoint}",
+                "OTEL_EXPORTER_OTLP_ENDPOINT does not name that URL",
+            )
         key = (endpoint, journal.store, content)
-        self._courier = _couriers.setdefault(key, _Courier(*key))
+        self._worker = _workers.setdefault(key, _Worker(*key))
 
     def write(self, steps: Iterable[Step], packer: Packer) -> None:
         steps = list(steps)
         try:
             self._journal.write(steps, packer)
         finally:
-            self._courier.take(steps)
+            self._worker.add(steps)
 
 
-class _Courier:
+class _Worker:
+    """The pending steps for one endpoint, and the thread that sends them."""
+
     def __init__(self, endpoint: Endpoint, store: Path, content: bool) -> None:
         self._endpoint = endpoint
         self._store = store
@@ -63,38 +70,38 @@ class _Courier:
         self.reset()
 
     def reset(self) -> None:
-        self._outbox = Outbox()
+        self._pending = PendingSteps()
         # A queue and not an event: the garbage collector may end a step in the middle of `put`.
         self._wake: SimpleQueue[None] = SimpleQueue()
-        self._shipper: Shipper | None = None
+        self._sender: LiveSender | None = None
         self._started = False
-        self._trouble_since: float | None = None
+        self._failing_since: float | None = None
 
-    def take(self, steps: list[Step]) -> None:
+    def add(self, steps: list[Step]) -> None:
         if self._endpoint.protocol == "grpc" and _forked_with_grpc:
             self.warn("gRPC does not survive a fork, so use OTLP over HTTP")
             return
         try:
-            with self._outbox.lock:
-                if any([self._outbox.add(step) for step in steps]):  # noqa: C419 (each must be added)
+            with self._pending.lock:
+                if any([self._pending.add(step) for step in steps]):  # noqa: C419 (each must be added)
                     self._wake.put(None)
                 start, self._started = not self._started, True
             if start:
                 # At the first step, so that our imports are over by the time that there is something to send.
                 _wait_at_exit()
                 threading.Thread(target=self._run, name="reflectrace-otlp", daemon=True).start()
-            if self._outbox.overflowed:
+            if self._pending.overflowed:
                 self.warn("steps come faster than it takes them")
         except Exception as error:
             faults.report(f"set a step aside for {self._endpoint}", error)
 
     def wait(self, deadline: float) -> bool:
-        """Whether all that has ended has been dealt with."""
-        self._outbox.hurry()
+        """Wait for the episodes that have ended to be sent or refused. False if some are still pending."""
+        self._pending.stop_waiting_for_streams()
         self._wake.put(None)
-        while self._outbox.has_work:
-            now, since = time.monotonic(), self._trouble_since
-            if now >= deadline or (since is not None and now - since > _HOPELESS_S):
+        while self._pending.has_work:
+            now, since = time.monotonic(), self._failing_since
+            if now >= deadline or (since is not None and now - since > _LONGEST_FAILING_S):
                 return False
             time.sleep(_POLL_S)
         return True
@@ -106,11 +113,11 @@ class _Courier:
         idle = 0
         while True:
             try:
-                idle = 0 if self._ship() else idle + 1
+                idle = 0 if self._send_due() else idle + 1
             except Exception as error:
                 faults.warn_once(f"reflectrace cannot send to {self._endpoint}", type(error).__name__)
-            with self._outbox.lock:
-                if idle > _IDLE_TICKS and self._outbox.empty:
+            with self._pending.lock:
+                if idle > _IDLE_TICKS and self._pending.empty:
                     self._started = False
                     return
             with suppress(Empty):
@@ -118,44 +125,44 @@ class _Courier:
                 while True:
                     self._wake.get_nowait()
 
-    def _ship(self) -> bool:
-        with self._outbox.due() as units:
-            shipper = self._shipper = self._shipper or self._new_shipper()
-            if units and (reason := shipper.ship(units)):
+    def _send_due(self) -> bool:
+        with self._pending.due() as units:
+            sender = self._sender = self._sender or self._new_sender()
+            if units and (reason := sender.send(units)):
                 self.warn(reason)
             # The backend may be back by the next episode, which is then worth waiting for again.
-            self._trouble_since = None
+            self._failing_since = None
             return bool(units)
 
-    def _new_shipper(self) -> "Shipper":
+    def _new_sender(self) -> "LiveSender":
         with importing:
-            from reflectrace_exporters.otlp.shipping import Shipper
+            from reflectrace_exporters.otlp.live_sender import LiveSender
 
-            return Shipper(
+            return LiveSender(
                 self._endpoint,
                 self._store,
                 content=self._content,
-                on_trouble=self._on_trouble,
+                on_failing=self._on_failing,
                 give_up=self._give_up,
             )
 
-    def _on_trouble(self, troubled: bool) -> None:
-        self._trouble_since = (self._trouble_since or time.monotonic()) if troubled else None
+    def _on_failing(self, failing: bool) -> None:
+        self._failing_since = (self._failing_since or time.monotonic()) if failing else None
 
     def _give_up(self, unit: str) -> None:
         self.warn("more episodes go on than it can keep in memory")
-        self._outbox.give_up(unit)
+        self._pending.give_up(unit)
 
 
-_couriers: dict[tuple[Endpoint, Path, bool], _Courier] = {}
+_workers: dict[tuple[Endpoint, Path, bool], _Worker] = {}
 _forked_with_grpc = False
 _hooked = _exited = False
 
 
 def flush() -> None:
     deadline = time.monotonic() + FLUSH_S
-    for courier in list(_couriers.values()):
-        courier.wait(deadline)
+    for worker in list(_workers.values()):
+        worker.wait(deadline)
 
 
 def _wait_at_exit() -> None:
@@ -174,17 +181,17 @@ def _at_exit(seconds: float) -> None:
     global _exited
     deadline, done, _exited = time.monotonic() + seconds, _exited, True
     with suppress(KeyboardInterrupt):
-        for courier in () if done else list(_couriers.values()):
-            if not courier.wait(deadline):
-                courier.warn("it did not answer before this process ended")
+        for worker in () if done else list(_workers.values()):
+            if not worker.wait(deadline):
+                worker.warn("it did not answer before this process ended")
 
 
 def _after_fork() -> None:
-    """What the parent had set aside is the parent's to send."""
+    """Start empty in a forked child, since the parent sends the steps that were pending."""
     global _forked_with_grpc, _hooked, _exited
     _forked_with_grpc, _hooked, _exited = "grpc" in sys.modules, False, False
-    for courier in _couriers.values():
-        courier.reset()
+    for worker in _workers.values():
+        worker.reset()
 
 
 if hasattr(os, "register_at_fork"):

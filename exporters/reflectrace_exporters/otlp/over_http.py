@@ -1,121 +1,145 @@
-"""OTLP/HTTP. It goes through urllib3, which capture does not watch, and follows no redirect with our headers."""
+"""OTLP/HTTP through OpenTelemetry's exporter, which encodes, compresses and retries.
+
+That exporter reports only success or failure, and counts a partial rejection or a redirect as success. So it is
+given a session of ours, which reads each answer.
+"""
 
 import gzip
-import time
+import logging
+import random
+import ssl
+import sys
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from contextvars import ContextVar
 from typing import Any
-from urllib.parse import unquote
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import orjson
-import urllib3
+import requests
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 from google.rpc.status_pb2 import Status
+from opentelemetry.exporter.otlp.proto.http import Compression, trace_exporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from urllib3.exceptions import HTTPError, SSLError
 
-from reflectrace.core.numbers import number
-from reflectrace_exporters.otlp.answer import Answer, Outcome
+from reflectrace_exporters.otlp.batches import Batch
 from reflectrace_exporters.otlp.endpoint import Endpoint
+from reflectrace_exporters.otlp.transport import Answer, Outcome, sdk_spans
 
-# The specification allows a retry after these, and after a lost connection.
-_OUTCOMES: dict[int, Outcome] = {
-    **dict.fromkeys((429, 502, 503, 504), "again"),
-    400: "invalid",
-    413: "too_large",
-}
-_MOST_RESPONSE_BYTES = 64 * 1024
+_OUTCOMES: dict[int, Outcome] = {400: "invalid", 413: "too_large"}
+_EXPORTERS_HEADERS = ("content-type", "content-encoding", "content-length", "user-agent")
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
+
+# The exporter logs every failure, with the URL's query and so perhaps a key. We report ours once, and masked.
+# What the application's own exporter logs is left alone.
+_sending = ContextVar("sending", default=False)
+logging.getLogger(trace_exporter.__name__).addFilter(lambda record: not _sending.get())
+
+# The exporter draws a delay from `random` for every request, which would shift the numbers of a seeded agent.
+# Which of these modules does so depends on its version.
+for _name in (trace_exporter.__name__, "opentelemetry.exporter.otlp.common.http"):
+    if getattr(sys.modules.get(_name), "random", None) is random:
+        vars(sys.modules[_name])["random"] = random.SystemRandom()
 
 
 class HttpTransport:
-    def __init__(self, endpoint: Endpoint, media_type: str) -> None:
-        self._endpoint = endpoint
-        self._url = f"{endpoint}?{endpoint.query}".removesuffix("?")
-        self._headers = {"user-agent": "reflectrace", **dict(endpoint.headers), "content-type": media_type}
-        if endpoint.gzip:
-            self._headers["content-encoding"] = "gzip"
-        self._pool: urllib3.PoolManager | None = None
+    def __init__(self, endpoint: Endpoint, on_retry: Callable[[str], None]) -> None:
+        self._session = _Session(endpoint, on_retry)
+        self._exporter = trace_exporter.OTLPSpanExporter(
+            f"{endpoint}?{endpoint.query}".removesuffix("?"),
+            timeout=endpoint.timeout_s,
+            compression=Compression(endpoint.compression),
+            session=self._session,
+        )
 
-    def send(self, request: bytes) -> Answer:
-        body = gzip.compress(request, 1) if self._endpoint.gzip else request
+    def send(self, batch: Batch) -> Answer:
+        self._session.batch, self._session.answer = batch, None
+        token = _sending.set(True)
         try:
-            self._pool = self._pool or _pool_for(self._endpoint)
-            response = self._pool.request(
-                "POST", self._url, body=body, headers=self._headers, redirect=False, preload_content=False
-            )
-            said = response.read(_MOST_RESPONSE_BYTES)
-            if len(said) == _MOST_RESPONSE_BYTES:
-                response.close()
-            response.release_conn()
-        except ValueError:
-            return Answer("refused", "the URL, or that of the proxy, cannot be used")
-        except (HTTPError, OSError) as error:
-            return _failure(error)
-        return _answer(response, said)
+            # Older versions let the error of a lost connection through. The session has noted it.
+            with suppress(OSError):
+                self._exporter.export(sdk_spans(batch.spans))
+        finally:
+            _sending.reset(token)
+        return self._session.answer or Answer("failed", "the exporter could not make a request to that URL")
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.clear()
+        self._session.close()
 
 
-def _pool_for(endpoint: Endpoint) -> urllib3.PoolManager:
-    options: dict[str, Any] = {"retries": False, "timeout": endpoint.timeout_s}
-    if endpoint.secure:
-        options |= {
-            "ca_certs": endpoint.certificate,
-            "cert_file": endpoint.client_certificate,
-            "key_file": endpoint.client_key,
-        }
-    # The variables only: asking macOS for its proxies crashes a forked child.
+class _Session(requests.Session):
+    batch: Batch
+    answer: Answer | None
+
+    def __init__(self, endpoint: Endpoint, on_retry: Callable[[str], None]) -> None:
+        super().__init__()
+        self._endpoint = endpoint
+        self._on_retry = on_retry
+        # Or `.netrc` would replace our credentials, and asking macOS for its proxies would crash a forked child.
+        self.trust_env = False
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        endpoint = self._endpoint
+        if self.answer:
+            self._on_retry(self.answer.message)
+        # The exporter adds the headers and certificates that the variables name, even if they are another host's.
+        for name in {name.lower() for name in request.headers}.difference(_EXPORTERS_HEADERS):
+            del request.headers[name]
+        request.headers.update(endpoint.headers)
+        options |= _connection_options(endpoint)
+        if endpoint.protocol == "json":
+            # OpenTelemetry's JSON exporter is a separate pre-release, which holds the SDK to one minor version.
+            request.headers["content-type"] = "application/json"
+            request.prepare_body(_COMPRESSORS.get(endpoint.compression, bytes)(self.batch.as_json()), None)
+        try:
+            response = super().send(request, **options)
+        except OSError as error:
+            self.answer = Answer("failed", _root_cause(error))
+            raise
+        self.answer = _answer(response)
+        return response
+
+
+def _connection_options(endpoint: Endpoint) -> dict[str, Any]:
     proxies = getproxies_environment()
-    proxy = proxies.get("https" if endpoint.secure else "http")
-    local = endpoint.address.rpartition(":")[0] in ("localhost", "127.0.0.1", "[::1]")
-    if not proxy or local or proxy_bypass_environment(endpoint.address, proxies):
-        return urllib3.PoolManager(**options)
-    parts = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    login = urllib3.make_headers(proxy_basic_auth=unquote(parts.auth)) if parts.auth else None
-    return urllib3.ProxyManager(parts._replace(auth=None).url, proxy_headers=login, **options)
+    is_local = endpoint.address.rpartition(":")[0] in ("localhost", "127.0.0.1", "[::1]")
+    return {
+        "allow_redirects": False,
+        "proxies": {} if is_local or proxy_bypass_environment(endpoint.address, proxies) else proxies,
+        "verify": endpoint.certificate or ssl.get_default_verify_paths().cafile or True,
+        "cert": endpoint.client_certificate and (endpoint.client_certificate, endpoint.client_key),
+    }
 
 
-def _failure(error: Exception) -> Answer:
-    cause: BaseException = error
-    while inner := cause.__cause__ or cause.__context__:
-        cause = inner
-    said = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-    # A wrong certificate stays wrong, unlike a connection that ended half way through.
-    return Answer("refused" if isinstance(error, SSLError) and "EOF" not in said else "again", said)
+def _root_cause(error: BaseException) -> str:
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _answer(response: urllib3.BaseHTTPResponse, said: bytes) -> Answer:
-    media_type = response.headers.get("content-type", "").lower()
-    if 200 <= response.status < 300:
-        if "html" in media_type and said.lstrip().startswith(b"<"):
-            return Answer("refused", "it answered with a web page, so this is not its OTLP endpoint")
-        taken = ExportTraceServiceResponse()
-        _read_into(taken, said, media_type)
-        return Answer.of(taken)
+def _answer(response: requests.Response) -> Answer:
+    body, media_type = response.content, response.headers.get("content-type", "").lower()
+    if 200 <= response.status_code < 300:
+        if "html" in media_type and body.lstrip().startswith(b"<"):
+            return Answer("failed", "it answered with a web page, so this is not its OTLP endpoint")
+        accepted = ExportTraceServiceResponse()
+        _read_into(accepted, body, media_type)
+        return Answer.of(accepted)
     status = Status()
-    _read_into(status, said, media_type)
-    detail = status.message or ("" if "html" in media_type else said.decode(errors="replace"))
+    _read_into(status, body, media_type)
+    detail = status.message or ("" if "html" in media_type else body.decode(errors="replace"))
     return Answer(
-        _OUTCOMES.get(response.status, "refused"),
-        f"HTTP {response.status} {detail or response.reason or ''}".strip(),
-        wait_s=_seconds(response.headers.get("retry-after", "")),
+        _OUTCOMES.get(response.status_code, "failed"),
+        f"HTTP {response.status_code} {detail or response.reason or ''}".strip(),
     )
 
 
-def _read_into(message: Message, said: bytes, media_type: str) -> None:
-    """Many servers answer with a body of their own, and the status then says it all."""
+def _read_into(message: Message, body: bytes, media_type: str) -> None:
+    """Many servers answer with a body that is not OTLP's. The message then stays empty."""
     with suppress(DecodeError, json_format.ParseError, ValueError):
-        if "json" not in media_type and not said.startswith(b"{"):
-            message.MergeFromString(said)
-        elif isinstance(fields := orjson.loads(said), dict):
+        if "json" not in media_type and not body.startswith(b"{"):
+            message.MergeFromString(body)
+        elif isinstance(fields := orjson.loads(body), dict):
             json_format.ParseDict(fields, message, ignore_unknown_fields=True)
-
-
-def _seconds(retry_after: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return number(retry_after)

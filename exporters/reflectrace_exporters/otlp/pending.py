@@ -1,4 +1,4 @@
-"""The agent's half of live export: steps wait here, in bounded memory, until their episode's call has ended."""
+"""Steps that wait for live export until their episode's call has ended, in a bounded amount of memory."""
 
 import threading
 import time
@@ -12,13 +12,19 @@ import orjson
 from reflectrace.core import attributes as attr
 from reflectrace.model import Step
 
-# Past the first, finished steps go without waiting for their episode. Past the second, episodes are dropped.
+# With more than this waiting, finished steps are sent before their episode ends.
 EARLY_BYTES = 32 * 1024 * 1024
+# With more than this waiting, further episodes are not sent live.
 MOST_BYTES = 64 * 1024 * 1024
 # An episode may return a stream that its caller has yet to read, and the tokens come last.
 _STREAM_WAIT_S = 30
+# About what a step takes in memory besides its content.
 _STEP_BYTES = 1000
 _MOST_GIVEN_UP = 100_000
+
+
+def size_of(step: Step) -> int:
+    return len(orjson.dumps(step.content)) + _STEP_BYTES
 
 
 @dataclass(slots=True)
@@ -29,14 +35,16 @@ class _Waiting:
     streaming: set[str] = field(default_factory=set)
 
 
-class Outbox:
+class PendingSteps:
+    """Grouped by unit: the id of an episode, or of the trace of steps that are outside any."""
+
     def __init__(self) -> None:
         # Re-entrant, since the garbage collector may close a traced generator at any point.
         self.lock = threading.RLock()
         self.overflowed = False
         self._units: dict[str, _Waiting] = {}
         self._due_at: dict[str, float] = {}
-        # The rest of these would get a verdict from a part of their steps, so they are left to a later export.
+        # Units that lost steps. A verdict from the rest could be wrong, so they are left to `export`.
         self._given_up: OrderedDict[str, None] = OrderedDict()
         self._size = 0
         self._sending = False
@@ -51,8 +59,8 @@ class Outbox:
             return self._sending or bool(self._due_at)
 
     def add(self, step: Step) -> bool:
-        """As the journal gets it: with only its new content. True when there is now something to send."""
-        size, unit = len(orjson.dumps(step.content)) + _STEP_BYTES, step.unit
+        """`step` has only the content that is new since it was last added. True if there is now something to send."""
+        size, unit = size_of(step), step.unit
         with self.lock:
             if unit in self._given_up:
                 return False
@@ -80,8 +88,8 @@ class Outbox:
             )
             return True
 
-    def hurry(self) -> None:
-        """Wait for no more streams."""
+    def stop_waiting_for_streams(self) -> None:
+        """Make the episodes that wait for an unread stream due now."""
         with self.lock:
             self._due_at = dict.fromkeys(self._due_at, 0)
 
@@ -95,7 +103,7 @@ class Outbox:
 
     @contextmanager
     def due(self) -> Iterator[list[list[Step]]]:
-        """The steps of each episode whose time has come. Those still running are among them, and also stay."""
+        """Take out the steps of each unit that is due. Running steps are included, but also stay here."""
         with self.lock:
             now, before = time.monotonic(), self._size
             units = [self._take(unit) for unit, at in self._due_at.copy().items() if at <= now]

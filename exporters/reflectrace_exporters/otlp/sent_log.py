@@ -1,7 +1,7 @@
-"""Which spans an endpoint has had from a store, so that none is sent twice.
+"""The log of the spans that a store has sent to an endpoint, so that none is sent twice.
 
-A line is an episode's id and the ids of spans, or the id and `-` to forget those before it. Agents and exports
-append to one file. A line that a crash has torn names fewer spans, and is otherwise harmless.
+A line has an episode's id and the ids of its spans, or the id and `-`, which cancels that episode's earlier
+lines. Agents and exports append to the same file. A line that a crash cut short just names fewer spans.
 """
 
 from collections import defaultdict
@@ -12,14 +12,14 @@ from pathlib import Path
 from reflectrace.core.values import digest
 from reflectrace.journal import location
 from reflectrace.journal.writer import private_opener
-from reflectrace_exporters.otlp.batches import Parcel
+from reflectrace_exporters.otlp.batches import OutgoingSpan
 from reflectrace_exporters.otlp.endpoint import Endpoint
 
 ENDING = ".txt"
 _FORGET = "-"
 
 
-class Ledger:
+class SentLog:
     """Every method may raise OSError."""
 
     def __init__(self, store: Path, endpoint: Endpoint) -> None:
@@ -34,10 +34,10 @@ class Ledger:
                 sent[unit] = "" if spans == _FORGET else f"{sent.get(unit, '')} {spans}"
         return sent
 
-    def add(self, parcels: Iterable[Parcel]) -> None:
+    def add(self, sent: Iterable[OutgoingSpan]) -> None:
         spans = defaultdict(list)
-        for parcel in parcels:
-            spans[parcel.unit].append(parcel.span.id)
+        for span, unit, _ in sent:
+            spans[unit].append(span.id)
         self._append(f"{unit} {' '.join(ids)}" for unit, ids in spans.items())
 
     def forget(self, units: Iterable[str]) -> None:
@@ -45,6 +45,6 @@ class Ledger:
 
     def _append(self, lines: Iterable[str]) -> None:
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
-        # In one write, and with the line break first, which closes a torn line.
+        # In one write, and with the line break first, which ends a line that a crash cut short.
         with open(self.path, "ab", buffering=0, opener=private_opener) as file:
             file.write("".join(f"\n{line}" for line in lines).encode())
