@@ -12,7 +12,7 @@ test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph $(VENV)/chdb
 	@# With bytecode, or each of the many subprocesses would compile the source anew.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
 
-test-real: $(VENV)/installed-dev ## Phoenix, and Jaeger's UI in Chromium: see docs/exporting.md
+test-real: $(VENV)/installed-dev $(VENV)/jaeger2/jaeger ## Jaeger and Phoenix, and their UIs in Chromium: see docs/exporting.md
 	$(INSTALL) -e '.[browser]'
 	$(BIN)/python -m pytest -q -rs tests/real
 
@@ -50,6 +50,13 @@ $(VENV)/oldest-openai: | $(VENV)/installed-dev
 $(VENV)/langgraph: tests/importers/langgraph_agent/requirements.txt | $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ -r $<
 	@touch $@
+
+# Jaeger 2 is released under the tags of Jaeger 1. It takes minutes to build. Without Go, its tests are skipped.
+$(VENV)/jaeger2/jaeger: | $(VENV)/pyvenv.cfg
+	mkdir -p $(@D)
+	-cd $(@D) && { test -f go.mod || go mod init jaeger2; } \
+		&& go get -tool github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0 \
+		&& go build -o jaeger github.com/jaegertracing/jaeger/cmd/jaeger
 
 # ClickHouse's engine, without the pandas and pyarrow that it asks for. Where it has no build, its tests are skipped.
 $(VENV)/chdb: constraints.txt | $(VENV)/installed-dev

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -14,6 +15,8 @@ from tests.exporters.backends import wait_until
 from tests.support.paths import SHARED
 
 BACKENDS = Path(os.environ.get("BACKENDS") or SHARED / "bin")
+# `make test-real` builds it in the virtual environment.
+JAEGER_2 = Path(os.environ.get("JAEGER_2") or Path(sys.prefix, "jaeger2", "jaeger"))
 # The first start installs the backend.
 START_S = 900
 
@@ -24,16 +27,16 @@ def fetch(url):
 
 
 @contextmanager
-def started(name, ports, ready_path, folder):
-    if not (BACKENDS / name).is_file():
-        pytest.skip(f"There is no {BACKENDS / name}: set BACKENDS to a folder that has it.")
+def started(command, ports, ready_path, folder):
+    if not (program := command[0]).is_file():
+        pytest.skip(f"There is no {program}: see docs/exporting.md.")
     for port in ports:
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
                 probe.bind(("127.0.0.1", port))
             except OSError:
-                pytest.fail(f"Port {port} is in use, and {name} needs it.")
+                pytest.fail(f"Port {port} is in use, and {program.name} needs it.")
     url, log = f"http://127.0.0.1:{ports[0]}", folder / "log.txt"
 
     def ready():
@@ -44,7 +47,7 @@ def started(name, ports, ready_path, folder):
             return None
 
     with log.open("wb") as output:
-        process = subprocess.Popen([BACKENDS / name, folder], stdout=output, stderr=output)
+        process = subprocess.Popen(command, stdout=output, stderr=output)
     try:
         wait_until(ready, START_S)
         yield url
@@ -56,14 +59,25 @@ def started(name, ports, ready_path, folder):
 @pytest.fixture(scope="session")
 def phoenix(tmp_path_factory):
     """Its UI, its REST API and OTLP/HTTP are at this URL; OTLP/gRPC is on port 24317."""
-    with started("phoenix", (26006, 24317), "/healthz", tmp_path_factory.mktemp("phoenix")) as url:
+    folder = tmp_path_factory.mktemp("phoenix")
+    with started([BACKENDS / "phoenix", folder], (26006, 24317), "/healthz", folder) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def jaeger_ui(tmp_path_factory):
+    """Jaeger 1.31, for its UI: Jaeger 2 has only a placeholder page when it is built as a Go module."""
+    folder = tmp_path_factory.mktemp("jaeger")
+    with started([BACKENDS / "jaeger", folder], (26686,), "/", folder) as url:
         yield url
 
 
 @pytest.fixture(scope="session")
 def jaeger(tmp_path_factory):
-    """Its UI and its query API are at this URL; it takes Zipkin JSON on port 29411."""
-    with started("jaeger", (26686, 29411), "/", tmp_path_factory.mktemp("jaeger")) as url:
+    """Jaeger 2. Its query API is at this URL; jaeger.yaml has its other ports."""
+    command = [JAEGER_2, "--config", Path(__file__).with_name("jaeger.yaml")]
+    ports = (26786, 26785, 24417, 24418)
+    with started(command, ports, "/api/services", tmp_path_factory.mktemp("jaeger2")) as url:
         yield url
 
 

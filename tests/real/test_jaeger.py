@@ -1,17 +1,82 @@
 import json
+import os
 from urllib.request import ProxyHandler, Request, build_opener
 
-from reflectrace.spans.encoding import episode_spans
+import pytest
+
+import reflectrace as rt
 from tests.exporters.agents import FEEDBACK, run_poet, stored
-from tests.exporters.backends import wait_until
-from tests.importers.traces import LOOP, episodes, loop
+from tests.exporters.backends import spans_in_jaeger
+from tests.importers.traces import LOOP, encoded, episodes, loop
 from tests.real.conftest import fetch
 
+HTTP, GRPC = "http://127.0.0.1:24418", "grpc://127.0.0.1:24417"
 
-def test_jaeger_opens_the_file(jaeger, page, cli, client, server, tmp_path):
+
+def answer_for(jaeger, episode, api="api"):
+    return fetch(f"{jaeger}/{api}/traces/{episode.steps[0].trace_id}")
+
+
+def without_times(episode):
+    """Jaeger's older API counts microseconds."""
+    steps = {step.id: (step.parent, step.status, step.attributes, step.content) for step in episode.steps}
+    return episode.id, episode.verdict, episode.usage, episode.lineage, steps
+
+
+@pytest.mark.parametrize("live", [True, False], ids=["live", "export"])
+@pytest.mark.parametrize(("url", "protocol"), [(HTTP, "http/protobuf"), (HTTP, "http/json"), (GRPC, "grpc")])
+def test_an_episode_comes_back_from_jaeger(jaeger, cli, client, server, tmp_path, live, url, protocol):
+    os.environ["OTEL_EXPORTER_OTLP_PROTOCOL"] = protocol
+    rt.configure(otlp=live and url)
+    episode = stored(run_poet(client, server))
+    rt.flush()
+    report = cli("export", "--otlp", url, "--json").json
+    assert (report["sent_before"], report["accepted"]) == ((12, 0) if live else (0, 12))
+
+    [trace] = json.loads(answer_for(jaeger, episode))["data"]
+    assert [process["serviceName"] for process in trace["processes"].values()] == ["poet"]
+    assert [span["warnings"] for span in trace["spans"]] == [None] * 12
+    parents = {span.id: span.parent for span in spans_in_jaeger({"data": [trace]})}
+    assert parents == {step.id: step.parent for step in episode.steps}
+
+    for api, store in (("api", tmp_path / "v1"), ("api/v3", tmp_path / "v3")):
+        (tmp_path / "answer").write_bytes(answer_for(jaeger, episode, api))
+        assert cli("import", tmp_path / "answer", "--store", store).err == ""
+    assert list(map(without_times, episodes(tmp_path / "v1"))) == [without_times(episode)]
+    assert episodes(tmp_path / "v3") == [episode]
+
+
+@pytest.mark.parametrize("api", ["api", "api/v3"])
+def test_another_instrumentations_trace_is_imported_from_jaeger(jaeger, cli, tmp_path, api):
+    spans = loop()
+    request = Request(f"{HTTP}/v1/traces", encoded(spans), {"content-type": "application/json"})
+    build_opener(ProxyHandler({})).open(request, timeout=30).close()
+    (tmp_path / "answer").write_bytes(fetch(f"{jaeger}/{api}/traces/{spans[0].trace_id}"))
+    assert cli("import", tmp_path / "answer", *LOOP).err == ""
+    [episode] = episodes()
+    assert (episode.verdict, episode.span_count, episode.input_tokens) == ("converged", 9, 400)
+
+
+def test_jaeger_finds_episodes_by_verdict(jaeger, cli, client, server):
+    episode = stored(run_poet(client, server, agent="sought"))
+    cli("export", "--otlp", HTTP)
+    for verdict, expected in (("converged", [episode.steps[0].trace_id]), ("stalled", [])):
+        found = json.loads(
+            fetch(f"{jaeger}/api/traces?service=sought&tag=reflectrace.episode.verdict:{verdict}")
+        )
+        assert [trace["traceID"] for trace in found["data"]] == expected
+
+
+@pytest.mark.parametrize("source", ["file", "otlp"])
+def test_the_ui_shows_the_loop(request, jaeger_ui, page, cli, client, server, tmp_path, source):
     episode, path = stored(run_poet(client, server)), tmp_path / "poet.json"
-    assert cli("export", "--format", "jaeger-json", "-o", path).code == 0
-    page.goto(f"{jaeger}/search")
+    if source == "file":
+        assert cli("export", "--format", "jaeger-json", "-o", path).code == 0
+    else:
+        jaeger = request.getfixturevalue("jaeger")
+        assert cli("export", "--otlp", HTTP).code == 0
+        path.write_bytes(answer_for(jaeger, episode))
+    page.goto(f"{jaeger_ui}/search")
     page.get_by_text("JSON File").click()
     page.locator("input[type=file]").set_input_files(path)
     page.get_by_text("invoke_agent poet").first.click()
@@ -29,56 +94,6 @@ def test_jaeger_opens_the_file(jaeger, page, cli, client, server, tmp_path):
     page.get_by_text("References").first.click()
     assert FEEDBACK in page.inner_text("body")
     assert "generate write" in page.locator(".ReferencesList").inner_text()
-
-
-def as_zipkin(span):
-    """The only way into this Jaeger. Every tag becomes a string, and an event a JSON annotation."""
-    tags = {key: one if isinstance(one, str) else json.dumps(one) for key, one in span.attributes.items()}
-    if span.error is not None:
-        tags["error"] = "true"
-    notes = [
-        {"event": one.name, **{key: str(value) for key, value in one.attributes.items()}}
-        for one in span.events
-    ]
-    return {
-        "traceId": span.trace_id,
-        "id": span.id,
-        **({"parentId": span.parent} if span.parent else {}),
-        "name": span.name,
-        "timestamp": span.start_ns // 1000,
-        "duration": max(1, span.end_ns // 1000 - span.start_ns // 1000),
-        "localEndpoint": {"serviceName": "through-jaeger"},
-        "tags": tags,
-        "annotations": [{"timestamp": span.end_ns // 1000, "value": json.dumps(note)} for note in notes],
-    }
-
-
-def test_what_jaegers_query_api_returns_is_imported(jaeger, cli, client, server, tmp_path):
-    poet = stored(run_poet(client, server))
-    spans = [*episode_spans(poet), *loop()]
-    body = json.dumps(list(map(as_zipkin, spans))).encode()
-    request = Request("http://127.0.0.1:29411/api/v2/spans", body, {"content-type": "application/json"})
-    build_opener(ProxyHandler({})).open(request, timeout=30).close()
-    traces = {span.trace_id for span in spans}
-    query = f"{jaeger}/api/traces?" + "&".join(f"traceID={trace}" for trace in traces)
-    wait_until(lambda: sum(len(one["spans"]) for one in json.loads(fetch(query))["data"] or ()) == len(spans))
-    answers = {"v1": [query], "v3": [f"{jaeger}/api/v3/traces/{trace}" for trace in traces]}
-    for api, urls in answers.items():
-        (tmp_path / "answer").write_bytes(b"\n".join(map(fetch, urls)))
-        assert cli("import", tmp_path / "answer", "--store", tmp_path / api, *LOOP).err == ""
-        theirs, ours = episodes(tmp_path / api)
-        assert (theirs.agent, theirs.verdict, theirs.span_count, theirs.input_tokens) == (
-            "through-jaeger",
-            "converged",
-            9,
-            400,
-        )
-        assert (ours.id, ours.verdict, ours.usage, ours.lineage) == (
-            poet.id,
-            poet.verdict,
-            poet.usage,
-            poet.lineage,
-        )
-        assert [(step.input, step.output, step.review) for step in ours.steps] == [
-            (step.input, step.output, step.review) for step in poet.steps
-        ]
+    rows.first.click()
+    page.get_by_text("Logs").first.click()
+    assert "converged" in page.locator(".AccordianLogs").first.inner_text()
