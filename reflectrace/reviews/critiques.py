@@ -14,7 +14,7 @@ from reflectrace.reviews.drafts import last_text, state_in
 
 def review_in(result: Json, given: Json, pass_at: float | None) -> Review:
     """`given` is the critique's input. A critic in a graph returns a state: its fields count before its message."""
-    value, fields, words = _taken_apart(result, given)
+    value, fields, words = _split_state(result, given)
     if isinstance(value, str):
         value = words
     review = read_review(fields if fields and words is not None and "messages" in value else value, pass_at)
@@ -29,12 +29,12 @@ def review_in(result: Json, given: Json, pass_at: float | None) -> Review:
 
 def words_in(result: Json, given: Json) -> str | None:
     """What the critic said, if that is one text: the result, a message, or the only field."""
-    return _taken_apart(result, given)[2]
+    return _split_state(result, given)[2]
 
 
 def says(pattern: re.Pattern[str], result: Json, given: Json, feedback: str | None) -> bool:
     """Whether the pattern of `--pass` is in what the critic said."""
-    value, fields, words = _taken_apart(result, given)
+    value, fields, words = _split_state(result, given)
     texts = [text_of(value) if words is None else words]
     if fields and (words is None or "messages" in value):
         # The task and the draft pass through a state unchanged, and may quote the word for a pass.
@@ -55,7 +55,7 @@ def review_attributes(review: Review) -> dict[str, Json]:
     return known({attr.PASSED: review.passed, attr.SCORE: number(review.score), **scores})
 
 
-def _taken_apart(result: Json, given: Json) -> tuple[Json, dict[str, Json], str | None]:
+def _split_state(result: Json, given: Json) -> tuple[Json, dict[str, Json], str | None]:
     """The state, its fields other than the messages, and the critic's words."""
     value = state_in(result)
     if not isinstance(value, dict):
@@ -66,7 +66,7 @@ def _taken_apart(result: Json, given: Json) -> tuple[Json, dict[str, Json], str 
     if (
         fields
         and value.get("messages")
-        and any(value["messages"] == first(one, "messages") for one in states)
+        and any(value["messages"] == first(state, "messages") for state in states)
     ):
         value = fields
     words = last_text(value)

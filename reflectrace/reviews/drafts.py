@@ -1,4 +1,4 @@
-"""The text that matters in what a step returned."""
+"""Pick a step's output, the text that is compared between attempts, out of what it returned."""
 
 from reflectrace.core.values import Json, first, strings_in
 from reflectrace.providers.replies import last_message, reply_in
@@ -34,9 +34,11 @@ def guessed_output(result: Json, given: Json, replies: list[str], *, is_draft: b
     result, given = state_in(result), state_in(given)
     if not isinstance(result, dict | list):
         return last_text(result)
-    # A counter beside the draft would make every attempt differ, and the rest of a state would drown the diff.
-    held = {text.strip(): text for string in strings_in(result) for text in [last_text(string) or string]}
-    if found := next((held[reply.strip()] for reply in reversed(replies) if reply.strip() in held), None):
+    # A counter beside the draft would make every attempt differ, and the rest of a state would clutter the diff.
+    strings = {text.strip(): text for string in strings_in(result) for text in [last_text(string) or string]}
+    if found := next(
+        (strings[reply.strip()] for reply in reversed(replies) if reply.strip() in strings), None
+    ):
         return found
     fields = result if isinstance(result, dict) and not reply_in(result) else {}
     texts = {key: value for key, value in fields.items() if isinstance(value, str) and value}

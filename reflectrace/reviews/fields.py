@@ -9,7 +9,7 @@ from typing import TypeAlias
 from reflectrace.core.values import TYPE, VALUE, Json
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import phrase_of, verdict_word, yes_or_no
-from reflectrace.reviews.reading import NO_VOTES, Votes, agreed
+from reflectrace.reviews.reading import NO_VOTES, Votes, unanimous
 from reflectrace.reviews.scores import dimension_name, score_in
 
 Fields: TypeAlias = defaultdict[Role, dict[str, Json]]
@@ -17,7 +17,7 @@ Fields: TypeAlias = defaultdict[Role, dict[str, Json]]
 # No review has more fields than this, and a verdict or score is at the very start of its field.
 MOST_FIELDS = 200
 _FIELD_START = 200
-# Beyond this a number stands for infinity, and a mean of several would overflow.
+# A larger number is treated as infinite, since the mean of several would overflow.
 _LARGEST_SCORE = 1e300
 
 _COLLECTIONS = ("tuple", "set", "frozenset", "deque", "numpy:ndarray")
@@ -58,33 +58,33 @@ def number(value: Json) -> float | None:
 def stated_votes(fields: Fields) -> Votes:
     """The most decisive kind of field that is there decides: `passed` outranks `is_valid`."""
     verdicts = [value for value in fields[Role.VERDICT].values() if not isinstance(value, dict | list)]
-    decisive = {*map(_word, verdicts), *_outcomes(fields)}
+    decisive = {*map(_verdict_of, verdicts), *_outcomes(fields)}
     worded = [*fields[Role.STATUS].values(), *fields[Role.SCORE].values(), *fields[Role.TOTAL].values()]
-    statuses = {_word(value) for value in worded if _is_decision(value)} - {None}
-    virtues = {
-        *(_flag(value) for value in fields[Role.SOUND].values()),
-        *(_opposite(_flag(value)) for value in fields[Role.FLAWED].values()),
+    statuses = {_verdict_of(value) for value in worded if _is_decision(value)} - {None}
+    correctness = {
+        *(_flag(value) for value in fields[Role.CORRECT].values()),
+        *(_negated(_flag(value)) for value in fields[Role.INCORRECT].values()),
         *(not value for value in fields[Role.ISSUES].values() if isinstance(value, bool)),
     }
     # Beside `concise: False`, `valid: True` is one criterion among others.
-    if True in virtues and any(
+    if True in correctness and any(
         value is False and "_" not in name.removeprefix("is_") for name, value in fields[Role.OTHER].items()
     ):
-        virtues.add(None)
+        correctness.add(None)
     exits = {code == 0 for code in fields[Role.EXIT_CODE].values() if type(code) is int}
-    return frozenset(decisive or statuses or virtues or exits)
+    return frozenset(decisive or statuses or correctness or exits)
 
 
 def implied_votes(fields: Fields, is_scored: bool) -> Votes:
     """What follows from `success` and from a list of issues. A score or an unknown flag may overrule them."""
-    ran = {_flag(value) for value in fields[Role.RAN].values()}
+    ran = {_flag(value) for value in fields[Role.SUCCESS].values()}
     statuses = [value for value in fields[Role.STATUS].values() if isinstance(value, str) and len(value) < 20]
-    votes = ran | {_word(status) if not is_scored else None for status in statuses}
+    votes = ran | {_verdict_of(status) if not is_scored else None for status in statuses}
     if is_scored or False in votes or any(isinstance(value, bool) for value in fields[Role.OTHER].values()):
         return frozenset(votes)
     lists = [value for value in fields[Role.ISSUES].values() if type(value) in (list, int)]
     if found := [issues for issues in lists if issues]:
-        return frozenset(votes | {agreed(issues_vote(issues) for issues in found)})
+        return frozenset(votes | {unanimous(issues_vote(issues) for issues in found)})
     return frozenset(votes | {True} if lists else votes)
 
 
@@ -102,7 +102,7 @@ def overall_score(fields: Fields) -> float | None:
     totals = [value for name, value in fields[Role.TOTAL].items() if not (counts_tests and name == "total")]
     for values in (totals, fields[Role.SCORE].values()):
         if scores := {number(value) for value in values} - {None}:
-            return agreed(scores)
+            return unanimous(scores)
     return None
 
 
@@ -125,7 +125,7 @@ def all_passed(votes: list[bool | None]) -> Votes:
     """One failed check fails the work. A pass needs every one of them."""
     if all(vote is None for vote in votes):
         return NO_VOTES
-    return frozenset({False if False in votes else agreed(votes)})
+    return frozenset({False if False in votes else unanimous(votes)})
 
 
 def _numbers(values: dict[str, Json]) -> Iterator[tuple[str, float]]:
@@ -138,7 +138,7 @@ def _outcomes(fields: Fields) -> set[bool | None]:
     """`passed` and `failed` are flags, or else counts or lists of tests."""
     passed, failed = fields[Role.PASSED].values(), fields[Role.FAILED].values()
     flags = {_flag(value) for value in passed if _size(value) is None}
-    flags |= {_opposite(_flag(value)) for value in failed if _size(value) is None}
+    flags |= {_negated(_flag(value)) for value in failed if _size(value) is None}
     if flags - {None}:
         return flags - {None}
     sizes = (value for group in fields.values() for name, value in group.items() if name in _SIZES)
@@ -153,7 +153,7 @@ def _outcomes(fields: Fields) -> set[bool | None]:
         return {passes[0] == total}
     if passes and failures:
         return {None}
-    return {*map(_flag, passed), *(_opposite(_flag(value)) for value in failed)}
+    return {*map(_flag, passed), *(_negated(_flag(value)) for value in failed)}
 
 
 def _size(value: Json) -> int | None:
@@ -162,15 +162,15 @@ def _size(value: Json) -> int | None:
 
 def _flag(value: Json) -> bool | None:
     if isinstance(value, str):
-        return _word(value)
+        return _verdict_of(value)
     return bool(value) if type(value) in (bool, int) and value in (0, 1) else None
 
 
-def _opposite(flag: bool | None) -> bool | None:
+def _negated(flag: bool | None) -> bool | None:
     return None if flag is None else not flag
 
 
-def _word(value: Json) -> bool | None:
+def _verdict_of(value: Json) -> bool | None:
     return (
         verdict_word(value[:_FIELD_START])
         if isinstance(value, str)
@@ -196,6 +196,8 @@ def _is_serious(issue: Json) -> bool:
     if isinstance(issue, str):
         start = issue[:_FIELD_START].lower().strip("[( .")
         return (
-            start not in ("", "none", "n/a") and not start.startswith(("minor", "nit:")) and not _word(issue)
+            start not in ("", "none", "n/a")
+            and not start.startswith(("minor", "nit:"))
+            and not _verdict_of(issue)
         )
     return True

@@ -6,22 +6,24 @@ from collections.abc import Iterator
 
 from reflectrace.core.values import Json
 from reflectrace.reviews.names import Role, role_of
-from reflectrace.reviews.reading import lazy
+from reflectrace.reviews.reading import lazy_pattern
 
 # Verdicts and scores stand near the start or the end. Reading this much of each bounds the work.
 WINDOW = 8000
 
 # Each try at reading JSON may scan the whole text, so their number bounds the work.
 _MOST_JSON_TRIES = 12
-_JSON_START = lazy(r'\{\s{0,200}"|^\[\s{0,200}[]{"]')
-_THOUGHT = lazy(r"<(/?)(?:think|thinking|thoughts?|scratchpad)>")
-_FENCE = lazy(r"```([\w+-]{0,20}(?=\r?\n))?")
-_TAG = lazy(r"<(/?)([a-z][\w-]{0,40})(?: [^<>\n]{0,100})?/?>")
-_MARKUP = lazy(r"\*+|__+|^ ?(?:(?:#+|[-+•]|\d{1,2}[.)]) )+")
-_NEXT_PAIR = lazy(r"([:=] ?[\w./%]{1,20}(?: \w{1,20})?)[,;] (?=[\w ]{1,30}[:=])| \| ")
-_LOOSE_KEY = lazy(r"""[{,]\s{0,20}["']?(\w{1,40})["']?: ?""")
-_LABEL = lazy(r"[^\w\"'`]{0,4}(\w[\w /&'-]{0,58}?) ?(?:\([^()]{0,30}\))? ?(?:[:=]|\?:?| is:?(?= )) ?(.*)")
-_SENTENCE_END = lazy(r"(?<=[.!]) ")
+_JSON_START = lazy_pattern(r'\{\s{0,200}"|^\[\s{0,200}[]{"]')
+_THOUGHT = lazy_pattern(r"<(/?)(?:think|thinking|thoughts?|scratchpad)>")
+_FENCE = lazy_pattern(r"```([\w+-]{0,20}(?=\r?\n))?")
+_TAG = lazy_pattern(r"<(/?)([a-z][\w-]{0,40})(?: [^<>\n]{0,100})?/?>")
+_MARKUP = lazy_pattern(r"\*+|__+|^ ?(?:(?:#+|[-+•]|\d{1,2}[.)]) )+")
+_NEXT_PAIR = lazy_pattern(r"([:=] ?[\w./%]{1,20}(?: \w{1,20})?)[,;] (?=[\w ]{1,30}[:=])| \| ")
+_LOOSE_KEY = lazy_pattern(r"""[{,]\s{0,20}["']?(\w{1,40})["']?: ?""")
+_LABEL = lazy_pattern(
+    r"[^\w\"'`]{0,4}(\w[\w /&'-]{0,58}?) ?(?:\([^()]{0,30}\))? ?(?:[:=]|\?:?| is:?(?= )) ?(.*)"
+)
+_SENTENCE_END = lazy_pattern(r"(?<=[.!]) ")
 _HEADINGS = {Role.VERDICT, Role.STATUS, Role.TOTAL, Role.SCORE, Role.ISSUES}
 
 
@@ -33,7 +35,7 @@ def without_thoughts(text: str) -> str:
 
 
 def without_code(text: str) -> str:
-    """A fenced block is quoted matter, unless it is data or all that there is."""
+    """Drop fenced blocks, which quote the draft, unless one is XML or YAML or the text has nothing else."""
     pieces = _FENCE().split(text)
     prose = "".join(pieces[::4]).strip()
     return "\n".join(
@@ -46,7 +48,7 @@ def without_code(text: str) -> str:
 def window(text: str) -> str:
     if len(text) <= 2 * WINDOW:
         return text
-    # The ellipses keep a word that was cut loose, as from `NOT APPROVED`, from standing alone.
+    # The cut may fall inside `NOT APPROVED`. The filler keeps the remaining word from being read as a verdict.
     return f"{text[:WINDOW]}etc…\n…etc{text[-WINDOW:]}"
 
 
@@ -98,7 +100,7 @@ def _without_tags(text: str) -> str:
 
 
 def _without_tables(rows: list[str]) -> Iterator[str]:
-    """A row becomes its first cell and the cell that judges it."""
+    """Turn each row of a Markdown table into `first cell: the cell with its score or verdict`."""
     rows = [" ".join(row.split()) for row in rows]
     column, suffix = 1, ""
     for row, below in zip(rows, [*rows[1:], ""], strict=False):

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from reflectrace.reviews.reading import lazy
+from reflectrace.reviews.reading import lazy_pattern
 
 
 class Role(Enum):
@@ -11,9 +11,9 @@ class Role(Enum):
     STATUS = auto()  # may hold the decision, or that of one criterion, or anything else
     PASSED = auto()
     FAILED = auto()
-    SOUND = auto()  # a virtue, which may be only one of those asked for
-    FLAWED = auto()
-    RAN = auto()  # may mean no more than that the critic itself ran
+    CORRECT = auto()  # such as `is_valid`, which may be only one of several criteria
+    INCORRECT = auto()  # the opposite, such as `has_errors`
+    SUCCESS = auto()  # may mean only that the critic itself ran without an error
     EXIT_CODE = auto()
     TOTAL = auto()
     SCORE = auto()
@@ -22,7 +22,7 @@ class Role(Enum):
     ISSUES = auto()
     FEEDBACK = auto()
     WRAPPER = auto()
-    FIGURE = auto()  # a number that is no score, or one where lower is better
+    NOT_A_SCORE = auto()  # a count, a confidence, or a number where lower is better
     OTHER = auto()
 
 
@@ -55,11 +55,11 @@ _NAMES = {
     Role.FAILED: rf"{_IS}(?:fail(?:ed|s|ing)?|reject(?:ed)?|revise|retry|not (?:approved|passed)"
     rf"|(?:needs?|requires?|should|must) (?:more |further |another )?{_CHANGE}|{_CHANGE} (?:needed|required|requested))"
     r"|(?:num|n) failed|(?:failed|fail|failing) (?:count|tests|checks|cases)",
-    Role.SOUND: rf"{_IS}(?:correct|valid|complete|done|finished|good|ready(?: to [a-z]+)?|solved|resolved|verified"
+    Role.CORRECT: rf"{_IS}(?:correct|valid|complete|done|finished|good|ready(?: to [a-z]+)?|solved|resolved|verified"
     r"|compliant|grounded|adequate|accurate|found solution)",
-    Role.FLAWED: rf"(?:has|have|contains|found|any) (?:critical |major |blocking )?{_FAULTS}"
+    Role.INCORRECT: rf"(?:has|have|contains|found|any) (?:critical |major |blocking )?{_FAULTS}"
     rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue(?: {_CHANGE})?",
-    Role.RAN: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
+    Role.SUCCESS: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
     Role.EXIT_CODE: "return ?code|exit ?(?:code|status)",
     Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined) )+"
     r"(?:quality )?(?:score|rating|grade|points|quality)|total|overall|average|final",
@@ -68,7 +68,7 @@ _NAMES = {
     "(?:status|result|outcome|evaluation|assessment|conclusion|label|(?:next )?action)",
     Role.ISSUES: rf"(?:(?:critical|major|blocking|remaining|validation|num|n) )?{_FAULTS}(?: found| detected| count)?"
     "|required (?:changes|fixes)",
-    Role.FIGURE: r"(?:.* )?(?:confidence|certainty|probability|risk|toxicity|severity|bias|hallucination|error|loss"
+    Role.NOT_A_SCORE: r"(?:.* )?(?:confidence|certainty|probability|risk|toxicity|severity|bias|hallucination|error|loss"
     r"|penalty|perplexity|difficulty|priority|max|maximum|min|minimum|threshold|target|passing|previous|prior|last"
     r"|old|earlier|best|expected|example|weight|scale|attempts?|round|iteration|step|page|part|date|due|deadline"
     r"|time|progress|tests?|count|tokens|cost|seconds|ms|latency|duration|id|index|line|version|length|words"
@@ -83,8 +83,8 @@ _NAMES = {
     Role.WRAPPER: "(?:final )?output|data|value|response|structured response|parsed|pydantic|json dict|raw|root"
     "|content|text",
 }
-_NAME = lazy("|".join(f"(?P<{role.name}>{source})" for role, source in _NAMES.items()))
-_WORD = lazy(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", 0)
+_NAME = lazy_pattern("|".join(f"(?P<{role.name}>{source})" for role, source in _NAMES.items()))
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", 0)
 
 # Anything longer is a sentence, not a name.
 LONGEST_NAME = 60

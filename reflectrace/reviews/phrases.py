@@ -1,12 +1,12 @@
-"""The words that pass or fail a piece of work, and those that take a pass back."""
+"""The words that pass or fail a piece of work, and those that qualify or retract a pass."""
 
 from dataclasses import dataclass
 from typing import Literal, cast
 
 from reflectrace.reviews.names import WORK
-from reflectrace.reviews.reading import lazy
+from reflectrace.reviews.reading import lazy_pattern
 
-# `firm` words are used for verdicts alone. `plain` ones also occur in prose, and `praise` opens many a rejection.
+# `firm` words are used for verdicts alone. `plain` ones also occur in prose, and `praise` often precedes a rejection.
 Strength = Literal["firm", "plain", "praise"]
 
 
@@ -14,7 +14,7 @@ Strength = Literal["firm", "plain", "praise"]
 class Phrase:
     passed: bool
     strength: Strength
-    shouted: bool
+    in_capitals: bool
     # What comes before the verdict, as in "the answer is correct".
     subject: str
     # What follows the verdict.
@@ -55,7 +55,7 @@ _ADVERBS = (
     "(?:(?:now|still|yet|quite|fully|hereby|therefore|clearly|completely|entirely|factually|already) ){0,2}"
 )
 _NOT = r"(?:(?:does |do |did |has |will )?not|can ?not|can't|(?:is|does|do|did|wo)n't|(?:am |are )?unable to)"
-_PHRASE = lazy(
+_PHRASE = lazy_pattern(
     r"[^\w\"'`~]{0,8}(?:(?:overall|so|therefore|thus|yes|no|otherwise),? (?=the |this |it |i ))?"
     rf"(?P<subject>{_SUBJECT})?{_ADVERBS}(?P<negated>{_NOT} {_ADVERBS}(?:be |been )?)?(?:"
     + "|".join(f"(?P<{name}>{source})" for name, source in _PHRASES.items())
@@ -64,20 +64,20 @@ _PHRASE = lazy(
     r"(?P<rest>$|[.!,;:)\]].*| [^\w/|&].*| (?:as is|as written|as it|because|since|due to|until|yet|before|overall"
     r"|in its|for (?:publi|releas|merg|prod|submi)|with (?:minor |optional |a few )*(?:nit|sugg|comm|note|warn)).*)"
 )
-_JOINED = lazy(r"(?<=[a-z])[_-](?=[a-z])")
-_QUOTED = lazy(r"""^["'`]([^"'`]{1,40})["'`][.,]?$""")
-_ANSWER = lazy(r"\W{0,4}(?:(yes|true|✅|✓|✔)|no|false|❌|✗|✘)(?:\W{0,3}$|[.,;!] | [-–—(])")
+_JOINED = lazy_pattern(r"(?<=[a-z])[_-](?=[a-z])")
+_QUOTED = lazy_pattern(r"""^["'`]([^"'`]{1,40})["'`][.,]?$""")
+_ANSWER = lazy_pattern(r"\W{0,4}(?:(yes|true|✅|✓|✔)|no|false|❌|✗|✘)(?:\W{0,3}$|[.,;!] | [-–—(])")
 
-CONDITION = lazy(
+CONDITION = lazy_pattern(
     r"\b(?:if|unless|once|when|whether|until|provided|providing|assuming|pending|subject to|conditional(?:ly)?"
     r"|on condition|as long as|only after|after you|would|could|might|reply|respond|say|said|previous(?:ly)?"
     r"|earlier|or (?-i:[A-Z]{2,}))\b|\?"
 )
-TAKEN_BACK = lazy(
+RETRACTION = lazy_pattern(
     r"\W{0,6}(?:but|except|if|once|until|before|provided|assuming|pending|subject to|conditional|on condition"
     r"|as long as|only|after|not\b|no\W*$|with (?:changes|reserv|cond)|however,? (?:\w+ ){1,4}must|wait|actually)"
 )
-RESERVATION = lazy(
+RESERVATION = lazy_pattern(
     r"(?<!no )(?<!without )\b(?:but|however|(?:al)?though|except|unless|yet|still|should|must|needs?|could|consider"
     r"|please|not|never|only|too|instead|missing|miss(?:es|ed)|lack\w*|omit\w*|ignor\w+|wrong|incorrect\w*|unclear"
     r"|vague|weak|fail\w*|crash\w*|break\w*|broken|bugs?|errors?|issues?|problems?|typos?|fix|add|remove|rewrite"
@@ -108,14 +108,14 @@ def yes_or_no(text: str) -> bool | None:
 
 
 def verdict_word(text: str) -> bool | None:
-    """The verdict in a place that is meant for one, where any wording counts."""
+    """The verdict in a field or after a label that is known to hold one, so that even weak wording counts."""
     text = text.strip().strip("\"'`")
     phrase = phrase_of(text)
     if phrase is None:
-        return None if TAKEN_BACK().match(text.partition(" ")[2]) else yes_or_no(text)
-    hedged = TAKEN_BACK().match(phrase.rest) or (
+        return None if RETRACTION().match(text.partition(" ")[2]) else yes_or_no(text)
+    hedged = RETRACTION().match(phrase.rest) or (
         phrase.strength == "praise" and RESERVATION().search(phrase.rest)
     )
     following = phrase_of(phrase.rest[1:]) if phrase.rest.startswith(",") else None
-    offers_choice = following is not None and following.shouted and following.passed != phrase.passed
+    offers_choice = following is not None and following.in_capitals and following.passed != phrase.passed
     return None if offers_choice or (phrase.passed and hedged) else phrase.passed

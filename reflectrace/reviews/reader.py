@@ -11,12 +11,12 @@ from reflectrace.reviews.fields import Fields, all_passed, number, untagged
 from reflectrace.reviews.layout import WINDOW, json_in, lines_of, window, without_code, without_thoughts
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import verdict_word
-from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, agreed, merged
+from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, merged, unanimous
 from reflectrace.reviews.runs import run_votes
 from reflectrace.reviews.scores import dimension_name, read_scores
 from reflectrace.reviews.verdicts import read_verdict
 
-# The work on one critique is bounded, however large it is. What lies beyond cannot pass.
+# The work on one critique is bounded, however large it is. If a part is left unread, it cannot pass.
 _MOST_VALUES = 5000
 _MOST_CHARACTERS = 4 * WINDOW
 _TEXT_OVERHEAD = 30  # even the shortest text takes as long to read as this many characters
@@ -95,7 +95,7 @@ class Reader:
         return merged(parts)
 
     def _tuple(self, items: list[Json], depth: int) -> Reading:
-        """Verdict, score and feedback in any order. What is given outright outranks what the feedback says."""
+        """Verdict, score and feedback in any order. An explicit flag or number outranks the feedback's words."""
         items = items[: by_name.MOST_FIELDS]
         parts = [self.read(item, depth + 1) for item in items]
         scalars = [part for item, part in zip(items, parts, strict=True) if _is_scalar(untagged(item))]
@@ -124,7 +124,7 @@ class Reader:
             return self._tuple(items, depth)
         checks = self._parts(items, depth)
         if kinds == {str}:
-            vote = agreed(checks.stated) if checks.stated else by_name.issues_vote(items)
+            vote = unanimous(checks.stated) if checks.stated else by_name.issues_vote(items)
             return Reading(implied=frozenset({vote}), feedback=_texts(items))
         if (
             kinds == {dict}
@@ -148,13 +148,16 @@ class Reader:
         feedback: list[str] = []
         for name, item in named[:_MOST_VALUES]:
             part = self.read(item, depth + 1)
-            votes.append(agreed(part.votes))
+            votes.append(unanimous(part.votes))
             if name and part.score is not None:
                 scores[dimension_name(name)] = part.score
             if not _is_scalar(item):
                 feedback += part.feedback
-        total = agreed(scores.pop(name) for name in list(scores) if role_of(name) in (Role.TOTAL, Role.SCORE))
-        votes += [None] * (len(parts) > _MOST_VALUES)
+        total = unanimous(
+            scores.pop(name) for name in list(scores) if role_of(name) in (Role.TOTAL, Role.SCORE)
+        )
+        if len(parts) > _MOST_VALUES:
+            votes.append(None)
         return Reading(all_passed(votes), NO_VOTES, total, scores, tuple(feedback))
 
     def _record(self, record: dict[str, Json], depth: int) -> Reading:
@@ -164,7 +167,12 @@ class Reader:
         parts = merged([self._parts(group, depth) for group in _groups(fields)])
         scores = {**inner.scores, **parts.scores, **by_name.dimension_scores(fields)}
         score = next(
-            (s for s in (by_name.overall_score(fields), inner.score, parts.score) if s is not None), None
+            (
+                found
+                for found in (by_name.overall_score(fields), inner.score, parts.score)
+                if found is not None
+            ),
+            None,
         )
         own = _feedback(record, fields)
         stated = by_name.stated_votes(fields) or inner.stated
@@ -221,7 +229,7 @@ def _groups(fields: Fields) -> list[Json]:
     judged = {name: value for name, value in loose.items() if isinstance(value, dict) and _is_judged(value)}
     checks = {
         name: value
-        for name, value in fields[Role.FIGURE].items()
+        for name, value in fields[Role.NOT_A_SCORE].items()
         if name.startswith("test_") and type(value) is bool
     }
     return [*groups, judged, checks]

@@ -1,31 +1,33 @@
 """What the output of a test run says: pytest, unittest, cargo, jest, or a home-made report."""
 
-from reflectrace.reviews.reading import NO_VOTES, Votes, lazy
+from reflectrace.reviews.reading import NO_VOTES, Votes, lazy_pattern
 
 _COUNTED = r"\d{1,9} (?:(?:unit )?tests? |test cases? |checks? )?(?:passed|failed|errors?|passing|failing)"
-_ALSO = r"\d{1,9} [a-z ]{1,20}"
-_SUMMARY = lazy(
-    rf"[= ]*+(?:tests?(?: results?)?: (?:ok\. |failed\. )?|results?: |found )?(?:{_ALSO}, )?{_COUNTED}"
-    rf"(?:(?:[,;]| and) {_ALSO}){{0,8}}(?:$|[.:;!]| in \d| \(| =)"
+_OTHER_COUNT = r"\d{1,9} [a-z ]{1,20}"
+_SUMMARY = lazy_pattern(
+    rf"[= ]*+(?:tests?(?: results?)?: (?:ok\. |failed\. )?|results?: |found )?(?:{_OTHER_COUNT}, )?{_COUNTED}"
+    rf"(?:(?:[,;]| and) {_OTHER_COUNT}){{0,8}}(?:$|[.:;!]| in \d| \(| =)"
 )
-_COUNT = lazy(r"(\d{1,9}) (?:(?:unit )?tests? |test cases? |checks? )?(pass|fail|error)")
+_COUNT = lazy_pattern(r"(\d{1,9}) (?:(?:unit )?tests? |test cases? |checks? )?(pass|fail|error)")
 _TESTS = "(?:(?:unit )?tests?|test cases|checks|assertions)"
-_SHARE = lazy(
+_SHARE = lazy_pattern(
     rf"\W{{0,4}}(?:only )?(?P<before>(?:{_TESTS} )?(?:passed|failed):? )?(?P<some>\d{{1,9}})(?: ?/ ?| of | out of )"
     rf"(?P<all>\d{{1,9}})(?: {_TESTS})?(?P<after> (?:are )?(?:pass|fail)(?:ed|ing)?)?(?:$|[.,;:!]| \()"
 )
-_ALL = lazy(
+_ALL = lazy_pattern(
     rf"\W{{0,4}}(?:(?:all (?:\d+ |the )?)?{_TESTS} (?:have |are |now )?pass(?:ed|ing)?(?: successfully)?[.!]?$"
     rf"|(?P<failed>(?:(?:some|all|the) )?{_TESTS} fail(?:ed)?(?:[.!]|$)|not all {_TESTS} pass))"
 )
-_UNITTEST = lazy(r"FAILED \((?:failures|errors)=|FAILED \S+::|--- FAIL: ", 0)
-_SECTION = lazy(
+_UNITTEST = lazy_pattern(r"FAILED \((?:failures|errors)=|FAILED \S+::|--- FAIL: ", 0)
+_SECTION = lazy_pattern(
     r"\W{0,4}(?:the following )?(?:test\w{0,2} (pass|fail)(?:ed|ing)"
     r"|(pass|fail)(?:ed|ing)(?: tests)?)\W{0,2}:\W{0,3}(.*)"
 )
-_NOTHING = lazy(r"\W*+(?:none|0|n/a|nothing)?\W*+$")
-_CRASH = lazy(r"Traceback \(most recent call last\)|(?:E +)?[A-Z]\w{2,30}Error(?::|$)|error\[E\d+\]", 0)
-_ASSERTION = lazy(
+_NOTHING = lazy_pattern(r"\W*+(?:none|0|n/a|nothing)?\W*+$")
+_CRASH = lazy_pattern(
+    r"Traceback \(most recent call last\)|(?:E +)?[A-Z]\w{2,30}Error(?::|$)|error\[E\d+\]", 0
+)
+_ASSERTION = lazy_pattern(
     r"assert .{1,2000}?(?:==| is ) ?([^#]{1,2000})#[\w ]{0,30}\b(?:output|got|actual|returned):(.*)"
 )
 
@@ -74,8 +76,8 @@ def _sections_vote(lines: list[str]) -> bool | None:
 def _contradicted(line: str) -> bool:
     """An assertion with a comment that gives another result than the expected one."""
     found = _ASSERTION().match(line) if "#" in line else None
-    return bool(found and _bare(found[1]) != _bare(found[2]))
+    return bool(found and _without_spaces_or_quotes(found[1]) != _without_spaces_or_quotes(found[2]))
 
 
-def _bare(value: str) -> str:
+def _without_spaces_or_quotes(value: str) -> str:
     return value.replace(" ", "").replace('"', "").replace("'", "")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reflectrace.reviews.layout import labelled, sentences_of
 from reflectrace.reviews.names import LONGEST_NAME, Role, role_of
 from reflectrace.reviews.phrases import phrase_of
-from reflectrace.reviews.reading import Reading, agreed, lazy
+from reflectrace.reviews.reading import Reading, lazy_pattern, unanimous
 
 # A fraction with no label is a score only on one of these scales: 3/4 and 12/25 may be a share or a date.
 _SCALES = (5, 10, 100)
@@ -19,16 +19,18 @@ _END = (
     r"(?: (?:points|stars))?(?= ?$| ?[^\w ]| (?:overall|because|for|as|since|but|and|due|on a|with|(?-i:[A-Z])))"
 )
 _SCORE = rf"{_NUMBER}{_SCALE}?+{_END}"
-_LEADING = lazy(rf"[\[(\"' ]{{0,3}}(?:a )?{_SCORE}")
-_TRAILING = lazy(rf"(?:[.!] |[-–—(=] ?|(?:score|rating): ){_NUMBER}{_SCALE}[).]{{0,2}}$")
-_BESIDE = lazy(rf"(?P<label>\w[\w /&'-]{{0,{LONGEST_NAME}}}?)(?: \(| [-–—] | ){_NUMBER}{_SCALE}{_END}")
-_AWARDED = lazy(
+_LEADING = lazy_pattern(rf"[\[(\"' ]{{0,3}}(?:a )?{_SCORE}")
+_TRAILING = lazy_pattern(rf"(?:[.!] |[-–—(=] ?|(?:score|rating): ){_NUMBER}{_SCALE}[).]{{0,2}}$")
+_AFTER_LABEL = lazy_pattern(
+    rf"(?P<label>\w[\w /&'-]{{0,{LONGEST_NAME}}}?)(?: \(| [-–—] | ){_NUMBER}{_SCALE}{_END}"
+)
+_AWARDED = lazy_pattern(
     r"(?:\b(?:(?:give|giving|rate|rating|score|grade|award) (?:it|this|the|your)(?: [a-z]{1,20}){0,2}?"
     r"|(?:it|this|(?:the|this|your) [a-z]{1,20}) (?:scores|gets|earns|deserves|receives)"
     rf"|overall,?|(?:is|it's) an?) (?:(?:as|at|an?|solid) ){{0,3}}(?P<named>(?:score|rating) of )?"
     rf"|(?P<marked>\[result\] )){_SCORE}"
 )
-_NOT_AWARDED = lazy(
+_NOT_AWARDED = lazy_pattern(
     r"\b(?:if|once|unless|could|previous\w*|earlier|last|before|gave|was|had|needs?|requires?|least|minimum|aim"
     r"|target|threshold|confidence|to (?:reach|get|earn|achieve)|for a|not|cannot)\b|n't"
 )
@@ -61,12 +63,12 @@ def read_scores(lines: list[str]) -> Reading:
     if len(plain) > 1 and len(dict(plain)) == len(plain) and all(_names_a_part(name) for name, _ in plain):
         scores, plain = scores | dict(plain), []
     overall = totals or [score for _, score in plain] or awarded
-    # With overall scores that disagree, the mean of the dimensions would be a third opinion.
-    return Reading(score=agreed(overall), scores=scores if len(set(overall)) < 2 else {})
+    # With overall scores that disagree, the score is unknown, so the dimensions must not supply their mean.
+    return Reading(score=unanimous(overall), scores=scores if len(set(overall)) < 2 else {})
 
 
 def score_in(text: str) -> float | None:
-    """The score in a place that is meant for one."""
+    """The score at the start of a field that is known to hold one."""
     found = _within_scale(_LEADING().match(text))
     return float(found["number"]) if found else None
 
@@ -102,17 +104,17 @@ def _labelled_scores(line: str) -> Iterator[tuple[str, re.Match[str]]]:
         pair = labelled(sentence)
         if pair and (found := _within_scale(_LEADING().match(pair[1]))):
             yield pair[0], found
-        elif (found := _within_scale(_BESIDE().match(sentence))) and (
+        elif (found := _within_scale(_AFTER_LABEL().match(sentence))) and (
             role_of(found["label"]) is not Role.OTHER or sentence[found.end("label") + 1] in "(-–—"
         ):
             yield found["label"], found
 
 
-def _awarded(line: str, at_edge: bool, is_all: bool) -> Iterator[float]:
+def _awarded(line: str, is_first_or_last: bool, is_only_line: bool) -> Iterator[float]:
     """Scores with no label: on their own, or given in a sentence."""
     for sentence in sentences_of(line):
-        if at_edge and (found := _within_scale(_LEADING().match(sentence))):
-            if _on_usual_scale(found) or (is_all and line.strip("[].% ") == found["number"]):
+        if is_first_or_last and (found := _within_scale(_LEADING().match(sentence))):
+            if _on_usual_scale(found) or (is_only_line and line.strip("[].% ") == found["number"]):
                 yield float(found["number"])
         elif found := _within_scale(_AWARDED().search(sentence)):
             is_hypothetical = " if " in sentence or _NOT_AWARDED().search(sentence, 0, found.start())
@@ -125,7 +127,7 @@ def _on_usual_scale(found: re.Match[str]) -> bool:
 
 
 def _dimensions(parts: list[tuple[str, re.Match[str]]]) -> dict[str, float]:
-    """A label that we do not know names a dimension only in company: alone, "Sent: 3/10" is a date."""
+    """A label that we do not know names a dimension only beside other scores. Alone, "Sent: 3/10" is a date."""
     scales = [found["scale"] for _, found in parts]
     known = any(role_of(label) is Role.DIMENSION for label, _ in parts)
     alike = len(parts) > 1 and len(set(scales)) == 1 and _on_usual_scale(parts[0][1])

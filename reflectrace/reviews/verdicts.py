@@ -1,4 +1,4 @@
-"""Find the verdict in the lines of a text. The more deliberate a statement, the more it counts."""
+"""Find the verdict in the lines of a text. A labelled verdict outranks a marker, and that outranks prose."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -8,13 +8,13 @@ from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import (
     CONDITION,
     RESERVATION,
-    TAKEN_BACK,
+    RETRACTION,
     Phrase,
     phrase_of,
     verdict_word,
     yes_or_no,
 )
-from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, lazy
+from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, lazy_pattern
 from reflectrace.reviews.runs import is_count, run_votes, shows_crash
 
 
@@ -25,18 +25,26 @@ class _Rank(IntEnum):
     ITEM = 3  # "Grammar: PASS"
 
 
-_CLAUSE = lazy(r"(?:[,;:]| [-–—]) (?:(?:but|so|and|therefore|hence) )?| (?:but|so|and) ")
-_ITEM = lazy(r"[ .](?:(PASS(?:ED)?|ok)|FAIL(?:ED)?)\W{0,3}$", 0)
+_CLAUSE = lazy_pattern(r"(?:[,;:]| [-–—]) (?:(?:but|so|and|therefore|hence) )?| (?:but|so|and) ")
+_ITEM = lazy_pattern(r"[ .](?:(PASS(?:ED)?|ok)|FAIL(?:ED)?)\W{0,3}$", 0)
 # A heading over a list, such as "Passed:", and a count, such as "FAILED: 0", decide nothing.
-_HEADS_A_LIST = lazy(r": ?(?:$|\d+$|\d+ ?/|none\b)")
-_NOT_A_CHECK = lazy(r"\b(?:if|previous|earlier|last|expected|actual|example|reply|respond|say)\b")
-_FILLER = lazy(r"ok(?:ay)?\b")
-_NONE = lazy(r"(?:none|0)(?: found)?\W{0,2}$")
-_REFUSAL = lazy(
+_HEADS_A_LIST = lazy_pattern(r": ?(?:$|\d+$|\d+ ?/|none\b)")
+_NOT_A_CHECK = lazy_pattern(r"\b(?:if|previous|earlier|last|expected|actual|example|reply|respond|say)\b")
+_FILLER = lazy_pattern(r"ok(?:ay)?\b")
+_NONE = lazy_pattern(r"(?:none|0)(?: found)?\W{0,2}$")
+_REFUSAL = lazy_pattern(
     r"\b(?:can ?not|can't|won't|will not|unable to) (?:yet )?(?:be (?:approved|accepted)|approve)\b"
 )
-_INSTRUCTION = lazy(r"\b(?:reply|respond|say|answer with|write|return|format|example|one of)\b.{0,80}:$")
-_POSITIVE = {Role.PASSED: True, Role.SOUND: True, Role.RAN: True, Role.FAILED: False, Role.FLAWED: False}
+_INSTRUCTION = lazy_pattern(
+    r"\b(?:reply|respond|say|answer with|write|return|format|example|one of)\b.{0,80}:$"
+)
+_POSITIVE = {
+    Role.PASSED: True,
+    Role.CORRECT: True,
+    Role.SUCCESS: True,
+    Role.FAILED: False,
+    Role.INCORRECT: False,
+}
 
 
 def read_verdict(lines: list[str]) -> Reading:
@@ -50,11 +58,11 @@ def read_verdict(lines: list[str]) -> Reading:
         if _FILLER().match(sentence) and (not is_last or "," in sentence):
             unread.append(sentence)
             continue
-        cast = list(_sentence_votes(sentence, at == 0, is_last))
-        for rank, vote in cast:
-            taken_back = vote and not is_last and _takes_back(sentences[at + 1])
-            votes[rank].add(None if taken_back else vote)
-        if not cast and not is_count(sentence):
+        found = list(_sentence_votes(sentence, at == 0, is_last))
+        for rank, vote in found:
+            is_retracted = vote and not is_last and _retracts(sentences[at + 1])
+            votes[rank].add(None if is_retracted else vote)
+        if not found and not is_count(sentence):
             unread.append(sentence)
     run = run_votes(sentences)
     if stated := votes[_Rank.LABELLED]:
@@ -70,14 +78,14 @@ def read_verdict(lines: list[str]) -> Reading:
     finds_fault = bool(RESERVATION().search("\n".join(unread)))
     answer = yes_or_no(sentences[0]) if sentences and " " not in sentences[0] else None
     if answer is not None:
-        # We do not know the question, which may be "any errors?", so what follows must bear the answer out.
+        # We do not know the question, which may be "any errors?", so the rest of the text must confirm the answer.
         implied |= {answer if answer or finds_fault or implied or len(sentences) == 1 else None}
-    # Kind words pass the work only where nothing else finds fault with it.
+    # A pass in prose counts only if no other sentence has a complaint.
     return Reading(implied=implied | {None} if True in implied and finds_fault else implied)
 
 
-def _takes_back(following: str) -> bool:
-    return bool(TAKEN_BACK().match(following)) and not following.lower().startswith(("if ", "only ", "not"))
+def _retracts(following: str) -> bool:
+    return bool(RETRACTION().match(following)) and not following.lower().startswith(("if ", "only ", "not"))
 
 
 def _sentence_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tuple[_Rank, bool | None]]:
@@ -106,16 +114,16 @@ def _label_vote(label: str, value: str, sentence: str) -> tuple[_Rank, bool | No
     phrase = phrase_of(value)
     if phrase is None or word is None or role in _POSITIVE:
         return None
-    is_marker = phrase.shouted or phrase.strength == "firm"
+    is_marker = phrase.in_capitals or phrase.strength == "firm"
     if role in (Role.STATUS, Role.TOTAL, Role.SCORE) or label.lower() == "recommendation":
-        if phrase.strength == "praise" and not phrase.shouted:
+        if phrase.strength == "praise" and not phrase.in_capitals:
             return None
         if role is Role.TOTAL and is_marker:
             return _Rank.LABELLED, word
         return _Rank.MARKER if is_marker or not phrase.subject else _Rank.PROSE, word
     if role is Role.FEEDBACK or label.lower() in ("answer", "final answer", "critic", "reviewer"):
-        return _phrase_vote(phrase, at_edge=True, is_last=False)
-    is_item = ":" in sentence and (phrase.shouted or value.lower().startswith(("pass", "fail")))
+        return _phrase_vote(phrase, is_first_or_last=True, is_last=False)
+    is_item = ":" in sentence and (phrase.in_capitals or value.lower().startswith(("pass", "fail")))
     return (_Rank.ITEM, word) if is_item and not _NOT_A_CHECK().search(label) else None
 
 
@@ -130,7 +138,7 @@ def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tupl
     clauses = _CLAUSE().split(sentence)[1:]
     for at, clause in enumerate(clauses, 1):
         phrase = phrase_of(clause)
-        if not phrase or not (phrase.shouted or phrase.subject or phrase.strength == "firm"):
+        if not phrase or not (phrase.in_capitals or phrase.subject or phrase.strength == "firm"):
             continue
         is_closing = at == len(clauses)
         if is_closing and sentence.endswith(f": {clause}") and not opening and not phrase.subject:
@@ -141,18 +149,22 @@ def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tupl
             yield _Rank.PROSE, None if RESERVATION().search(sentence.removesuffix(clause)) else True
 
 
-def _phrase_vote(phrase: Phrase, at_edge: bool, is_last: bool) -> tuple[_Rank, bool | None] | None:
-    # "PASS: the grammar" may be one line of many, so a pass with a colon is not taken at its word.
+def _phrase_vote(phrase: Phrase, is_first_or_last: bool, is_last: bool) -> tuple[_Rank, bool | None] | None:
+    # "PASS: the grammar" may be one line of many, so a pass followed by a colon does not decide alone.
     is_alone = not (phrase.passed and phrase.strength != "firm" and phrase.rest.startswith(":"))
-    if is_alone and (phrase.shouted or (phrase.strength == "firm" and at_edge and not phrase.subject)):
+    if is_alone and (
+        phrase.in_capitals or (phrase.strength == "firm" and is_first_or_last and not phrase.subject)
+    ):
         return _Rank.MARKER, phrase.passed
     if not phrase.passed:
-        return (_Rank.PROSE, False) if at_edge or phrase.subject or phrase.strength == "firm" else None
-    if phrase.strength == "praise" and not phrase.shouted:
+        return (
+            (_Rank.PROSE, False) if is_first_or_last or phrase.subject or phrase.strength == "firm" else None
+        )
+    if phrase.strength == "praise" and not phrase.in_capitals:
         counts = is_last and is_alone
     else:
         # "The code is valid" often opens a list of complaints. An answer that is correct is all that was asked.
-        opens = at_edge and (not phrase.subject or "answer" in phrase.subject.lower())
+        opens = is_first_or_last and (not phrase.subject or "answer" in phrase.subject.lower())
         counts = is_last or opens or phrase.strength == "firm"
     if not counts:
         return None
