@@ -68,8 +68,8 @@ _NAMES = {
     "(?:status|result|outcome|evaluation|assessment|conclusion|label|(?:next )?action)",
     Role.ISSUES: rf"(?:(?:critical|major|blocking|remaining|validation|num|n) )?{_FAULTS}(?: found| detected| count)?"
     "|required (?:changes|fixes)",
-    Role.NOT_A_SCORE: r"(?:.* )?(?:confidence|certainty|probability|risk|toxicity|severity|bias|hallucination|error|loss"
-    r"|penalty|perplexity|difficulty|priority|max|maximum|min|minimum|threshold|target|passing|previous|prior|last"
+    Role.NOT_A_SCORE: r"(?:.* )?(?:confidence|certainty|probability|risk|toxicity|severity|bias|hallucination|error"
+    r"|loss|penalty|perplexity|difficulty|priority|max|maximum|min|minimum|threshold|target|passing|previous|prior|last"
     r"|old|earlier|best|expected|example|weight|scale|attempts?|round|iteration|step|page|part|date|due|deadline"
     r"|time|progress|tests?|count|tokens|cost|seconds|ms|latency|duration|id|index|line|version|length|words"
     r"|temperature|epoch|seed|ratio|out of)(?: .*)?",

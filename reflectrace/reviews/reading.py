@@ -10,7 +10,8 @@ from reflectrace.model import Review
 
 T = TypeVar("T")
 
-# Each verdict found is a vote. None is a verdict that was given and could not be read. It leaves the answer unknown, as a conflict does.
+# Each verdict found is a vote. None is a verdict that was given and could not be read.
+# It leaves the answer unknown, as a conflict does.
 Votes: TypeAlias = frozenset[bool | None]
 NO_VOTES: Votes = frozenset()
 
