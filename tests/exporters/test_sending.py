@@ -11,7 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 
 import reflectrace as rt
 from reflectrace.spans.decoding import step_of
-from reflectrace_exporters.otlp import batches
+from reflectrace_exporters.otlp import batches, over_grpc
 from tests.exporters.agents import run_loop, stored, summary_of
 from tests.exporters.backends import Backend, Say, dead_port, grpc_backend, partly
 from tests.support.model_server import ask
@@ -223,8 +223,8 @@ def test_batches_stay_under_4_mib_and_a_huge_span_is_cut_visibly(cli, backend, c
 def test_a_backend_with_a_lower_limit_gets_smaller_batches(cli, backend):
     run_loop(*(f"{digit} " * 20_000 for digit in "1234"), "x " * 100_000)
     backend.most_bytes = 100_000
-    with grpc_backend(most_bytes=100_000) as over_grpc:
-        for one in (backend, over_grpc):
+    with grpc_backend(most_bytes=100_000) as second:
+        for one in (backend, second):
             report = cli("export", "--otlp", one.url, "--json").json
             assert (report["failed"], report["cut"], each_once(one.spans)) == (0, 1, stored().span_count)
 
@@ -257,6 +257,14 @@ def test_grpc_retries_as_the_specification_says(cli, loop, monkeypatch, answer, 
         ran = cli("export", "--otlp", backend.url)
     assert (ran.code, len(backend.headers), backend.headers[0]["x-key"]) == (code, requests, "open sesame")
     assert "because" in ran.err
+
+
+def test_grpc_keeps_to_the_delay_that_the_backend_names(cli, loop, monkeypatch):
+    slept = []
+    monkeypatch.setattr(over_grpc, "sleep", slept.append)
+    with grpc_backend() as backend:
+        backend.answers.append(abort("UNAVAILABLE", delay=True))
+        assert (cli("export", "--otlp", backend.url).code, slept) == (0, [1e-6])
 
 
 def test_secrets_are_sent_and_never_shown_or_stored(cli, backend, loop, monkeypatch, store_path):
@@ -310,6 +318,13 @@ def test_a_proxy_is_used_for_other_hosts(cli, backend, loop, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     assert cli("export", "--otlp", "http://collector.invalid:4318").code == 0
     assert backend.paths == ["http://collector.invalid:4318/v1/traces"]
+
+
+def test_no_proxy_is_used_for_this_machine(cli, backend, loop, monkeypatch):
+    with Backend() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert (cli("export", "--otlp", backend.url).code, len(backend.spans), proxy.paths) == (0, 5, [])
 
 
 def test_prune_forgets_what_was_sent_of_its_episodes_and_of_no_other(cli, backend, loop, store_path):

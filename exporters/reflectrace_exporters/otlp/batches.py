@@ -1,7 +1,7 @@
 """Group spans into requests of a bounded size, and shorten the texts that are too long to be sent."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import orjson
 
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import CUT, RESERVED, Json, digest
-from reflectrace.spans.span import Event, Span
+from reflectrace.spans.span import Span
 from reflectrace_exporters.otlp.endpoint import Pairs
 from reflectrace_exporters.otlp.json_encoding import encode_request, encode_span
 
@@ -82,30 +82,30 @@ def within_length(span: Span, characters: int) -> Span:
         room = characters - _NOTE_CHARACTERS
         return _cut(value, room) if room >= 2 else value[:characters]
 
-    def limited(holder: Any) -> Any:
-        return replace(holder, attributes={key: shortened(value) for key, value in holder.attributes.items()})
-
-    short: Span = replace(
-        limited(span), events=tuple(map(limited, span.events)), links=tuple(map(limited, span.links))
-    )
-    return span if short == span else replace(short, attributes={**short.attributes, attr.WAS_CUT: True})
+    short = _with_values(span, shortened)
+    return span if short == span else _marked_as_cut(short)
 
 
 def _cut_span(span: Span, characters: int) -> Span:
     items = characters // _CHARACTERS_PER_ITEM
-    return replace(
-        span,
-        name=_cut(span.name, characters),
-        attributes={**_cut_attributes(span.attributes, characters), attr.WAS_CUT: True},
-        events=tuple(
-            Event(event.name, _cut_attributes(event.attributes, characters)) for event in span.events[:items]
-        ),
-        links=span.links[:items],
+    span = replace(
+        span, name=_cut(span.name, characters), events=span.events[:items], links=span.links[:items]
     )
+    return _marked_as_cut(_with_values(span, lambda value: _cut_attribute(value, characters)))
 
 
-def _cut_attributes(attributes: Mapping[str, Any], characters: int) -> dict[str, Any]:
-    return {key: _cut_attribute(value, characters) for key, value in attributes.items()}
+def _with_values(span: Span, change: Callable[[Any], Any]) -> Span:
+    """Apply `change` to every attribute of the span, of its events and of its links."""
+
+    def changed(holder: Any) -> Any:
+        return replace(holder, attributes={key: change(value) for key, value in holder.attributes.items()})
+
+    events, links = tuple(map(changed, span.events)), tuple(map(changed, span.links))
+    return replace(span, attributes=changed(span).attributes, events=events, links=links)
+
+
+def _marked_as_cut(span: Span) -> Span:
+    return replace(span, attributes={**span.attributes, attr.WAS_CUT: True})
 
 
 def _cut_attribute(value: Any, characters: int) -> Any:

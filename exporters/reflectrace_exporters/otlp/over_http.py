@@ -103,7 +103,8 @@ class _Session(requests.Session):
 
 
 def _connection_options(endpoint: Endpoint) -> dict[str, Any]:
-    proxies = getproxies_environment()
+    # Without `all_proxy`, which mostly names a SOCKS proxy that `requests` cannot use as it is installed.
+    proxies = {scheme: url for scheme, url in getproxies_environment().items() if scheme != "all"}
     is_local = endpoint.address.rpartition(":")[0] in ("localhost", "127.0.0.1", "[::1]")
     return {
         "allow_redirects": False,
