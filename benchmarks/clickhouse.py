@@ -18,7 +18,7 @@ from pathlib import Path
 from reflectrace.cli.demo import sample_files
 from reflectrace.core import attributes as attr
 from reflectrace.store import reports
-from reflectrace.store.clickhouse.restating import MOST_RESTATED
+from reflectrace.store.clickhouse.split_episodes import MAX_SPLIT_EPISODES
 from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection
 from tests.store.clickhouse import collector
@@ -74,7 +74,7 @@ def add_grades(engine: Engine) -> None:
             '{ID}', id, '{attr.KIND}', 'other', '{attr.ROLE}', 'outcome', '{attr.NAME}', 'outcome',
             '{attr.OF_RESULT}', 'true', '{attr.CORRECT}', 'false')
         FROM (SELECT SpanAttributes['{ID}'] AS id FROM fleet.otel_traces
-            WHERE startsWith(SpanName, 'invoke_agent') ORDER BY Timestamp DESC LIMIT {MOST_RESTATED})"""
+            WHERE startsWith(SpanName, 'invoke_agent') ORDER BY Timestamp DESC LIMIT {MAX_SPLIT_EPISODES})"""
     )
 
 
@@ -142,7 +142,7 @@ def main() -> None:
                 measure(engine, day)
         add_grades(engine)
         print(
-            f"\nWith {MOST_RESTATED:,} grades from another process. Only `list` counts fetching their episodes."
+            f"\nWith {MAX_SPLIT_EPISODES:,} grades from another process. Only `list` counts fetching their episodes."
         )
         measure(engine, 1)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from reflectrace.analysis.episode import analyse
+from reflectrace.analysis.stopping.features import results_of
 from reflectrace.analysis.stopping.history import Run, read_history, run_of, split_by_task
 from reflectrace.analysis.stopping.learning import learn
-from reflectrace.analysis.stopping.signs import results_of
 from reflectrace.analysis.stopping.tradeoff import Share, Stop, TradeOff, policy_stop, trade_off
 from reflectrace.analysis.stopping.tuning import check_limit, held_out_stops, shortfall_of
 from reflectrace.core.errors import ReflectraceError

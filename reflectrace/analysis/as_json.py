@@ -31,18 +31,11 @@ def episode_json(episode: Episode) -> dict[str, Json]:
 
 
 def _attempt_json(attempt: Attempt) -> dict[str, Json]:
-    named = (
-        "index",
-        "output",
-        "passed",
-        "score",
-        "scores",
-        "feedback",
-        "reflection",
-        "correct",
-        "duration_s",
-    )
-    return {**named_fields(attempt, *named), **asdict(attempt.usage)}
+    return {
+        **named_fields(attempt, "index", "output", "passed", "score", "scores", "feedback", "reflection"),
+        **named_fields(attempt, "correct", "duration_s"),
+        **asdict(attempt.usage),
+    }
 
 
 def step_json(step: Step) -> dict[str, Json]:

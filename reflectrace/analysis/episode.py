@@ -24,7 +24,7 @@ def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLes
 
 
 def describe_loose(trace_id: str, steps: Iterable[Step]) -> Episode:
-    """Steps outside any episode, in an episode's shape so that they can be listed and shown. They are no loop."""
+    """Wrap steps that ran outside any episode in an `Episode`, so that they can be listed and shown."""
     tree = reread(Tree(steps))
     described = _describe(trace_id, Loop(tree, (), billed_requests(tree), {}, None), ())
     task = described.task or tree.roots[0].name
@@ -41,15 +41,15 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
     stuck_at = judgement.stuck_at
     wasted = total(step for step in loop.requests if stuck_at and (step.attempt or 0) >= stuck_at)
     # A trace from elsewhere may lack its root, for now or for good.
-    heads = loop.calls or tree.roots
-    about: dict[str, Any] = {key: value for call in heads for key, value in call.attributes.items()}
+    roots = loop.calls or tree.roots
+    attributes: dict[str, Any] = {key: value for call in roots for key, value in call.attributes.items()}
     status = _status(loop)
     return Episode(
         id=episode_id,
-        agent=about.get(attr.AGENT),
-        variant=about.get(attr.VARIANT),
-        task=about.get(attr.TASK),
-        labels={k: str(v) for call in heads for k, v in call.attributes_under(attr.LABEL_PREFIX).items()},
+        agent=attributes.get(attr.AGENT),
+        variant=attributes.get(attr.VARIANT),
+        task=attributes.get(attr.TASK),
+        labels={k: str(v) for call in roots for k, v in call.attributes_under(attr.LABEL_PREFIX).items()},
         status=status,
         verdict=judgement.verdict,
         evidence=judgement.evidence,
@@ -58,15 +58,15 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
         stuck_cost_usd=wasted.cost_usd,
         finding_kinds=tuple(dict.fromkeys(finding.kind for finding in findings)),
         attempt_count=len(attempts),
-        max_attempts=about.get(attr.MAX_ATTEMPTS),
+        max_attempts=attributes.get(attr.MAX_ATTEMPTS),
         span_count=len(tree.order),
         results=tuple(attempt.result for attempt in attempts),
         scores=tuple(attempt.score for attempt in attempts),
         usage=total(loop.requests),
         started_at=tree.by_time[0].started_at,
-        duration_s=None if status in ("running", "interrupted") else busy_seconds(heads),
-        rerun=about.get(attr.RERUN),
-        origin=about.get(attr.ORIGIN),
+        duration_s=None if status in ("running", "interrupted") else busy_seconds(roots),
+        rerun=attributes.get(attr.RERUN),
+        origin=attributes.get(attr.ORIGIN),
         output=loop.output,
         usage_by_kind=total_by_kind(tree, loop.requests),
         attempts=attempts,
@@ -78,6 +78,6 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
 
 
 def _status(loop: Loop) -> Status:
-    """That of the latest call. A step that failed, and that the agent got over, does not count."""
+    """The status of the latest call. A failed step that the agent recovered from does not count."""
     calls = loop.calls or loop.tree.roots
     return "running" if any(call.status == "running" for call in calls) else calls[-1].status

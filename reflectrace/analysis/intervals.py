@@ -6,7 +6,7 @@ from math import exp, hypot, inf, sqrt
 Z_95 = 1.959963984540054
 # Student's t for 1 to 5 degrees of freedom. From there on a series is right to four digits.
 _FIRST_T = (12.7062047, 4.3026527, 3.1824463, 2.7764451, 2.5705818)
-# A ratio whose interval spans more than e to this power either way is only known to be somewhere.
+# A ratio gets no interval if that would span more than a factor of e to this power either way.
 _WIDEST_LOG = 20
 
 
@@ -43,22 +43,20 @@ class Sums:
 def wilson(share: float, size: float) -> tuple[float, float]:
     pad = Z_95**2 / size
     centre = (share + pad / 2) / (1 + pad)
-    reach = sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
-    return max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach))
+    half_width = sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
+    return max(0.0, min(share, centre - half_width)), min(1.0, max(share, centre + half_width))
 
 
 def newcombe(share: float, size: float, other: float, other_size: float) -> tuple[float, float]:
     """For `share - other`, of two independent samples. Unlike the textbook one, it holds at 0% and 100%."""
     (low, high), (other_low, other_high) = wilson(share, size), wilson(other, other_size)
-    difference = share - other
-    return difference - hypot(share - low, other_high - other), difference + hypot(
-        high - share, other - other_low
-    )
+    below, above = hypot(share - low, other_high - other), hypot(high - share, other - other_low)
+    return share - other - below, share - other + above
 
 
-def t_95(freedom: int) -> float:
-    if freedom <= len(_FIRST_T):
-        return _FIRST_T[freedom - 1]
+def t_95(degrees_of_freedom: int) -> float:
+    if degrees_of_freedom <= len(_FIRST_T):
+        return _FIRST_T[degrees_of_freedom - 1]
     z = Z_95
     terms = (
         (z**3 + z) / 4,
@@ -66,7 +64,7 @@ def t_95(freedom: int) -> float:
         (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+    return z + sum(term / degrees_of_freedom**power for power, term in enumerate(terms, 1))
 
 
 def rate(count: float, size: float) -> Estimate | None:
@@ -87,7 +85,7 @@ def effective_size(sums: Sums) -> float:
     share = sums.x / sums.y
     if sums.n < 2 or share in (0, 1):
         return sums.n
-    variance = _scatter(sums) / sums.y**2
+    variance = _squared_residuals(sums) / sums.y**2
     return min(sums.y, max(sums.n, share * (1 - share) / variance)) if variance else sums.y
 
 
@@ -98,8 +96,8 @@ def mean(sums: Sums, least: float = -inf, most: float = inf) -> Estimate | None:
     value = sums.x / sums.y
     if sums.n < 2:
         return Estimate(value, None, None, sums.n)
-    reach = _reach(sums)
-    return Estimate(value, max(least, value - reach), min(most, value + reach), sums.n)
+    half_width = _half_width(sums)
+    return Estimate(value, max(least, value - half_width), min(most, value + half_width), sums.n)
 
 
 def ratio(sums: Sums) -> Estimate | None:
@@ -107,7 +105,7 @@ def ratio(sums: Sums) -> Estimate | None:
     if sums.y <= 0:
         return None
     value = sums.x / sums.y
-    if sums.n < 2 or value <= 0 or (spread := _reach(sums) / value) > _WIDEST_LOG:
+    if sums.n < 2 or value <= 0 or (spread := _half_width(sums) / value) > _WIDEST_LOG:
         return Estimate(value, None, None, sums.n)
     return Estimate(value, value / exp(spread), value * exp(spread), sums.n)
 
@@ -122,15 +120,15 @@ def paired_rates(differences: Sums, runs: float = 1) -> Estimate | None:
         return None
     value, size = differences.x / differences.n, differences.n + 2
     centre = differences.x / size
-    reach = t_95(size - 1) * sqrt(max(0.0, (differences.xx + 2 / runs) / size - centre**2) / size)
-    low, high = max(-1.0, min(value, centre - reach)), min(1.0, max(value, centre + reach))
+    half_width = t_95(size - 1) * sqrt(max(0.0, (differences.xx + 2 / runs) / size - centre**2) / size)
+    low, high = max(-1.0, min(value, centre - half_width)), min(1.0, max(value, centre + half_width))
     return Estimate(value, low, high, differences.n)
 
 
-def _scatter(sums: Sums) -> float:
+def _squared_residuals(sums: Sums) -> float:
     value = sums.x / sums.y
     return max(0.0, sums.xx - 2 * value * sums.xy + value * value * sums.yy)
 
 
-def _reach(sums: Sums) -> float:
-    return t_95(sums.n - 1) * sqrt(_scatter(sums) * (sums.n / (sums.n - 1))) / abs(sums.y)
+def _half_width(sums: Sums) -> float:
+    return t_95(sums.n - 1) * sqrt(_squared_residuals(sums) * (sums.n / (sums.n - 1))) / abs(sums.y)

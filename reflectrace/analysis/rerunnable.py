@@ -17,7 +17,7 @@ def check_replayable(episode: Episode) -> None:
 
 
 def is_stated(step: Step) -> bool:
-    """Made by `review()` or `usage()`, and so no call that could be answered or changed."""
+    """Whether `review()` or `usage()` recorded the step. It is then no call, and cannot be replayed or changed."""
     return "input" not in step.content and (
         step.kind == "llm" or (step.kind, step.name) == ("critique", "review")
     )

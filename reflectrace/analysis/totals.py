@@ -12,8 +12,8 @@ from reflectrace.model import Kind, Step, Usage
 
 _NOTHING = Usage()
 _FREE = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
-# A request counts for the outermost of these around it: a draft written inside a critique is critique.
-_OWNERS = ("critique", "reflect", "memory", "tool")
+# A request counts towards the outermost of these around it, so a draft written inside a critique is critique.
+_OUTERMOST_WINS = ("critique", "reflect", "memory", "tool")
 
 
 def billed_requests(tree: Tree) -> list[Step]:
@@ -23,12 +23,12 @@ def billed_requests(tree: Tree) -> list[Step]:
         for step in tree.order
         if step.kind == "llm"
         and not _refused(step)
-        and not any(_reports_again(tree, step, inner) for inner in tree.descendants(step))
+        and not any(_is_same_request(tree, step, inner) for inner in tree.descendants(step))
     ]
 
 
-def _reports_again(tree: Tree, outer: Step, inner: Step) -> bool:
-    """Some frameworks run tools inside the request's span. A request made by such a tool is another one."""
+def _is_same_request(tree: Tree, outer: Step, inner: Step) -> bool:
+    """Whether `inner` reports the same request again. One made by a tool that ran inside `outer` is separate."""
     if inner.kind != "llm" or inner.usage == _NOTHING:
         return False
     between = takewhile(lambda step: step.id != outer.id, tree.ancestors(inner))
@@ -36,7 +36,7 @@ def _reports_again(tree: Tree, outer: Step, inner: Step) -> bool:
 
 
 def _refused(request: Step) -> bool:
-    """Turned away by the server, or never delivered. A timeout is neither: it may well be on the bill."""
+    """Whether the server refused the request or never got it. A timeout may still have been billed."""
     error = request.attributes.get(attr.ERROR_TYPE, "")
     return bool(request.attributes.get(attr.HTTP_STATUS, 0) >= 300 or error.startswith("Connect"))
 
@@ -68,16 +68,15 @@ def _sum(counts: Sequence[int | None]) -> int | None:
 def purpose(tree: Tree, request: Step) -> Kind:
     """The kind of step that a request was made for; `llm` when it stands alone."""
     alone: Kind = "llm"
-    return reduce(serving, reversed([step.kind for step in tree.ancestors(request)]), alone)
+    return reduce(purpose_inside, reversed([step.kind for step in tree.ancestors(request)]), alone)
 
 
-def serving(outside: Kind, kind: Kind) -> Kind:
+def purpose_inside(outside: Kind, kind: Kind) -> Kind:
     """The purpose of what is inside a step of this kind, given the purpose of what is just outside it."""
-    if outside in _OWNERS:
+    if outside in _OUTERMOST_WINS:
         return outside
-    return (
-        kind if kind in _OWNERS or kind == "plan" or (kind == "generate" and outside != "plan") else outside
-    )
+    takes_over = kind in (*_OUTERMOST_WINS, "plan") or (kind == "generate" and outside != "plan")
+    return kind if takes_over else outside
 
 
 def total_by_kind(tree: Tree, requests: Iterable[Step]) -> dict[Kind, Usage]:

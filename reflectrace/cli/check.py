@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reflectrace.cli.console import show, show_json, stdout
-from reflectrace.cli.documents import why_nothing
+from reflectrace.cli.documents import why_none_finished
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.selection import Selection, build_selection
 
 if TYPE_CHECKING:
-    from reflectrace.analysis.reporting.gate import Limit
+    from reflectrace.analysis.reporting.checks import Limit
 
 
 def _limit(metavar: str, help: str, *names: str) -> Any:
@@ -55,15 +55,13 @@ def run(
     checks = reports.check(reader, selection, limits)
     if not checks:
         raise ReflectraceError(
-            f"There is nothing to check, which is no pass. {why_nothing(reader, selection)}"
+            f"There is nothing to check, which is no pass. {why_none_finished(reader, selection)}"
         )
-    results = {one.passed for one in checks}
+    results = {check.passed for check in checks}
     if as_json:
         show_json({"passed": results == {True}, "checks": list(map(asdict, checks))})
     else:
-        console = stdout()
-        console.soft_wrap = True
-        show(check_lines(checks), console)
+        show(check_lines(checks), stdout(soft_wrap=True))
     if False in results:
         raise typer.Exit(1)
     if None in results:
@@ -71,9 +69,9 @@ def run(
 
 
 def _number(name: str, text: str, most: float) -> float:
-    spelled = text.strip()
+    stripped = text.strip()
     try:
-        value = float(spelled[:-1]) / 100 if most == 1 and spelled.endswith("%") else float(spelled)
+        value = float(stripped[:-1]) / 100 if most == 1 and stripped.endswith("%") else float(stripped)
     except ValueError:
         value = inf
     if not 0 <= value <= most or value == inf:

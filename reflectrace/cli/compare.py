@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, deliver, scope_of
+from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, print_document, scope_of
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.store.selection import Selection
 
@@ -27,4 +27,4 @@ def run(
     form = chosen_format(form, as_json, output)
     reader, selection = open_selected(store, selection)
     found = reports.compare(reader, selection, a, b)
-    deliver(comparison_sections(found, scope_of(selection)), asdict(found), form, output)
+    print_document(comparison_sections(found, scope_of(selection)), asdict(found), form, output)

@@ -11,13 +11,14 @@ from rich.console import Console, RenderableType
 
 from reflectrace.render.text import safe
 
-# Piped output has no edge to keep to, but columns still need one.
+# Piped output has no terminal width, but columns need some limit.
 _PIPED_WIDTH = 160
 
 
-def stdout() -> Console:
+def stdout(*, soft_wrap: bool = False) -> Console:
+    """With `soft_wrap`, Rich does not break long lines."""
     width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else _PIPED_WIDTH
-    return Console(width=width, markup=False, emoji=False, highlight=False)
+    return Console(width=width, markup=False, emoji=False, highlight=False, soft_wrap=soft_wrap)
 
 
 def show(parts: Iterable[RenderableType], console: Console | None = None) -> None:
@@ -25,7 +26,7 @@ def show(parts: Iterable[RenderableType], console: Console | None = None) -> Non
     with console.capture() as captured:
         for part in parts:
             console.print(part)
-    # Written by us, since Rich exits with 1 when the reader, such as `head`, has had enough.
+    # Write it ourselves, since Rich exits with 1 when a reader such as `head` closes the pipe.
     sys.stdout.write(re.sub(r" +\n", "\n", captured.get()))
 
 

@@ -25,7 +25,7 @@ def copy_from(url: str, names: Sequence[str], selection: Selection, store: Path)
         raise ReflectraceError("--from takes a clickhouse:// URL: name files without it.")
     with closing(open_reader(url)) as source:
         selection = within_window(source, replace(selection, ids=[source.resolve(name) for name in names]))
-        if not (ids := [one.id for one in source.summaries(selection)]):
+        if not (ids := [episode.id for episode in source.summaries(selection)]):
             raise ReflectraceError(f"No episode in {source.name} matches, so nothing was imported.")
         try:
             location.create(store)
@@ -34,7 +34,7 @@ def copy_from(url: str, names: Sequence[str], selection: Selection, store: Path)
         with closing(Reader(store)) as target, progress_bar("Importing") as advance:
 
             def sizes() -> dict[str, int]:
-                return {one.id: one.span_count for one in target.summaries(Selection(ids=ids))}
+                return {episode.id: episode.span_count for episode in target.summaries(Selection(ids=ids))}
 
             target.refresh()
             before = sizes()

@@ -36,13 +36,13 @@ def run(
     if not comparisons:
         note(f"Episode {episode.id[:8]} has fewer than two attempts: there is nothing to compare.")
     if as_json:
-        show_json([comparison_json(one) for one in comparisons])
+        show_json([comparison_json(comparison) for comparison in comparisons])
         return
     console = stdout()
     colour = console.color_system is not None and not console.no_color
-    for at, comparison in enumerate(comparisons):
+    for index, comparison in enumerate(comparisons):
         rendered = render_comparison(comparison, width=console.width, view=view, fold=not full, colour=colour)
-        show(["", *rendered.lines] if at else rendered.lines, console)
+        show(["", *rendered.lines] if index else rendered.lines, console)
 
 
 def _comparisons(reader: "EpisodeReader", episode: "Episode", others: list[str]) -> "list[Comparison]":
@@ -51,7 +51,7 @@ def _comparisons(reader: "EpisodeReader", episode: "Episode", others: list[str])
     count = episode.attempt_count
     if not others:
         return [diff_attempts(episode, index, index + 1) for index in range(1, count)]
-    numbers = [int(one) for one in others if one.isdecimal() and len(one) < 8]
+    numbers = [int(other) for other in others if other.isdecimal() and len(other) < 8]
     if len(others) == 1 and not (numbers and numbers[0] <= count and len(others[0]) <= len(str(count))):
         return [diff_episodes(episode, reader.episode(others[0]))]
     if len(numbers) != 2 or len(others) != 2:

@@ -1,4 +1,4 @@
-"""What the commands that judge many episodes share: the forms in which they print, and their empty case."""
+"""Shared by the commands that judge many episodes: output formats, and the message when there are none."""
 
 import json
 import sys
@@ -38,7 +38,7 @@ OutputOption = Annotated[
 
 
 def chosen_format(given: Format | None, as_json: bool, output: Path | None) -> Format | None:
-    """None is the terminal."""
+    """The format that the options ask for, or None for text in the terminal."""
     if as_json and given not in (None, Format.json):
         raise ReflectraceError(f"--json and --format {given} ask for two things: drop one.")
     chosen = Format.json if as_json else given
@@ -49,7 +49,7 @@ def chosen_format(given: Format | None, as_json: bool, output: Path | None) -> F
     return chosen
 
 
-def deliver(
+def print_document(
     sections: Sequence["Section"], figures: object, form: Format | None, output: Path | None = None
 ) -> None:
     from reflectrace.render.document.html import html_page
@@ -57,9 +57,8 @@ def deliver(
     from reflectrace.render.document.terminal import terminal_lines
 
     if form is None:
-        console = stdout()
         # The lines are laid out already, and a command among them must not be broken.
-        console.soft_wrap = True
+        console = stdout(soft_wrap=True)
         show(terminal_lines(sections, console.width), console)
         return
     if form is Format.json:
@@ -79,14 +78,12 @@ def scope_of(selection: Selection) -> str:
     """The filters, so that a report that is passed on says what it is about."""
     from reflectrace.render.text import one_line
 
+    labels = [name if value is None else f"{name}={value}" for name, value in selection.labels.items()]
     named = [
         ("agent", selection.agent),
         ("variant", selection.variant),
         ("task", selection.task),
-        *(
-            ("label", name if value is None else f"{name}={value}")
-            for name, value in selection.labels.items()
-        ),
+        *(("label", label) for label in labels),
         ("verdict", ", ".join(selection.verdicts)),
         ("finding", ", ".join(selection.findings)),
         ("since", selection.since and f"{selection.since:%Y-%m-%d %H:%M} UTC"),
@@ -95,8 +92,8 @@ def scope_of(selection: Selection) -> str:
     return " · ".join(f"{name} {one_line(value, 60)}" for name, value in named if value)
 
 
-def why_nothing(reader: "EpisodeReader", selection: Selection) -> str:
-    """For a selection with no finished episode."""
+def why_none_finished(reader: "EpisodeReader", selection: Selection) -> str:
+    """Explain why a selection has no finished episode."""
     if reader.totals(replace(selection, reruns=False)).episodes:
         return "The episodes that match are all still running."
     if reader.totals(selection).episodes:

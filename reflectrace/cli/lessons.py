@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, say, show_json
-from reflectrace.cli.documents import deliver, scope_of, why_nothing
+from reflectrace.cli.documents import print_document, scope_of, why_none_finished
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.store.selection import Selection
 
@@ -25,8 +25,8 @@ def run(
     if as_json:
         show_json(asdict(found))
     if not reader.totals(selection).episodes:
-        note(why_nothing(reader, selection))
+        note(why_none_finished(reader, selection))
     elif not as_json and found.count:
-        deliver(lesson_sections(found, scope_of(selection)), None, None)
+        print_document(lesson_sections(found, scope_of(selection)), None, None)
     elif not as_json:
         say(found.summary[0])

@@ -112,7 +112,7 @@ def _run() -> None:
         finally:
             sys.stdout.flush()
     except (BrokenPipeError, SystemExit) as stop:
-        # A reader such as `head` has had enough, which is no failure. Typer would make it exit code 1.
+        # A reader such as `head` closed the pipe, which is no failure. Typer would make it exit code 1.
         if not isinstance(stop, BrokenPipeError) and not isinstance(stop.__context__, BrokenPipeError):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -48,7 +48,7 @@ def open_selected(store: str | None, selection: Selection) -> tuple["EpisodeRead
 
 
 def within_window(reader: "EpisodeReader", selection: Selection) -> Selection:
-    """Tells the user, if that narrows the selection."""
+    """Limit the selection to the store's default time window, if it has one, and tell the user."""
 
     if reader.window is None or selection.since or selection.ids:
         return selection
@@ -57,7 +57,7 @@ def within_window(reader: "EpisodeReader", selection: Selection) -> Selection:
 
 
 def open_local(store: str | None, why: str) -> "Reader":
-    """For a command that cannot apply to ClickHouse. `why` is a sentence."""
+    """Open a local store, or fail with the sentence `why` if a ClickHouse URL was given."""
     from reflectrace.store.duckdb.reader import Reader
 
     if location.url_of(store):
@@ -114,8 +114,9 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     def filtered(**options: Any) -> None:
         command(selection=_selection(**{name: options.pop(name) for name in filters}), **options)
 
-    own = [one for one in inspect.signature(command).parameters.values() if one.name != "selection"]
-    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *filters.values())]
+    combined = {**inspect.signature(command).parameters, **filters}
+    del combined["selection"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in combined.values()]
     filtered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    filtered.__annotations__ = {one.name: one.annotation for one in parameters}
+    filtered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return filtered

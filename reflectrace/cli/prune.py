@@ -45,7 +45,7 @@ def run(
         store, "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
     )
     pruned = maintenance.prune(reader, selection, most_bytes, dry_run=dry_run)
-    # Spans that wait have no agent or verdict yet, so they go by age alone.
+    # Spans that `serve` holds for a missing parent have no agent or verdict yet, so only their age can select them.
     by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
     if by_age and (file := reader.path / location.WAITING).is_file():
         from reflectrace.importers.traces import waiting as waiting_spans

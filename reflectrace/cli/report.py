@@ -9,9 +9,9 @@ from reflectrace.cli.documents import (
     FormatOption,
     OutputOption,
     chosen_format,
-    deliver,
+    print_document,
     scope_of,
-    why_nothing,
+    why_none_finished,
 )
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.store.selection import Selection
@@ -42,9 +42,9 @@ def run(
     keys = [key.strip() for given in by or () for key in given.split(",")]
     report = reports.report(reader, selection, keys, latency_budget)
     if not report.episodes:
-        note(why_nothing(reader, selection))
+        note(why_none_finished(reader, selection))
         if form is None:
             return
     cases = report.costliest_stuck if form is Format.html else ()
     diffs = [diff for case in cases if (diff := stuck_diff(reader.episode(case.id)))]
-    deliver(report_sections(report, scope_of(selection), diffs), asdict(report), form, output)
+    print_document(report_sections(report, scope_of(selection), diffs), asdict(report), form, output)

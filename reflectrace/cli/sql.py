@@ -26,20 +26,15 @@ def run(
     if as_json:
         show_json(_as_json(rows.dicts()))
         return
-    console, columns = stdout(), range(len(rows.columns))
+    console, columns = stdout(soft_wrap=True), range(len(rows.columns))
     cells = [
         [literal("NULL", "dim") if v is None else literal(one_line(str(v), _CELL_WIDTH)) for v in row]
         for row in rows
     ]
-    numeric = [at for at in columns if all(isinstance(row[at], int | float | None) for row in rows)]
-    texts = [at for at in columns if at not in numeric] if console.is_terminal else []
-    lines = list(
-        aligned(
-            [one_line(name) for name in rows.columns], cells, console.width, right=numeric, flexible=texts
-        )
-    )
-    console.soft_wrap = True
-    show(lines, console)
+    numeric = [index for index in columns if all(isinstance(row[index], int | float | None) for row in rows)]
+    texts = [index for index in columns if index not in numeric] if console.is_terminal else []
+    headings = [one_line(name) for name in rows.columns]
+    show(aligned(headings, cells, console.width, right=numeric, flexible=texts), console)
     if console.is_terminal:
         note(counted(len(rows), "row"))
 

@@ -25,7 +25,7 @@ def aligned(
     right: Collection[int] = (),
     flexible: Collection[int] = (),
 ) -> Iterator[Text]:
-    """The widest of the `flexible` columns give way until a line fits."""
+    """Lay rows out under their headings. The widest of the `flexible` columns are shortened until a line fits."""
     lines = [[Text(heading, "bold") for heading in headings], *rows]
     widths = [max(line[column].cell_len for line in lines) for column in range(len(headings))]
     excess = sum(widths) + _GAP * (len(widths) - 1) - width
@@ -35,7 +35,7 @@ def aligned(
         excess -= step
     for line in lines:
         joined = Text(" " * _GAP).join(
-            fitted(cell, widths[at], right=at in right) for at, cell in enumerate(line)
+            fitted(cell, widths[index], right=index in right) for index, cell in enumerate(line)
         )
         joined.rstrip()
         yield joined

@@ -1,4 +1,4 @@
-"""The small signs and figures of every view. Each has a shape or a word, so colour is never the only signal."""
+"""Symbols and figures that all views share. Each has a shape or a word, so colour is never the only signal."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

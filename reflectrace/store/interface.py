@@ -29,11 +29,11 @@ class EpisodeReader(Protocol):
 
     @property
     def name(self) -> str:
-        """Where the store is, fit to be shown."""
+        """The store's path or URL, safe to show to the user."""
 
     @property
     def window(self) -> str | None:
-        """The age, such as `24h`, that stands in when a selection has no `since` and no ids. None is no limit."""
+        """How far back, such as `24h`, a selection with no `since` and no ids looks. None is no limit."""
 
     def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
         """Catches up with agents, and returns a number that changes when the contents do. Cheap to poll."""
@@ -60,7 +60,7 @@ class EpisodeReader(Protocol):
         """Whole episodes, roughly oldest first, and in bounded memory."""
 
     def aggregates(self, selection: Selection) -> AbstractContextManager[Aggregates]:
-        """For `reports`, which is what everyone else calls."""
+        """Queries for counts and sums over the selected episodes. Call them through `store.reports`."""
 
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
-        """Likewise."""
+        """Queries about the selected episodes' lessons. Call them through `store.reports`."""

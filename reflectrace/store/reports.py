@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
+from reflectrace.analysis.reporting.checks import Check, Limit, run_checks
 from reflectrace.analysis.reporting.comparison import VariantComparison, make_comparison
 from reflectrace.analysis.reporting.figures import Report
-from reflectrace.analysis.reporting.gate import Check, Limit, run_checks
 from reflectrace.analysis.reporting.lessons import LessonReport, make_lesson_report
 from reflectrace.analysis.reporting.report import make_report
 from reflectrace.analysis.reporting.tallies import Tally
@@ -78,10 +78,10 @@ def check(
         if tally.counts.episodes == tally.counts.running:
             return []
         return [
-            replace(one, episodes=aggregates.cases(one.name, one.limit, MOST_CASES))
-            if one.passed is False
-            else one
-            for one in run_checks(make_report(tally), tally, limits)
+            replace(check, episodes=aggregates.cases(check.name, check.limit, MOST_CASES))
+            if check.passed is False
+            else check
+            for check in run_checks(make_report(tally), tally, limits)
         ]
 
 
@@ -90,5 +90,5 @@ def lessons(reader: EpisodeReader, selection: Selection, limit: int | None = Non
     with reader.lesson_queries(replace(selection, reruns=False)) as queries:
         found = make_lesson_report(*queries.known())
         shown = found.lessons[:limit]
-        sources = queries.sources(one.id for one in shown)
-    return replace(found, lessons=[replace(one, source=sources.get(one.id)) for one in shown])
+        sources = queries.sources(lesson.id for lesson in shown)
+    return replace(found, lessons=[replace(lesson, source=sources.get(lesson.id)) for lesson in shown])

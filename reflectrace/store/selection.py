@@ -74,7 +74,9 @@ class Selection:
             if when
         ]
         parts += [(_SEARCH, [words, words]) for words in self.search]
-        given = [encodable(one) if isinstance(one, str) else one for _, values in parts for one in values]
+        given = [
+            encodable(value) if isinstance(value, str) else value for _, values in parts for value in values
+        ]
         return " AND ".join(f"({sql})" for sql, _ in parts), given
 
 
@@ -129,13 +131,13 @@ def _check(what: str, given: Iterable[str], known: Sequence[str]) -> None:
 
 def parse_time(text: str) -> datetime:
     """An age such as `2h` or `7d`, or an ISO date or time, local unless it says otherwise."""
-    spelled = text.strip().lower()
+    normalized = text.strip().lower()
     try:
-        if age := _AGE.fullmatch(spelled):
+        if age := _AGE.fullmatch(normalized):
             return datetime.now(UTC) - timedelta(seconds=float(age[1]) * _SECONDS[age[2][0]])
-        if spelled in ("today", "yesterday"):
+        if normalized in ("today", "yesterday"):
             midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0)
-            return (midnight - timedelta(days=spelled == "yesterday")).astimezone(UTC)
+            return (midnight - timedelta(days=normalized == "yesterday")).astimezone(UTC)
         return datetime.fromisoformat(text.strip()).astimezone(UTC)
     except (ValueError, OverflowError, OSError):
         raise ReflectraceError(

@@ -2,7 +2,7 @@ import threading
 
 from reflectrace.analysis.episode import analyse
 from reflectrace_tui.diff import screen
-from reflectrace_tui.diff.grid import Grid, telling_pair
+from reflectrace_tui.diff.grid import Grid, default_pair
 from tests.tui.stores import LESSON, draft, episode, review, write
 
 
@@ -84,9 +84,9 @@ async def test_a_slow_diff_leaves_the_keys_working_and_a_failed_one_is_shown(ui,
 
 def test_the_first_pair_is_the_one_that_decided_the_verdict():
     stalled = loop(("a", False), ("b", False), ("b", False), ("b", False))
-    assert telling_pair(stalled) == (2, 3)
-    assert telling_pair(loop(("a", False), ("b", True), ("c", True))) == (1, 2)
-    assert [telling_pair(stalled, attempt) for attempt in (1, 4)] == [(1, 2), (3, 4)]
+    assert default_pair(stalled) == (2, 3)
+    assert default_pair(loop(("a", False), ("b", True), ("c", True))) == (1, 2)
+    assert [default_pair(stalled, attempt) for attempt in (1, 4)] == [(1, 2), (3, 4)]
 
 
 def test_the_grid_of_a_long_loop_keeps_both_sides_in_view():

@@ -6,8 +6,8 @@ from pathlib import Path
 
 __all__ = ["run_ui"]
 
-# While a worker computes a diff, the UI's thread waits this long for the interpreter at each write to the
-# terminal. Python's own 5 ms add up to a lag that can be felt.
+# While a worker computes a diff, the UI's thread waits this long for the GIL at each write to the terminal. Python's
+# default of 5 ms adds up to a noticeable lag.
 _SWITCH_INTERVAL_S = 0.0005
 # A large diff makes millions of objects. At Python's own threshold, collecting them halts the UI again and again.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000

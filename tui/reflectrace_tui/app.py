@@ -1,4 +1,4 @@
-"""The application: its tabs, the watch on the store, and what works on every screen."""
+"""The application: its tabs, the polling of the store, and the keys that work on every screen."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ from reflectrace.render.text import safe
 from reflectrace.store.selection import Selection
 from reflectrace_tui import themes
 from reflectrace_tui.diff.screen import DiffScreen
-from reflectrace_tui.episode.screen import ReplayScreen
+from reflectrace_tui.episode.screen import StepViewerScreen
 from reflectrace_tui.episode.timeline import attempt_key
 from reflectrace_tui.episodes.query import narrowed, parse_filter
 from reflectrace_tui.episodes.screen import EpisodesScreen
@@ -65,8 +65,8 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         self.filter_text = self.filter_problem = ""
         self.selection = Selection()
         # The tab that sent the user to the list, and the filter that it had.
-        self.way_back: tuple[str, str] | None = None
-        # As of the last look at the store. The version is None while there is none.
+        self.return_to: tuple[str, str] | None = None
+        # The result of the last poll. The version is None while there is no store.
         self.version: Version | None = None
         self.polled = False
         self.had_store = False
@@ -86,7 +86,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         self.poll()
         self.set_interval(POLL_S, self.poll)
         if self._first_episode:
-            self.open_replay(self._first_episode)
+            self.open_episode(self._first_episode)
 
     def on_unmount(self) -> None:
         self.source.close()
@@ -98,7 +98,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         return False
 
     def set_filter(self, text: str) -> None:
-        self.filter_text, self.way_back = text, None
+        self.filter_text, self.return_to = text, None
         try:
             self.selection, self.filter_problem = parse_filter(text), ""
         except ReflectraceError as error:
@@ -108,11 +108,11 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         """Those of the current filter that also match the term."""
         here = self.current_mode, self.filter_text
         self.set_filter(narrowed(self.filter_text, term))
-        self.way_back = here
+        self.return_to = here
         self.switch_mode(TABS[0])
 
-    def open_replay(self, episode_id: str, attempt: int | None = None, step_id: str | None = None) -> None:
-        self.push_screen(ReplayScreen(episode_id, step_id or (attempt_key(attempt) if attempt else None)))
+    def open_episode(self, episode_id: str, attempt: int | None = None, step_id: str | None = None) -> None:
+        self.push_screen(StepViewerScreen(episode_id, step_id or (attempt_key(attempt) if attempt else None)))
 
     def open_diff(self, *episode_ids: str, attempt: int | None = None) -> None:
         """Of two episodes, or within one: around the attempt, or else where its verdict was decided."""
@@ -126,7 +126,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         self.version, self.store_problem, self.polled = version, problem, True
         self.had_store |= version is not None
         if self.screen_stack and isinstance(self.screen, TraceScreen):
-            self.screen.catch_up()
+            self.screen.refresh_if_stale()
 
     def _poll_failed(self, problem: str) -> None:
         self._polled(self.version, problem)

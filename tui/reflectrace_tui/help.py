@@ -37,9 +37,9 @@ _VERDICTS: dict[Verdict, str] = {
 def _place(command: Command) -> str:
     if not isinstance(command.owner, Screen):
         return _EVERYWHERE if isinstance(command.owner, App) else _PANE
-    if command.binding.tooltip in {one.tooltip for one in TAB_KEYS}:
+    if command.binding.tooltip in {binding.tooltip for binding in TAB_KEYS}:
         return _TABS
-    return _CURSOR if command.binding.tooltip in {one.tooltip for one in CURSOR_KEYS} else _SCREEN
+    return _CURSOR if command.binding.tooltip in {binding.tooltip for binding in CURSOR_KEYS} else _SCREEN
 
 
 class HelpScreen(Dialog):
@@ -60,9 +60,11 @@ class HelpScreen(Dialog):
 
     def _lines(self) -> Iterator[Text]:
         groups: dict[str, list[tuple[Text, str]]] = {place: [] for place in _PLACES}
-        for one in self._commands:
-            keys = one.keys if len(one.keys) <= _MOST_KEYS else [one.keys[0], "…", one.keys[-1]]
-            groups[_place(one)].append((Text(" ".join(keys), "bold blue"), one.binding.tooltip))
+        for command in self._commands:
+            keys = command.keys
+            if len(keys) > _MOST_KEYS:
+                keys = [keys[0], "…", keys[-1]]
+            groups[_place(command)].append((Text(" ".join(keys), "bold blue"), command.binding.tooltip))
         groups["Verdicts"] = [(marks.verdict_mark(name), meaning) for name, meaning in _VERDICTS.items()]
         groups["Attempts"] = [(marks.result_marks([True, False, None]), "Passed, failed, not judged")]
         groups["Filter"] = [(Text(term, "cyan"), meaning) for term, meaning in TERMS.items()]

@@ -19,17 +19,17 @@ _SLOW_S = 0.2
 
 
 class Job:
-    """One kind of work, of which only the latest request counts. Callbacks run on the UI's thread.
+    """One kind of background work, of which only the latest request counts. Callbacks run on the UI's thread.
 
-    A thread cannot be stopped, so an overtaken request runs to its end in one of the `lanes`. The threads are
-    daemons, unlike those of Textual's workers, so that quitting never waits for a long diff.
+    A thread cannot be stopped, so a superseded request runs to its end, using up one of `threads`. The threads
+    are daemons, unlike those of Textual's workers, so that quitting never waits for a long diff.
     """
 
-    def __init__(self, owner: DOMNode, name: str, failed: Callable[[str], None], lanes: int = 1) -> None:
+    def __init__(self, owner: DOMNode, name: str, failed: Callable[[str], None], threads: int = 1) -> None:
         self._owner = owner
         self._name = name
         self._failed = failed
-        self._lanes = asyncio.Semaphore(lanes)
+        self._slots = asyncio.Semaphore(threads)
         self._latest: object | None = None
         # When the latest request was made.
         self.asked_at = 0.0
@@ -55,9 +55,9 @@ class Job:
     ) -> None:
         timer = asyncio.get_running_loop().call_later(_SLOW_S, slow) if slow else None
         try:
-            await self._lanes.acquire()
+            await self._slots.acquire()
             running = asyncio.wrap_future(_in_thread(work))
-            running.add_done_callback(lambda _: self._lanes.release())
+            running.add_done_callback(lambda _: self._slots.release())
             result = await asyncio.shield(running)
         finally:
             if timer:

@@ -10,7 +10,7 @@ from textual.screen import Screen
 
 
 def key(keys: str, action: str, meaning: str, *, bar: str = "", opens_box: bool = False) -> Binding:
-    """With `bar`, the first of the `keys` stands under that name in the bar at the bottom."""
+    """Declare a key. With `bar`, the first of `keys` is shown under that name in the bar at the bottom."""
     # A key that opens a box must act before the keys behind it are routed, or fast typing loses letters.
     return Binding(keys, action, bar or meaning, show=bool(bar), priority=opens_box, tooltip=meaning)
 

@@ -35,16 +35,16 @@ class ShellCommand:
 
 def replay_command(source: Source, episode_id: str) -> ShellCommand:
     _rerunnable(source, episode_id)
-    said = (
+    explanation = (
         "It runs the agent's own code against the whole recording, offline, and fails if it does otherwise."
     )
-    return _command(source, ["replay", episode_id], said)
+    return _command(source, ["replay", episode_id], explanation)
 
 
 def fork_command(source: Source, episode_id: str, step_id: str | None, attempt: int | None) -> ShellCommand:
     """At the step, or else at the start of the attempt, or else of the one at which the loop got stuck."""
     episode = _rerunnable(source, episode_id)
-    if step := next((one for one in episode.steps if one.id == step_id), None):
+    if step := next((step for step in episode.steps if step.id == step_id), None):
         if not can_fork_at(step):
             raise ReflectraceError(
                 "This step only states a result, as review(), usage() and outcome() do. Fork at a call near it."
@@ -53,14 +53,14 @@ def fork_command(source: Source, episode_id: str, step_id: str | None, attempt: 
         at, place = step.id, f"the step {one_line(step.name, 40)}{within}"
     else:
         attempt = attempt or episode.stuck_at or 1
-        first = next((one for one in episode.steps if one.attempt == attempt and can_fork_at(one)), None)
+        first = next((step for step in episode.steps if step.attempt == attempt and can_fork_at(step)), None)
         if first is None:
             raise ReflectraceError(f"Attempt {attempt} made no call at which it could be forked.")
         # `fork` reads four digits as the start of a step's id.
         at, place = str(attempt) if attempt < 1000 else first.id, f"attempt {attempt}"
     options = list(_CHANGES.items())[step is None :]
-    said = f"It replays the episode up to {place}. {_LIVE}"
-    return _command(source, ["fork", episode_id, "--at", at], said, options)
+    explanation = f"It replays the episode up to {place}. {_LIVE}"
+    return _command(source, ["fork", episode_id, "--at", at], explanation, options)
 
 
 def lesson_command(source: Source, fork: str) -> ShellCommand:
@@ -69,8 +69,8 @@ def lesson_command(source: Source, fork: str) -> ShellCommand:
     with source.reading() as reader:
         episode_id = reader.resolve(start)
     _rerunnable(source, episode_id)
-    said = f"It tests the lesson, by running an attempt that had it with and without it. {_LIVE}"
-    return _command(source, [name, episode_id, *options], said)
+    explanation = f"It tests the lesson, by running an attempt that had it with and without it. {_LIVE}"
+    return _command(source, [name, episode_id, *options], explanation)
 
 
 def with_origin(source: Source, episode_id: str) -> tuple[Episode, str]:
@@ -93,7 +93,7 @@ def _rerunnable(source: Source, episode_id: str) -> Episode:
 
 
 def _command(
-    source: Source, words: list[str], said: str, options: Sequence[tuple[str, str]] = ()
+    source: Source, words: list[str], explanation: str, options: Sequence[tuple[str, str]] = ()
 ) -> ShellCommand:
     with source.reading() as reader:
         if not isinstance(reader, Reader):
@@ -109,7 +109,7 @@ def _command(
         if launch
         else "This store does not know what started the agent: add that at the end, as in -- python agent.py"
     )
-    return ShellCommand(_quoted(["reflectrace", *words]), [said, starts], options)
+    return ShellCommand(_quoted(["reflectrace", *words]), [explanation, starts], options)
 
 
 def _quoted(words: Sequence[str]) -> str:

@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 
 _PROBLEM_LINES = 3
 _NO_VERSION = (-1, -1)
-# After a load that failed, or that summed up a busy store, a screen rests this many times as long as it worked.
-# That leaves the machine to the agents, and a server to its other users.
-_REST = 3
+# After a failed load or a summary of the whole store, wait this many times as long as it took before reloading. That
+# leaves the machine to the agents, and a server to its other users.
+_BACK_OFF_FACTOR = 3
 
 # An action on an episode or a step is a key here, and a method of `TraceScreen` that reads `subject`.
 CURSOR_KEYS = (
@@ -68,7 +68,7 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         self.problem = ""
         # The version of the store that the screen shows, or is loading.
         self._seen: Version | None = _NO_VERSION
-        self._rest_until = 0.0
+        self._no_reload_until = 0.0
         self.loading_job = Job(self, "read the store", self._not_loaded)
         self._fetching = Job(self, "read the value", partial(self.say, failed=True))
         self._exporting = Job(self, "export the episode", partial(self.say, failed=True))
@@ -100,24 +100,23 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         raise NotImplementedError
 
     def on_screen_resume(self) -> None:
-        self.catch_up()
+        self.refresh_if_stale()
 
-    def catch_up(self) -> None:
-        """Called after each look at the store. A load under way is left to end, or a busy agent would starve it."""
-        idle = not self.loading_job.busy and monotonic() >= self._rest_until
+    def refresh_if_stale(self) -> None:
+        """Called after each poll. A load under way is not restarted, or with a busy agent it would never end."""
+        idle = not self.loading_job.busy and monotonic() >= self._no_reload_until
         if self.ui.polled and self.ui.version != self._seen and idle:
             self._seen = self.ui.version
             self.reload()
         self._problem_bar.redraw()
 
-    def rest(self) -> None:
-        """Called when a load has ended. Only the user can start the next one early."""
+    def back_off(self) -> None:
+        """Delay the next automatic reload. Call it when a load has ended."""
         now = monotonic()
-        self._rest_until = now + _REST * (now - self.loading_job.asked_at)
+        self._no_reload_until = now + _BACK_OFF_FACTOR * (now - self.loading_job.asked_at)
 
     def _not_loaded(self, problem: str) -> None:
-        """It is tried again after a rest."""
-        self.rest()
+        self.back_off()
         self._seen = _NO_VERSION
         self.fail(problem)
 
@@ -175,7 +174,7 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         self._fetching.run(make, made)
 
     def action_origin(self) -> None:
-        self._with_origin(lambda rerun, origin: self.ui.open_replay(origin, step_id=fork_of(rerun)[0]))
+        self._with_origin(lambda rerun, origin: self.ui.open_episode(origin, step_id=fork_of(rerun)[0]))
 
     def action_diff_origin(self) -> None:
         self._with_origin(lambda rerun, origin: self.ui.open_diff(origin, rerun.id))
@@ -189,11 +188,11 @@ class TraceScreen(Screen[None], inherit_bindings=False):
             self._fetching.run(partial(with_origin, self.ui.source, episode_id), fetched)
 
     def action_copy(self) -> None:
-        self._with_values(lambda values: self._copy(next((one for one in values if one.main), values[0])))
+        self._with_values(lambda values: self._copy(max(values, key=lambda block: block.main)))
 
     def action_choose_value(self) -> None:
         def choose(values: list[Block]) -> None:
-            rows = [Text.assemble(one.heading[0], "  ", (one_line(one.text), "dim")) for one in values]
+            rows = [Text.assemble(block.heading[0], "  ", (one_line(block.text), "dim")) for block in values]
             self.app.push_screen(Picker("Copy", rows, lambda index: self._copy(values[index])))
 
         self._with_values(choose)
@@ -223,7 +222,9 @@ class TraceScreen(Screen[None], inherit_bindings=False):
                 self.say("No value was recorded here.")
 
         if subject := self.subject():
-            self._fetching.run(lambda: [one for one in subject.values() if one.title and one.text], fetched)
+            self._fetching.run(
+                lambda: [block for block in subject.values() if block.title and block.text], fetched
+            )
 
     def _to_clipboard(self, text: str) -> None:
         self.app.copy_to_clipboard(text.encode(errors="replace").decode())

@@ -17,27 +17,27 @@ from reflectrace.store.selection import Selection
 # Differs whenever the contents do. The file's time tells a new store from a deleted one of the same revision.
 Version: TypeAlias = tuple[int, int]
 
-# DuckDB must not be in a query when the interpreter ends, but a store that someone else holds is not waited for.
+# Wait this long for queries when quitting: DuckDB must be idle at exit, but another process may hold the store.
 _CLOSING_S = 10
-# A server takes several queries at once, so a long report holds up no episode. Nor does it hold up quitting.
-_REMOTE_TURNS, _REMOTE_CLOSING_S = 4, 1
+# A server takes several queries at once, so a long report delays nothing else, and quitting need not wait for it.
+_REMOTE_SLOTS, _REMOTE_CLOSING_S = 4, 1
 
 
 class Source:
-    """Of a folder, or of a URL."""
+    """Serialises the workers' access to a store, which is a folder or a URL."""
 
     def __init__(self, store: Path | str) -> None:
         self._folder = store if isinstance(store, Path) else None
         self._reader = None if self._folder else open_reader(store)
         self.name = self._reader.name if self._reader else str(store)
         self.window = self._reader.window if self._reader else None
-        self._turns = 1 if self._folder else _REMOTE_TURNS
-        self._turn = threading.Semaphore(self._turns)
+        self._slot_count = 1 if self._folder else _REMOTE_SLOTS
+        self._slots = threading.Semaphore(self._slot_count)
         self._closed = False
 
     @contextmanager
     def reading(self) -> Iterator[EpisodeReader]:
-        with self._turn:
+        with self._slots:
             self._stop_if_closed()
             # Checked each time, since a reader would make a new store in a folder that has been emptied.
             if self._folder and not location.is_store(self._folder):
@@ -59,7 +59,7 @@ class Source:
         with self.reading() as reader:
             if known and known.status != "running":
                 found = reader.summaries(Selection(ids=[episode_id]))
-                if [(one.span_count, one.status) for one in found] == [(known.span_count, known.status)]:
+                if found and (found[0].span_count, found[0].status) == (known.span_count, known.status):
                     return known
             if not reader.known_ids([episode_id]):
                 raise ReflectraceError(f"Episode {episode_id[:8]} is no longer in the store.")
@@ -69,12 +69,12 @@ class Source:
         self._closed = True
         deadline = time.monotonic() + (_CLOSING_S if self._folder else _REMOTE_CLOSING_S)
         taken = sum(
-            self._turn.acquire(timeout=max(0, deadline - time.monotonic())) for _ in range(self._turns)
+            self._slots.acquire(timeout=max(0, deadline - time.monotonic())) for _ in range(self._slot_count)
         )
-        if taken == self._turns and self._reader:
+        if taken == self._slot_count and self._reader:
             self._reader.close()
         for _ in range(taken):
-            self._turn.release()
+            self._slots.release()
 
     def _stop_if_closed(self) -> None:
         if self._closed:

@@ -31,7 +31,7 @@ FILTER_KEY = key("slash", "filter", "Filter and search", bar="filter", opens_box
 
 # A pause in typing this long applies the filter. A search reads every text, which is too much for each letter.
 _TYPING_S = 0.2
-# On a narrower screen, the name gives way to the figures.
+# On a narrower screen, the program's name is dropped to make room for the figures.
 _NAMED_WIDTH = 90
 
 
@@ -57,7 +57,7 @@ class TabScreen(TraceScreen):
         raise NotImplementedError
 
     def figures(self, width: int) -> Text:
-        """What stands to the right of the tabs."""
+        """The text to the right of the tabs."""
         raise NotImplementedError
 
     def filter_changed(self) -> None:
@@ -86,8 +86,8 @@ class TabScreen(TraceScreen):
     def on_screen_resume(self) -> None:
         self._show_filter()
 
-    def catch_up(self) -> None:
-        super().catch_up()
+    def refresh_if_stale(self) -> None:
+        super().refresh_if_stale()
         self.redraw_frame()
 
     def load_summary(self, query: Callable[[EpisodeReader], T], done: Callable[[T | None], None]) -> None:
@@ -101,7 +101,7 @@ class TabScreen(TraceScreen):
                 return query(reader)
 
         def ended(result: T | None) -> None:
-            self.rest()
+            self.back_off()
             self.fail("")
             done(result)
             self.redraw_frame()

@@ -29,7 +29,7 @@ def _theme(
         dark=name == "dark",
         variables={"border-blurred": line, "scrollbar": line, "scrollbar-background": background},
     )
-    named = [Color.parse(one).rgb for one in (background, red, green, yellow, blue, magenta, cyan, text)]
+    named = [Color.parse(colour).rgb for colour in (background, *colours.split(), text)]
     return theme, TerminalTheme(named[0], named[-1], named)
 
 

@@ -11,9 +11,9 @@ Change = Literal["kept", "changed", "added", "removed"]
 Item = TypeVar("Item")
 _Chain: TypeAlias = "tuple[int, int, _Chain] | None"
 
-# About this many pairs are scored in one alignment: the longer it is, the nearer a partner must be.
+# About this many pairs are scored in one alignment, so a longer one compares only items that are close together.
 SCORED_PAIRS = 200_000
-LEAST_REACH, MOST_REACH = 2, 40
+MIN_BAND, MAX_BAND = 2, 40
 # The start of a text is enough to choose its partner.
 SAMPLE_CHARACTERS = 300
 
@@ -33,21 +33,22 @@ def align(
     keys: Sequence[Callable[[Item], Hashable]],
     score: Callable[[Item, Item], float],
     *,
-    among: int = 0,
+    total_length: int = 0,
 ) -> list[tuple[Item | None, Item | None]]:
-    """Every item once, in order. Each key pairs what those before it left over, and a key of None pairs nothing.
+    """Pair up the items of two sequences. Every item appears once, in order, with None if it has no partner.
 
-    What remains is paired for the highest total score; a score of 0 forbids a pair. Where these items are
-    part of something longer, `among` is its length, so that the parts share one budget.
+    Each of `keys` in turn pairs equal items among those still unpaired; a key of None pairs nothing. The rest are
+    paired for the highest total `score`, where 0 forbids a pair. If the items are part of something longer, pass
+    its `total_length`, so that all the parts share one budget of work.
     """
-    reach = max(LEAST_REACH, min(MOST_REACH, SCORED_PAIRS // max(among, len(left) + len(right), 1)))
+    band = max(MIN_BAND, min(MAX_BAND, SCORED_PAIRS // max(total_length, len(left) + len(right), 1)))
 
     def paired(a: Sequence[Item], b: Sequence[Item], level: int) -> Iterator[tuple[Item | None, Item | None]]:
         if not a or not b or level > len(keys):
             yield from ((item, None) for item in a)
             yield from ((None, item) for item in b)
             return
-        pairs = equal_pairs(a, b, keys[level]) if level < len(keys) else _best_pairs(a, b, score, reach)
+        pairs = equal_pairs(a, b, keys[level]) if level < len(keys) else _best_pairs(a, b, score, band)
         i = j = 0
         for at_left, at_right in pairs:
             if (i, j) != (at_left, at_right):
@@ -63,7 +64,7 @@ def equal_pairs(
     left: Sequence[Item], right: Sequence[Item], key: Callable[[Item], Hashable]
 ) -> list[tuple[int, int]]:
     a, b = (
-        [(at, found) for at, item in enumerate(items) if (found := key(item)) is not None]
+        [(index, found) for index, item in enumerate(items) if (found := key(item)) is not None]
         for items in (left, right)
     )
     runs = common_runs([found for _, found in a], [found for _, found in b])
@@ -71,13 +72,13 @@ def equal_pairs(
 
 
 def _best_pairs(
-    left: Sequence[Item], right: Sequence[Item], score: Callable[[Item, Item], float], reach: int
+    left: Sequence[Item], right: Sequence[Item], score: Callable[[Item, Item], float], band: int
 ) -> list[tuple[int, int]]:
     """Needleman-Wunsch in a band around the diagonal. `best[j]` is the best use of `right[:j]` so far."""
     best: list[tuple[float, _Chain]] = [(0.0, None)]
     for i, item in enumerate(left):
-        low = max(0, i * len(right) // len(left) - reach)
-        high = min(len(right), (i + 1) * len(right) // len(left) + reach)
+        low = max(0, i * len(right) // len(left) - band)
+        high = min(len(right), (i + 1) * len(right) // len(left) + band)
         best += [best[-1]] * (high + 1 - len(best))
         diagonal = best[low]
         for j in range(low, high):

@@ -4,26 +4,18 @@ from reflectrace.analysis.diff.comparison import Comparison, Side
 from reflectrace.analysis.diff.content import ContentDiff, Field
 from reflectrace.analysis.diff.lines import diff_lines, edits
 from reflectrace.analysis.diff.prompts import PromptDiff
-from reflectrace.analysis.diff.steps import Move
+from reflectrace.analysis.diff.steps import ComparedStep, StepDiff
 from reflectrace.core.values import Json
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Json]:
-    parting = comparison.parting
+    divergence = comparison.divergence
     return {
         "left": _side(comparison.left),
         "right": _side(comparison.right),
         "between": [note._asdict() for note in comparison.between],
-        "steps": [
-            {
-                "change": step.change,
-                "kind": step.step.kind,
-                "left": _move(step.left),
-                "right": _move(step.right),
-            }
-            for step in comparison.steps
-        ],
-        "parts_at": parting.position if parting else None,
+        "steps": [_step(step) for step in comparison.steps],
+        "parts_at": divergence.position if divergence else None,
         "output": _output(comparison.output),
         "prompts": [_prompt(prompt) for prompt in comparison.prompts] or None,
     }
@@ -45,7 +37,16 @@ def _side(side: Side) -> dict[str, Json]:
     }
 
 
-def _move(move: Move | None) -> dict[str, Json] | None:
+def _step(step: StepDiff) -> dict[str, Json]:
+    return {
+        "change": step.change,
+        "kind": step.step.kind,
+        "left": _move(step.left),
+        "right": _move(step.right),
+    }
+
+
+def _move(move: ComparedStep | None) -> dict[str, Json] | None:
     if move is None:
         return None
     step = move.step
@@ -80,7 +81,7 @@ def _prompt(prompt: PromptDiff) -> dict[str, Json]:
         "right": prompt.right.id if prompt.right else None,
         "settings": _fields(prompt.settings),
         "messages": [
-            {"change": one.change, "role": one.role, "left": one.text.left, "right": one.text.right}
-            for one in prompt.messages
+            {"change": diff.change, "role": diff.role, "left": diff.text.left, "right": diff.text.right}
+            for diff in prompt.messages
         ],
     }

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from reflectrace.analysis.diff.content import ContentDiff, diff_content
 from reflectrace.analysis.diff.prompts import PromptDiff, diff_prompts
-from reflectrace.analysis.diff.steps import Parting, StepDiff, diff_steps, parting, trajectory
+from reflectrace.analysis.diff.steps import Divergence, StepDiff, diff_steps, divergence, trajectory
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Attempt, Episode, Usage
 from reflectrace.text.similarity import same_text
@@ -20,7 +20,7 @@ class Side:
     episode: Episode
     index: int | None
     attempts: tuple[Attempt, ...]
-    # The attempt whose review stands for the side: of an episode, the one it returned, or else the last.
+    # The attempt whose review is shown. For an episode, the attempt that it returned, or else the last.
     final: Attempt
     output: str | None
     usage: Usage
@@ -28,7 +28,7 @@ class Side:
 
 
 class Note(NamedTuple):
-    """Something said after an attempt, for the next to act on."""
+    """A critique, reflection or lesson that followed an attempt."""
 
     attempt: int
     kind: Literal["critique", "reflection", "lesson"]
@@ -41,7 +41,7 @@ class Comparison:
     right: Side
     between: tuple[Note, ...]
     steps: tuple[StepDiff, ...]
-    parting: Parting | None
+    divergence: Divergence | None
     output: ContentDiff
 
     @cached_property
@@ -69,8 +69,9 @@ def diff_episodes(left: Episode, right: Episode) -> Comparison:
 
 
 def _compared(left: Side, right: Side, between: tuple[Note, ...]) -> Comparison:
-    steps = diff_steps(*(trajectory(side.attempts, judged=side.index is None) for side in (left, right)))
-    return Comparison(left, right, between, steps, parting(steps), diff_content(left.output, right.output))
+    paths = (trajectory(side.attempts, with_reviews=side.index is None) for side in (left, right))
+    steps = diff_steps(*paths)
+    return Comparison(left, right, between, steps, divergence(steps), diff_content(left.output, right.output))
 
 
 def _attempt_side(episode: Episode, index: int) -> Side:
@@ -80,7 +81,8 @@ def _attempt_side(episode: Episode, index: int) -> Side:
 
 def _episode_side(episode: Episode) -> Side:
     last = episode.attempts[-1] if episode.attempts else Attempt(0)
-    final = next((one for one in reversed(episode.attempts) if same_text(one.output, episode.output)), last)
+    returned = [attempt for attempt in episode.attempts if same_text(attempt.output, episode.output)]
+    final = returned[-1] if returned else last
     output = final.output if episode.output is None else episode.output
     return Side(episode, None, episode.attempts, final, output, episode.usage, episode.duration_s)
 

@@ -13,12 +13,12 @@ Path: TypeAlias = tuple[str | int, ...]
 
 # Anything deeper is compared as one value. No path that long could be read anyway.
 MOST_DEPTH = 24
-# Two texts in a list are one edited item from here up, and otherwise one removed and one added.
+# Two strings in a list count as one edited item if they are at least this similar.
 EDITED_ITEM = 0.6
 
 
 class Field(NamedTuple):
-    """One value in a JSON document. An item of a list has two paths, as those before it come and go."""
+    """One value in a JSON document. It has a path on each side, since a list item's index may have changed."""
 
     change: Change
     left_path: Path | None
@@ -81,7 +81,7 @@ def diff_content(left: Json, right: Json) -> ContentDiff:
 
 
 def document(value: Json) -> Json:
-    """The object or array that a value is or spells out, or else None."""
+    """The value as a dict or list, parsing it if it is JSON text. None if it is neither."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             value = json.loads(value)
@@ -94,8 +94,8 @@ def document(value: Json) -> Json:
 
 def _fields(left: Json, right: Json, at_left: Path, at_right: Path) -> Iterator[Field]:
     same = canonical(left) == canonical(right)
-    opened = len(at_left) < MOST_DEPTH and (left or right) and not (same and at_left)
-    if opened and isinstance(left, dict) and isinstance(right, dict):
+    descend = len(at_left) < MOST_DEPTH and (left or right) and not (same and at_left)
+    if descend and isinstance(left, dict) and isinstance(right, dict):
         for key in left | right:
             if key not in right:
                 yield Field("removed", (*at_left, key), None, left=left[key])
@@ -103,7 +103,7 @@ def _fields(left: Json, right: Json, at_left: Path, at_right: Path) -> Iterator[
                 yield Field("added", None, (*at_right, key), right=right[key])
             else:
                 yield from _fields(left[key], right[key], (*at_left, key), (*at_right, key))
-    elif opened and isinstance(left, list) and isinstance(right, list):
+    elif descend and isinstance(left, list) and isinstance(right, list):
         for old, new in align(_items(left), _items(right), (lambda item: item.text,), _item_score):
             if old and new:
                 yield from _fields(old.value, new.value, (*at_left, old.position), (*at_right, new.position))

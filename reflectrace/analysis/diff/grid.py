@@ -20,7 +20,7 @@ MOST_IF_DIFFERENT = 0.99
 
 
 class _Sketch:
-    """The words and word pairs of a text that have the lowest hashes."""
+    """A bottom-k sketch of a text: its words and word pairs with the lowest hashes, as a sample of them all."""
 
     def __init__(self, text: str, size: int, numbers: dict[str, int]) -> None:
         words = [numbers.setdefault(word, len(numbers)) for word in TOKEN.findall(text)]

@@ -14,7 +14,7 @@ _FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)$")
 
 # Lines of code less alike than this are one removed and one added, not one edited.
 EDITED_LINE = 0.55
-# Nor are they one line if, word by word, less than this is left of it.
+# The same goes for lines of which less than this share is kept, word by word.
 EDITED_LINE_KEPT = 0.25
 
 
@@ -59,12 +59,12 @@ def diff_lines(left: str | None, right: str | None) -> list[Row]:
     a, b = _lines(left, code), _lines(right, code)
     rows: list[Row] = []
     i = j = 0
-    for at_left, at_right in equal_pairs(a, b, _landmark):
+    for at_left, at_right in equal_pairs(a, b, _anchor_key):
         if (i, j) != (at_left, at_right):
-            rows += _stretch(a[i:at_left], b[j:at_right], len(a) + len(b))
+            rows += _rows_between_anchors(a[i:at_left], b[j:at_right], len(a) + len(b))
         rows.append(_kept(b[at_right]))
         i, j = at_left + 1, at_right + 1
-    return [*rows, *_stretch(a[i:], b[j:], len(a) + len(b))]
+    return [*rows, *_rows_between_anchors(a[i:], b[j:], len(a) + len(b))]
 
 
 def edits(rows: Iterable[Row]) -> list[Edit]:
@@ -107,8 +107,8 @@ def _lines(text: str | None, code: bool) -> list[_Line]:
     return lines
 
 
-def _landmark(line: _Line) -> str | None:
-    """A blank line or a lone bracket is everywhere, and would tie unrelated places together."""
+def _anchor_key(line: _Line) -> str | None:
+    """The line, if it is distinctive. Blank lines and lone brackets would match unrelated places."""
     bare = line.text.strip()
     return line.text if len(bare) > 2 or bare.isalnum() else None
 
@@ -117,8 +117,7 @@ def _kept(line: _Line) -> Row:
     return Row((Piece(line.text, line.text),), line.code)
 
 
-def _stretch(a: list[_Line], b: list[_Line], among: int) -> Iterator[Row]:
-    """The rows between two landmarks."""
+def _rows_between_anchors(a: list[_Line], b: list[_Line], total_length: int) -> Iterator[Row]:
     head = common_start(a, b)
     tail = common_start(a[head:][::-1], b[head:][::-1])
     yield from map(_kept, a[:head])
@@ -126,12 +125,12 @@ def _stretch(a: list[_Line], b: list[_Line], among: int) -> Iterator[Row]:
         [list(block) for _, block in groupby(lines[head : len(lines) - tail], lambda line: line.code)]
         for lines in (a, b)
     )
-    for ours, theirs in align(next(blocks), next(blocks), (), _block_score):
-        gone, new = ([line.text for line in block or ()] for block in (ours, theirs))
-        if any(block[0].code for block in (ours, theirs) if block):
-            yield from _code_rows(gone, new, among)
+    for old_part, new_part in align(next(blocks), next(blocks), (), _block_score):
+        removed, new = ([line.text for line in block or ()] for block in (old_part, new_part))
+        if any(block[0].code for block in (old_part, new_part) if block):
+            yield from _code_rows(removed, new, total_length)
         else:
-            yield from _prose_rows(diff_words("".join(gone), "".join(new)))
+            yield from _prose_rows(diff_words("".join(removed), "".join(new)))
     yield from map(_kept, a[len(a) - tail :])
 
 
@@ -139,10 +138,10 @@ def _block_score(a: list[_Line], b: list[_Line]) -> float:
     return (a[0].code == b[0].code) * (1 + resemblance(a[0].text, b[0].text))
 
 
-def _code_rows(gone: list[str], new: list[str], among: int) -> Iterator[Row]:
-    for old, line in align(gone, new, (_reindented,), _line_score, among=among):
+def _code_rows(removed: list[str], new: list[str], total_length: int) -> Iterator[Row]:
+    for old, line in align(removed, new, (_reindented,), _line_score, total_length=total_length):
         pieces = diff_words(old or "", line or "", code=True)
-        if old and line and kept_share(pieces) >= EDITED_LINE_KEPT * (old.strip() != line.strip()):
+        if old and line and kept_share(pieces) >= (0 if old.strip() == line.strip() else EDITED_LINE_KEPT):
             yield Row(tuple(pieces), code=True)
         else:
             yield from _replaced(old or "", line or "", code=True)
@@ -154,10 +153,10 @@ def _reindented(line: str) -> str | None:
 
 
 def _line_score(old: str, new: str) -> float:
-    ours, theirs = old.strip(), new.strip()
-    if len(ours) <= 2:
-        return 0.1 * (ours == theirs if ours else old == new)
-    score = resemblance(ours, theirs)
+    old_part, new_part = old.strip(), new.strip()
+    if len(old_part) <= 2:
+        return 0.1 * (old_part == new_part if old_part else old == new)
+    score = resemblance(old_part, new_part)
     return score if score >= EDITED_LINE else 0
 
 

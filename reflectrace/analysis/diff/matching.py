@@ -8,9 +8,9 @@ from rapidfuzz.distance import Indel
 
 # The exact method keeps a bit for each pair of items, so this costs 2 MB and a few milliseconds.
 WINDOW = 4000
-# Four items in a row that occur once on each side are the same place, even in a small vocabulary.
+# An anchor is a run of this many items that occurs exactly once on each side.
 ANCHOR_LENGTH = 4
-# Anchors that match less than this may have followed a moved passage, so windows get a try as well.
+# If anchors match less than this share, they may have followed a moved passage, so `_windowed` is tried too.
 GOOD_SHARE = 0.9
 
 
@@ -40,7 +40,7 @@ def common_runs(left: Sequence[Hashable], right: Sequence[Hashable]) -> list[Run
 
 
 def common_start(left: Sequence[object], right: Sequence[object]) -> int:
-    unequal = (at for at, (one, other) in enumerate(zip(left, right, strict=False)) if one != other)
+    unequal = (index for index, (item, other) in enumerate(zip(left, right, strict=False)) if item != other)
     return next(unequal, min(len(left), len(right)))
 
 
@@ -73,7 +73,9 @@ def _between(a: list[int], b: list[int], anchors: list[tuple[int, int]]) -> list
 
 
 def _windowed(a: list[int], b: list[int]) -> list[Run]:
-    """Matches a window exactly, keeps the first half, which the window's edge cannot have bent, and moves on."""
+    """Match one window at a time, keeping only its first half, since cutting the input distorts matches near the
+    end.
+    """
     runs: list[Run] = []
     i = j = 0
     half = WINDOW // 2
@@ -112,8 +114,8 @@ def _anchors(a: list[int], b: list[int]) -> list[tuple[int, int]]:
 
 def _unique_places(items: list[int]) -> dict[tuple[int, ...], int | None]:
     places: dict[tuple[int, ...], int | None] = {}
-    for at, gram in enumerate(zip(*(items[skip:] for skip in range(ANCHOR_LENGTH)), strict=False)):
-        places[gram] = None if gram in places else at
+    for index, gram in enumerate(zip(*(items[skip:] for skip in range(ANCHOR_LENGTH)), strict=False)):
+        places[gram] = None if gram in places else index
     return places
 
 

@@ -49,7 +49,7 @@ def diff_prompts(left: Sequence[Attempt], right: Sequence[Attempt]) -> tuple[Pro
 
 
 def _prompts(attempts: Sequence[Attempt]) -> list[_Prompt]:
-    """The requests behind the work. One that a later request resends whole is left to that one."""
+    """The requests that produced the attempts' outputs, without those that a later request resends in full."""
     work = [step for attempt in attempts for step in work_steps(attempt)]
     names = {step.id: step.name for step in work}
     later: dict[str, Json] = {}
@@ -68,7 +68,7 @@ def _prompts(attempts: Sequence[Attempt]) -> list[_Prompt]:
 def _resent(body: Json, later: Json) -> bool:
     if not isinstance(body, dict) or not isinstance(later, dict):
         return False
-    old, new = (next((one[key] for key in _HISTORY_KEYS if key in one), None) for one in (body, later))
+    old, new = (next((side[key] for key in _HISTORY_KEYS if key in side), None) for side in (body, later))
     if any(body.get(key) != later.get(key) for key in _SYSTEM_KEYS) or not old or type(old) is not type(new):
         return False
     if not isinstance(old, list) or not isinstance(new, list):
@@ -77,7 +77,7 @@ def _resent(body: Json, later: Json) -> bool:
         return old == new[: len(old)]
     # A scratchpad grows inside the last message.
     ours, theirs = (
-        "\n".join(m.full_text for m in prompt_messages({"input": one[-1:]})) for one in (old, new)
+        "\n".join(m.full_text for m in prompt_messages({"input": side[-1:]})) for side in (old, new)
     )
     return old[:-1] == new[:-1] and theirs.startswith(ours)
 

@@ -1,4 +1,4 @@
-"""Align the steps of two runs, and find where their paths part."""
+"""Align the steps of two runs, and find where they diverge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Attempt, Step
 
-# These are compared by what they said. What they were given is the prompt, which has a view of its own.
+# Steps of these kinds are compared by their output alone. Their input is the prompt, which has its own view.
 TEXT_KINDS = ("plan", "generate", "llm", "reflect")
 
 # Any two steps of a kind may pair, but one pair with the same name beats several without.
@@ -23,7 +23,7 @@ SAME_ATTEMPT_BONUS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class ComparedStep:
     """A step as it is compared."""
 
     step: Step
@@ -38,22 +38,22 @@ class Move:
 @dataclass(frozen=True, slots=True)
 class StepDiff:
     change: Change
-    left: Move | None
-    right: Move | None
+    left: ComparedStep | None
+    right: ComparedStep | None
     given: ContentDiff
     result: ContentDiff
 
     @property
-    def moves(self) -> list[Move]:
+    def sides(self) -> list[ComparedStep]:
         return [move for move in (self.left, self.right) if move]
 
     @property
     def step(self) -> Step:
         """The right one, if there is one. Both are of one kind."""
-        return self.moves[-1].step
+        return self.sides[-1].step
 
 
-class Parting(NamedTuple):
+class Divergence(NamedTuple):
     """`position` is an index into the aligned steps. `action` is None for runs without tool calls."""
 
     position: int
@@ -73,44 +73,44 @@ def work_steps(attempt: Attempt) -> list[Step]:
     ]
 
 
-def trajectory(attempts: Sequence[Attempt], *, judged: bool) -> list[Move]:
+def trajectory(attempts: Sequence[Attempt], *, with_reviews: bool) -> list[ComparedStep]:
     """The steps worth comparing. With `judged`, also the critiques, reflections and memory writes."""
-    moves = []
+    sides = []
     actions = 0
     for attempt in attempts:
-        shown = _telling(work_steps(attempt), judged)
-        shown |= {step.id for step in (*attempt.critiques, *attempt.reflections) if judged}
-        # A step that wraps others has its say when they have had theirs.
-        for step in sorted((step for step in attempt.steps if step.id in shown), key=_spoke_at):
+        shown = _informative_ids(work_steps(attempt), with_reviews)
+        shown |= {step.id for step in (*attempt.critiques, *attempt.reflections) if with_reviews}
+        # A draft or plan is placed where it ended, after the steps inside it.
+        for step in sorted((step for step in attempt.steps if step.id in shown), key=_output_time):
             actions += step.kind == "tool"
-            moves.append(_move(step, actions if step.kind == "tool" else None))
-    return moves
+            sides.append(_compared_step(step, actions if step.kind == "tool" else None))
+    return sides
 
 
-def _spoke_at(step: Step) -> int:
+def _output_time(step: Step) -> int:
     return step.end_ns if step.kind in ("plan", "generate") and step.end_ns is not None else step.start_ns
 
 
-def _telling(work: list[Step], judged: bool) -> set[str]:
+def _informative_ids(work: list[Step], with_reviews: bool) -> set[str]:
     by_id = {step.id: step for step in work}
     last_request = {step.parent: step.id for step in work if step.kind == "llm"}
-    telling = set()
+    informative = set()
     for step in work:
         parent = by_id.get(step.parent or "")
-        silent = step.kind in TEXT_KINDS and _result(step) is None and step.status == "ok"
+        no_output = step.kind in TEXT_KINDS and _result(step) is None and step.status == "ok"
         # The last reply inside a step is what that step goes on to return.
-        echoed = last_request.get(step.parent) == step.id and parent and _result(parent) is not None
-        aftermath = step.kind == "memory" and step.memory_operation not in ("read", None) and not judged
-        if not (silent or echoed or aftermath):
-            telling.add(step.id)
-    return telling
+        redundant = last_request.get(step.parent) == step.id and parent and _result(parent) is not None
+        writes_memory = step.kind == "memory" and step.memory_operation not in ("read", None)
+        if not (no_output or redundant) and (with_reviews or not writes_memory):
+            informative.add(step.id)
+    return informative
 
 
 def _result(step: Step) -> Json:
     return None if is_opaque(step.tagged_output) else step.output
 
 
-def _move(step: Step, action: int | None) -> Move:
+def _compared_step(step: Step, action: int | None) -> ComparedStep:
     given, result = None if step.kind in TEXT_KINDS else step.input, _result(step)
     if review := step.review:
         verdict = {"passed": review.passed, "score": review.score, **(review.scores or {})}
@@ -120,21 +120,21 @@ def _move(step: Step, action: int | None) -> Move:
     if step.status != "ok":
         result = f"({step.status}) {step.error or ''}".rstrip()
     call = (step.kind, step.name, canonical(given))
-    return Move(step, given, result, action, call, canonical([result, step.status]))
+    return ComparedStep(step, given, result, action, call, canonical([result, step.status]))
 
 
-def diff_steps(left: Sequence[Move], right: Sequence[Move]) -> tuple[StepDiff, ...]:
-    sequels = {id(move): after.call[2] for run in (left, right) for move, after in pairwise(run)}
+def diff_steps(left: Sequence[ComparedStep], right: Sequence[ComparedStep]) -> tuple[StepDiff, ...]:
+    next_arguments = {id(move): after.call[2] for run in (left, right) for move, after in pairwise(run)}
 
-    def score(old: Move, new: Move) -> float:
+    def score(old: ComparedStep, new: ComparedStep) -> float:
         if old.step.kind != new.step.kind:
             return 0
-        said = resemblance(old.answer, new.answer)
+        similarity = resemblance(old.answer, new.answer)
         if old.action:
-            alike = 2 * resemblance(old.call[2], new.call[2]) + said / 4
+            alike = 2 * resemblance(old.call[2], new.call[2]) + similarity / 4
         else:
-            # A thought belongs with the action that it leads to.
-            alike = said + resemblance(sequels.get(id(old), ""), sequels.get(id(new), ""))
+            # Prefer to pair reasoning steps that lead to similar tool calls.
+            alike = similarity + resemblance(next_arguments.get(id(old), ""), next_arguments.get(id(new), ""))
         alike += SAME_ATTEMPT_BONUS * (old.step.attempt == new.step.attempt)
         return (0.5 + alike) * (1 if old.step.name == new.step.name else OTHER_NAME_WEIGHT)
 
@@ -144,28 +144,26 @@ def diff_steps(left: Sequence[Move], right: Sequence[Move]) -> tuple[StepDiff, .
         lambda move: move.call if move.action else None,
         lambda move: (move.call, move.answer),
     )
-    # What was recalled before the work began stays on top, also where only one side recalled anything.
+    # Align leading memory reads on their own, so that they stay at the top even if only one side has any.
     a, b = (list(takewhile(lambda move: move.step.kind == "memory", run)) for run in (left, right))
     pairs = [*align(a, b, keys, score), *align(left[len(a) :], right[len(b) :], keys, score)]
     return tuple(_step_diff(old, new) for old, new in pairs)
 
 
-def _step_diff(old: Move | None, new: Move | None) -> StepDiff:
+def _step_diff(old: ComparedStep | None, new: ComparedStep | None) -> StepDiff:
     same = bool(old and new and (old.call, old.answer) == (new.call, new.answer))
     given = diff_content(old.given if old else None, new.given if new else None)
     result = diff_content(old.result if old else None, new.result if new else None)
     return StepDiff(change_of(old, new, same=same), old, new, given, result)
 
 
-def parting(steps: Sequence[StepDiff]) -> Parting | None:
+def divergence(steps: Sequence[StepDiff]) -> Divergence | None:
     """The first tool call that the runs do not share or, without any, the first step that differs."""
     left = [step.left.call for step in steps if step.left and step.left.action]
     right = [step.right.call for step in steps if step.right and step.right.action]
-    if not left and not right:
-        differing = (
-            at for at, step in enumerate(steps) if step.change != "kept" and step.step.kind != "memory"
-        )
-        return next((Parting(at, None) for at in differing), None)
-    action = common_start(left, right) + 1
-    reaching = (at for at, step in enumerate(steps) if any(move.action == action for move in step.moves))
-    return next((Parting(at, action) for at in reaching), None)
+    action = common_start(left, right) + 1 if left or right else None
+    for index, step in enumerate(steps):
+        differs = step.change != "kept" and step.step.kind != "memory"
+        if any(side.action == action for side in step.sides) if action else differs:
+            return Divergence(index, action)
+    return None

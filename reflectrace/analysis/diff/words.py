@@ -24,10 +24,10 @@ _IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 # A match of this many letters, four words or so, is no accident. A Han or kana character counts as three.
 PHRASE_LETTERS = 18
 IDEOGRAPH_LETTERS = 3
-# Texts that share less than this were written afresh, and only whole phrases in common are worth showing.
+# Texts that share less than this are unrelated, so only whole phrases in common are shown as kept.
 RELATED_SHARE = 0.3
 # How far an insertion is moved in search of the start of a line or sentence.
-MOST_SLIDE = 30
+MAX_SHIFT = 30
 
 
 class Piece(NamedTuple):
@@ -75,12 +75,12 @@ def diff_words(left: str, right: str, *, code: bool = False) -> list[Piece]:
     a, b = _Words(left), _Words(right)
     # Empty runs at both ends mean that every change lies between two runs.
     runs = [Run(0, 0, 0), *common_runs(a.tokens, b.tokens), Run(len(a.tokens), len(b.tokens), 0)]
-    runs = _regrown(a, b, _without_accidents(a, b, runs))
+    runs = _extend_matches(a, b, _without_chance_matches(a, b, runs))
     shared = sum(a.letters(run.left, run.left + run.size) for run in runs)
     if not code and shared < RELATED_SHARE * min(a.letters_before[-1], b.letters_before[-1]):
         phrases = (run for run in runs if a.letters(run.left, run.left + run.size) >= PHRASE_LETTERS)
         runs = [Run(0, 0, 0), *phrases, Run(len(a.tokens), len(b.tokens), 0)]
-    return joined(_pieces(a, b, _slid(a, b, runs)))
+    return joined(_pieces(a, b, _shift_to_boundaries(a, b, runs)))
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
@@ -104,12 +104,12 @@ def kept_share(pieces: Iterable[Piece]) -> float:
     return kept / total if total else 1.0
 
 
-def _without_accidents(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
+def _without_chance_matches(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
     """Drops each short match that is smaller than the changes on both sides of it."""
 
     def change(before: Run, after: Run) -> int:
-        gone = a.letters(before.left + before.size, after.left)
-        return max(gone, b.letters(before.right + before.size, after.right))
+        removed = a.letters(before.left + before.size, after.left)
+        return max(removed, b.letters(before.right + before.size, after.right))
 
     kept: list[Run] = []
     for run in runs:
@@ -122,15 +122,16 @@ def _without_accidents(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
     return kept
 
 
-def _regrown(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
-    """A dropped match may have taken a word that belongs at the edge of its neighbour."""
+def _extend_matches(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
+    """Extend each match over equal words beside it, which may have been part of a match that was dropped."""
     grown = [runs[0]]
     for run in runs[1:]:
         last = grown[-1]
-        gone, new = a.tokens[last.left + last.size : run.left], b.tokens[last.right + last.size : run.right]
-        head = common_start(gone, new)
-        tail = common_start(gone[head:][::-1], new[head:][::-1])
-        if head == len(gone) == len(new):
+        removed = a.tokens[last.left + last.size : run.left]
+        new = b.tokens[last.right + last.size : run.right]
+        head = common_start(removed, new)
+        tail = common_start(removed[head:][::-1], new[head:][::-1])
+        if head == len(removed) == len(new):
             grown[-1] = Run(last.left, last.right, last.size + head + run.size)
         else:
             grown[-1] = Run(last.left, last.right, last.size + head)
@@ -138,22 +139,22 @@ def _regrown(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
     return grown
 
 
-def _slid(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
+def _shift_to_boundaries(a: _Words, b: _Words, runs: list[Run]) -> list[Run]:
     """Of "A [cat. A] dog" and "[A cat.] A dog", which are the same edit, chooses the second."""
-    for at in range(1, len(runs)):
-        last, run = runs[at - 1], runs[at]
-        gone, new = (last.left + last.size, run.left), (last.right + last.size, run.right)
-        if (gone[0] == gone[1]) == (new[0] == new[1]):
+    for index in range(1, len(runs)):
+        last, run = runs[index - 1], runs[index]
+        removed, new = (last.left + last.size, run.left), (last.right + last.size, run.right)
+        if (removed[0] == removed[1]) == (new[0] == new[1]):
             continue
-        side, (start, end) = (b, new) if gone[0] == gone[1] else (a, gone)
+        side, (start, end) = (b, new) if removed[0] == removed[1] else (a, removed)
         shifts = [0]
-        for back in range(1, min(last.size, MOST_SLIDE) + 1):
+        for back in range(1, min(last.size, MAX_SHIFT) + 1):
             if side.tokens[start - back] != side.tokens[end - back]:
                 break
             shifts.append(-back)
         shift = max((side.break_before(start + by) + side.break_before(end + by), by) for by in shifts)[1]
-        runs[at - 1] = Run(last.left, last.right, last.size + shift)
-        runs[at] = Run(run.left + shift, run.right + shift, run.size - shift)
+        runs[index - 1] = Run(last.left, last.right, last.size + shift)
+        runs[index] = Run(run.left + shift, run.right + shift, run.size - shift)
     return runs
 
 

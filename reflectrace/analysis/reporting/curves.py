@@ -1,4 +1,4 @@
-"""Figures that move: from attempt to attempt, and from episode to episode."""
+"""Figures by attempt number, and trends from episode to episode."""
 
 from collections.abc import Iterator, Sequence
 from math import sqrt
@@ -7,9 +7,9 @@ from reflectrace.analysis.intervals import Estimate, Sums, mean, rate, ratio, t_
 from reflectrace.analysis.reporting.figures import AttemptFigures
 from reflectrace.analysis.reporting.tallies import Tally, Trend
 
-# A line through fewer of a variant's episodes would be stretched too far to reach 100.
+# A trend is given per 100 episodes. With fewer than this, that would extrapolate too far.
 FEWEST_FOR_TREND = 30
-# The pass rate is not carried on by a handful of episodes that would each speak for more than ten others.
+# Stop the pass curve when fewer episodes than this remain, and each would represent over ten that were cut short.
 FEWEST_AT_RISK = 10
 
 
@@ -47,8 +47,8 @@ def pass_curve(tally: Tally) -> Iterator[Estimate | None]:
         if at_risk:
             size = at_risk / failing
             failing *= 1 - tally.passed_at[index] / at_risk
-        thin = at_risk < FEWEST_AT_RISK and at_risk * FEWEST_AT_RISK < cut_short
-        if seen and not thin and (at_risk or not failing):
+        too_few = at_risk < FEWEST_AT_RISK and at_risk * FEWEST_AT_RISK < cut_short
+        if seen and not too_few and (at_risk or not failing):
             # Rounded, so that 16 of 50 is 0.32 here as it is everywhere else.
             share = round(1 - failing, 12)
             yield Estimate(share, *wilson(share, size), round(size))
@@ -60,14 +60,14 @@ def pass_curve(tally: Tally) -> Iterator[Estimate | None]:
 
 def slope_per_100(trends: Sequence[Trend]) -> Estimate | None:
     """Least squares within each variant, so that a better one run after a worse one is not taken for learning."""
-    trends = [one for one in trends if one.n >= FEWEST_FOR_TREND]
-    n = sum(one.n for one in trends)
-    xx = sum((one.n**3 - one.n) / 12 for one in trends)
-    xy = sum(one.positions - one.passes * (one.n + 1) / 2 for one in trends)
-    yy = sum(one.passes * (1 - one.passes / one.n) for one in trends)
+    trends = [trend for trend in trends if trend.n >= FEWEST_FOR_TREND]
+    n = sum(trend.n for trend in trends)
+    xx = sum((trend.n**3 - trend.n) / 12 for trend in trends)
+    xy = sum(trend.positions - trend.passes * (trend.n + 1) / 2 for trend in trends)
+    yy = sum(trend.passes * (1 - trend.passes / trend.n) for trend in trends)
     freedom = n - len(trends) - 1
     if not yy:
         return None
     slope = xy / xx
-    reach = t_95(freedom) * sqrt(max(0.0, yy - slope * xy) / freedom / xx)
-    return Estimate(100 * slope, 100 * (slope - reach), 100 * (slope + reach), n)
+    half_width = t_95(freedom) * sqrt(max(0.0, yy - slope * xy) / freedom / xx)
+    return Estimate(100 * slope, 100 * (slope - half_width), 100 * (slope + half_width), n)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
-from reflectrace.analysis.totals import billed_requests, busy_seconds, purpose, serving, total
+from reflectrace.analysis.totals import billed_requests, busy_seconds, purpose, purpose_inside, total
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.model import Attempt, Episode, Kind, Step
@@ -20,8 +20,8 @@ T = TypeVar("T")
 # The order of the arrays by kind. `other` has the requests that stand alone, and the agent's own time.
 KINDS: tuple[Kind, ...] = ("generate", "plan", "critique", "reflect", "memory", "tool", "other")
 REFLECTIVE: tuple[Kind, ...] = ("critique", "reflect", "memory")
-# For `watched`: the episode will not pass, however many attempts others make.
-FOR_EVER = 2**31
+# The value of `watched` for an episode that gave up: it counts as failed at every later attempt.
+NEVER_PASSES = 2**31
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,7 +32,7 @@ class Facts:
     model: str | None
     # False for an imported log, whose times only keep its order.
     timed: bool
-    # A retry had a reflection or a real complaint to go on. The drafting model spent reasoning tokens.
+    # `guided`: a retry had a reflection or real feedback. `reasoned`: the drafting model used reasoning tokens.
     guided: bool
     reasoned: bool
     # Of the first attempt, and of the one that the episode ended with. A crash before any review is a failure.
@@ -41,12 +41,12 @@ class Facts:
     first_score: float | None
     score: float | None
     best_score: float | None
-    # The first attempt that passed; and up to which attempt we know whether one had, 0 if for none.
+    # The first attempt that passed, and the last attempt up to which we know whether one had (0 for none).
     passed_at: int | None
     watched: int
-    # Its pass is an outcome, and its failures before that were only the critic's: they may have been right too.
+    # The pass came from `rt.outcome()` but earlier failures only from the critic, so those may have been right too.
     judge_changed: bool
-    # By attempt. A score stands until the next. A reflection is paid for by the attempt that it prepares.
+    # By attempt. A score is carried forward until the next. A reflection is charged to the attempt after it.
     standing_scores: Sequence[float | None]
     score_gains: Sequence[float | None]
     attempt_tokens: Sequence[float | None]
@@ -72,33 +72,35 @@ class Facts:
 
 def facts_of(episode: Episode) -> Facts:
     attempts, tree = episode.attempts, Tree(episode.steps)
-    served = [(request, purpose(tree, request)) for request in billed_requests(tree)]
+    requests = billed_requests(tree)
+    served = [(request, purpose(tree, request)) for request in requests]
     drafting = [request for request, kind in served if kind not in (*REFLECTIVE, "tool")]
-    models = Counter(model for request in drafting or (one for one, _ in served) if (model := request.model))
+    models = Counter(request.model for request in drafting or requests if request.model)
     timed = not any(attr.UNTIMED in step.attributes for step in episode.steps)
-    returned = [one for one in attempts if same_text(one.output, episode.output)]
+    returned = [attempt for attempt in attempts if same_text(attempt.output, episode.output)]
     scores = [score for score in episode.scores if score is not None]
-    passed = _latest(one.result for one in (*attempts, *returned))
+    passed = _latest(attempt.result for attempt in (*attempts, *returned))
     crashed = passed is None and episode.status in ("error", "interrupted")
-    passed_at = next((one.index for one in attempts if one.result), None)
-    standing = list(accumulate(episode.scores, _standing))
+    passed_at = next((attempt.index for attempt in attempts if attempt.result), None)
+    standing = list(accumulate(episode.scores, _carry_forward))
     last = len(attempts)
-    payers = [min(last, (request.attempt or 1) + (kind == "reflect")) - 1 for request, kind in served]
-    attempt_tokens, attempt_costs = _spend(episode, served, payers, last)
-    kind_tokens, kind_costs = _spend(episode, served, [_place(kind) for _, kind in served], len(KINDS))
+    charged = [min(last, (request.attempt or 1) + (kind == "reflect")) - 1 for request, kind in served]
+    attempt_tokens, attempt_costs = _split_usage(episode, requests, charged, last)
+    kinds = [_kind_index(kind) for _, kind in served]
+    kind_tokens, kind_costs = _split_usage(episode, requests, kinds, len(KINDS))
     revisions = Counter((old.correct, new.correct) for old, new in pairwise(attempts))
-    decisions = Counter((one.passed, one.correct) for one in attempts)
+    decisions = Counter((attempt.passed, attempt.correct) for attempt in attempts)
     writes = [use for use in episode.lessons if use.operation in ("write", "update")]
     relapses = _relapses(attempts, {tree.by_id[use.step].attempt for use in writes})
     return Facts(
         model=max(models, key=models.__getitem__, default=None),
         timed=timed,
-        guided=any(one.reflection or is_complaint(one.feedback) for one in attempts[:-1]),
+        guided=any(attempt.reflection or is_complaint(attempt.feedback) for attempt in attempts[:-1]),
         reasoned=any(request.usage.reasoning_tokens for request in drafting),
         first_passed=False if crashed else attempts[0].result if attempts else None,
         passed=False if crashed else passed,
         first_score=attempts[0].score if attempts else None,
-        score=_latest(one.score for one in (*attempts, *returned)),
+        score=_latest(attempt.score for attempt in (*attempts, *returned)),
         best_score=max(scores, default=None),
         passed_at=passed_at,
         watched=passed_at or _failed_through(episode),
@@ -131,7 +133,7 @@ def _latest(values: Iterable[T | None]) -> T | None:
     return next((value for value in reversed(list(values)) if value is not None), None)
 
 
-def _standing(old: float | None, new: float | None) -> float | None:
+def _carry_forward(old: float | None, new: float | None) -> float | None:
     return old if new is None else new
 
 
@@ -143,28 +145,32 @@ def _judge_changed(up_to_a_pass: Sequence[Attempt]) -> bool:
 
 
 def _failed_through(episode: Episode) -> int:
-    """A cap, a crash or the clock says nothing of the next attempt. Giving up does: it picks the hopeless."""
-    failed = max((one.index for one in episode.attempts if one.result is False), default=0)
+    """The last attempt at which an episode that never passed counts as failing.
+
+    After a cap, a crash or a timeout, later attempts are unknown. An episode that gave up early was probably
+    hopeless, so it counts as failing from then on.
+    """
+    failed = max((attempt.index for attempt in episode.attempts if attempt.result is False), default=0)
     if not failed or episode.status != "ok":
         return failed
     about = {key for step in episode.steps if step.role == "episode" for key in step.attributes}
     advised, cap = attr.ADVISED_STOP in about, episode.max_attempts
     if cap is None:
-        return FOR_EVER if advised else failed
+        return NEVER_PASSES if advised else failed
     # A series below its cap may be waiting for its next call.
     return cap if episode.attempt_count < cap and (advised or attr.SERIES not in about) else failed
 
 
-def _place(kind: Kind) -> int:
+def _kind_index(kind: Kind) -> int:
     return KINDS.index(kind if kind in KINDS else "other")
 
 
-def _spend(
-    episode: Episode, served: list[tuple[Step, Kind]], places: list[int], size: int
+def _split_usage(
+    episode: Episode, requests: list[Step], places: list[int], size: int
 ) -> tuple[list[float | None], list[float | None]]:
-    """Tokens and costs in `size` parts, with each request in its place."""
+    """Total the tokens and the costs in `size` buckets. `places` has the bucket of each request."""
     parts: list[list[Step]] = [[] for _ in range(size)]
-    for (request, _), place in zip(served, places, strict=True) if size else ():
+    for request, place in zip(requests, places, strict=True) if size else ():
         parts[place].append(request)
     usages, whole = [total(part) for part in parts], episode.usage
     counted = whole.tokens is not None and not whole.tokens_partial
@@ -176,7 +182,7 @@ def _spend(
 
 
 def _seconds_by_kind(tree: Tree) -> list[float]:
-    """Each step's own time, without that of the steps inside it, for the kind that a request there would serve."""
+    """Add up each step's own time, excluding its children, under the kind of work that it was part of."""
     inside: dict[str | None, list[Step]] = {}
     for step in tree.order:
         inside.setdefault(step.parent, []).append(step)
@@ -184,13 +190,13 @@ def _seconds_by_kind(tree: Tree) -> list[float]:
     served: dict[str, Kind] = {}
     for step in tree.order:
         parent = tree.parent(step)
-        kind = served[step.id] = serving(served[parent.id] if parent else "llm", step.kind)
+        kind = served[step.id] = purpose_inside(served[parent.id] if parent else "llm", step.kind)
         own = (step.duration_s or 0) - ((busy_seconds(inside[step.id]) or 0) if step.id in inside else 0)
-        seconds[_place(kind)] += max(0.0, own)
+        seconds[_kind_index(kind)] += max(0.0, own)
     return seconds
 
 
-def _relapses(attempts: Sequence[Attempt], taught: set[int | None]) -> list[bool]:
+def _relapses(attempts: Sequence[Attempt], with_lesson: set[int | None]) -> list[bool]:
     """For each failure with a lesson and a judged retry: whether that had the same output or complaint."""
     return [
         not new.result
@@ -199,7 +205,7 @@ def _relapses(attempts: Sequence[Attempt], taught: set[int | None]) -> list[bool
             or (is_complaint(old.feedback) and likeness(old.feedback, new.feedback))
         )
         for old, new in pairwise(attempts)
-        if old.index in taught
+        if old.index in with_lesson
         and old.result is False
         and new.result is not None
         and (old.output is not None or is_complaint(old.feedback))

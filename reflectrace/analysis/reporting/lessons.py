@@ -23,17 +23,17 @@ STALE_EPISODES = 50
 # In fewer episodes, a lesson cannot be told from the hard task that it was written for.
 FEWEST_EPISODES = 3
 FORK_RUNS = 10
-# Comparing every pair would be quadratic. Texts are filed under their pairs of words with the lowest hashes,
-# which near twins are all but sure to share, and compared with the latest few under each.
-_KEYS, _UNDER_A_KEY = 8, 24
-# Of 100, by characters: a cheap test that lets through whatever the real one could accept.
+# Comparing every pair would be quadratic. So each text goes into a bucket for each of its word pairs with the lowest
+# hashes, which near duplicates almost surely share, and is compared with the latest few in each.
+_BUCKETS_PER_TEXT, _BUCKET_SIZE = 8, 24
+# A cheap first test, by characters and out of 100, that lets through everything `likeness` could accept.
 _ROUGHLY_ALIKE = 75
 
 
 class LessonTally(NamedTuple):
     """What a store knows of one lesson. Counts are of the selected episodes, and the rest of the whole store."""
 
-    # The passes and the attempts that had it, by episode.
+    # For each episode that was given the lesson: its passes (x) and attempts (y) with it.
     had: Sums
     id: str
     text: str
@@ -46,7 +46,7 @@ class LessonTally(NamedTuple):
     others_rate: float | None
     others: int
     removed: bool
-    # There was a later attempt to recall it in, its agent's recalls are recorded, and there is none of it.
+    # Never recalled, although there was a later attempt and this agent's recalls are recorded.
     passed_over: bool
     # For one that was recalled beyond its own episode: how many episodes its agent has run since.
     idle_episodes: int
@@ -101,19 +101,20 @@ def make_lesson_report(
     tallies: Sequence[LessonTally], operations: Mapping[str, int], followed: Sums, untimed: bool
 ) -> LessonReport:
     """`tallies` are oldest first. `followed` has each episode's recalls before a pass, and its judged recalls."""
-    twins = near_duplicates((one.id, one.agent, one.text) for one in tallies if not one.removed)
-    lessons = [_lesson(one, twins.get(one.id)) for one in tallies]
-    lessons.sort(key=lambda one: ("with_failure" not in one.flags, not one.flags, -one.recalls))
-    tokens = [one.tokens for one in tallies if one.tokens is not None]
+    current = ((tally.id, tally.agent, tally.text) for tally in tallies if not tally.removed)
+    duplicates = near_duplicates(current)
+    lessons = [_lesson(tally, duplicates.get(tally.id)) for tally in tallies]
+    lessons.sort(key=lambda lesson: ("with_failure" not in lesson.flags, not lesson.flags, -lesson.recalls))
+    tokens = [tally.tokens for tally in tallies if tally.tokens is not None]
     report = LessonReport(
         count=len(lessons),
         written=operations.get("write", 0),
         updated=operations.get("update", 0),
         removed=operations.get("delete", 0),
-        recalls=sum(one.recalls for one in lessons),
+        recalls=sum(lesson.recalls for lesson in lessons),
         precision=clustered_rate(followed),
         prompt_tokens=sum(tokens) if tokens else None,
-        flags={flag: sum(flag in one.flags for one in lessons) for flag in FLAGS},
+        flags={flag: sum(flag in lesson.flags for lesson in lessons) for flag in FLAGS},
         lessons=lessons,
     )
     return replace(report, summary=list(_summary(report)), notes=list(_notes(report, untimed)))
@@ -121,55 +122,55 @@ def make_lesson_report(
 
 def near_duplicates(lessons: Iterable[tuple[str, str | None, str]]) -> dict[str, str]:
     """Of ids, agents and texts: for each that rewords an earlier one of its agent, that one's id."""
-    filed: defaultdict[tuple[str | None, int], deque[tuple[str, str]]] = defaultdict(
-        lambda: deque(maxlen=_UNDER_A_KEY)
+    buckets: defaultdict[tuple[str | None, int], deque[tuple[str, str]]] = defaultdict(
+        lambda: deque(maxlen=_BUCKET_SIZE)
     )
-    twins = {}
+    duplicates = {}
     for lesson_id, agent, text in lessons:
         pairs = pairwise(["", *words(text.casefold())])
-        keys = nsmallest(_KEYS, {crc32(" ".join(pair).encode(errors="replace")) for pair in pairs})
-        near = dict(one for key in keys for one in filed[agent, key])
+        hashes = {crc32(" ".join(pair).encode(errors="replace")) for pair in pairs}
+        keys = nsmallest(_BUCKETS_PER_TEXT, hashes)
+        near = dict(entry for key in keys for entry in buckets[agent, key])
         alike = process.extract(
             text, near, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=_ROUGHLY_ALIKE
         )
-        if twin := next((other_id for other, _, other_id in alike if likeness(other, text)), None):
-            twins[lesson_id] = twin
+        if duplicate := next((other_id for other, _, other_id in alike if likeness(other, text)), None):
+            duplicates[lesson_id] = duplicate
         else:
             for key in keys:
-                filed[agent, key].append((lesson_id, text))
-    return twins
+                buckets[agent, key].append((lesson_id, text))
+    return duplicates
 
 
-def _lesson(one: LessonTally, twin: str | None) -> Lesson:
-    raised = {
-        "with_failure": _keeps_bad_company(one),
-        "never_recalled": one.passed_over,
-        "near_duplicate": twin is not None,
-        "stale": one.idle_episodes >= STALE_EPISODES,
+def _lesson(tally: LessonTally, duplicate: str | None) -> Lesson:
+    flagged = {
+        "with_failure": _correlates_with_failure(tally),
+        "never_recalled": tally.passed_over,
+        "near_duplicate": duplicate is not None,
+        "stale": tally.idle_episodes >= STALE_EPISODES,
     }
-    fork = one.fork_episode and (
-        f"reflectrace fork {one.fork_episode[:12]} --at {one.fork_attempt} --drop-lesson {one.id} --runs {FORK_RUNS}"
-    )
+    options = f"--at {tally.fork_attempt} --drop-lesson {tally.id} --runs {FORK_RUNS}"
     return Lesson(
-        id=one.id,
-        text=one.text,
-        writes=one.writes,
-        recalls=one.recalls,
-        in_prompt=one.in_prompt,
-        prompt_tokens=one.tokens,
-        pass_rate=clustered_rate(one.had),
-        pass_rate_without=one.others_rate,
-        removed=one.removed,
-        flags=[flag for flag in FLAGS if raised[flag] and not one.removed],
-        duplicate_of=twin,
-        fork=fork,
+        id=tally.id,
+        text=tally.text,
+        writes=tally.writes,
+        recalls=tally.recalls,
+        in_prompt=tally.in_prompt,
+        prompt_tokens=tally.tokens,
+        pass_rate=clustered_rate(tally.had),
+        pass_rate_without=tally.others_rate,
+        removed=tally.removed,
+        flags=[flag for flag in FLAGS if flagged[flag] and not tally.removed],
+        duplicate_of=duplicate,
+        fork=tally.fork_episode and f"reflectrace fork {tally.fork_episode[:12]} {options}",
     )
 
 
-def _keeps_bad_company(one: LessonTally) -> bool:
-    if one.had.n < FEWEST_EPISODES or one.others_rate is None:
+def _correlates_with_failure(tally: LessonTally) -> bool:
+    if tally.had.n < FEWEST_EPISODES or tally.others_rate is None:
         return False
-    return newcombe(one.had.x / one.had.y, effective_size(one.had), one.others_rate, one.others)[1] < 0
+    _, high = newcombe(tally.had.x / tally.had.y, effective_size(tally.had), tally.others_rate, tally.others)
+    return high < 0
 
 
 def _summary(report: LessonReport) -> Iterator[str]:
@@ -187,8 +188,8 @@ def _summary(report: LessonReport) -> Iterator[str]:
         )
     if report.prompt_tokens:
         yield f"Lessons took about {whole(report.prompt_tokens)} prompt tokens."
-    if raised := [f"{count:,} {flag}" for flag, count in report.flags.items() if count]:
-        yield f"Flagged: {', '.join(raised)}."
+    if flagged := [f"{count:,} {flag}" for flag, count in report.flags.items() if count]:
+        yield f"Flagged: {', '.join(flagged)}."
 
 
 def _notes(report: LessonReport, untimed: bool) -> Iterator[str]:
@@ -197,7 +198,7 @@ def _notes(report: LessonReport, untimed: bool) -> Iterator[str]:
             "These are associations, not effects: lessons are written for hard tasks, and recalled for them."
             " A fork runs one attempt again without a lesson, and so tests it."
         )
-        if not any(one.fork for one in report.lessons):
+        if not any(lesson.fork for lesson in report.lessons):
             yield "No episode here can be forked: that takes one recorded by the decorators, with its text."
     elif report.count:
         yield "No recall is recorded. It takes a memory read, or a reflection that is found in a later prompt."

@@ -10,7 +10,7 @@ from reflectrace.core.values import is_hidden
 from reflectrace.model import Episode, Step
 
 # The usual rule for English. We have no tokenizer for the user's model.
-CHARACTERS_A_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +29,16 @@ class Recall:
 
 def recalls_of(episode: Episode, earlier: Sequence[EarlierLesson] = ()) -> list[Recall]:
     unfit = {attr.UNTIMED, attr.NO_CONTENT}
-    forkable = episode.status != "running" and not any(unfit & one.attributes.keys() for one in episode.steps)
+    forkable = episode.status != "running" and all(
+        unfit.isdisjoint(step.attributes) for step in episode.steps
+    )
     # A fork knows a lesson by its id only if the episode itself wrote or read it.
     droppable = {use.lesson_id for use in episode.lessons if forkable}
     found: dict[tuple[str, int], Recall] = {}
     for text, index, in_prompt, prompts in _uses(episode, earlier) if episode.lessons or earlier else ():
         key = lesson_id(text), index
         known = in_prompt is not None and not is_hidden(text)
-        tokens = -(-len(text) // CHARACTERS_A_TOKEN) * prompts * bool(in_prompt) if known else None
+        tokens = -(-len(text) // CHARACTERS_PER_TOKEN) * prompts * bool(in_prompt) if known else None
         if key not in found or not found[key].in_prompt:
             found[key] = Recall(
                 *key, in_prompt, episode.attempts[index - 1].result, tokens, key[0] in droppable
@@ -50,10 +52,10 @@ def _uses(episode: Episode, earlier: Sequence[EarlierLesson]) -> Iterator[tuple[
     informing = [edge for edge in episode.lineage if edge.relation == "informs" and edge.target in steps]
     informed = Counter(edge.source for edge in informing)
     for use in episode.lessons:
-        if use.operation == "read" and (index := _served(episode, steps[use.step])):
+        if use.operation == "read" and (index := _attempt_served(episode, steps[use.step])):
             yield use.text, index, use.in_prompt, max(1, informed[use.step])
     # An agent with no memory step recalls a reflection by putting it into a later prompt.
-    texts = {one.step: one.text for one in earlier}
+    texts = {lesson.step: lesson.text for lesson in earlier}
     texts |= {use.step: use.text for use in episode.lessons if steps[use.step].kind == "reflect"}
     reached = Counter(
         (texts[edge.source], index)
@@ -65,10 +67,10 @@ def _uses(episode: Episode, earlier: Sequence[EarlierLesson]) -> Iterator[tuple[
     yield from ((text, index, True, prompts) for (text, index), prompts in reached.items())
 
 
-def _served(episode: Episode, read: Step) -> int | None:
-    """A read that comes after an attempt's review is too late for it, and serves the next."""
+def _attempt_served(episode: Episode, read: Step) -> int | None:
+    """The attempt that a memory read was for. A read after an attempt's review is for the next attempt."""
     if read.attempt is None:
         return None
     reviews = episode.attempts[read.attempt - 1].critiques
-    late = bool(reviews) and all(read.start_ns >= (one.end_ns or 0) for one in reviews)
+    late = bool(reviews) and all(read.start_ns >= (review.end_ns or 0) for review in reviews)
     return read.attempt + late if read.attempt + late <= len(episode.attempts) else None

@@ -22,7 +22,7 @@ FEWEST_FOR_ADVICE = 10
 FEW_EPISODES = 30
 # Retries that rescue less than one episode in twenty have gained nothing to speak of.
 NEGLIGIBLE_GAIN = 0.05
-# From this many runs a task on, the runs say clearly less than as many different tasks would.
+# With this many runs per task or more, warn that the runs are not independent.
 REPEATED_RUNS = 2
 
 
@@ -37,12 +37,12 @@ def summary(report: Report, tally: Tally) -> Iterator[str]:
             " attempt, and the attempts that the critic failed before it may have been right too."
         )
     yield from _where_gains_end(report)
-    yield from _thrown_away(report, tally)
+    yield from _discarded_best(report, tally)
     yield from _price(report)
     if (wrong := report.outcomes.false_approvals) and wrong.value:
         yield f"A pass is not proof: {count_of(wrong)} approved answers with a known outcome proved wrong."
     yield from _stuck(report)
-    yield from _stacked_on_reasoning(tally)
+    yield from _reasoning_model_warning(tally)
 
 
 def _gain(report: Report, tally: Tally) -> Iterator[str]:
@@ -67,18 +67,18 @@ def _gain(report: Report, tally: Tally) -> Iterator[str]:
         )
     if not gain and not final:
         yield "No first attempt has a pass, a fail or a score, so whether reflection pays is unknown."
-    # Different agents score on different scales, so their pooled mean is only said for want of anything else.
+    # Agents may score on different scales, so give their pooled mean only if there is no pass rate.
     elif gain and (not first or counts.scored_agents <= 1):
         start = tally.sums["first_score"].x / tally.sums["first_score"].n
         before, after = score(start), score(start + gain.value)
-        level = before == after
-        change = f"at {after}" if level else f"from {before} to {after}"
+        unchanged = before == after
+        change = f"at {after}" if unchanged else f"from {before} to {after}"
         if not first:
-            verb = "leaves" if level else {1: "raises", -1: "lowers", 0: "moves"}[gain.sign]
-            said = f"{subject} {verb} the mean score {change} {effort}"
+            verb = "leaves" if unchanged else {1: "raises", -1: "lowers", 0: "moves"}[gain.sign]
+            sentence = f"{subject} {verb} the mean score {change} {effort}"
         else:
-            said = f"The mean score {'stays' if level else 'goes'} {change}"
-        yield f"{said}." if gain.sign or level else f"{said}, which chance could explain."
+            sentence = f"The mean score {'stays' if unchanged else 'goes'} {change}"
+        yield f"{sentence}." if gain.sign or unchanged else f"{sentence}, which chance could explain."
 
 
 def _effort(report: Report, tally: Tally) -> str:
@@ -91,20 +91,21 @@ def _effort(report: Report, tally: Tally) -> str:
 
 
 def _where_gains_end(report: Report) -> Iterator[str]:
-    attempts = report.by_attempt
     if report.first_pass_rate:
-        last = max((one.attempt for one in attempts if one.pass_chance and one.pass_chance.value), default=0)
-        tries = sum(one.pass_chance.n for one in attempts[last:] if one.pass_chance)
-        if last and tries >= FEWEST_FOR_ADVICE:
-            yield f"Attempts after the {ordinal(last)} recovered nothing in {tries:,} tries."
+        gains = [row.pass_chance for row in report.by_attempt]
+        gained = [number for number, gain in enumerate(gains, 1) if gain and gain.value]
+        sentence = "Attempts after the {} recovered nothing in {:,} tries."
     elif report.score_gain and report.score_gain.sign > 0:
-        last = max((one.attempt for one in attempts if one.score_gain and one.score_gain.sign > 0), default=0)
-        tries = sum(one.score_gain.n for one in attempts[last:] if one.score_gain)
-        if last and tries >= FEWEST_FOR_ADVICE:
-            yield f"No attempt after the {ordinal(last)} clearly raised the score, in {tries:,} tries."
+        gains = [row.score_gain for row in report.by_attempt]
+        gained = [number for number, gain in enumerate(gains, 1) if gain and gain.sign > 0]
+        sentence = "No attempt after the {} clearly raised the score, in {:,} tries."
+    else:
+        return
+    if gained and (tries := sum(gain.n for gain in gains[gained[-1] :] if gain)) >= FEWEST_FOR_ADVICE:
+        yield sentence.format(ordinal(gained[-1]), tries)
 
 
-def _thrown_away(report: Report, tally: Tally) -> Iterator[str]:
+def _discarded_best(report: Report, tally: Tally) -> Iterator[str]:
     if report.pass_rate and (lost := tally.sums["lost_pass"].x):
         kept = percent(report.pass_rate.value + lost / report.pass_rate.n)
         yield f"{counted(lost, 'episode')} passed and then ended on a failure: stopping at a pass would give {kept}."
@@ -132,9 +133,9 @@ def _stuck(report: Report) -> Iterator[str]:
         yield f"{count_of(stuck)} episodes got stuck{spent if spend.stuck_cost_usd or spend.stuck_tokens else ''}."
 
 
-def _stacked_on_reasoning(tally: Tally) -> Iterator[str]:
+def _reasoning_model_warning(tally: Tally) -> Iterator[str]:
     passes, scores = (mean(tally.sums[f"reasoned_{name}"]) for name in ("gain", "score_gain"))
-    retried = max(one.n if one else 0 for one in (passes, scores))
+    retried = max(estimate.n if estimate else 0 for estimate in (passes, scores))
     gained = (passes and passes.value >= NEGLIGIBLE_GAIN) or (scores and scores.sign > 0)
     if retried >= FEWEST_FOR_ADVICE and not gained:
         yield (
@@ -165,7 +166,7 @@ def notes(report: Report, tally: Tally) -> Iterator[str]:
         yield f"Left out of the pass rates: {counted(unjudged, 'episode')} with no pass or fail."
     if report.score and not report.pass_rate:
         yield "The reviews have scores only. Give the critique pass_at= to get pass rates."
-    if cut := sum(count for at, count in tally.unpassed_at.items() if at < len(tally.attempts)):
+    if cut := sum(count for index, count in tally.unpassed_at.items() if index < len(tally.attempts)):
         yield (
             f"Cut short by a lower cap, a crash, a missing review or the clock: {counted(cut, 'episode')}."
             " The pass rate by attempt takes such episodes to go on as the others did; the counts do not."

@@ -43,7 +43,7 @@ class Trend(NamedTuple):
 
 @dataclass(slots=True)
 class Tally:
-    """Of one group of episodes. `store/aggregates.py` defines the measures."""
+    """Of one group of episodes. `store/queries/measures.py` defines the measures."""
 
     counts: Counts = field(default_factory=Counts)
     sums: Mapping[str, Sums] = field(default_factory=lambda: defaultdict(Sums))

@@ -1,15 +1,15 @@
-"""How figures are spelled in sentences and tables."""
+"""How the figures of a report are formatted in sentences and tables."""
 
 from collections.abc import Callable
 
 from reflectrace.analysis.intervals import Estimate
 from reflectrace.text.phrases import score_phrase
 
-Spelling = Callable[[float], str]
+Formatter = Callable[[float], str]
 
 
 def percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Never rounds to 0% or 100%, which are kept for exactly none and all."""
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.0095 or 0.9905 < share < 1 else f"{share:.0%}"
@@ -27,13 +27,13 @@ def score(value: float) -> str:
     return f"{value:.2f}" if 0.01 <= abs(value) < 100 else score_phrase(value)
 
 
-def signed(spell: Spelling) -> Spelling:
-    def spelled(value: float) -> str:
+def signed(formatter: Formatter) -> Formatter:
+    def formatted(value: float) -> str:
         value = round(value, 12)
         sign = "+" if value > 0 else "-" if value < 0 else ""
-        return sign + spell(abs(value))
+        return sign + formatter(abs(value))
 
-    return spelled
+    return formatted
 
 
 def whole(amount: float) -> str:
@@ -49,11 +49,11 @@ def ordinal(number: int) -> str:
     return f"{number}{ending}"
 
 
-def interval(estimate: Estimate, spell: Spelling) -> str:
-    """Empty where there is none, or it is too narrow to spell."""
+def interval(estimate: Estimate, formatter: Formatter) -> str:
+    """The 95% interval as text. Empty if there is none, or if both ends round to the same figure."""
     if estimate.low is None or estimate.high is None:
         return ""
-    low, high = spell(estimate.low), spell(estimate.high)
+    low, high = formatter(estimate.low), formatter(estimate.high)
     if low == high:
         return ""
     if estimate.low < 0 or high.startswith(("+", "<", ">")):
@@ -61,9 +61,9 @@ def interval(estimate: Estimate, spell: Spelling) -> str:
     return f"{low.removesuffix('%')}–{high}"
 
 
-def with_interval(estimate: Estimate, spell: Spelling, unit: str = "") -> str:
-    reach = interval(estimate, spell)
-    return f"{spell(estimate.value)}{unit}" + (f" ({reach})" if reach else "")
+def with_interval(estimate: Estimate, formatter: Formatter, unit: str = "") -> str:
+    bounds = interval(estimate, formatter)
+    return f"{formatter(estimate.value)}{unit}" + (f" ({bounds})" if bounds else "")
 
 
 def count_of(estimate: Estimate) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reflectrace.analysis.stopping.features import Features, features_after, results_of
 from reflectrace.analysis.stopping.policy import AgentPolicy, Policy
 from reflectrace.analysis.stopping.rules import default_rule, out_of_patience
-from reflectrace.analysis.stopping.signs import Signs, results_of, signs_after
 from reflectrace.model import Attempt, Usage
 from reflectrace.text.phrases import counted, money
 
@@ -33,9 +33,9 @@ def advise(
     max_tokens: int | None = None,
     max_cost: float | None = None,
 ) -> Advice:
-    """A pass or any limit stops the loop. Short of those, the policy decides, or else the default rule.
+    """Stop at a pass or at any limit. Otherwise the policy decides or, without one, the default rule.
 
-    `patience` takes the place of the default rule, being the caller's own version of it.
+    `patience`, if given, replaces the default rule.
     """
     attempts = _without_empty_end(attempts)
     results = results_of(attempts)
@@ -47,8 +47,8 @@ def advise(
     if limit:
         return Advice(True, limit)
 
-    # A loop that went on after a pass has turned to something else, and is judged from there.
-    start = max((at + 1 for at, result in enumerate(results) if result), default=0)
+    # A loop that continued after a pass is working on something else, so judge only what came after it.
+    start = max((index + 1 for index, result in enumerate(results) if result), default=0)
     attempts, results = attempts[start:], results[start:]
     if patience is not None and (reason := out_of_patience(attempts, max(1, patience))):
         return Advice(True, f"{reason}, and patience is {patience}.")
@@ -57,8 +57,8 @@ def advise(
     learned = policy.agents.get(agent) if policy else None
     caveats = _unchecked_limits(usage, max_tokens, max_cost)
     if policy and learned and failures:
-        forecast = _forecast(learned, variant, signs_after(failures)[-1], policy.stop_below)
-        # Past the longest loop in the history the forecast is a guess, so the default rule has a say too.
+        forecast = _forecast(learned, variant, features_after(failures)[-1], policy.stop_below)
+        # Beyond the longest loop in the history the forecast is a guess, so the default rule may stop the loop too.
         if forecast or len(failures) <= learned.most_failures:
             return forecast if forecast else Advice(False, forecast.reason + caveats)
 
@@ -115,11 +115,11 @@ def _at_cap(attempts: Sequence[Attempt], max_attempts: int | None) -> str | None
     return f"Attempt {done[-1].index} is done, and max_attempts is {max_attempts}."
 
 
-def _forecast(learned: AgentPolicy, variant: str | None, signs: Signs, stop_below: float) -> Advice:
-    chance = learned.chance(variant, signs)
-    seen = counted(signs.failures, "failed attempt")
-    if signs.repeated_outputs:
-        seen += f", {signs.repeated_outputs} of them with a repeated output"
+def _forecast(learned: AgentPolicy, variant: str | None, features: Features, stop_below: float) -> Advice:
+    chance = learned.chance(variant, features)
+    seen = counted(features.failures, "failed attempt")
+    if features.repeated_outputs:
+        seen += f", {features.repeated_outputs} of them with a repeated output"
     return Advice(
         chance < stop_below,
         f"After {seen}, this agent's history gives the next attempt a {chance:.2%} chance to pass,"

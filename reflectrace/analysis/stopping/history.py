@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from reflectrace.analysis.stopping.features import Features, features_after, results_of
 from reflectrace.analysis.stopping.rules import default_rule
-from reflectrace.analysis.stopping.signs import Signs, results_of, signs_after
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import digest
 from reflectrace.model import Episode, Usage
@@ -22,7 +22,7 @@ class Run:
     task: str
     recovered: bool
     # One entry for each failed attempt.
-    signs: tuple[Signs, ...]
+    features: tuple[Features, ...]
     usage: tuple[Usage, ...]
     # The numbers of failures after which the default rule says stop.
     default_stops: tuple[int, ...]
@@ -35,9 +35,9 @@ class Run:
         return min(self.default_stops, default=None)
 
     @property
-    def retried_after(self) -> tuple[Signs, ...]:
-        """The signs before each retry that was made. If the run recovered, the last of them passed."""
-        return self.signs if self.recovered else self.signs[:-1]
+    def retried_after(self) -> tuple[Features, ...]:
+        """The features before each retry that was made. If the run recovered, the last of them passed."""
+        return self.features if self.recovered else self.features[:-1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +67,11 @@ def run_of(episode: Episode) -> Run | None:
     results = results_of(episode.attempts)
     recovered = True in results
     before_pass = results[: results.index(True)] if recovered else results
-    positions = [at for at, result in enumerate(before_pass) if result is False]
+    positions = [index for index, result in enumerate(before_pass) if result is False]
     if not positions:
         return None
-    failures = [episode.attempts[at] for at in positions]
-    replayed = enumerate(positions[:_LONGEST_REPLAY], 1)
+    failures = [episode.attempts[index] for index in positions]
+    prefixes = (episode.attempts[: index + 1] for index in positions[:_LONGEST_REPLAY])
     advised = any(attr.ADVISED_STOP in step.attributes for step in episode.steps if step.role == "episode")
     at_cap = episode.max_attempts is not None and episode.attempt_count >= episode.max_attempts
     return Run(
@@ -79,9 +79,9 @@ def run_of(episode: Episode) -> Run | None:
         variant=episode.variant,
         task=episode.task or episode.id,
         recovered=recovered,
-        signs=tuple(signs_after(failures)),
+        features=tuple(features_after(failures)),
         usage=tuple(attempt.usage for attempt in failures),
-        default_stops=tuple(count for count, at in replayed if default_rule(episode.attempts[: at + 1])),
+        default_stops=tuple(count for count, prefix in enumerate(prefixes, 1) if default_rule(prefix)),
         cut_short=advised and not recovered and not at_cap,
         max_attempts=episode.max_attempts,
     )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from math import sqrt
 
+from reflectrace.analysis.stopping.features import TERMS, Features
 from reflectrace.analysis.stopping.history import Run, split_by_task
 from reflectrace.analysis.stopping.policy import AgentPolicy, Forecast, Policy, Weights
 from reflectrace.analysis.stopping.regression import Cell, Group, fit
-from reflectrace.analysis.stopping.signs import TERMS, Signs
 
 # One agent's habits do not carry over to another, so with fewer retried episodes it keeps the default rule.
 FEWEST_RUNS = 10
@@ -17,7 +17,7 @@ FEWEST_RUNS = 10
 THRESHOLD_FOLDS = 5
 # The threshold aims this many standard errors below the limit, which then holds about four times in five.
 MARGIN = 0.5
-# Retries that our advice prevented are imagined this far at most. Later ones add next to nothing.
+# Estimate at most this many of the retries that our advice prevented. Later ones add almost nothing.
 _MOST_UNSEEN = 50
 # What did not happen in n tries has a chance below 3 / n, with 95% confidence.
 _RULE_OF_THREE = 3
@@ -29,7 +29,7 @@ _Label = tuple[str | None, str | None]
 
 @dataclass(frozen=True, slots=True)
 class Losses:
-    """Recoveries by the lowest forecast on the way to them: a threshold above that level cuts them off."""
+    """Recoveries, keyed by the lowest forecast before each. A threshold above that key would have lost them."""
 
     counted: Mapping[float, float]
     # The same from the forecasts, which is much steadier than a count of a few rare events.
@@ -49,7 +49,7 @@ class Learned:
         margin = MARGIN * sqrt(allowed * (1 - max_loss))
         threshold = min(
             _highest_threshold(self.held_out.expected, allowed - margin),
-            # The counts hold the limit where the model has the wrong shape for this agent.
+            # The actual counts keep the loss within the limit even if the model fits this agent badly.
             _highest_threshold(self.held_out.counted, allowed),
             _highest_threshold(self.in_sample.counted, allowed),
         )
@@ -81,18 +81,20 @@ def _losses(folds: Iterable[tuple[Agents, Sequence[Run]]]) -> Losses:
     counted: defaultdict[float, float] = defaultdict(float)
     expected: defaultdict[float, float] = defaultdict(float)
     for agents, runs in folds:
-        chance_after = cache(lambda agent, variant, signs, known=agents: known[agent].chance(variant, signs))
+        chance_after = cache(
+            lambda agent, variant, features, known=agents: known[agent].chance(variant, features)
+        )
         for run in (run for run in runs if run.agent in agents):
             level = 1.0
-            for signs in run.retried_after:
-                chance = chance_after(run.agent, run.variant, signs)
+            for features in run.retried_after:
+                chance = chance_after(run.agent, run.variant, features)
                 level = min(level, chance)
                 expected[level] += chance
-                counted[level] += run.recovered and signs is run.signs[-1]
+                counted[level] += run.recovered and features is run.features[-1]
             # Without these, each policy would hide its own losses from the next, which would stop sooner still.
             still_failing = 1.0
-            for signs in _unseen_retries(run, agents[run.agent].most_failures):
-                chance = chance_after(run.agent, run.variant, signs)
+            for features in _unseen_retries(run, agents[run.agent].most_failures):
+                chance = chance_after(run.agent, run.variant, features)
                 level = min(level, chance)
                 expected[level] += still_failing * chance
                 counted[level] += still_failing * chance
@@ -100,35 +102,35 @@ def _losses(folds: Iterable[tuple[Agents, Sequence[Run]]]) -> Losses:
     return Losses(counted, expected, sum(counted.values()))
 
 
-def _unseen_retries(run: Run, most_failures: int) -> Iterator[Signs]:
-    """The signs before each retry that our advice prevented, had the run gone on repeating at its own rate."""
+def _unseen_retries(run: Run, most_failures: int) -> Iterator[Features]:
+    """The features before each retry that our advice prevented, had the run gone on repeating at its own rate."""
     if not run.cut_short:
         return
-    failures, outputs, feedback = run.signs[-1]
+    failures, outputs, feedback = run.features[-1]
     last = run.max_attempts - 1 if run.max_attempts else most_failures
     for later in range(failures, min(last, failures + _MOST_UNSEEN) + 1):
         growth = (later - 1) / max(1, failures - 1)
-        yield Signs(later, round(outputs * growth), feedback and round(feedback * growth))
+        yield Features(later, round(outputs * growth), feedback and round(feedback * growth))
 
 
 def _forecasts(runs: Sequence[Run]) -> Agents:
-    tries: defaultdict[_Label, Counter[Signs]] = defaultdict(Counter)
-    passes: defaultdict[_Label, Counter[Signs]] = defaultdict(Counter)
+    tries: defaultdict[_Label, Counter[Features]] = defaultdict(Counter)
+    passes: defaultdict[_Label, Counter[Features]] = defaultdict(Counter)
     for run in runs:
         tries[run.agent, run.variant].update(run.retried_after)
-        passes[run.agent, run.variant][run.signs[-1]] += run.recovered
-    plain, informed = (_fitted(tries, passes, feedback=feedback) for feedback in (False, True))
+        passes[run.agent, run.variant][run.features[-1]] += run.recovered
+    plain, with_feedback = (_fitted(tries, passes, feedback=feedback) for feedback in (False, True))
 
     agents = {}
     for name, agent in plain.members.items():
-        seen = [signs for variant in agent.members for signs in tries[name, variant]]
-        repeats = any(signs.repeated_outputs for signs in seen)
-        twin = informed.members.get(name)
+        seen = [features for variant in agent.members for features in tries[name, variant]]
+        repeats = any(features.repeated_outputs for features in seen)
+        extended = with_feedback.members.get(name)
         agents[name] = AgentPolicy(
-            max(signs.failures for signs in seen),
-            _forecast(agent, twin, repeats=repeats),
+            max(features.failures for features in seen),
+            _forecast(agent, extended, repeats=repeats),
             {
-                variant: _forecast(group, twin and twin.members.get(variant), repeats=repeats)
+                variant: _forecast(group, extended and extended.members.get(variant), repeats=repeats)
                 for variant, group in agent.members.items()
             },
             *_late_bound([(tries[name, variant], passes[name, variant]) for variant in agent.members]),
@@ -136,10 +138,12 @@ def _forecasts(runs: Sequence[Run]) -> Agents:
     return agents
 
 
-def _late_bound(variants: Sequence[tuple[Counter[Signs], Counter[Signs]]]) -> tuple[int, float]:
+def _late_bound(variants: Sequence[tuple[Counter[Features], Counter[Features]]]) -> tuple[int, float]:
     """The most failures that were followed by a pass, and how likely a pass can be after more."""
-    latest = max((signs.failures for _, passes in variants for signs in +passes), default=0)
-    later = sum(count for tries, _ in variants for signs, count in tries.items() if signs.failures > latest)
+    latest = max((features.failures for _, passes in variants for features in +passes), default=0)
+    later = sum(
+        count for tries, _ in variants for features, count in tries.items() if features.failures > latest
+    )
     return latest, _rounded(_RULE_OF_THREE / max(later, _RULE_OF_THREE))
 
 
@@ -148,24 +152,24 @@ def _rounded(chance: float) -> float:
 
 
 def _fitted(
-    tries: Mapping[_Label, Counter[Signs]], passes: Mapping[_Label, Counter[Signs]], *, feedback: bool
+    tries: Mapping[_Label, Counter[Features]], passes: Mapping[_Label, Counter[Features]], *, feedback: bool
 ) -> Group:
     variants: defaultdict[str | None, dict[str | None, Group]] = defaultdict(dict)
     for agent, variant in sorted(tries, key=repr):
         tried, passed = Counter[tuple[float, ...]](), Counter[tuple[float, ...]]()
-        for signs, count in tries[agent, variant].items():
-            if not feedback or signs.repeated_feedback is not None:
-                terms = signs.terms(feedback=feedback)
+        for features, count in tries[agent, variant].items():
+            if not feedback or features.repeated_feedback is not None:
+                terms = features.terms(feedback=feedback)
                 tried[terms] += count
-                passed[terms] += passes[agent, variant][signs]
+                passed[terms] += passes[agent, variant][features]
         if tried:
-            variants[agent][variant] = Group([Cell(one, tried[one], passed[one]) for one in sorted(tried)])
+            variants[agent][variant] = Group([Cell(key, tried[key], passed[key]) for key in sorted(tried)])
     root = Group(members={agent: Group(members=members) for agent, members in variants.items()})
     fit(root, len(TERMS) if feedback else len(TERMS) - 1)
     return root
 
 
-def _forecast(plain: Group, informed: Group | None, *, repeats: bool) -> Forecast:
+def _forecast(plain: Group, feedback_model: Group | None, *, repeats: bool) -> Forecast:
     def kept(group: Group) -> Weights:
         # Where an agent never repeated an output, that weight would be other agents' alone.
         return tuple(
@@ -173,4 +177,4 @@ def _forecast(plain: Group, informed: Group | None, *, repeats: bool) -> Forecas
             for term, weight in zip(TERMS, group.weights, strict=False)
         )
 
-    return Forecast(kept(plain), kept(informed) if informed else None)
+    return Forecast(kept(plain), kept(feedback_model) if feedback_model else None)

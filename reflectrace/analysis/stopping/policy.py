@@ -8,7 +8,7 @@ from operator import mul
 from os import PathLike
 from pathlib import Path
 
-from reflectrace.analysis.stopping.signs import TERMS, Signs
+from reflectrace.analysis.stopping.features import TERMS, Features
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.core.values import Json
 
@@ -35,10 +35,10 @@ class Forecast:
     weights: Weights
     with_feedback: Weights | None = None
 
-    def chance(self, signs: Signs) -> float:
-        if self.with_feedback is not None and signs.repeated_feedback is not None:
-            return chance_of(self.with_feedback, signs.terms(feedback=True))
-        return chance_of(self.weights, signs.terms(feedback=False))
+    def chance(self, features: Features) -> float:
+        if self.with_feedback is not None and features.repeated_feedback is not None:
+            return chance_of(self.with_feedback, features.terms(feedback=True))
+        return chance_of(self.weights, features.terms(feedback=False))
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +52,9 @@ class AgentPolicy:
     late_after: int = 0
     late_chance: float = 1.0
 
-    def chance(self, variant: str | None, signs: Signs) -> float:
-        chance = self.variants.get(variant, self.new_variant).chance(signs)
-        return min(chance, self.late_chance) if signs.failures > self.late_after else chance
+    def chance(self, variant: str | None, features: Features) -> float:
+        chance = self.variants.get(variant, self.new_variant).chance(features)
+        return min(chance, self.late_chance) if features.failures > self.late_after else chance
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +162,7 @@ def _agent(record: Json) -> AgentPolicy:
     return AgentPolicy(
         _field(record, "most_failures", int, "a whole number"),
         _forecast(_field(record, "new_variant", dict, "an object")),
-        {_name(one, "variant"): _forecast(one) for one in _field(record, "variants", list, "a list")},
+        {_name(item, "variant"): _forecast(item) for item in _field(record, "variants", list, "a list")},
         _field(record, "late_after", int, "a whole number"),
         _number(record, "late_chance", 0, 1),
     )

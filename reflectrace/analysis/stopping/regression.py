@@ -14,7 +14,7 @@ from reflectrace.analysis.stopping.policy import Weights, chance_of
 # The levels are all agents (from zero), an agent and a variant. Agents differ more than their variants do.
 SPREADS = ((5.0, 1.0), (1.5, 0.5), (0.6, 0.5))
 # Newton's method converges quadratically: after a step this small, the error is below what a file keeps.
-_SETTLED = 0.02
+_CONVERGED = 0.02
 _MOST_ROUNDS = 50
 # A longer step can overshoot to where the curve is flat, and not come back.
 _LONGEST_STEP = 2.0
@@ -42,12 +42,12 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class _Solved:
-    """A group's best weights as a function of its parent's: `inverse · (pull + ties · parent)`."""
+    """A group's best weights as a function of its parent's: `inverse · (linear + precisions · parent)`."""
 
     group: Group
-    ties: list[float]
+    precisions: list[float]
     inverse: Matrix
-    pull: list[float]
+    linear: list[float]
     members: list["_Solved"]
 
 
@@ -57,49 +57,52 @@ def fit(root: Group, size: int) -> None:
         group.weights = (0.0,) * size
         groups.extend(group.members.values())
     for _ in range(_MOST_ROUNDS):
-        targets = _downward(_upward(root, 0), (0.0,) * size)
-        step = max(abs(new - old) for one, to in targets for new, old in zip(to, one.weights, strict=True))
+        targets = _back_substitute(_eliminate(root, 0), (0.0,) * size)
+        step = max(abs(new - old) for node, to in targets for new, old in zip(to, node.weights, strict=True))
         share = _LONGEST_STEP / max(step, _LONGEST_STEP)
-        for one, to in targets:
-            one.weights = tuple(old + share * (new - old) for new, old in zip(to, one.weights, strict=True))
-        if step < _SETTLED:
+        for node, to in targets:
+            node.weights = tuple(old + share * (new - old) for new, old in zip(to, node.weights, strict=True))
+        if step < _CONVERGED:
             return
 
 
-def _upward(group: Group, level: int) -> _Solved:
+def _eliminate(group: Group, level: int) -> _Solved:
     size = len(group.weights)
-    curvature, pull = _quadratic(group.cells, group.weights)
-    members = [_upward(member, level + 1) for member in group.members.values()]
+    curvature, linear = _quadratic(group.cells, group.weights)
+    members = [_eliminate(member, level + 1) for member in group.members.values()]
     for member in members:
-        for i, (tie, row) in enumerate(zip(member.ties, member.inverse, strict=True)):
-            pull[i] += tie * _dot(row, member.pull)
+        for i, (precision, row) in enumerate(zip(member.precisions, member.inverse, strict=True)):
+            linear[i] += precision * _dot(row, member.linear)
             for j in range(size):
-                curvature[i][j] += tie * ((i == j) - row[j] * member.ties[j])
-    ties = [SPREADS[level][i > 0] ** -2 for i in range(size)]
-    for i, tie in enumerate(ties):
-        curvature[i][i] += tie
-    return _Solved(group, ties, _inverse(curvature), pull, members)
+                curvature[i][j] += precision * ((i == j) - row[j] * member.precisions[j])
+    precisions = [SPREADS[level][i > 0] ** -2 for i in range(size)]
+    for i, precision in enumerate(precisions):
+        curvature[i][i] += precision
+    return _Solved(group, precisions, _inverse(curvature), linear, members)
 
 
-def _downward(solved: _Solved, parent: Weights) -> list[tuple[Group, Weights]]:
-    pull = [own + tie * weight for own, tie, weight in zip(solved.pull, solved.ties, parent, strict=True)]
-    weights = tuple(_dot(row, pull) for row in solved.inverse)
+def _back_substitute(solved: _Solved, parent: Weights) -> list[tuple[Group, Weights]]:
+    linear = [
+        own + precision * weight
+        for own, precision, weight in zip(solved.linear, solved.precisions, parent, strict=True)
+    ]
+    weights = tuple(_dot(row, linear) for row in solved.inverse)
     return [
         (solved.group, weights),
-        *(one for member in solved.members for one in _downward(member, weights)),
+        *(node for member in solved.members for node in _back_substitute(member, weights)),
     ]
 
 
 def _quadratic(cells: Sequence[Cell], weights: Weights) -> tuple[Matrix, list[float]]:
-    """The log likelihood near `weights`, as `pull · w - w · curvature · w / 2`."""
+    """The log likelihood near `weights`, as `linear · w - w · curvature · w / 2`."""
     chances = [chance_of(weights, cell.terms) for cell in cells]
     variances = [cell.tries * p * (1 - p) for cell, p in zip(cells, chances, strict=True)]
-    surprises = [cell.passes - cell.tries * p for cell, p in zip(cells, chances, strict=True)]
+    residuals = [cell.passes - cell.tries * p for cell, p in zip(cells, chances, strict=True)]
     columns = [[cell.terms[i] for cell in cells] for i in range(len(weights))]
     scaled = [list(map(mul, column, variances)) for column in columns]
     curvature = [[_dot(left, right) for right in columns] for left in scaled]
     return curvature, [
-        _dot(column, surprises) + _dot(row, weights) for column, row in zip(columns, curvature, strict=True)
+        _dot(column, residuals) + _dot(row, weights) for column, row in zip(columns, curvature, strict=True)
     ]
 
 

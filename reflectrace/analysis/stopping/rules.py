@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reflectrace.analysis.loop.repeats import repeated_states
 from reflectrace.analysis.loop.verdicts import first_best, scored_attempts
-from reflectrace.analysis.stopping.signs import results_of
+from reflectrace.analysis.stopping.features import results_of
 from reflectrace.model import Attempt
 from reflectrace.text.phrases import attempts_phrase, repeat_phrase, score_phrase
 
@@ -27,9 +27,8 @@ def out_of_patience(attempts: Sequence[Attempt], patience: int) -> str | None:
     """A gain is a new best score; with no scores, a pass; with no review at all, a new output."""
     if any(attempt.score is not None for attempt in attempts):
         return _no_better_score(attempts, patience)
-    failed = [
-        one.index for one, result in zip(attempts, results_of(attempts), strict=True) if result is False
-    ]
+    results = zip(attempts, results_of(attempts), strict=True)
+    failed = [attempt.index for attempt, result in results if result is False]
     if not failed:
         return _repeating(attempts, patience)
     return f"{attempts_phrase(failed).capitalize()} failed" if len(failed) > patience else None
@@ -43,10 +42,9 @@ def _repeating(attempts: Sequence[Attempt], limit: int) -> str | None:
     run = range(start, len(attempts))
     if len(run) < limit:
         return None
-    subject = repeat_phrase(
-        (attempts[at].index for at in run), nearly=any(repeats[at].likeness == "near" for at in run)
-    )
-    return f"{subject} {attempts_phrase(attempts[repeats[at].first].index for at in run)}"
+    nearly = any(repeats[index].likeness == "near" for index in run)
+    subject = repeat_phrase((attempts[index].index for index in run), nearly=nearly)
+    return f"{subject} {attempts_phrase(attempts[repeats[index].first].index for index in run)}"
 
 
 def _no_better_score(attempts: Sequence[Attempt], limit: int) -> str | None:

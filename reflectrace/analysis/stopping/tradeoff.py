@@ -42,11 +42,11 @@ def policy_stop(policy: Policy, run: Run) -> int | None:
     agent = policy.agents.get(run.agent)
     if agent is None:
         return run.default_stop
-    for signs in run.signs:
-        if agent.chance(run.variant, signs) < policy.stop_below:
-            return signs.failures
-        if signs.failures > agent.most_failures and signs.failures in run.default_stops:
-            return signs.failures
+    for features in run.features:
+        if agent.chance(run.variant, features) < policy.stop_below:
+            return features.failures
+        if features.failures > agent.most_failures and features.failures in run.default_stops:
+            return features.failures
     return None
 
 
@@ -54,7 +54,7 @@ def trade_off(stops: Iterable[Stop]) -> TradeOff:
     retries, tokens, cost, lost = (list[tuple[str, float, bool]]() for _ in range(4))
     for run, stop in stops:
         if run.recovered:
-            lost.append((run.task, 1, stop is not None and stop <= len(run.signs)))
+            lost.append((run.task, 1, stop is not None and stop <= len(run.features)))
             continue
         for failures_before, usage in enumerate(run.usage[1:], 1):
             skipped = stop is not None and stop <= failures_before
@@ -65,8 +65,10 @@ def trade_off(stops: Iterable[Stop]) -> TradeOff:
 
 
 def best_cap(runs: Sequence[Run], max_loss: float) -> int:
-    """The lowest cap on attempts that keeps the limit on these very runs, which flatters it."""
-    needed = sorted((len(run.signs) + 1 for run in runs if run.recovered), reverse=True)
+    """The lowest cap on attempts that keeps within `max_loss`. It is fitted to these same runs, so it is
+    optimistic.
+    """
+    needed = sorted((len(run.features) + 1 for run in runs if run.recovered), reverse=True)
     return needed[int(max_loss * len(needed))] if needed else 1
 
 

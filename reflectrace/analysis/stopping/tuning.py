@@ -37,11 +37,8 @@ def tune(history: History, max_loss: float) -> Tuning:
     if shortfall := shortfall_of(runs, max_loss):
         return Tuning(history, Policy(max_loss, 0.0, {}), shortfall, default, cap, capped, {}, {})
 
-    limits = [
-        limit
-        for limit in (max_loss / 2, max_loss, max_loss * 2)
-        if limit < 1 and not shortfall_of(runs, limit)
-    ]
+    candidates = (max_loss / 2, max_loss, max_loss * 2)
+    limits = [limit for limit in candidates if limit < 1 and not shortfall_of(runs, limit)]
     stops = held_out_stops(runs, limits)
     by_agent: dict[str | None, list[Stop]] = {}
     for stop in stops[max_loss]:

@@ -14,7 +14,7 @@ from reflectrace.analysis.diff.content import ContentDiff, diff_content
 from reflectrace.analysis.diff.prompts import MessageDiff, PromptDiff
 from reflectrace.analysis.diff.steps import StepDiff
 from reflectrace.analysis.diff.words import Piece, kept_share
-from reflectrace.render.diff.content import content_entries, indented, kept_between, previews
+from reflectrace.render.diff.content import content_entries, fold_range, indented, previews
 from reflectrace.render.diff.header import draw_header, side_name
 from reflectrace.render.diff.page import Entry, Page, Remark
 from reflectrace.render.diff.steps import step_entries
@@ -46,15 +46,15 @@ def render_comparison(
     elif view == "prompt":
         _draw_prompts(page, comparison, fold)
     else:
-        if view is None and (steps := _beside_the_output(comparison)):
+        if view is None and (steps := _steps_besides_output(comparison)):
             _draw_trajectory(page, comparison, steps, fold)
         _draw_output(page, comparison, fold)
-        if view is None and comparison.output.same is None and not comparison.parting:
+        if view is None and comparison.output.same is None and not comparison.divergence:
             _draw_reflections(page, comparison, fold)
     return RenderedDiff(page.lines, page.changes)
 
 
-def _beside_the_output(comparison: Comparison) -> list[StepDiff]:
+def _steps_besides_output(comparison: Comparison) -> list[StepDiff]:
     sides = (comparison.left, comparison.right)
     if any(len(side.attempts) > 1 for side in sides):
         return list(comparison.steps)
@@ -62,7 +62,7 @@ def _beside_the_output(comparison: Comparison) -> list[StepDiff]:
     return [
         step
         for step in comparison.steps
-        if step.step.kind != "generate" or not all(id(move.step) in drafts for move in step.moves)
+        if step.step.kind != "generate" or not all(id(move.step) in drafts for move in step.sides)
     ]
 
 
@@ -79,19 +79,19 @@ def _path_summary(comparison: Comparison, steps: list[StepDiff]) -> str:
         return _tally([step.change for step in steps], "step") if steps else "no steps were recorded"
     before = sum(step.left is not None for step in actions)
     counts = Counter(step.change for step in actions)
-    if comparison.parting is None:
+    if comparison.divergence is None:
         same = "the same action" if before == 1 else f"the same {before:,} actions"
         return same + (f", {counts['changed']:,} with another result" if counts["changed"] else "")
     others = "".join(f", {counts[how]:,} {how}" for how in ("changed", "added", "removed") if counts[how])
     kept = f"{counts['kept']:,} of {counted(before, 'action')} kept"
-    return f"{kept}{others} · paths part at action {comparison.parting.action}"
+    return f"{kept}{others} · paths part at action {comparison.divergence.action}"
 
 
 def _tally(changes: Sequence[Change], noun: str) -> str:
     counts = Counter(changes)
     found = [(counts[change], change) for change in ("changed", "added", "removed", "kept") if counts[change]]
     return ", ".join(
-        f"{counted(n, noun) if at == 0 else f'{n:,}'} {how}" for at, (n, how) in enumerate(found)
+        f"{counted(n, noun) if index == 0 else f'{n:,}'} {how}" for index, (n, how) in enumerate(found)
     )
 
 
@@ -135,7 +135,7 @@ def _output_summary(comparison: Comparison) -> str:
 
 
 def _draw_reflections(page: Page, comparison: Comparison, fold: bool) -> None:
-    """Where a log has nothing else to compare, this shows whether the agent's diagnosis moved."""
+    """For a log with no outputs or actions, the reflections are the only thing left to compare."""
     reflections = diff_content(comparison.left.final.reflection, comparison.right.final.reflection)
     if reflections.same is not None and not reflections.hidden:
         page.heading("Reflection after each", "identical" if reflections.same else "")
@@ -149,7 +149,7 @@ def _draw_prompts(page: Page, comparison: Comparison, fold: bool) -> None:
     prompts = comparison.prompts
     if prompts:
         page.heading(
-            "Prompt", _tally([one.change for prompt in prompts for one in prompt.messages], "message")
+            "Prompt", _tally([message.change for prompt in prompts for message in prompt.messages], "message")
         )
         page.columns(*names)
         page.draw([item for prompt in prompts for item in _prompt_entries(prompt, fold, len(prompts) > 1)])
@@ -169,9 +169,9 @@ def _prompt_entries(prompt: PromptDiff, fold: bool, titled: bool) -> Iterator[En
         yield Remark(one_line(prompt.name), style="bold")
     if prompt.settings.same is False or not fold:
         yield from content_entries(prompt.settings, fold=fold, context=0)
-    groups = [list(group) for _, group in groupby(prompt.messages, lambda one: one.change == "kept")]
-    for at, group in enumerate(groups):
-        start, end = kept_between(group, at, len(groups) - 1, 1)
+    groups = [list(group) for _, group in groupby(prompt.messages, lambda message: message.change == "kept")]
+    for index, group in enumerate(groups):
+        start, end = fold_range(group, index, len(groups) - 1, 1)
         folds = fold and group[0].change == "kept"
         for position, message in enumerate(group):
             if not folds or not start <= position < end:

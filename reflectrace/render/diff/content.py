@@ -44,32 +44,32 @@ def previews(content: ContentDiff, most_lines: int | None, style: str = "") -> l
     old, new = (_preview(value, whole=most_lines is None) for value in (content.left, content.right))
     if content.same:
         return [Entry("kept", [Piece(new, new)], style=style, sign=NO_SIGN, most_lines=most_lines)]
-    gone = Entry("removed", [Piece(old, "")], style=style, most_lines=most_lines)
-    come = Entry("added", [Piece("", new)], style=style, most_lines=most_lines, continues=bool(old))
-    return [entry for entry, value in ((gone, content.left), (come, content.right)) if value is not None]
+    removed = Entry("removed", [Piece(old, "")], style=style, most_lines=most_lines)
+    added = Entry("added", [Piece("", new)], style=style, most_lines=most_lines, continues=bool(old))
+    return [entry for entry, value in ((removed, content.left), (added, content.right)) if value is not None]
 
 
 def indented(items: Iterable[Entry | Remark], by: int = 2) -> list[Entry | Remark]:
     return [replace(item, indent=item.indent + by) for item in items]
 
 
-def kept_between(items: Sequence[object], at: int, last: int, context: int) -> tuple[int, int]:
-    """Which of a group of unchanged items to fold: group `at`, of groups 0 to `last`. One alone is not worth it."""
-    start, end = context * (at > 0 or at == last), len(items) - context * (at < last)
+def fold_range(items: Sequence[object], index: int, last: int, context: int) -> tuple[int, int]:
+    """The range to fold in a group of unchanged items, which is number `index` of 0 to `last`. Never just one."""
+    start, end = context * (index > 0 or index == last), len(items) - context * (index < last)
     return (start, end) if end - start > 1 else (len(items), len(items))
 
 
 def value_pieces(left: object, right: object) -> list[Piece]:
     """Two short JSON values: strings by word, and anything else whole."""
-    old, new = (spelled(value) for value in (left, right))
-    if old == new != spelled(None) and left != right:
+    old, new = (as_json(value) for value in (left, right))
+    if old == new != as_json(None) and left != right:
         return [Piece(old, "(hidden, another)")]
     if isinstance(left, str) and isinstance(right, str):
         return diff_words(old, new, code=True)
     return [Piece(old, new)]
 
 
-def spelled(value: object) -> str:
+def as_json(value: object) -> str:
     return HIDDEN_TEXT if is_hidden(value) else json.dumps(value, ensure_ascii=False)
 
 
@@ -103,19 +103,16 @@ def _row_entries(rows: Sequence[Row], numbered: bool = False, indent: int = 0) -
 def _field_entries(field: Field) -> Iterator[Entry]:
     label = _path(field.left_path if field.right_path is None else field.right_path)
     sign = NO_SIGN if field.change == "kept" else None
-    old, new = (
-        None if field.change == "added" else field.left,
-        None if field.change == "removed" else field.right,
-    )
+    old, new = field.left, field.right
     texts = [value for value in (old, new) if isinstance(value, str)]
     all_text = len(texts) == (2 if field.change in ("kept", "changed") else 1)
     if all_text and any("\n" in text for text in texts):
         yield Entry(field.change, [], label=label, sign=sign)
         yield from _row_entries(diff_lines(old, new), indent=2)
     elif field.change == "added":
-        yield Entry("added", [Piece("", spelled(new))], label=label)
+        yield Entry("added", [Piece("", as_json(new))], label=label)
     elif field.change == "removed":
-        yield Entry("removed", [Piece(spelled(old), "")], label=label)
+        yield Entry("removed", [Piece(as_json(old), "")], label=label)
     else:
         yield Entry(
             field.change, value_pieces(old, new), label=label, left_label=_path(field.left_path), sign=sign
@@ -123,17 +120,17 @@ def _field_entries(field: Field) -> Iterator[Entry]:
 
 
 def _path(path: Path | None) -> str:
-    parts = (f".{key}" if str(key).isidentifier() else f"[{spelled(key)}]" for key in path or ())
+    parts = (f".{key}" if str(key).isidentifier() else f"[{as_json(key)}]" for key in path or ())
     return "".join(parts).removeprefix(".") + (": " if path else "")
 
 
 def _folded(entries: list[Entry], context: int) -> Iterator[Entry | Remark]:
     groups = [list(group) for _, group in groupby(entries, lambda entry: entry.change == "kept")]
-    for at, group in enumerate(groups):
+    for index, group in enumerate(groups):
         if group[0].change != "kept":
             yield from (_shortened(entry) if entry.change == "changed" else entry for entry in group)
             continue
-        start, end = kept_between(group, at, len(groups) - 1, context)
+        start, end = fold_range(group, index, len(groups) - 1, context)
         yield from (replace(entry, most_lines=CONTEXT_HEIGHT) for entry in group[:start])
         if start < end:
             noun = "unchanged field" if all(entry.label for entry in group[start:end]) else "unchanged line"
@@ -144,12 +141,12 @@ def _folded(entries: list[Entry], context: int) -> Iterator[Entry | Remark]:
 def _shortened(entry: Entry) -> Entry:
     """Folds the long unchanged stretches inside one paragraph."""
     pieces = list(entry.pieces)
-    for at, piece in enumerate(pieces):
+    for index, piece in enumerate(pieces):
         if piece.kept and len(piece.left) > 3 * CONTEXT_CHARACTERS:
             text = piece.left
-            head = text[:CONTEXT_CHARACTERS].rsplit(" ", 1)[0] if at else ""
-            tail = text[-CONTEXT_CHARACTERS:].split(" ", 1)[-1] if at < len(pieces) - 1 else ""
+            head = text[:CONTEXT_CHARACTERS].rsplit(" ", 1)[0] if index else ""
+            tail = text[-CONTEXT_CHARACTERS:].split(" ", 1)[-1] if index < len(pieces) - 1 else ""
             fold = f"⋯ {len(text) - len(head) - len(tail):,} unchanged characters ⋯"
             text = " ".join(filter(None, (head, fold, tail)))
-            pieces[at] = Piece(text, text)
+            pieces[index] = Piece(text, text)
     return replace(entry, pieces=pieces)

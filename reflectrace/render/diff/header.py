@@ -26,7 +26,7 @@ def side_name(side: Side) -> str:
 
 def draw_header(page: Page, comparison: Comparison, *, fold: bool) -> None:
     left, right = comparison.left, comparison.right
-    page.write([*_standing(left), ("  →  ", "dim"), *_standing(right)])
+    page.write([*_name_and_result(left), ("  →  ", "dim"), *_name_and_result(right)])
     _write_facts(page, [*_labels(left, right), *_scores(left, right)])
     _write_facts(page, list(_spending(left, right)))
     if comparison.between:
@@ -34,7 +34,7 @@ def draw_header(page: Page, comparison: Comparison, *, fold: bool) -> None:
         _draw_notes(page, comparison, fold)
 
 
-def _standing(side: Side) -> list[Styled]:
+def _name_and_result(side: Side) -> list[Styled]:
     parts = [(side_name(side), "bold")]
     if side.index is None:
         parts += [(" ", ""), *_parts(marks.verdict_mark(side.episode.verdict))]
@@ -75,53 +75,54 @@ def _scores(left: Side, right: Side) -> Iterator[list[Styled]]:
     dimensions = [(one_line(name, 40), old.get(name), new.get(name)) for name in {**old, **new}]
     for name, before, after in (("score", left.final.score, right.final.score), *dimensions):
         if before is not None or after is not None:
-            yield _movement(name, before, after, score_phrase, judged=True)
+            yield _before_and_after(name, before, after, score_phrase, higher_is_better=True)
 
 
 def _spending(left: Side, right: Side) -> Iterator[list[Styled]]:
     a, b = left.usage, right.usage
     if a.tokens is not None or b.tokens is not None:
         partial = (a.tokens_partial, b.tokens_partial)
-        yield _movement("tokens", a.tokens, b.tokens, "{:,}".format, partial=partial)
+        yield _before_and_after("tokens", a.tokens, b.tokens, "{:,}".format, partial=partial)
     if a.cost_usd is not None or b.cost_usd is not None:
-        yield _movement("cost", a.cost_usd, b.cost_usd, money, partial=(a.cost_partial, b.cost_partial))
+        partial = (a.cost_partial, b.cost_partial)
+        yield _before_and_after("cost", a.cost_usd, b.cost_usd, money, partial=partial)
     if left.duration_s is not None or right.duration_s is not None:
-        yield _movement("time", left.duration_s, right.duration_s, marks.duration)
+        yield _before_and_after("time", left.duration_s, right.duration_s, marks.duration)
 
 
-def _movement(
+def _before_and_after(
     name: str,
     before: float | None,
     after: float | None,
-    spell: Callable[[float], str],
+    formatter: Callable[[float], str],
     *,
-    judged: bool = False,
+    higher_is_better: bool = False,
     partial: tuple[bool, bool] = (False, False),
 ) -> list[Styled]:
     """The difference is left out where either figure is unknown, or only a lower bound."""
     old, new = (
-        marks.UNKNOWN if value is None else marks.lower_bound(spell(value), bound)
+        marks.UNKNOWN if value is None else marks.lower_bound(formatter(value), bound)
         for value, bound in zip((before, after), partial, strict=True)
     )
     parts = [(f"{name} ", "dim"), (f"{old} → {new}", "")]
     if before is not None and after is not None and before != after and not any(partial):
-        size = spell(abs(after - before))
-        style = "dim" if not judged else "green" if after > before else "red"
+        size = formatter(abs(after - before))
+        style = "dim" if not higher_is_better else "green" if after > before else "red"
         parts += [] if size.startswith("<") else [(f" ({'+' if after > before else '-'}{size})", style)]
     return parts
 
 
 def _draw_notes(page: Page, comparison: Comparison, fold: bool) -> None:
-    # What was said again and again is shown once, with the attempts after which it was said.
-    said: dict[tuple[str, str], list[Note]] = {}
+    # A repeated critique or reflection is shown once, with the attempts that it followed.
+    by_text: dict[tuple[str, str], list[Note]] = {}
     for note in comparison.between:
-        said.setdefault((note.kind, note.text), []).append(note)
-    groups = list(said.values())
+        by_text.setdefault((note.kind, note.text), []).append(note)
+    groups = list(by_text.values())
     several = abs((comparison.left.index or 0) - (comparison.right.index or 0)) > 1
     skipped = range(MOST_NOTES // 2, len(groups) - MOST_NOTES // 2) if fold else range(0)
-    for at, notes in enumerate(groups):
-        if at in skipped and len(skipped) > 1:
-            if at == skipped[0]:
+    for index, notes in enumerate(groups):
+        if index in skipped and len(skipped) > 1:
+            if index == skipped[0]:
                 page.write([(f"⋯ {len(skipped):,} more critiques and reflections", "dim")])
             continue
         _, kind, text = notes[0]

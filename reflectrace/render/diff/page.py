@@ -41,7 +41,7 @@ class Entry:
     # Code takes two lines in the unified layout, where prose has its changes in line.
     code: bool = False
     label: str = ""
-    # Where the left half has another, as an item of a list does when those before it come and go.
+    # The label on the left if it differs, as when a list item's index has changed.
     left_label: str | None = None
     indent: int = 0
     numbers: tuple[int | None, int | None] = (None, None)
@@ -55,7 +55,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Remark:
-    """A line of ours among the entries, such as a fold."""
+    """A line of our own among the entries, such as "3 unchanged lines"."""
 
     text: str
     indent: int = 0
@@ -87,8 +87,8 @@ class Page:
     def columns(self, left: str, right: str) -> None:
         """Names the two halves, if there are two."""
         if self.wide:
-            ours, theirs = (wrapped([(name, "dim")], self._half, 1) for name in (left, right))
-            self._beside(ours, theirs)
+            left_lines, right_lines = (wrapped([(name, "dim")], self._half, 1) for name in (left, right))
+            self._add_halves(left_lines, right_lines)
 
     def draw(self, items: Sequence[Entry | Remark], *, paired: bool = True) -> None:
         """Unless `paired`, the entries take the whole width."""
@@ -96,7 +96,7 @@ class Page:
         self._digits = len(str(max(numbers, default=0) or ""))
         for one_sided, group in groupby(items, _is_one_sided):
             if self.wide and paired and one_sided:
-                self._draw_facing([item for item in group if isinstance(item, Entry)])
+                self._draw_opposite([item for item in group if isinstance(item, Entry)])
                 continue
             for item in group:
                 if isinstance(item, Remark):
@@ -104,24 +104,24 @@ class Page:
                 else:
                     self._draw_entry(item, self.wide and paired)
 
-    def _draw_remark(self, remark: Remark, beside: bool) -> None:
+    def _draw_remark(self, remark: Remark, side_by_side: bool) -> None:
         margin = 2 + self._digits + bool(self._digits) + remark.indent
         if remark.ruled:
             rule = f"{'╌' * (margin - 1)} {remark.text} ".ljust(self.width, "╌")
             self._add([(rule[: self.width], remark.style)])
             return
         parts = [(" " * margin, ""), (remark.text, remark.style)]
-        if beside:
+        if side_by_side:
             lines = wrapped(parts, self._half, hang=margin)
-            self._beside(lines, lines)
+            self._add_halves(lines, lines)
         else:
             self.write(parts, hang=margin)
 
-    def _draw_entry(self, entry: Entry, beside: bool) -> None:
+    def _draw_entry(self, entry: Entry, side_by_side: bool) -> None:
         if entry.change != "kept" and not entry.continues:
             self.changes.append(len(self.lines))
-        if beside:
-            self._beside(self._cell(entry, "left", self._half), self._cell(entry, "right", self._half))
+        if side_by_side:
+            self._add_halves(self._cell(entry, "left", self._half), self._cell(entry, "right", self._half))
         elif entry.change == "changed" and entry.code:
             for line in self._cell(entry, "left", self.width, SIGNS["removed"]):
                 self._add(line)
@@ -131,21 +131,21 @@ class Page:
             for line in self._cell(entry, "both", self.width):
                 self._add(line)
 
-    def _draw_facing(self, entries: list[Entry]) -> None:
+    def _draw_opposite(self, entries: list[Entry]) -> None:
         """What was removed stands opposite what was added in its place."""
-        ours: list[list[Styled]] = []
-        theirs: list[list[Styled]] = []
+        left_lines: list[list[Styled]] = []
+        right_lines: list[list[Styled]] = []
         starts = set()
         for entry in entries:
-            column = ours if entry.change == "removed" else theirs
+            column = left_lines if entry.change == "removed" else right_lines
             if not entry.continues:
                 starts.add(len(self.lines) + len(column))
-            column += self._cell(entry, "left" if column is ours else "right", self._half)
+            column += self._cell(entry, "left" if column is left_lines else "right", self._half)
         self.changes += sorted(starts)
-        self._beside(ours, theirs)
+        self._add_halves(left_lines, right_lines)
 
-    def _beside(self, ours: list[list[Styled]], theirs: list[list[Styled]]) -> None:
-        for left, right in zip_longest(ours, theirs, fillvalue=list[Styled]()):
+    def _add_halves(self, left_lines: list[list[Styled]], right_lines: list[list[Styled]]) -> None:
+        for left, right in zip_longest(left_lines, right_lines, fillvalue=list[Styled]()):
             self._add([*left, (" " * (self._half - cells(left)), ""), _DIVIDER, *right])
 
     def _cell(self, entry: Entry, half: _Half, width: int, sign: Styled | None = None) -> list[list[Styled]]:
@@ -160,7 +160,7 @@ class Page:
         hang = 2 + len(first) - len(first.lstrip(" ")) if entry.code else 2 * (entry.label == "→ ")
         lines = wrapped(parts, width - margin, entry.most_lines, hang)
         lead = [(mark, style), (gutter.ljust(margin - 1), "dim")]
-        return [[*(lead if at == 0 else [(" " * margin, "")]), *line] for at, line in enumerate(lines)]
+        return [[*(lead if index == 0 else [(" " * margin, "")]), *line] for index, line in enumerate(lines)]
 
     def _words(self, entry: Entry, half: _Half) -> Iterable[Styled]:
         if entry.change in ("added", "removed"):
@@ -173,7 +173,7 @@ class Page:
                 yield _printable(piece.left), entry.style
                 continue
             old, new = piece
-            # The space beside a word that came or went is no news, unless the other version stands against it.
+            # Mark the spaces around a changed word only where the old and new words are printed next to each other.
             tight = half == "both" and bool(old and new)
             if old and half != "right":
                 style = STRUCK_WORDS if half == "both" else REMOVED_WORDS

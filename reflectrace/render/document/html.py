@@ -34,7 +34,7 @@ _TICKS, _MOST_LABELS = 4, 15
 
 def html_page(sections: Sequence[Section]) -> str:
     style = files("reflectrace.render.document").joinpath("document.css").read_text(encoding="utf-8")
-    body = "\n".join(_section(section, "h2" if at else "h1") for at, section in enumerate(sections))
+    body = "\n".join(_section(section, "h2" if index else "h1") for index, section in enumerate(sections))
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -112,14 +112,16 @@ def _line(line: Text, console: Console) -> str:
 def _chart(chart: Chart) -> str:
     ticks = [0, 0.25, 0.5, 0.75, 1] if chart.shares else _ticks(chart)
     count = max(len(series.points) for series in chart.series)
-    xs = [_LEFT + (_RIGHT - _LEFT) * (at + 0.5) / count for at in range(count)]
+    xs = [_LEFT + (_RIGHT - _LEFT) * (index + 0.5) / count for index in range(count)]
     marks = []
     for tick in ticks:
         y = _height(tick, ticks)
         marks.append(f'<path class="grid" d="M{_LEFT} {y}H{_RIGHT}"/>')
-        marks.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{_text(chart.spell(tick))}</text>')
-    for at in range(0, count, ceil(count / _MOST_LABELS)):
-        marks.append(f'<text x="{xs[at]:.1f}" y="{_BOTTOM + 16}">{at + 1}</text>')
+        marks.append(
+            f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{_text(chart.formatter(tick))}</text>'
+        )
+    for index in range(0, count, ceil(count / _MOST_LABELS)):
+        marks.append(f'<text x="{xs[index]:.1f}" y="{_BOTTOM + 16}">{index + 1}</text>')
     marks.append(f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT - 4}">attempt</text>')
     legend = []
     for series, colour in zip(chart.series, _COLOURS, strict=False):
@@ -140,13 +142,13 @@ def _series(chart: Chart, series: Series, xs: Sequence[float], ticks: Sequence[f
     known = [(round(x, 1), point) for x, point in zip(xs, series.points, strict=False) if point]
     # More than two bands would hide one another.
     if len(chart.series) <= 2:
-        edge = [(x, one.high) for x, one in known] + [(x, one.low) for x, one in reversed(known)]
+        edge = [(x, point.high) for x, point in known] + [(x, point.low) for x, point in reversed(known)]
         corners = " ".join(f"{x},{_height(y, ticks)}" for x, y in edge if y is not None)
         yield f'<polygon points="{corners}"/>'
-    yield f'<polyline points="{" ".join(f"{x},{_height(one.value, ticks)}" for x, one in known)}"/>'
-    for x, one in known:
-        tip = _text(f"{with_interval(one, chart.spell)}, n = {one.n:,}")
-        yield f'<circle cx="{x}" cy="{_height(one.value, ticks)}" r="3.5"><title>{tip}</title></circle>'
+    yield f'<polyline points="{" ".join(f"{x},{_height(point.value, ticks)}" for x, point in known)}"/>'
+    for x, point in known:
+        tip = _text(f"{with_interval(point, chart.formatter)}, n = {point.n:,}")
+        yield f'<circle cx="{x}" cy="{_height(point.value, ticks)}" r="3.5"><title>{tip}</title></circle>'
 
 
 def _height(value: float, ticks: Sequence[float]) -> float:
@@ -156,13 +158,13 @@ def _height(value: float, ticks: Sequence[float]) -> float:
 
 def _ticks(chart: Chart) -> list[float]:
     """Round values that span the points, and their intervals where those are drawn."""
-    points = [one for series in chart.series for one in series.points if one]
-    reach = [
-        end for one in points for end in (one.low, one.high) if end is not None and len(chart.series) <= 2
-    ]
-    low, high = min(values := [*(one.value for one in points), *reach]), max(values)
+    points = [point for series in chart.series for point in series.points if point]
+    values = [point.value for point in points]
+    if len(chart.series) <= 2:
+        values += [end for point in points for end in (point.low, point.high) if end is not None]
+    low, high = min(values), max(values)
     rough = max(high - low, abs(high) / 100) / _TICKS or 1
     unit = 10.0 ** floor(log10(rough))
     step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)
     first = floor(low / step)
-    return [at * step for at in range(first, max(first + 1, ceil(high / step)) + 1)]
+    return [index * step for index in range(first, max(first + 1, ceil(high / step)) + 1)]

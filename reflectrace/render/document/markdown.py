@@ -1,4 +1,4 @@
-"""A document as Markdown. Trace text goes into code spans, where no link, image, tag or mention comes alive."""
+"""A document as Markdown. Trace text goes into code spans, so that no link, image, tag or mention is rendered."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,8 +43,8 @@ def _styled(text: str, style: str) -> str:
 
 def _table(table: Table) -> Iterator[str]:
     rules = (
-        "---" if name in table.words or table.has_bars(at) else "--:"
-        for at, name in enumerate(table.headings)
+        "---" if name in table.words or table.has_bars(index) else "--:"
+        for index, name in enumerate(table.headings)
     )
     for cells in (map(_escaped, table.headings), rules, *(map(_cell, row) for row in table.rows)):
         yield f"| {' | '.join(cells)} |"

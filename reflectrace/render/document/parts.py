@@ -7,7 +7,7 @@ from typing import TypeAlias
 from rich.text import Text
 
 from reflectrace.analysis.intervals import Estimate
-from reflectrace.analysis.reporting.wording import Spelling, interval, percent
+from reflectrace.analysis.reporting.wording import Formatter, interval, percent
 from reflectrace.model import Verdict
 from reflectrace.render.episode.listing import SHORT_ID
 from reflectrace.render.marks import UNKNOWN, VERDICT_MARKS
@@ -42,28 +42,28 @@ Row: TypeAlias = Sequence[Cell | Bar]
 class Table:
     headings: Sequence[str]
     rows: Sequence[Row]
-    # By heading: the columns of words rather than figures; and those that a narrow screen drops, in order.
+    # Both name columns by heading. `words` hold text rather than figures. `spare` are dropped, in order, to fit.
     words: Collection[str] = ()
     spare: Sequence[str] = ()
 
     def filled(self) -> "Table":
         """Without the columns in which nothing is known."""
-        return self.only(
-            [
-                at
-                for at in range(len(self.headings))
-                if any(
-                    isinstance(cell := row[at], Bar) or cell.text not in ("", UNKNOWN) for row in self.rows
-                )
-            ]
-        )
+        known = [any(map(_is_known, self.column(index))) for index in range(len(self.headings))]
+        return self.only([index for index, keep in enumerate(known) if keep])
+
+    def column(self, index: int) -> list[Cell | Bar]:
+        return [row[index] for row in self.rows]
 
     def only(self, columns: Sequence[int]) -> "Table":
-        rows = [[row[at] for at in columns] for row in self.rows]
-        return Table([self.headings[at] for at in columns], rows, self.words, self.spare)
+        rows = [[row[index] for index in columns] for row in self.rows]
+        return Table([self.headings[index] for index in columns], rows, self.words, self.spare)
 
     def has_bars(self, column: int) -> bool:
-        return any(isinstance(row[column], Bar) for row in self.rows)
+        return any(isinstance(cell, Bar) for cell in self.column(column))
+
+
+def _is_known(cell: Cell | Bar) -> bool:
+    return isinstance(cell, Bar) or cell.text not in ("", UNKNOWN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,8 +96,8 @@ class Chart:
 
     title: str
     series: Sequence[Series]
-    spell: Spelling
-    # Of shares, the axis is from none to all.
+    formatter: Formatter
+    # Whether the values are shares, with an axis from 0% to 100%.
     shares: bool
 
 
@@ -121,16 +121,16 @@ class Section:
     parts: Sequence[Part]
 
 
-def figure(estimate: Estimate | None, spell: Spelling = percent, style: str = "") -> Cell:
+def figure(estimate: Estimate | None, formatter: Formatter = percent, style: str = "") -> Cell:
     if estimate is None:
         return Cell(UNKNOWN, style="dim")
-    return Cell(spell(estimate.value), interval(estimate, spell), style)
+    return Cell(formatter(estimate.value), interval(estimate, formatter), style)
 
 
-def amount(value: Estimate | float | None, spell: Spelling) -> Cell:
+def amount(value: Estimate | float | None, formatter: Formatter) -> Cell:
     """With no interval."""
     value = value.value if isinstance(value, Estimate) else value
-    return Cell(UNKNOWN, style="dim") if value is None else Cell(spell(value))
+    return Cell(UNKNOWN, style="dim") if value is None else Cell(formatter(value))
 
 
 def bar(estimate: Estimate | None, style: str = "blue", scale: tuple[float, float] = (0, 1)) -> Bar | Cell:
@@ -138,8 +138,8 @@ def bar(estimate: Estimate | None, style: str = "blue", scale: tuple[float, floa
         return Cell()
     least, most = scale
     value, low, high = (
-        None if one is None else min(1.0, max(0.0, (one - least) / ((most - least) or 1)))
-        for one in (estimate.value, estimate.low, estimate.high)
+        None if number is None else min(1.0, max(0.0, (number - least) / ((most - least) or 1)))
+        for number in (estimate.value, estimate.low, estimate.high)
     )
     return Bar(value or 0, low, high, style)
 
@@ -163,9 +163,9 @@ def faint(text: str) -> Paragraph:
 
 def opening(title: str, facts: str, summary: Sequence[str]) -> Section:
     lead = [Paragraph(summary[0], "bold")] if summary else []
-    rest = [Paragraph(one, "yellow" if one.startswith("Warning") else "") for one in summary[1:]]
+    rest = [Paragraph(line, "yellow" if line.startswith("Warning") else "") for line in summary[1:]]
     return Section(title, [faint(facts), *lead, *rest])
 
 
 def closing(notes: Sequence[str]) -> list[Section]:
-    return [Section("Read with care", [Paragraph(one, listed=True) for one in notes])] if notes else []
+    return [Section("Read with care", [Paragraph(note, listed=True) for note in notes])] if notes else []

@@ -47,8 +47,8 @@ def part_lines(parts: Iterable[Part], width: int, *, slim: bool = False) -> Iter
         elif isinstance(part, Paragraph):
             if isinstance(before, Table) and part.style != "dim":
                 yield Text()
-            said = [("• " if part.listed else "", "dim"), (safe(part.text), part.style)]
-            lines = wrapped(said, prose - len(margin), hang=0 if margin else 2)
+            styled = [("• " if part.listed else "", "dim"), (safe(part.text), part.style)]
+            lines = wrapped(styled, prose - len(margin), hang=0 if margin else 2)
             yield from (as_line([(margin, ""), *line]) for line in lines)
         else:
             continue
@@ -59,12 +59,13 @@ def _table(table: Table, width: int, slim: bool) -> Iterator[Text]:
     spare = [name for name in table.spare if name in table.headings]
     while spare and _needed(table, _BAR_WIDTHS[-1]) > width:
         dropped = spare.pop(0)
-        table = table.only([at for at, name in enumerate(table.headings) if name != dropped])
-    bar_width = next((one for one in _BAR_WIDTHS if _needed(table, one, width) <= width), _BAR_WIDTHS[-1])
+        table = table.only([index for index, name in enumerate(table.headings) if name != dropped])
+    bar_width = next((size for size in _BAR_WIDTHS if _needed(table, size, width) <= width), _BAR_WIDTHS[-1])
     places = range(len(table.headings))
-    words = [at for at in places if table.headings[at] in table.words]
-    right = [at for at in places if at not in words and not table.has_bars(at) and not _has_asides(table, at)]
-    rows = list(zip(*(_column(table, at, bar_width, slim) for at in places), strict=True))
+    words = [index for index in places if table.headings[index] in table.words]
+    left = [index for index in places if table.has_bars(index) or _has_asides(table, index)]
+    right = set(places) - {*words, *left}
+    rows = list(zip(*(_column(table, index, bar_width, slim) for index in places), strict=True))
     for line in aligned(table.headings, rows, width, right=right, flexible=words):
         line.truncate(width, overflow="ellipsis")
         yield line
@@ -72,20 +73,21 @@ def _table(table: Table, width: int, slim: bool) -> Iterator[Text]:
 
 def _needed(table: Table, bar_width: int, most_words: int = _SHORT_TEXT) -> int:
     widths = []
-    for at, name in enumerate(table.headings):
-        widest = max(cell_len(name), *(cell.cell_len for cell in _column(table, at, bar_width)))
+    for index, name in enumerate(table.headings):
+        widest = max(cell_len(name), *(cell.cell_len for cell in _column(table, index, bar_width)))
         widths.append(min(widest, most_words) if name in table.words else widest)
     return sum(widths) + _GAP * (len(widths) - 1)
 
 
-def _has_asides(table: Table, at: int) -> bool:
-    return any(isinstance(cell := row[at], Cell) and cell.aside for row in table.rows)
+def _has_asides(table: Table, index: int) -> bool:
+    return any(isinstance(cell, Cell) and cell.aside for cell in table.column(index))
 
 
-def _column(table: Table, at: int, bar_width: int, slim: bool = False) -> Sequence[Text]:
+def _column(table: Table, index: int, bar_width: int, slim: bool = False) -> Sequence[Text]:
     """Figures with intervals line up on their last digit."""
-    cells = [row[at] for row in table.rows]
-    digits = max(len(one.text) for one in cells if isinstance(one, Cell)) if _has_asides(table, at) else 0
+    cells = table.column(index)
+    lengths = (len(cell.text) for cell in cells if isinstance(cell, Cell))
+    digits = max(lengths) if _has_asides(table, index) else 0
     return [
         (_slim_bar if slim else _bar)(cell, bar_width)
         if isinstance(cell, Bar)
@@ -100,14 +102,14 @@ def _slim_bar(bar: Bar, width: int) -> Text:
     full, half = divmod(round(bar.length * width * 2), 2)
     high = round((bar.high or 0) * width)
     solid = "━" * full + (("╾" if high > full + 1 else "╸") if half else "")
-    reach = "─" * (high - len(solid))
-    rest = "·" * (width - len(solid + reach))
-    return Text.assemble((solid, bar.style), (reach, f"dim {bar.style}"), (rest, "dim"))
+    whisker = "─" * (high - len(solid))
+    rest = "·" * (width - len(solid + whisker))
+    return Text.assemble((solid, bar.style), (whisker, f"dim {bar.style}"), (rest, "dim"))
 
 
 def _bar(bar: Bar, width: int) -> Text:
     """Solid up to the figure, a line to the top of its interval, and dots to the end of the scale."""
     full, part = divmod(round(bar.length * width * 8), 8)
     solid = "█" * full + _EIGHTHS[part].strip()
-    reach = "─" * (round((bar.high or 0) * width) - len(solid))
-    return Text.assemble((solid + reach, bar.style), ("·" * (width - len(solid + reach)), "dim"))
+    whisker = "─" * (round((bar.high or 0) * width) - len(solid))
+    return Text.assemble((solid + whisker, bar.style), ("·" * (width - len(solid + whisker)), "dim"))

@@ -26,7 +26,7 @@ class Block:
     language: str | None = None
     # In place of the highlighted text, and already safe to print.
     parts: Sequence[Styled] | None = None
-    # Of a message: the lines, from 0, that the request before did not have; or that it was sent whole before.
+    # For a message: the lines (from 0) that are new since the previous request, and whether all of it was resent.
     new_lines: Collection[int] = ()
     resent: bool = False
     # The one value that stands for the step.
@@ -47,7 +47,7 @@ class Block:
 
 
 def lay_out(blocks: Iterable[Block], width: int, *, fold: bool = True) -> list[Text]:
-    """Wrapped lines. With `fold`, what was only sent again gives way to what is new."""
+    """Wrap the blocks into lines. With `fold`, messages that were sent before are collapsed."""
     width = max(width, 8)
     lines: list[list[Styled]] = []
     for folded, group in groupby(blocks, lambda block: fold and block.resent):
@@ -61,7 +61,9 @@ def lay_out(blocks: Iterable[Block], width: int, *, fold: bool = True) -> list[T
 
 def as_document(blocks: Iterable[Block]) -> str:
     """The blocks whole and unwrapped, for a pager."""
-    return "\n\n".join(f"── {one.title} ──\n{one.text}" if one.title else one.text for one in blocks)
+    return "\n\n".join(
+        f"── {block.title} ──\n{block.text}" if block.title else block.text for block in blocks
+    )
 
 
 def _folded(blocks: list[Block], width: int) -> Iterator[list[Styled]]:

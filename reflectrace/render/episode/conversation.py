@@ -40,7 +40,7 @@ def message_blocks(messages: list[Message], before: Step | None) -> Iterator[Blo
             continue
         lines = [line.strip() for line in text.split("\n")]
         if any(line in rewritten for line in lines if line):
-            new = {at for at, line in enumerate(lines) if line and line not in rewritten}
+            new = {index for index, line in enumerate(lines) if line and line not in rewritten}
             yield Block(message.role, text, style, "changed", new_lines=new)
         else:
             yield Block(message.role, text, style, "new", new_lines=range(len(lines)))

@@ -35,25 +35,29 @@ def _status(episode: EpisodeSummary) -> Text:
 
 
 CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
-    "id": lambda one: Text(one.id[:SHORT_ID], "dim"),
-    "verdict": lambda one: marks.verdict_mark(one.verdict),
+    "id": lambda episode: Text(episode.id[:SHORT_ID], "dim"),
+    "verdict": lambda episode: marks.verdict_mark(episode.verdict),
     "status": _status,
-    "task": lambda one: literal(one_line(one.task or ""), "dim" if values.is_hidden(one.task) else ""),
-    "agent": lambda one: literal(agent_name(one)),
-    "attempts": lambda one: Text.assemble(f"{one.attempt_count} ", marks.result_marks(one.results[-7:])),
+    "task": lambda episode: literal(
+        one_line(episode.task or ""), "dim" if values.is_hidden(episode.task) else ""
+    ),
+    "agent": lambda episode: literal(agent_name(episode)),
+    "attempts": lambda episode: Text.assemble(
+        f"{episode.attempt_count} ", marks.result_marks(episode.results[-7:])
+    ),
     "score": _score,
-    "tokens": lambda one: Text(marks.tokens(one.usage)),
-    "cost": lambda one: Text(marks.cost(one.usage)),
-    "age": lambda one: Text(marks.age(one.started_at), "dim"),
+    "tokens": lambda episode: Text(marks.tokens(episode.usage)),
+    "cost": lambda episode: Text(marks.cost(episode.usage)),
+    "age": lambda episode: Text(marks.age(episode.started_at), "dim"),
 }
-# What a narrow terminal does without, first to last; and how much of the others it must have room for.
+# The columns that a narrow terminal drops, in order; and the least width of those that can be shortened.
 _DISPENSABLE = ("age", "findings", "score", "agent")
 _ENOUGH = {"task": 32, "agent": 14, "findings": 20}
 
 
 def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Text]:
-    columns = {name: [cell(one) for one in episodes] for name, cell in CELLS.items()}
-    columns["findings"] = [Text(", ".join(one.finding_kinds), "yellow") for one in episodes]
+    columns = {name: [cell(episode) for episode in episodes] for name, cell in CELLS.items()}
+    columns["findings"] = [Text(", ".join(episode.finding_kinds), "yellow") for episode in episodes]
     columns = {name: cells for name, cells in columns.items() if any(cell.plain for cell in cells)}
     needs = {
         name: 2 + min(_ENOUGH.get(name, width), max(len(name), *(cell.cell_len for cell in cells)))
@@ -67,8 +71,8 @@ def episode_table(episodes: Sequence[EpisodeSummary], width: int) -> Iterator[Te
             fitted(cell, min(cell.cell_len, max(_ENOUGH[name], width // 6))) for cell in columns[name]
         ]
     names = list(columns)
-    right = [at for at, name in enumerate(names) if name in _RIGHT]
-    flexible = [at for at, name in enumerate(names) if name in _ENOUGH]
+    right = [index for index, name in enumerate(names) if name in _RIGHT]
+    flexible = [index for index, name in enumerate(names) if name in _ENOUGH]
     return aligned(names, list(zip(*columns.values(), strict=True)), width, right=right, flexible=flexible)
 
 

@@ -42,7 +42,9 @@ def outline(episode: Episode) -> list[Section]:
         if shown:
             rows[step.attempt].append((step, above + 1))
     notes = _notes(episode)
-    sections = [Section(one, rows[one.index], notes.get(one.index, "")) for one in episode.attempts]
+    sections = [
+        Section(attempt, rows[attempt.index], notes.get(attempt.index, "")) for attempt in episode.attempts
+    ]
     return [*sections, Section(None, rows[None])] if rows[None] else sections
 
 
@@ -53,8 +55,8 @@ def _notes(episode: Episode) -> dict[int, str]:
         notes[position + 1] = f"{same} {repeat.first + 1}"
     scores_differ = len(set(episode.scores) - {None}) > 1
     if scores_differ and (best := best_attempt(episode.attempts)):
-        first = next(one for one in episode.attempts if (one.result, one.score) == (best.result, best.score))
-        notes.setdefault(first.index, "best")
+        reviews = [(attempt.result, attempt.score) for attempt in episode.attempts]
+        notes.setdefault(reviews.index((best.result, best.score)) + 1, "best")
     return notes
 
 
@@ -62,8 +64,8 @@ def step_name(step: Step) -> str:
     return one_line((step.model or step.name) if step.kind == "llm" else step.name, 60)
 
 
-def gist(step: Step, width: int = 200) -> Text:
-    """What came of a step, in a line."""
+def step_summary(step: Step, width: int = 200) -> Text:
+    """The result of a step, in one line."""
     if step.status in ("running", "interrupted"):
         doing = "running" if step.status == "running" else "interrupted: the process died in this step"
         return Text(doing, marks.STATUS_STYLES[step.status])
@@ -80,19 +82,17 @@ def gist(step: Step, width: int = 200) -> Text:
             one_line(f"{lessons}: {' | '.join(step.lessons[::-1])}" if step.lessons else lessons, width)
         )
     output = step.output
-    said = one_line(
+    result = one_line(
         json.dumps(output, ensure_ascii=False) if isinstance(output, dict | list) else step.text or "", width
     )
     if step.kind == "tool":
         given = step.input
-        parts = [
-            text_of(value) or "None"
-            for value in (given.values() if isinstance(given, dict) else [given or ""])
-        ]
+        arguments = given.values() if isinstance(given, dict) else [given or ""]
+        parts = [text_of(value) or "None" for value in arguments]
         return Text.assemble(
-            one_line(", ".join(parts), _ARGUMENTS_WIDTH), (" → ", "dim") if said else "", said
+            one_line(", ".join(parts), _ARGUMENTS_WIDTH), (" → ", "dim") if result else "", result
         )
-    return Text.assemble(("abandoned ", "yellow") if attr.ABANDONED in step.attributes else "", said)
+    return Text.assemble(("abandoned ", "yellow") if attr.ABANDONED in step.attributes else "", result)
 
 
 def verdict_line(episode: EpisodeSummary) -> Text:

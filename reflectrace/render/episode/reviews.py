@@ -29,7 +29,7 @@ def _dimensions(
 ) -> Iterator[Styled]:
     if not review.scores:
         return
-    top = max(score for one in (review, *episode.attempts) for score in (one.scores or {}).values())
+    top = max(score for attempt in (review, *episode.attempts) for score in (attempt.scores or {}).values())
     scale = next((usual for usual in _USUAL_SCALES if top <= usual), top)
     names = {name: one_line(name, _NAME_CELLS) for name in review.scores}
     width = min(_NAME_CELLS, max(map(cell_len, names.values())))

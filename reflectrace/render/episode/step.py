@@ -13,7 +13,7 @@ from reflectrace.render import marks
 from reflectrace.render.diff.wrap import Styled
 from reflectrace.render.episode.blocks import Block
 from reflectrace.render.episode.conversation import message_blocks, request_before
-from reflectrace.render.episode.outline import gist
+from reflectrace.render.episode.outline import step_summary
 from reflectrace.render.episode.reviews import review_block
 from reflectrace.render.episode.tree import STEP_ID
 from reflectrace.render.text import one_line, safe
@@ -42,34 +42,34 @@ def render_step(episode: Episode, step: Step) -> Iterator[Text]:
         attempt = f" (attempt {by_id[step_id].attempt})" if by_id[step_id].attempt else ""
         return f"{step_id[:STEP_ID]} {one_line(by_id[step_id].name, 40)}{attempt}"
 
-    for at, edge in enumerate(edge for edge in episode.lineage if step.id in (edge.source, edge.target)):
+    for index, edge in enumerate(edge for edge in episode.lineage if step.id in (edge.source, edge.target)):
         ends = (name_of(edge.source, edge.source_episode), name_of(edge.target, edge.target_episode))
         yield Text.assemble(
-            ("\nlineage\n" if at == 0 else "", "bold"), f" {edge.relation.replace('_', ' ')} ".join(ends)
+            ("\nlineage\n" if index == 0 else "", "bold"), f" {edge.relation.replace('_', ' ')} ".join(ends)
         )
 
 
 def step_blocks(episode: Episode, step: Step) -> Iterator[Block]:
-    """What came of the step stands before what it was given, except in a conversation."""
+    """A step's output comes before its input, except for a model request, which reads as a conversation."""
     if step.status in _UNFINISHED:
         yield Block.of("", [_UNFINISHED[step.status]])
     yield from error_blocks(step)
     if step.kind == "llm":
         yield from _request_blocks(episode, step)
         return
-    said = set[str | None]()
+    shown = set[str | None]()
     if review := step.review:
         yield review_block(episode, review, _review_before(episode, step))
         yield from value_blocks("feedback", review.feedback, main=True)
-        said.add(review.feedback)
+        shown.add(review.feedback)
     if step.role == "outcome":
-        yield Block("outcome", gist(step).plain, main=True)
+        yield Block("outcome", step_summary(step).plain, main=True)
     if step.memory_operation:
         listed = "\n".join(f"- {lesson}" for lesson in step.lessons)
         note = f"{step.memory_operation} {len(step.lessons):,}"
         yield Block("lessons", listed, note=note, language="text", main=True)
-        said |= {text_of(list(step.lessons)), *step.lessons}
-    if step.text not in said:
+        shown |= {text_of(list(step.lessons)), *step.lessons}
+    if step.text not in shown:
         yield from value_blocks("output", step.text, main=True)
     for finding in episode.findings:
         if step.id in finding.steps:

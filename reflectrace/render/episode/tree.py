@@ -11,7 +11,14 @@ from reflectrace.model import Episode, EpisodeSummary, Step, Usage
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.episode.listing import SHORT_ID, agent_name
-from reflectrace.render.episode.outline import Section, evidence, gist, outline, step_name, verdict_line
+from reflectrace.render.episode.outline import (
+    Section,
+    evidence,
+    outline,
+    step_name,
+    step_summary,
+    verdict_line,
+)
 from reflectrace.render.text import literal, one_line
 from reflectrace.text.phrases import counted, money
 
@@ -40,17 +47,17 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
             yield literal(f"It raised {one_line(call.error, 400)}", "red")
     sections = outline(episode)
     labels = [
-        [_label(step, guide) for (step, _), guide in zip(one.rows, _guides(one), strict=True)]
-        for one in sections
+        [_label(step, guide) for (step, _), guide in zip(section.rows, _guides(section), strict=True)]
+        for section in sections
     ]
     label_width = min(_LABEL_WIDTH, max((label.cell_len for group in labels for label in group), default=0))
     for section, group in zip(sections, labels, strict=True):
         yield Text()
         yield _heading(section)
-        said = {step.text for step, _ in section.rows if step.kind != "llm"}
+        shown_texts = {step.text for step, _ in section.rows if step.kind != "llm"}
         for (step, _), label in zip(section.rows, group, strict=True):
             line = Text.assemble(
-                (step.id[:STEP_ID], "dim"), " ", fitted(label, label_width), "  ", _detail(step, said)
+                (step.id[:STEP_ID], "dim"), " ", fitted(label, label_width), "  ", _detail(step, shown_texts)
             )
             line.truncate(width, overflow="ellipsis")
             line.rstrip()
@@ -103,14 +110,14 @@ def _heading(section: Section) -> Text:
 
 def _guides(section: Section) -> list[str]:
     """The tree's lines. Drawn from the bottom up, where it is known which levels go on."""
-    guides, goes_on = [], list[bool]()
+    guides, continues = [], list[bool]()
     for _, real_depth in reversed(section.rows):
         depth = min(real_depth, _DEEPEST)
-        goes_on = [*goes_on, *[False] * (depth + 1)][: depth + 1]
+        continues = [*continues, *[False] * (depth + 1)][: depth + 1]
         guides.append(
-            "".join("│ " if on else "  " for on in goes_on[:depth]) + ("├ " if goes_on[depth] else "└ ")
+            "".join("│ " if on else "  " for on in continues[:depth]) + ("├ " if continues[depth] else "└ ")
         )
-        goes_on[depth] = True
+        continues[depth] = True
     return guides[::-1]
 
 
@@ -121,17 +128,17 @@ def _label(step: Step, guide: str) -> Text:
     )
 
 
-def _detail(step: Step, said: set[str | None]) -> Text:
-    """A request's reply is shown unless another step has `said` the same."""
+def _detail(step: Step, shown_texts: set[str | None]) -> Text:
+    """A request's reply is left out if it is among the `shown_texts` of other steps."""
     if step.kind != "llm" or step.status != "ok":
-        return gist(step)
+        return step_summary(step)
     usage = step.usage
     counts = [f"{usage.input_tokens:,} in" if usage.input_tokens is not None else "tokens unknown"]
     counts += [f"{usage.output_tokens:,} out"] if usage.output_tokens is not None else []
     cost = [money(usage.cost_usd)] if usage.cost_usd is not None else []
     measured = " · ".join([", ".join(counts), *cost, marks.duration(step.duration_s)])
     facts = "replayed" if attr.REPLAYED in step.attributes else measured
-    return Text.assemble((facts, "dim"), "  ", "" if step.text in said else gist(step))
+    return Text.assemble((facts, "dim"), "  ", "" if step.text in shown_texts else step_summary(step))
 
 
 def _footer(episode: Episode) -> Iterator[RenderableType]:

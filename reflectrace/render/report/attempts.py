@@ -49,13 +49,13 @@ def attempt_parts(report: Report) -> Iterator[Part]:
     attempts = report.by_attempt
     shown = attempts if len(attempts) <= _MOST_ROWS else [*attempts[: _MOST_ROWS - 1], attempts[-1]]
     yield from _charts([("all", report)])
-    if passing := any(one.pass_rate for one in attempts):
+    if passing := any(attempt.pass_rate for attempt in attempts):
         yield _pass_table(shown, report.passed_by_attempt)
     if final := report.pass_rate:
         yield faint(
             f"In the end, {count_of(final)} finished episodes passed: {with_interval(final, percent)}."
         )
-    if scored := any(one.score for one in attempts):
+    if scored := any(attempt.score for attempt in attempts):
         yield _score_table(shown, with_costs=not passing)
         yield faint(
             "An episode that has ended keeps its last score. The gain is of those that made the attempt."
@@ -64,29 +64,29 @@ def attempt_parts(report: Report) -> Iterator[Part]:
         yield faint(f"--json has all {len(attempts):,} attempts.")
 
 
-def _price(one: AttemptFigures, attempts: Sequence[AttemptFigures]) -> Cell:
+def _price(attempt: AttemptFigures, attempts: Sequence[AttemptFigures]) -> Cell:
     if any(other.cost_usd for other in attempts):
-        return amount(one.cost_usd, money)
-    return amount(one.tokens, whole)
+        return amount(attempt.cost_usd, money)
+    return amount(attempt.tokens, whole)
 
 
 def _price_heading(attempts: Sequence[AttemptFigures]) -> str:
-    return "cost each" if any(one.cost_usd for one in attempts) else "tokens each"
+    return "cost each" if any(attempt.cost_usd for attempt in attempts) else "tokens each"
 
 
 def _pass_table(attempts: Sequence[AttemptFigures], passed: Sequence[int]) -> Table:
     rows: list[Row] = [
         [
-            Cell(whole(one.attempt)),
-            bar(one.pass_rate, "green"),
-            figure(one.pass_rate, style="bold"),
-            Cell(whole(passed[one.attempt - 1])),
-            Cell(count_of(one.pass_chance) if one.pass_chance else marks.UNKNOWN),
-            figure(one.pass_chance),
-            _price(one, attempts),
-            amount(one.cost_per_pass_usd, money),
+            Cell(whole(attempt.attempt)),
+            bar(attempt.pass_rate, "green"),
+            figure(attempt.pass_rate, style="bold"),
+            Cell(whole(passed[attempt.attempt - 1])),
+            Cell(count_of(attempt.pass_chance) if attempt.pass_chance else marks.UNKNOWN),
+            figure(attempt.pass_chance),
+            _price(attempt, attempts),
+            amount(attempt.cost_per_pass_usd, money),
         ]
-        for one in attempts
+        for attempt in attempts
     ]
     price = _price_heading(attempts)
     headings = ["attempt", "", "passed so far", "count", "new passes", "chance", price, "per pass"]
@@ -94,31 +94,31 @@ def _pass_table(attempts: Sequence[AttemptFigures], passed: Sequence[int]) -> Ta
 
 
 def _score_table(attempts: Sequence[AttemptFigures], *, with_costs: bool) -> Table:
-    means = [one.score for one in attempts if one.score]
-    scale = min(0, *(one.value for one in means)), max(0, *(one.high or one.value for one in means))
+    means = [attempt.score for attempt in attempts if attempt.score]
+    scale = min(0, *(mean.value for mean in means)), max(0, *(mean.high or mean.value for mean in means))
     rows: list[Row] = [
         [
-            Cell(whole(one.attempt)),
-            bar(one.score, "blue", scale),
-            figure(one.score, score, "bold"),
-            figure(one.score_gain, signed(score)),
-            Cell(whole(made.n) if (made := one.score_gain or one.score) else ""),
-            _price(one, attempts) if with_costs else Cell(),
+            Cell(whole(attempt.attempt)),
+            bar(attempt.score, "blue", scale),
+            figure(attempt.score, score, "bold"),
+            figure(attempt.score_gain, signed(score)),
+            Cell(whole(made.n) if (made := attempt.score_gain or attempt.score) else ""),
+            _price(attempt, attempts) if with_costs else Cell(),
         ]
-        for one in attempts
+        for attempt in attempts
     ]
     headings = ["attempt", "", "mean score", "gain", "episodes", _price_heading(attempts)]
     return Table(headings, rows, spare=["episodes", ""]).filled()
 
 
 def _charts(named: Sequence[tuple[str, Report]]) -> Iterator[Chart]:
-    for title, field, spell in (("Passed so far", "pass_rate", percent), ("Mean score", "score", score)):
+    for title, field, formatter in (("Passed so far", "pass_rate", percent), ("Mean score", "score", score)):
         lines = [
-            Series(name, [getattr(one, field) for one in report.by_attempt[:_MOST_CHARTED]])
+            Series(name, [getattr(attempt, field) for attempt in report.by_attempt[:_MOST_CHARTED]])
             for name, report in named
         ]
         if any(sum(map(bool, line.points)) > 1 for line in lines):
-            yield Chart(title, lines, spell, shares=field == "pass_rate")
+            yield Chart(title, lines, formatter, shares=field == "pass_rate")
 
 
 def group_name(report: Report) -> str:
@@ -128,53 +128,44 @@ def group_name(report: Report) -> str:
 def group_parts(report: Report) -> Iterator[Part]:
     groups = report.groups
     if few := len(groups) <= _MOST_LINES:
-        yield from _charts([(group_name(one), one) for one in groups])
+        yield from _charts([(group_name(group), group) for group in groups])
     rows: list[Row] = [
         [
-            from_trace(group_name(one)),
-            Cell(whole(one.episodes)),
-            figure(one.first_pass_rate),
-            figure(one.pass_rate, style="bold"),
-            bar(one.pass_rate, "green"),
-            Cell() if one.pass_rate else figure(one.score_gain, signed(score)),
-            amount(one.attempts, tenths),
-            figure(one.stuck_rate),
-            amount(one.spend.cost_per_episode_usd, money),
+            from_trace(group_name(group)),
+            Cell(whole(group.episodes)),
+            figure(group.first_pass_rate),
+            figure(group.pass_rate, style="bold"),
+            bar(group.pass_rate, "green"),
+            Cell() if group.pass_rate else figure(group.score_gain, signed(score)),
+            amount(group.attempts, tenths),
+            figure(group.stuck_rate),
+            amount(group.spend.cost_per_episode_usd, money),
         ]
-        for one in groups
+        for group in groups
     ]
-    headings = [
-        "group",
-        "episodes",
-        "first attempt",
-        "in the end",
-        "",
-        "score gain",
-        "attempts",
-        "stuck",
-        "cost each",
-    ]
+    headings = ["group", "episodes", "first attempt", "in the end", "", "score gain"]
+    headings += ["attempts", "stuck", "cost each"]
     spare = ["", "stuck", "attempts", "cost each"]
     yield Table(headings, rows, words=["group"], spare=spare).filled()
-    if few and any(one.pass_rate for one in groups):
+    if few and any(group.pass_rate for group in groups):
         yield _curves_table(groups)
-    for one in groups:
-        warnings = (said for said in one.summary if said.startswith("Warning"))
-        yield from (Paragraph(f"{group_name(one)}: {said}", "yellow") for said in warnings)
+    for group in groups:
+        warnings = (sentence for sentence in group.summary if sentence.startswith("Warning"))
+        yield from (Paragraph(f"{group_name(group)}: {sentence}", "yellow") for sentence in warnings)
 
 
 def _curves_table(groups: Sequence[Report]) -> Table:
-    count = min(_MOST_ROWS, max(len(one.by_attempt) for one in groups))
-    numbers = [str(at + 1) for at in range(count)]
+    count = min(_MOST_ROWS, max(len(group.by_attempt) for group in groups))
+    numbers = [str(index + 1) for index in range(count)]
     rows: list[Row] = []
-    for one in groups:
-        shares = [amount(attempt.pass_rate, percent) for attempt in one.by_attempt]
-        rows.append([from_trace(group_name(one)), *(shares + [Cell()] * count)[:count]])
+    for group in groups:
+        shares = [amount(attempt.pass_rate, percent) for attempt in group.by_attempt]
+        rows.append([from_trace(group_name(group)), *(shares + [Cell()] * count)[:count]])
     return Table(["passed by attempt", *numbers], rows, words=["passed by attempt"], spare=numbers[:0:-1])
 
 
 def stuck_diff(episode: Episode) -> Drawing | None:
-    """The attempt from which the loop brought nothing, against the one before."""
+    """The diff of the attempt at which the loop got stuck against the one before it."""
     if not episode.stuck_at or not 1 < episode.stuck_at <= episode.attempt_count:
         return None
     comparison = diff_attempts(episode, episode.stuck_at - 1, episode.stuck_at)

@@ -5,8 +5,8 @@ from functools import partial
 
 from rich.text import Text
 
-from reflectrace.analysis.reporting.gate import Check, Limit
-from reflectrace.analysis.reporting.wording import Spelling
+from reflectrace.analysis.reporting.checks import Check, Limit
+from reflectrace.analysis.reporting.wording import Formatter
 from reflectrace.render.episode.listing import SHORT_ID
 from reflectrace.render.marks import verdict_mark
 from reflectrace.render.text import literal, one_line
@@ -20,7 +20,7 @@ def _share(value: float) -> str:
 
 
 # What each limit measures, how it is spelled, and why it may be unknown.
-_MEASURES: dict[Limit, tuple[str, Spelling, str]] = {
+_MEASURES: dict[Limit, tuple[str, Formatter, str]] = {
     "max_stuck": ("stuck share", _share, "no episode has finished"),
     "min_pass_rate": ("pass rate", _share, "no review or outcome says pass or fail"),
     "max_cost": (
@@ -40,10 +40,10 @@ _MEASURES: dict[Limit, tuple[str, Spelling, str]] = {
 def check_lines(checks: Sequence[Check]) -> Iterator[Text]:
     for check in checks:
         yield Text.assemble(_MARKS[check.passed], f" {_sentence(check)}")
-        for one in check.episodes:
-            task = literal(one_line(one.task or "", 80))
+        for case in check.episodes:
+            task = literal(one_line(case.task or "", 80))
             yield Text.assemble(
-                "    ", literal(one.id[:SHORT_ID]), "  ", verdict_mark(one.verdict), "  ", task
+                "    ", literal(case.id[:SHORT_ID]), "  ", verdict_mark(case.verdict), "  ", task
             )
 
 
@@ -51,7 +51,8 @@ def _sentence(check: Check) -> str:
     option = f"--{check.name.replace('_', '-')}"
     if isinstance(check.limit, str):
         return f"{option} {check.limit}: found in {check.value:,} of {counted(check.n, 'episode')}"
-    what, spell, why_unknown = _MEASURES[check.name]
+    what, formatter, why_unknown = _MEASURES[check.name]
     if check.passed is None or check.value is None:
-        return f"measure {option} {spell(check.limit)}: {why_unknown}"
-    return f"{option} {spell(check.limit)}: the {what} is {spell(check.value)}, over {counted(check.n, 'episode')}"
+        return f"measure {option} {formatter(check.limit)}: {why_unknown}"
+    measured = f"the {what} is {formatter(check.value)}, over {counted(check.n, 'episode')}"
+    return f"{option} {formatter(check.limit)}: {measured}"

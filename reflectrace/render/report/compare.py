@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from reflectrace.analysis.intervals import Estimate
 from reflectrace.analysis.reporting.comparison import Contrast, VariantComparison
 from reflectrace.analysis.reporting.tallies import Flip
-from reflectrace.analysis.reporting.wording import Spelling, percent, points, score, signed, tenths, whole
+from reflectrace.analysis.reporting.wording import Formatter, percent, points, score, signed, tenths, whole
 from reflectrace.render import marks
 from reflectrace.render.document.parts import (
     Cell,
@@ -34,14 +34,14 @@ def comparison_sections(found: VariantComparison, scope: str = "") -> list[Secti
         Section("Task by task", list(_measures(found))),
     ]
     for name, count, gained in (("Gained by B", found.gained, True), ("Lost by B", found.lost, False)):
-        if flips := [one for one in found.flipped if (one.b_pass_rate > one.a_pass_rate) is gained]:
+        if flips := [flip for flip in found.flipped if (flip.b_pass_rate > flip.a_pass_rate) is gained]:
             sections.append(Section(f"{name}: {counted(count, 'task')}", list(_flips(flips, count))))
     return sections + closing(found.notes)
 
 
 def _measures(found: VariantComparison) -> Iterator[Part]:
     # The last item is the direction that is better.
-    measures: list[tuple[str, Contrast | None, Spelling, int]] = [
+    measures: list[tuple[str, Contrast | None, Formatter, int]] = [
         ("pass rate", found.pass_rate, percent, 1),
         ("first attempt", found.first_pass_rate, percent, 1),
         ("score", found.score, score, 1),
@@ -56,23 +56,23 @@ def _measures(found: VariantComparison) -> Iterator[Part]:
     rows: list[Row] = [
         [
             Cell(name),
-            Cell(spell(one.a)),
-            Cell(spell(one.b)),
-            figure(one.difference, points if spell is percent else signed(spell)),
-            _reading(one.difference, better),
-            Cell(whole(one.difference.n)),
+            Cell(formatter(contrast.a)),
+            Cell(formatter(contrast.b)),
+            figure(contrast.difference, points if formatter is percent else signed(formatter)),
+            _better_or_worse(contrast.difference, better),
+            Cell(whole(contrast.difference.n)),
         ]
-        for name, one, spell, better in measures
-        if one
+        for name, contrast, formatter, better in measures
+        if contrast
     ]
     yield Table(
         ["measure", "A", "B", "B less A", "B is", "tasks"], rows, words=["measure", "B is"], spare=["tasks"]
     )
-    if unknown := [name for name, one, _, _ in measures if not one and name != "first attempt"]:
+    if unknown := [name for name, contrast, _, _ in measures if not contrast and name != "first attempt"]:
         yield faint(f"Not known for both variants: {', '.join(unknown)}.")
 
 
-def _reading(difference: Estimate, better: int) -> Cell:
+def _better_or_worse(difference: Estimate, better: int) -> Cell:
     readings = {
         1: Cell("better", style="green"),
         -1: Cell("worse", style="red"),
@@ -84,13 +84,13 @@ def _reading(difference: Estimate, better: int) -> Cell:
 def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:
     rows: list[Row] = [
         [
-            from_trace(one.task, 60),
-            _passes(one.a_pass_rate),
-            _passes(one.b_pass_rate),
-            id_cell(one.a_episode),
-            id_cell(one.b_episode),
+            from_trace(flip.task, 60),
+            _passes(flip.a_pass_rate),
+            _passes(flip.b_pass_rate),
+            id_cell(flip.a_episode),
+            id_cell(flip.b_episode),
         ]
-        for one in flips[:_FLIPS_SHOWN]
+        for flip in flips[:_FLIPS_SHOWN]
     ]
     yield Table(["task", "A", "B", "id A", "id B"], rows, words=["task", "id A", "id B"])
     more = f"{count - len(rows):,} more are in --json. " if count > len(rows) else ""

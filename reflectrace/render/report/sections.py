@@ -94,31 +94,27 @@ def _facts(report: Report, scope: str) -> str:
 
 def _spend(report: Report) -> Iterator[Part]:
     spend = report.spend
-    rows = [
-        [
-            Cell(kind),
-            bar(shares.tokens or shares.time, marks.KIND_STYLES[kind]),
-            *map(figure, (shares.tokens, shares.cost, shares.time)),
-        ]
-        for kind, shares in spend.by_kind.items()
-        if any(one and one.value >= _NEGLIGIBLE for one in (shares.tokens, shares.cost, shares.time))
-    ]
+    rows = []
+    for kind, shares in spend.by_kind.items():
+        estimates = (shares.tokens, shares.cost, shares.time)
+        if any(estimate and estimate.value >= _NEGLIGIBLE for estimate in estimates):
+            drawn = bar(shares.tokens or shares.time, marks.KIND_STYLES[kind])
+            rows.append([Cell(kind), drawn, *map(figure, estimates)])
     if rows:
         yield Table(["step", "", "tokens", "cost", "time"], rows, words=["step"], spare=["", "time"]).filled()
-        sizes = {
-            "tokens": spend.reflection.tokens,
-            "cost": spend.reflection.cost,
-            "time": spend.reflection.time,
-        }
-        known = ", ".join(f"{one.n:,} for {name}" for name, one in sizes.items() if one)
-        missing = " and ".join(name for name, one in sizes.items() if not one)
+        sizes = {name: getattr(spend.reflection, name) for name in ("tokens", "cost", "time")}
+        known = ", ".join(f"{estimate.n:,} for {name}" for name, estimate in sizes.items() if estimate)
+        missing = " and ".join(name for name, estimate in sizes.items() if not estimate)
         yield faint(f"Episodes measured: {known}." + (f" Unknown: {missing}." if missing else ""))
     prices = (
         ("Cost per episode", spend.cost_per_episode_usd, money),
         ("Cost per extra pass", spend.cost_per_extra_pass_usd, money),
         ("Passes per dollar", spend.passes_per_usd, _passes),
     )
-    if listed := [[Cell(name), figure(one, spell), Cell(whole(one.n))] for name, one, spell in prices if one]:
+    listed = [
+        [Cell(name), figure(price, form), Cell(whole(price.n))] for name, price, form in prices if price
+    ]
+    if listed:
         yield Table(["price", "value", "episodes"], listed, words=["price"])
     if spend.stuck_cost_usd and spend.cost_usd:
         share = percent(spend.stuck_cost_usd / spend.cost_usd)
@@ -138,8 +134,8 @@ def _passes(count: float) -> str:
 
 def _rates(heading: str, rates: Sequence[tuple[Cell, Estimate | None, str]]) -> Table:
     rows: list[Row] = [
-        [name, bar(one, colour), figure(one), Cell(wording.count_of(one) if one else "none to count")]
-        for name, one, colour in rates
+        [name, bar(entry, colour), figure(entry), Cell(wording.count_of(entry) if entry else "none to count")]
+        for name, entry, colour in rates
     ]
     return Table([heading, "", "share", "count"], rows, words=[heading], spare=[""])
 
@@ -152,7 +148,7 @@ def _outcomes(report: Report) -> Iterator[Part]:
         (Cell("Approved, but wrong"), found.false_approvals, "red"),
         (Cell("Rejected, but right"), found.false_rejections, "yellow"),
     ]
-    if any(one for _, one, _ in rates):
+    if any(entry for _, entry, _ in rates):
         yield _rates("answer", rates)
         yield faint(
             "Each is a share of the answers that its first word describes, among those with an outcome."
@@ -175,20 +171,20 @@ def _stuck(report: Report, diffs: Sequence[Drawing]) -> Iterator[Part]:
     if report.costliest_stuck:
         yield case_table(report.costliest_stuck)
         yield faint("Open one with: reflectrace diff ID")
-        yield from (replace(diff, unfolded=not at) for at, diff in enumerate(diffs))
+        yield from (replace(diff, unfolded=not index) for index, diff in enumerate(diffs))
 
 
 def case_table(cases: Sequence[Case]) -> Table:
     rows = [
         [
-            id_cell(one.id),
-            verdict_cell(one.verdict),
-            from_trace(one.task, 60),
-            Cell(f"{one.stuck_at} of {one.attempt_count}" if one.stuck_at else ""),
-            amount(one.stuck_tokens, whole),
-            amount(one.stuck_cost_usd, money),
+            id_cell(case.id),
+            verdict_cell(case.verdict),
+            from_trace(case.task, 60),
+            Cell(f"{case.stuck_at} of {case.attempt_count}" if case.stuck_at else ""),
+            amount(case.stuck_tokens, whole),
+            amount(case.stuck_cost_usd, money),
         ]
-        for one in cases
+        for case in cases
     ]
     headings = ["id", "verdict", "task", "stuck at", "tokens since", "cost since"]
     return Table(headings, rows, words=headings[:3], spare=["tokens since", "stuck at"]).filled()
@@ -208,7 +204,7 @@ def _learning(report: Report) -> Iterator[Part]:
         (Cell("The retry fails the same way"), found.same_failure, "red"),
         (Cell("The task's next runs fail at first"), found.task_fails_again, "red"),
     ]
-    if known := [one for one in rates if one[1]]:
+    if known := [entry for entry in rates if entry[1]]:
         yield _rates("after a lesson was written", known)
 
 

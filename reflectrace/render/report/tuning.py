@@ -43,10 +43,12 @@ def tuning_json(tuning: Tuning, path: str | None) -> Json:
         "policy": _trade_off_json(tuning.by_limit[policy.max_loss]) if tuning.by_limit else None,
         "default_rule": _trade_off_json(tuning.default_rule),
         "best_cap": {"attempts": tuning.cap, **_trade_off_json(tuning.capped)} if tuning.capped else None,
-        "limits": [{"max_loss": limit, **_trade_off_json(one)} for limit, one in tuning.by_limit.items()],
+        "limits": [
+            {"max_loss": limit, **_trade_off_json(result)} for limit, result in tuning.by_limit.items()
+        ],
         "agents": [
-            {"agent": name, "in_policy": name in policy.agents, **_trade_off_json(one)}
-            for name, one in tuning.by_agent.items()
+            {"agent": name, "in_policy": name in policy.agents, **_trade_off_json(result)}
+            for name, result in tuning.by_agent.items()
         ],
     }
 
@@ -58,10 +60,16 @@ def _trade_off_json(trade_off: TradeOff) -> dict[str, Json]:
         "cost_usd_saved": trade_off.cost_saved,
         "recoveries_lost": trade_off.recoveries_lost,
     }
+    return {name: share and _share_json(share) for name, share in shares.items()}
+
+
+def _share_json(share: Share) -> dict[str, Json]:
     return {
-        name: one
-        and {"amount": one.part, "of": one.whole, "share": one.value, "low": one.low, "high": one.high}
-        for name, one in shares.items()
+        "amount": share.part,
+        "of": share.whole,
+        "share": share.value,
+        "low": share.low,
+        "high": share.high,
     }
 
 
@@ -97,7 +105,7 @@ def _rules(tuning: Tuning) -> Iterator[tuple[Text, TradeOff]]:
 def _agents(tuning: Tuning) -> list[tuple[Text, TradeOff]]:
     largest = sorted(
         tuning.by_agent.items(),
-        key=lambda one: -_whole(one[1].retries_saved) - _whole(one[1].recoveries_lost),
+        key=lambda item: -_whole(item[1].retries_saved) - _whole(item[1].recoveries_lost),
     )
     return [
         (
@@ -114,10 +122,10 @@ def _table(title: str, rows: Sequence[tuple[Text, TradeOff]], known: TradeOff) -
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in (title, "Futile retries saved", *filter(None, [spending]), "Recoveries lost"):
         table.add_column(heading, overflow="fold")
-    for name, one in rows:
-        spent = [_spent(one.cost_saved, money) if known.cost_saved else _spent(one.tokens_saved, whole)]
+    for name, result in rows:
+        spent = [_spent(result.cost_saved, money) if known.cost_saved else _spent(result.tokens_saved, whole)]
         table.add_row(
-            name, _share(one.retries_saved), *(spent if spending else []), _share(one.recoveries_lost)
+            name, _share(result.retries_saved), *(spent if spending else []), _share(result.recoveries_lost)
         )
     return table
 

@@ -23,9 +23,9 @@ T = TypeVar("T")
 TABLE = "{table:Identifier}"
 
 _CONNECT_S = 10
-# The server is asked to give up first, which ends its work too.
+# Our timeout is this much longer than the server's, so that the server stops its own work first.
 _GRACE_S = 1
-# The UI tries again several times a second. A server in trouble is spared that.
+# A failed query is not sent again for this long, since the UI retries several times a second.
 _FAILURE_KEPT_S = 10
 _TYPES = {
     str: "String",
@@ -80,47 +80,47 @@ class Connection:
         return self._columns
 
     def rows(self, query: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
-        bound = self._bound(query, values)
-        return self._ask(repr(bound), lambda client: list(map(tuple, client.query(*bound).result_rows)))
+        bound = self._bind(query, values)
+        return self._run(repr(bound), lambda client: list(map(tuple, client.query(*bound).result_rows)))
 
     def save(self, query: str, values: Sequence[object], path: Path) -> None:
         """Streams the rows into a file, as JSON Lines."""
-        bound = self._bound(query, values)
+        bound = self._bind(query, values)
 
         def download(client: "Client") -> None:
             with path.open("wb") as file, client.raw_stream(*bound, fmt="JSONEachRow") as stream:
                 copyfileobj(cast(IO[bytes], stream), file)
 
-        self._ask(repr(bound), download)
+        self._run(repr(bound), download)
 
     def close(self) -> None:
         if self._client is not None:
             self._client.close()
             self._client = None
 
-    def _bound(self, query: str, values: Sequence[object]) -> tuple[str, dict[str, object]]:
+    def _bind(self, query: str, values: Sequence[object]) -> tuple[str, dict[str, object]]:
         places = count()
         typed = re.sub(r"\?", lambda _: f"{{p{(at := next(places))}:{_TYPES[type(values[at])]}}}", query)
-        named = {f"p{at}": _sendable(one) for at, one in enumerate(values)}
+        named = {f"p{index}": _sendable(value) for index, value in enumerate(values)}
         return typed, {"table": self.address.table, **named}
 
-    def _ask(self, question: str, ask: Callable[["Client"], T]) -> T:
+    def _run(self, query_key: str, run: Callable[["Client"], T]) -> T:
         from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
         from urllib3.exceptions import HTTPError
 
         start = time.monotonic()
         with self._lock:
             self._failed = {key: failure for key, failure in self._failed.items() if failure[0] > start}
-            if question in self._failed:
-                raise ReflectraceError(self._failed[question][1])
+            if query_key in self._failed:
+                raise ReflectraceError(self._failed[query_key][1])
             self.waiting += 1
         try:
             client = self._client = self._client or self._connect()
-            return ask(client)
+            return run(client)
         except (ClickHouseError, StreamFailureError, HTTPError) as error:
             sentence = failures.explained(error, self.address, connected=self._client is not None)
             with self._lock:
-                self._failed[question] = time.monotonic() + _FAILURE_KEPT_S, sentence
+                self._failed[query_key] = time.monotonic() + _FAILURE_KEPT_S, sentence
             raise ReflectraceError(sentence) from None
         finally:
             with self._lock:

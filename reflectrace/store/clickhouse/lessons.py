@@ -1,4 +1,4 @@
-"""`lessons` over ClickHouse: the rows that episodes' spans state are handed to the local store's own queries."""
+"""`lessons` over ClickHouse: copy the lesson rows from episode spans into DuckDB, and run the local queries."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -20,9 +20,9 @@ from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection
 
 _OF_EPISODES = ("id", "agent", "variant", "results", "timed", "start_ns", "attempt_count")
-# The key under which a span has the rows of each table, and the columns that it leaves to the episode.
-_STATED = {"lesson_rows": "uses", "recall_rows": "recalls"}
-_NOT_STATED = ("unit", "agent", "text")
+# For each table, the key under which a span has its rows. The columns below are filled from the episode.
+_SPAN_KEYS = {"lesson_rows": "uses", "recall_rows": "recalls"}
+_EPISODE_COLUMNS = ("unit", "agent", "text")
 # Episodes that are opened at once, for the critiques behind the lessons that are shown.
 _PAGE_EPISODES = 100
 
@@ -43,8 +43,8 @@ class _Queries(LessonQueries):
             for attempt in episode.attempts
         }
         return {
-            key: replace(one, critique=critiques.get((one.episode, one.attempt or 0)))
-            for key, one in found.items()
+            key: replace(source, critique=critiques.get((source.episode, source.attempt or 0)))
+            for key, source in found.items()
         }
 
 
@@ -69,10 +69,10 @@ def lesson_queries(
                     [str(path), columns],
                 )
                 # An error in mid-answer comes as plain text or, from some versions, as a row of its own.
-                whole = not db.execute(f"FROM {table} WHERE id IS NULL").fetchall()
+                complete = not db.execute(f"FROM {table} WHERE id IS NULL").fetchall()
             except duckdb.InvalidInputException:
-                whole = False
-            if not whole:
+                complete = False
+            if not complete:
                 raise ReflectraceError(
                     f"ClickHouse at {connection.address.server} broke off its answer: look at less with --since."
                 )
@@ -83,18 +83,18 @@ def lesson_queries(
             db.execute("CREATE VIEW picked AS FROM stated")
         else:
             copy("picked", selection, {"id": "VARCHAR"})
-        _lay_out(db)
+        _fill_tables(db)
         yield _Queries(db, connection)
 
 
-def _lay_out(db: duckdb.DuckDBPyConnection) -> None:
+def _fill_tables(db: duckdb.DuckDBPyConnection) -> None:
     schema.create_all(db)
     db.execute("INSERT INTO internal.units SELECT rowid, id FROM stated")
     db.execute(
         "INSERT INTO internal.summaries BY NAME SELECT rowid AS unit, false AS loose, * EXCLUDE lessons FROM stated"
     )
-    for table, key in _STATED.items():
-        shape = {name: kind for name, kind in schema.DERIVED[table].items() if name not in _NOT_STATED}
+    for table, key in _SPAN_KEYS.items():
+        shape = {name: kind for name, kind in schema.DERIVED[table].items() if name not in _EPISODE_COLUMNS}
         more = ", agent, coalesce(texts[one.lesson_id], '') AS text" if table == "lesson_rows" else ""
         db.execute(
             f"""INSERT INTO internal.{table} BY NAME SELECT unit, one.*{more} FROM (

@@ -2,52 +2,50 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.model import Episode
 from reflectrace.spans.summary import SHORT_ID_LENGTH
 from reflectrace.store.clickhouse import lessons, spans, summaries
 from reflectrace.store.clickhouse.address import parse
 from reflectrace.store.clickhouse.connection import TABLE, Connection
-from reflectrace.store.clickhouse.restating import Restater
+from reflectrace.store.clickhouse.split_episodes import SplitEpisodes
 from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, Clause
-from reflectrace.store.duckdb import derived
-from reflectrace.store.interface import Order, Totals
 from reflectrace.store.queries import listing
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection, parse_time
 
-# A change makes the UI ask everything again, and a fleet always has one. So we look seldom, and rest this
-# many times as long as the queries since the last look took.
+# Each change makes the UI run all its queries again, and a busy table always has one. So poll rarely, and wait at
+# least this many times as long as the queries since the last poll took.
 LOOK_EVERY_S = 10
 _REST_FACTOR = 10
 # Whole episodes are fetched about this many spans at a time.
 _PAGE_SPANS = 5000
-# An episode counts as no fewer, so that a page's ids fit into the 128 KiB that a server takes in one parameter.
+# Count each episode as at least this many spans, so that a page's ids fit the server's 128 KiB parameter limit.
 _LEAST_SPANS = 10
-_MOST_ROWS = 2**60
 
 
-class ClickHouseReader:
+class ClickHouseReader(listing.ListingReader):
     """Several threads may use it at once, so that a long report holds up nothing else."""
 
     def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
         address = parse(url)
         self.name, self.window = str(address), address.window
         self._connection = Connection(address)
-        self._restater = Restater(self._connection)
+        self._split_episodes = SplitEpisodes(self._connection)
         self._clock = clock
         self._watched_from = summaries.nanoseconds(self._window_start())
         self._revision = 0
         self._looked_at: float | None = None
 
     def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
-        """Counts the spans that state episodes, for which the table's sorting key is all that is read."""
+        """The revision is the number of spans that carry summaries, which the sorting key alone can count."""
         connection = self._connection
         rest = max(LOOK_EVERY_S, _REST_FACTOR * connection.busy_s)
         if self._looked_at is None or (not connection.waiting and self._clock() >= self._looked_at + rest):
@@ -59,25 +57,6 @@ class ClickHouseReader:
 
     def close(self) -> None:
         self._connection.close()
-
-    def summaries(
-        self, selection: Selection, order: Order = "newest", limit: int | None = None, offset: int = 0
-    ) -> list[EpisodeSummary]:
-        source, values = self._selected(selection)
-        query = f"SELECT {derived.SUMMARY_COLUMNS} FROM {source} ORDER BY {listing.ordering(order)} LIMIT ? OFFSET ?"
-        most = _MOST_ROWS if limit is None else min(limit, _MOST_ROWS)
-        return [derived.summary_from(row) for row in self._connection.rows(query, [*values, most, offset])]
-
-    def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
-        source, values = self._selected(selection)
-        query = f"""SELECT place - 1 FROM (
-            SELECT id, row_number() OVER (ORDER BY {listing.ordering(order)}) AS place FROM {source}) WHERE id = ?"""
-        return next((found for (found,) in self._connection.rows(query, [*values, episode_id])), None)
-
-    def totals(self, selection: Selection) -> Totals:
-        source, values = self._selected(selection)
-        found = Totals(*self._connection.rows(f"SELECT {listing.TOTALS} FROM {source}", values)[0])
-        return replace(found, cost_partial=bool(found.cost_partial))
 
     def known_ids(self, ids: Iterable[str]) -> set[str]:
         if not (wanted := list(ids)):
@@ -119,7 +98,7 @@ class ClickHouseReader:
                 FROM {source})
             GROUP BY page ORDER BY page"""
         for ids, first, last, any_series in self._connection.rows(query, values):
-            # Other processes may have made calls of a series at any time, and no statement knows of them all.
+            # Another process may have made a call of a series at any time, so a series has no bounds on its time.
             yield from spans.fetch(self._connection, ids, None if any_series else (first, last))
 
     def aggregates(self, selection: Selection) -> AbstractContextManager[Aggregates]:
@@ -130,8 +109,11 @@ class ClickHouseReader:
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
         return lessons.lesson_queries(self._connection, self._bounded(selection), self._selected)
 
+    def _rows(self, query: str, values: Sequence[object]) -> list[tuple[Any, ...]]:
+        return self._connection.rows(query, values)
+
     def _last(self) -> str:
-        # The latest call, which the sorting key finds, spares us reading every statement in the window.
+        # Find the latest call through the sorting key first, to avoid reading every summary in the window.
         query = f"SELECT maxOrNull(toUnixTimestamp(Timestamp)) FROM {TABLE} WHERE {IS_CALL} AND Timestamp >= {MOMENT}"
         start = self._window_start()
         [(second,)] = self._connection.rows(query, [summaries.nanoseconds(start)])
@@ -151,4 +133,4 @@ class ClickHouseReader:
 
     def _selected(self, selection: Selection) -> Clause:
         selection = self._bounded(selection)
-        return summaries.selected(self._connection, selection, self._restater.statements(selection))
+        return summaries.selected(self._connection, selection, self._split_episodes.summaries(selection))

@@ -6,15 +6,15 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import RESERVED, TYPE
 
 # The attributes that show a step's input and output: as they are if they are text, and else as JSON.
-_SHOWN = {
+_VALUE_KEYS = {
     "input": (attr.INPUT_VALUE, attr.INPUT_MESSAGES, attr.TOOL_ARGUMENTS),
     "output": (attr.OUTPUT_VALUE, attr.OUTPUT_MESSAGES, attr.TOOL_RESULT),
 }
-_SAID = (attr.EXPLANATION, attr.EXCEPTION_MESSAGE, attr.EXCEPTION_TRACEBACK)
+_EVENT_KEYS = (attr.EXPLANATION, attr.EXCEPTION_MESSAGE, attr.EXCEPTION_TRACEBACK)
 _EXACT = f"SpanAttributes['{attr.EXACT_CONTENT}']"
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
-# It passes over our tags, the types of a message's parts, and keys. Its group has any other string.
+# This pattern skips our type tags, message part types and keys, and captures every other JSON string.
 _VALUES = "|".join(
     (
         *(f'"{tag}":{_STRING}'.replace("$", "[$]") for tag in (RESERVED, TYPE)),
@@ -29,15 +29,15 @@ def contains(text: str) -> str:
     return f"positionCaseInsensitiveUTF8({text}, ?) > 0"
 
 
-def holding(words: str) -> tuple[str, list[object]]:
+def span_contains(words: str) -> tuple[str, list[object]]:
     """A condition on a span, and the values for its `?`s."""
-    said = ", ".join(f"arrayMap(said -> said['{key}'], Events.Attributes)" for key in _SAID)
+    said = ", ".join(f"arrayMap(said -> said['{key}'], Events.Attributes)" for key in _EVENT_KEYS)
     places = [
         (contains(f"SpanAttributes['{attr.NAME}']"), [words]),
         (f"arrayExists(text -> {contains('text')}, arrayConcat({said}))", [words]),
         _in_json(_EXACT, words),
     ]
-    for name, keys in _SHOWN.items():
+    for name, keys in _VALUE_KEYS.items():
         # A span has one of them at most.
         text = "concat({})".format(", ".join(f"SpanAttributes['{key}']" for key in keys))
         # A text that only looks like JSON, such as a model's reply, is marked so among the corrections.
@@ -49,11 +49,11 @@ def holding(words: str) -> tuple[str, list[object]]:
             (f"{contains(text)} AND ({as_text})", [words]),
             (inside, values),
         ]
-    return " OR ".join(f"({sql})" for sql, _ in places), [one for _, values in places for one in values]
+    return " OR ".join(f"({sql})" for sql, _ in places), [value for _, values in places for value in values]
 
 
 def _in_json(text: str, words: str) -> tuple[str, list[str]]:
-    """Only what has the words somewhere is taken apart."""
+    """Search the string values of a JSON text. A plain search goes first, so that few texts need parsing."""
     return (
         f"{contains(text)} AND arrayExists(one -> {contains('JSONExtractString(one)')}, extractAll({text}, ?))",
         [json.dumps(words, ensure_ascii=False)[1:-1], words, _VALUES],

@@ -20,7 +20,7 @@ from reflectrace.store.clickhouse.summaries import (
     MOMENT,
     all_of,
     having,
-    stated,
+    summary_attribute,
 )
 
 # How far outside its episode's calls a step may start: on a machine with another clock, or as work left running.
@@ -28,7 +28,7 @@ SLACK_NS = 3600 * 10**9
 
 _START = "toUnixTimestamp64Nano(Timestamp)"
 _COLUMNS = f"""SpanId, TraceId, ParentSpanId, SpanName, {_START}, Duration, StatusCode, StatusMessage, SpanAttributes,
-    Events.Name, Events.Attributes, toUInt64OrZero({stated("span_count")}), Links.SpanId, Links.Attributes"""
+    Events.Name, Events.Attributes, toUInt64OrZero({summary_attribute("span_count")}), Links.SpanId, Links.Attributes"""
 # Older collectors write the second.
 _ERRORS = ("Error", "STATUS_CODE_ERROR")
 
@@ -36,7 +36,7 @@ _ERRORS = ("Error", "STATUS_CODE_ERROR")
 def fetch(
     connection: Connection, ids: Sequence[str], began: tuple[int, int] | None = None
 ) -> Iterator[Episode]:
-    """Those that are there, in the order of `ids`. `began` bounds the starts of their calls, if they are known."""
+    """The episodes that exist, in the order of `ids`. `began` is the range of their calls' starts, if known."""
     steps: defaultdict[str | None, dict[str, Step]] = defaultdict(dict)
     links: defaultdict[str | None, set[Edge]] = defaultdict(set)
     sent: defaultdict[str | None, int] = defaultdict(int)
@@ -44,13 +44,13 @@ def fetch(
         if step := _step(*row):
             sent[step.episode_id] = max(sent[step.episode_id], stated_count)
             known = steps[step.episode_id]
-            known[step.id] = max(step, known.get(step.id, step), key=lambda one: one.end_ns or 0)
+            known[step.id] = max(step, known.get(step.id, step), key=lambda version: version.end_ns or 0)
             links[step.episode_id].update(
-                Edge(step.id, "recalls", other, target_episode=said[attr.EPISODE_ID])
-                if said.get(attr.RELATION) == "recalls"
-                else Edge(other, "informs", step.id, source_episode=said[attr.EPISODE_ID])
-                for other, said in zip(linked, relations, strict=True)
-                if attr.EPISODE_ID in said
+                Edge(step.id, "recalls", other, target_episode=link[attr.EPISODE_ID])
+                if link.get(attr.RELATION) == "recalls"
+                else Edge(other, "informs", step.id, source_episode=link[attr.EPISODE_ID])
+                for other, link in zip(linked, relations, strict=True)
+                if attr.EPISODE_ID in link
             )
     for episode_id in ids:
         if steps[episode_id]:
@@ -90,7 +90,7 @@ def _rows(connection: Connection, ids: Sequence[str], began: tuple[int, int] | N
 
 
 def _step(*row: Any) -> Step | None:
-    span_id, trace_id, parent, name, start, duration, status, message, attributes, events, said = row
+    span_id, trace_id, parent, name, start, duration, status, message, attributes, *events = row
     span = Span(
         id=span_id,
         trace_id=trace_id,
@@ -100,7 +100,7 @@ def _step(*row: Any) -> Step | None:
         end_ns=start + duration,
         error=message if status in _ERRORS else None,
         attributes=attributes,
-        events=tuple(map(Event, events, said)),
+        events=tuple(map(Event, *events)),
     )
     if not is_ours(span):
         return None

@@ -1,7 +1,7 @@
-"""A row for each episode, with the columns of the local store's `summaries`, out of the spans that state them.
+"""Build a row for each episode, like the local store's `summaries`, from the summary attributes on its spans.
 
-A collector delivers twice and in any order, and several spans may speak for one episode. So the rows are
-grouped by episode, and each keeps the statement that counts the most spans, before any filter sees them.
+A collector may deliver a span twice and in any order, and several spans may summarise one episode. So rows are
+grouped by episode, and the summary that counts the most spans wins, before any filter is applied.
 """
 
 import json
@@ -12,7 +12,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import hidden
 from reflectrace.spans.summary import ABOUT, FACTS, SHORT_ID_LENGTH
 from reflectrace.store.clickhouse.connection import TABLE, Connection
-from reflectrace.store.clickhouse.search import contains, holding
+from reflectrace.store.clickhouse.search import contains, span_contains
 from reflectrace.store.duckdb import schema
 from reflectrace.store.queries.dialect import Dialect
 from reflectrace.store.selection import Selection
@@ -20,7 +20,7 @@ from reflectrace.store.selection import Selection
 # SQL, and the values for its `?`s.
 Clause = tuple[str, Sequence[object]]
 
-# Only these spans state an episode. The table is sorted by name, so the others are not even read.
+# Only these spans carry a summary. The table is sorted by span name, so the others are not even read.
 IS_CALL = "startsWith(SpanName, 'invoke_agent')"
 IS_OUTCOME = "SpanName = 'outcome'"
 EPISODE_ID = f"SpanAttributes['{attr.EPISODE_ID}']"
@@ -53,40 +53,42 @@ _VALUES = (
 )
 # Attributes that are JSON objects, and the columns in each.
 _OBJECTS = {"about": ABOUT, "facts": FACTS}
-STATED = (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
+SUMMARY_ATTRIBUTES = (*_TEXTS, *_FLAGS, *_VALUES, *_OBJECTS)
 
 
-def stated(name: str) -> str:
+def summary_attribute(name: str) -> str:
     return f"SpanAttributes['{attr.EPISODE_PREFIX}{name}']"
 
 
-# Ranks an episode's statements by the count, and then by the span's end. A tuple would double the time of a query.
-FULLNESS = f"bitShiftLeft(toUInt128(toUInt64OrZero({stated('span_count')})), 64) + toUInt64({END})"
+# Ranks an episode's summaries by span count, then by end time. A tuple would double the time of a query.
+COMPLETENESS = (
+    f"bitShiftLeft(toUInt128(toUInt64OrZero({summary_attribute('span_count')})), 64) + toUInt64({END})"
+)
 
 
 def _tuple_of(columns: Sequence[str]) -> str:
     return f"Tuple({', '.join(f'{name} {_TYPES[_LOCAL[name]]}' for name in columns)})"
 
 
-def _statements(where: Clause, restated: Sequence[Mapping[str, str]]) -> Clause:
-    """Those in the table, and those that we bring along."""
-    columns = ", ".join(f"{stated(name)} AS said_{name}" for name in STATED)
-    select = f"SELECT {EPISODE_ID} AS id, {FULLNESS} AS fullness, {columns}"
-    own = (
-        f"{select} FROM {TABLE} WHERE ({IS_CALL} OR {IS_OUTCOME}) AND {stated('about')} != '' AND {where[0]}"
-    )
-    if not restated:
+def _all_summaries(where: Clause, rebuilt: Sequence[Mapping[str, str]]) -> Clause:
+    """The summaries in the table, and the `rebuilt` ones of split episodes, which are passed as parameters."""
+    columns = ", ".join(f"{summary_attribute(name)} AS said_{name}" for name in SUMMARY_ATTRIBUTES)
+    select = f"SELECT {EPISODE_ID} AS id, {COMPLETENESS} AS fullness, {columns}"
+    has_summary = f"({IS_CALL} OR {IS_OUTCOME}) AND {summary_attribute('about')} != ''"
+    own = f"{select} FROM {TABLE} WHERE {has_summary} AND {where[0]}"
+    if not rebuilt:
         return own, where[1]
-    text = json.dumps(restated, separators=(",", ":"))
-    parts = [text[at : at + _PARAMETER_CHARACTERS] for at in range(0, len(text), _PARAMETER_CHARACTERS)]
-    brought = f"""SELECT now64(9) AS Timestamp, 0 AS Duration,
+    text = json.dumps(rebuilt, separators=(",", ":"))
+    starts = range(0, len(text), _PARAMETER_CHARACTERS)
+    parts = [text[start : start + _PARAMETER_CHARACTERS] for start in starts]
+    supplied = f"""SELECT now64(9) AS Timestamp, 0 AS Duration,
         arrayJoin(JSONExtract(concat(''{", ?" * len(parts)}), 'Array(Map(String, String))')) AS SpanAttributes"""
-    return f"{own} UNION ALL {select} FROM ({brought})", [*where[1], *parts]
+    return f"{own} UNION ALL {select} FROM ({supplied})", [*where[1], *parts]
 
 
-def _fullest(statements: str) -> str:
+def _most_complete(summaries: str) -> str:
     """ClickHouse drops the columns that a query does not use. JSON is how it reads a double exactly."""
-    raw = [f"argMax(said_{name}, fullness) AS raw_{name}" for name in STATED]
+    raw = [f"argMax(said_{name}, fullness) AS raw_{name}" for name in SUMMARY_ATTRIBUTES]
     parsed = [
         *(f"raw_{name} AS {name}" for name in _TEXTS),
         *(f"toBool(raw_{name} = 'true') AS {name}" for name in _FLAGS),
@@ -96,13 +98,12 @@ def _fullest(statements: str) -> str:
     spread = [f"tupleElement(in_{name}, '{key}') AS {key}" for name, keys in _OBJECTS.items() for key in keys]
     return f"""(SELECT id, {", ".join((*_TEXTS, *_FLAGS, *_VALUES, *spread))} FROM (
         SELECT id, {", ".join(parsed)} FROM (
-            SELECT id, {", ".join(raw)} FROM ({statements}) GROUP BY id)))"""
+            SELECT id, {", ".join(raw)} FROM ({summaries}) GROUP BY id)))"""
 
 
 def all_of(*clauses: Clause) -> Clause:
-    return " AND ".join(f"({sql})" for sql, _ in clauses) or "true", [
-        value for _, values in clauses for value in values
-    ]
+    condition = " AND ".join(f"({sql})" for sql, _ in clauses) or "true"
+    return condition, [value for _, values in clauses for value in values]
 
 
 def nanoseconds(when: datetime) -> int:
@@ -110,7 +111,7 @@ def nanoseconds(when: datetime) -> int:
 
 
 def having(connection: Connection, key: str, values: Sequence[str]) -> Clause:
-    """Spans with one of these values of an attribute, in the words that the table's index answers to."""
+    """Spans with one of these values of an attribute, written so that the table's index can be used."""
     plain = (f"SpanAttributes['{key}'] IN ?", [list(values)])
     if "SpanAttributeItems" not in connection.check_table():
         return plain
@@ -118,7 +119,7 @@ def having(connection: Connection, key: str, values: Sequence[str]) -> Clause:
 
 
 def starting_with(connection: Connection, start: str) -> Clause:
-    """The spans that state an episode whose id starts so. An index finds them, if `start` is long enough."""
+    """The summary spans of episodes whose id has this start. An index finds them if `start` is long enough."""
     clauses: list[Clause] = [(f"({IS_CALL} OR {IS_OUTCOME}) AND startsWith({EPISODE_ID}, ?)", [start])]
     if len(start) >= SHORT_ID_LENGTH:
         clauses.append(having(connection, SHORT_ID, [start[:SHORT_ID_LENGTH]]))
@@ -129,19 +130,19 @@ def _recent(selection: Selection) -> Clause:
     return (f"Timestamp >= {MOMENT}", [nanoseconds(selection.since)]) if selection.since else all_of()
 
 
-def in_reach(connection: Connection, selection: Selection) -> Clause:
-    """The spans that may speak for a selected episode."""
+def candidate_spans(connection: Connection, selection: Selection) -> Clause:
+    """The spans that may carry the summary of a selected episode."""
     clauses = [_recent(selection), ("false" if selection.loose else "true", ())]
     if selection.ids:
         clauses.append(having(connection, attr.EPISODE_ID, selection.ids))
     return all_of(*clauses)
 
 
-def selected(connection: Connection, selection: Selection, restated: Sequence[Mapping[str, str]]) -> Clause:
-    """What follows FROM, for the selected episodes. `Selection.condition` is its twin for the local store."""
-    statements, values = _statements(in_reach(connection, selection), restated)
+def selected(connection: Connection, selection: Selection, rebuilt: Sequence[Mapping[str, str]]) -> Clause:
+    """The SQL after FROM that gives the selected episodes. The local store uses `Selection.condition` instead."""
+    summaries, values = _all_summaries(candidate_spans(connection, selection), rebuilt)
     where, more = all_of(*_filters(connection, selection, _recent(selection)))
-    return f"{_fullest(statements)} WHERE {where}", [*values, *more]
+    return f"{_most_complete(summaries)} WHERE {where}", [*values, *more]
 
 
 def _filters(connection: Connection, selection: Selection, recent: Clause) -> list[Clause]:
@@ -172,7 +173,7 @@ def _has_task(connection: Connection, task: str, recent: Clause) -> bool:
 def _search(words: str, recent: Clause) -> Clause:
     """The one filter that reads every span in the window."""
     named = contains("arrayStringConcat([id, task, agent, variant], '\\n')")
-    where, values = all_of(recent, holding(words))
+    where, values = all_of(recent, span_contains(words))
     return f"{named} OR id IN (SELECT {EPISODE_ID} FROM {TABLE} WHERE {where})", [words, *values]
 
 

@@ -28,7 +28,7 @@ class Segment:
     path: Path
     writer: str
     size: int
-    # Nothing more will be written to it; and nothing more by its writer at all.
+    # `closed`: this file will not grow. `ends_writer`: it is also the last file of a writer that has exited.
     closed: bool
     ends_writer: bool
 
@@ -48,10 +48,10 @@ class Batch:
         return [segment.writer for segment in self.finished if segment.ends_writer]
 
 
-def survey(store: Path) -> list[Segment]:
+def list_segments(store: Path) -> list[Segment]:
     """Every segment, in the order of writing."""
     folder = store / location.JOURNALS
-    # Probed before the files are listed for good: a writer that was dead by then has written all it ever will.
+    # Check the locks before the final listing: a writer that was already dead cannot add a file that we miss.
     dead = {writer for writer in _by_writer(folder) if not _is_alive(folder / f"{writer}.lock")}
     segments = []
     for writer, paths in _by_writer(folder).items():
@@ -87,11 +87,11 @@ def _is_alive(lock: Path) -> bool:
 
 
 def pending(segments: list[Segment], offsets: Mapping[str, int]) -> deque[Segment]:
-    return deque(one for one in segments if one.closed or one.size > offsets.get(one.path.name, 0))
+    return deque(file for file in segments if file.closed or file.size > offsets.get(file.path.name, 0))
 
 
 def read_batch(queue: deque[Segment], offsets: Mapping[str, int]) -> Batch:
-    """Read on from the offsets. Segments that have been read to their surveyed size leave the queue."""
+    """Read on from the offsets. Segments that have been read to their listed size leave the queue."""
     batch = Batch()
     while queue and batch.size < BATCH_BYTES:
         segment = queue[0]
@@ -120,11 +120,11 @@ def _read(segment: Segment, position: int, batch: Batch) -> bool:
             position += len(raw)
             batch.size += len(raw)
             batch.offsets[segment.path.name] = position
-            _take(raw, segment, batch)
+            _parse_line(raw, segment, batch)
     return position >= segment.size
 
 
-def _take(raw: bytes, segment: Segment, batch: Batch) -> None:
+def _parse_line(raw: bytes, segment: Segment, batch: Batch) -> None:
     try:
         line = orjson.loads(raw)
         if is_header(line):

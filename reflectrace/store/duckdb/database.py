@@ -1,4 +1,4 @@
-"""The DuckDB file, attached for one query or one batch at a time so that nobody is kept out."""
+"""The DuckDB file, attached for one query or one batch at a time so that other processes can use it too."""
 
 import os
 import re
@@ -14,9 +14,10 @@ from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.journal import location
 from reflectrace.journal.records import FORMAT_VERSION
 from reflectrace.store.duckdb import schema
-from reflectrace.store.duckdb.locking import turn
+from reflectrace.store.duckdb.locking import database_lock
 
-# While someone's own client has the real file open read-only, folds go into this copy, and journals are kept.
+# A temporary copy of the database. While another program has the real file open read-only, new steps are written here
+# instead, and the journals are kept so that they reach the real file later.
 _STAND_IN = "stand-in.duckdb"
 _DRAFT = "draft.duckdb"
 # A fixed storage version keeps the file open to other releases of DuckDB. Small row groups and blocks make
@@ -65,11 +66,11 @@ class Database:
 
     @contextmanager
     def reading(self, own: DuckDBPyConnection | None = None) -> Iterator[DuckDBPyConnection]:
-        with self._explained():
+        with self._translating_errors():
             if not self.file.exists():
-                with turn(location.require(self.store), exclusive=True):
+                with database_lock(location.require(self.store), exclusive=True):
                     self._create()
-            with turn(self.store, exclusive=False):
+            with database_lock(self.store, exclusive=False):
                 file = self.store / _STAND_IN if self.has_stand_in else self.file
                 with self._attached(file, "READ_ONLY", own) as db:
                     yield db
@@ -77,7 +78,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Writing]:
         """One transaction."""
-        with self._explained(), turn(location.require(self.store), exclusive=True):
+        with self._translating_errors(), database_lock(location.require(self.store), exclusive=True):
             self._create()
             durable = self._is_free()
             if durable:
@@ -95,20 +96,25 @@ class Database:
 
     def drop_stand_in_if_free(self) -> None:
         if self.has_stand_in and self.writable:
-            with self._explained(), turn(self.store, exclusive=True):
+            with self._exclusive():
                 if self._is_free():
                     _remove(self.store / _STAND_IN)
 
     def require_free(self) -> None:
-        with self._explained(), turn(self.store, exclusive=True), self._attached(self.file, _WRITING):
+        with self._exclusive(), self._attached(self.file, _WRITING):
             pass
 
     def compact(self) -> None:
         """Rewrite the file, which is the only way in which DuckDB gives disk space back."""
-        with self._explained(), turn(self.store, exclusive=True):
+        with self._exclusive():
             with self._attached(self.file, _WRITING) as db:
                 db.execute("CHECKPOINT")
             self._copy_to(self.file)
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        with self._translating_errors(), database_lock(self.store, exclusive=True):
+            yield
 
     def _is_free(self) -> bool:
         try:
@@ -121,17 +127,17 @@ class Database:
         if not self.file.exists():
             location.create(self.store)
             _remove(self.store / _STAND_IN)
-            with self._drafting(self.file) as db:
+            with self._replacing(self.file) as db:
                 db.execute("USE draft")
                 schema.create_all(db)
 
     def _copy_to(self, target: Path) -> None:
-        with self._drafting(target) as db, self._attached(self.file, "READ_ONLY"):
+        with self._replacing(target) as db, self._attached(self.file, "READ_ONLY"):
             db.execute("COPY FROM DATABASE traces TO draft")
 
     @contextmanager
-    def _drafting(self, target: Path) -> Iterator[DuckDBPyConnection]:
-        """A new file that takes the target's place only when it is whole."""
+    def _replacing(self, target: Path) -> Iterator[DuckDBPyConnection]:
+        """Build a new database file, and replace `target` with it only once it is complete."""
         draft, db = self.store / _DRAFT, self._shared()
         _remove(draft)
         db.execute(f"ATTACH {_quoted(draft)} AS draft ({_NEW_FILE}, {_WRITING})")
@@ -140,7 +146,7 @@ class Database:
             yield db
         finally:
             db.execute("USE memory; DETACH draft")
-        _log_of(target).unlink(missing_ok=True)
+        _wal_of(target).unlink(missing_ok=True)
         draft.replace(target)
 
     def _shared(self) -> DuckDBPyConnection:
@@ -177,7 +183,7 @@ class Database:
             raise NewerFormatError.of(f"The store at {self.store}", found, FORMAT_VERSION)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, OSError) as error:
@@ -190,16 +196,16 @@ def first_line(error: Exception) -> str:
 
 
 def _why_not_attached(file: Path, error: duckdb.Error) -> ReflectraceError:
-    said = str(error)
-    if holder := _HOLDER.search(said):
+    message = str(error)
+    if holder := _HOLDER.search(message):
         return HeldError(
             f"{file} is open in {holder[1]}: close it there, or open it read-only. Nothing is lost."
         )
-    if "ResourceInUse" in type(error).__name__ or "Unique file handle conflict" in said:
+    if "ResourceInUse" in type(error).__name__ or "Unique file handle conflict" in message:
         return HeldError(f"{file} is open in this process (PID {os.getpid()}): close that connection.")
-    if "Could not set lock" in said or "being used by another process" in said:
+    if "Could not set lock" in message or "being used by another process" in message:
         return HeldError(f"{file} is open in another program: close it there. Nothing is lost.")
-    if "newer version" in said:
+    if "newer version" in message:
         return NewerFormatError(f"{file} was written by a newer DuckDB: upgrade reflectrace and duckdb.")
     return ReflectraceError(
         f"Cannot open {file}; restore it or move it away. DuckDB says: {first_line(error)}"
@@ -210,10 +216,10 @@ def _quoted(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
-def _log_of(file: Path) -> Path:
+def _wal_of(file: Path) -> Path:
     return file.with_name(f"{file.name}.wal")
 
 
 def _remove(file: Path) -> None:
     file.unlink(missing_ok=True)
-    _log_of(file).unlink(missing_ok=True)
+    _wal_of(file).unlink(missing_ok=True)

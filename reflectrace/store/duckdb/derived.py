@@ -1,4 +1,4 @@
-"""Analyse units, and keep the results as the rows behind the views."""
+"""Analyse units (episodes, or traces outside any), and store the results in the tables behind the views."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,28 +17,17 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import RESERVED, strings_in
-from reflectrace.model import Episode, EpisodeSummary, Step, Usage, moment, named_fields
+from reflectrace.model import Episode, Step, named_fields
 from reflectrace.store.duckdb import schema
 from reflectrace.store.duckdb.units import Unit
+from reflectrace.store.queries.listing import SUMMARY_FIELDS, USAGE_FIELDS
 
 Row = dict[str, Any]
 
 # An agent that keeps its lessons in a plain list is searched for this many of its latest reflections.
 EARLIER_LESSONS = 50
 
-_USAGE = [field.name for field in fields(Usage)]
 _RECALL = [field.name for field in fields(Recall)]
-_SUMMARY = [field.name for field in fields(EpisodeSummary) if field.name not in ("usage", "started_at")]
-SUMMARY_COLUMNS = ", ".join([*_SUMMARY, *_USAGE, "start_ns"])
-
-
-def summary_from(row: Sequence[Any]) -> EpisodeSummary:
-    """From a row of `SUMMARY_COLUMNS`."""
-    named: Row = {
-        name: tuple(value) if type(value) is list else value
-        for name, value in zip(_SUMMARY, row, strict=False)
-    }
-    return EpisodeSummary(**named, usage=Usage(*row[len(_SUMMARY) : -1]), started_at=moment(row[-1]))
 
 
 def episode_of(unit: Unit, steps: list[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
@@ -114,20 +103,18 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
         return {f"{name}_key": keys[text]} if text in keys else {name: text}
 
     yield "summaries", _summary_row(unit, episode)
-    for one in episode.attempts:
-        row = {
-            "attempt": one.index,
-            **named_fields(one, "passed", "score", "scores", "correct", "duration_s"),
-        }
+    for attempt in episode.attempts:
+        row = named_fields(attempt, "passed", "score", "scores", "correct", "duration_s")
+        row["attempt"] = attempt.index
         for name in ("output", "feedback", "reflection"):
-            row |= shared(name, getattr(one, name))
-        yield "attempt_rows", row | named_fields(one.usage, *_USAGE)
+            row |= shared(name, getattr(attempt, name))
+        yield "attempt_rows", row | named_fields(attempt.usage, *USAGE_FIELDS)
     tree = Tree(episode.steps)
     billed = {request.id for request in billed_requests(tree)}
     for step in episode.steps:
         row = _step_row(step) | shared("output", step.text)
         if step.id in billed:
-            row |= {"purpose": purpose(tree, step), **named_fields(step.usage, *_USAGE[:-2])}
+            row |= {"purpose": purpose(tree, step), **named_fields(step.usage, *USAGE_FIELDS[:-2])}
         yield "step_rows", row
     for edge in episode.lineage:
         yield "edge_rows", named_fields(edge, "source", "relation", "target", "source_episode")
@@ -143,7 +130,7 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
 
 
 def _step_row(step: Step) -> Row:
-    """Spelled out, since there is one for each span."""
+    """Written out rather than built with `named_fields`, for speed: this runs for every span."""
     return {
         "id": step.id,
         "parent": step.parent,
@@ -168,8 +155,8 @@ def _summary_row(unit: Unit, episode: Episode) -> Row:
     ]
     names = (step.name for step in episode.steps)
     return {
-        **named_fields(episode, *_SUMMARY),
-        **named_fields(episode.usage, *_USAGE),
+        **named_fields(episode, *SUMMARY_FIELDS),
+        **named_fields(episode.usage, *USAGE_FIELDS),
         **named_fields(facts_of(episode), *schema.FACTS),
         "loose": unit.loose,
         "start_ns": start,

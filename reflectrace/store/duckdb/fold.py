@@ -1,4 +1,4 @@
-"""Fold journal lines into the database, a bounded batch to a transaction.
+"""Fold journal lines into the database, which means merging them into its tables, one batch per transaction.
 
 A batch commits together with its journal offsets, and folding a line twice changes nothing. So a reader may be
 killed at any point.
@@ -16,7 +16,7 @@ from reflectrace.store.duckdb import backlog, derived, schema, units
 from reflectrace.store.duckdb.database import Database
 from reflectrace.store.queries.dialect import IN_LIST, as_list
 
-# Told the bytes done and the bytes to do in all.
+# Called with the bytes done and the total.
 Progress = Callable[[int, int], None]
 
 # Spans that are analysed anew in one transaction.
@@ -28,7 +28,7 @@ def catch_up(database: Database, progress: Progress | None = None) -> int:
     database.drop_stand_in_if_free()
     with database.reading() as db:
         meta, offsets = schema.read_meta(db), _offsets(db)
-    queue = backlog.pending(backlog.survey(database.store), offsets)
+    queue = backlog.pending(backlog.list_segments(database.store), offsets)
     outdated = meta[schema.ANALYSIS] != ANALYSIS_VERSION or schema.ANALYSE_FROM in meta
     if not queue and not outdated:
         return meta.get(schema.REVISION, 0)
@@ -45,8 +45,8 @@ def catch_up(database: Database, progress: Progress | None = None) -> int:
     while queue:
         with database.writing() as writing:
             if on_stand_in and writing.durable:
-                # The real file is free again, and behind the copy from which the queue was drawn up.
-                queue = backlog.pending(backlog.survey(database.store), _offsets(writing.db))
+                # The real file is free again. It lags behind the temporary copy, so list the pending segments anew.
+                queue = backlog.pending(backlog.list_segments(database.store), _offsets(writing.db))
             on_stand_in = not writing.durable
             batch = backlog.read_batch(queue, _offsets(writing.db))
             _fold(writing.db, batch)
@@ -98,14 +98,14 @@ def _fold(db: DuckDBPyConnection, batch: backlog.Batch) -> None:
 
 def _keep_launches(db: DuckDBPyConnection, batch: backlog.Batch, new: list[units.Unit]) -> None:
     """The command behind each new unit is that of its first writer."""
-    spelled = {writer: json.dumps(launch) for writer, launch in batch.launches.items() if launch}
+    as_json = {writer: json.dumps(launch) for writer, launch in batch.launches.items() if launch}
     writers = ((unit.number, batch.lines[unit.id][0][1]) for unit in new)
-    rows = [{"unit": number, "launch": spelled[writer]} for number, writer in writers if writer in spelled]
+    rows = [{"unit": number, "launch": as_json[writer]} for number, writer in writers if writer in as_json]
     schema.insert(db, "launches", rows)
 
 
 def _reanalyse_some(db: DuckDBPyConnection) -> bool:
-    """Whether there is more to do."""
+    """Analyse one batch of episodes again, and return whether more remain."""
     if schema.read_meta(db)[schema.ANALYSIS] != ANALYSIS_VERSION:
         schema.reset_derived(db)
     start = schema.read_meta(db).get(schema.ANALYSE_FROM)

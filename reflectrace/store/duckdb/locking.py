@@ -1,4 +1,4 @@
-"""Turns at the database file. DuckDB's own lock only refuses, and a fold that retries on it starves."""
+"""A fair lock on the database file. DuckDB's own lock fails at once, and a writer that retries on it starves."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal.writer import private_opener
 
 # Longer than any batch or prune takes. A holder that outlasts it has been suspended.
-_PATIENCE_S = 300
+_TIMEOUT_S = 300
 _POLL_S = 0.003
 
 # One process cannot attach a file twice, so its threads take turns even to read.
@@ -21,10 +21,10 @@ _mutexes: dict[str, threading.Lock] = {}
 
 
 @contextmanager
-def turn(store: Path, *, exclusive: bool) -> Iterator[None]:
+def database_lock(store: Path, *, exclusive: bool) -> Iterator[None]:
     with _mutexes.setdefault(os.path.realpath(store), threading.Lock()), ExitStack() as held:
         if os.access(store, os.W_OK):
-            # Whoever waits for the database stands in the turnstile, so later readers queue behind a fold.
+            # Hold the first lock while waiting for the second, so that later readers queue behind a waiting writer.
             with _locked(store / "turnstile.lock", portalocker.LOCK_EX):
                 mode = portalocker.LOCK_EX if exclusive else portalocker.LOCK_SH
                 held.enter_context(_locked(store / "database.lock", mode))
@@ -33,7 +33,7 @@ def turn(store: Path, *, exclusive: bool) -> Iterator[None]:
 
 @contextmanager
 def _locked(path: Path, mode: portalocker.LockFlags) -> Iterator[None]:
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
     with open(path, "ab", opener=private_opener) as file:
         while True:
             try:
@@ -42,7 +42,7 @@ def _locked(path: Path, mode: portalocker.LockFlags) -> Iterator[None]:
             except portalocker.AlreadyLocked:
                 if time.monotonic() > deadline:
                     raise ReflectraceError(
-                        f"Another reflectrace has held {path.parent} for {_PATIENCE_S} s: end it, and try again."
+                        f"Another reflectrace has held {path.parent} for {_TIMEOUT_S} s: end it, and try again."
                     ) from None
                 time.sleep(_POLL_S)
             except portalocker.LockException as error:

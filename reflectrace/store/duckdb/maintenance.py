@@ -52,7 +52,7 @@ def status(reader: Reader) -> StoreStatus:
         running=episodes.running,
         spans=episodes.spans + loose.spans,
         loose_spans=loose.spans,
-        writers=sum(not segment.closed for segment in backlog.survey(reader.path)),
+        writers=sum(not segment.closed for segment in backlog.list_segments(reader.path)),
         rejected_lines=sum(
             path.read_bytes().count(b"\n") for path in reader.path.glob(f"{backlog.REJECTED}/*")
         ),
@@ -90,14 +90,14 @@ def prune(reader: Reader, selection: Selection, most_bytes: int | None = None, *
     episodes = spans = 0
     while True:
         with database.reading() as db:
-            doomed = _doomed(db, database, selection, most_bytes)
-        episodes += sum(not loose for _, loose, _ in doomed)
-        spans += sum(count for _, _, count in doomed)
+            to_delete = _units_to_delete(db, database, selection, most_bytes)
+        episodes += sum(not loose for _, loose, _ in to_delete)
+        spans += sum(count for _, _, count in to_delete)
         if dry_run:
             return Pruned(episodes, spans, before)
-        if doomed:
-            _delete(database, [unit for unit, _, _ in doomed])
-        if not doomed or most_bytes is None:
+        if to_delete:
+            _delete(database, [unit for unit, _, _ in to_delete])
+        if not to_delete or most_bytes is None:
             return Pruned(episodes, spans, before, disk_bytes(reader.path))
 
 
@@ -109,7 +109,7 @@ def _delete(database: Database, units: list[int]) -> None:
     database.compact()
 
 
-def _doomed(
+def _units_to_delete(
     db: DuckDBPyConnection, database: Database, selection: Selection, most_bytes: int | None
 ) -> list[tuple[int, bool, int]]:
     (inside, values), (outside, more) = selection.condition(), replace(selection, loose=True).condition()

@@ -1,7 +1,7 @@
 """The local store as an `EpisodeReader`, and the little more that only it can answer."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +11,9 @@ from duckdb import DuckDBPyConnection
 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import launch, location
-from reflectrace.model import Edge, Episode, EpisodeSummary
+from reflectrace.model import Edge, Episode
 from reflectrace.store.duckdb import derived, fold, schema, units
 from reflectrace.store.duckdb.database import Database
-from reflectrace.store.interface import Order, Totals
 from reflectrace.store.queries import listing
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
@@ -24,7 +23,7 @@ from reflectrace.store.selection import Selection
 _PAGE_SPANS = 5000
 
 
-class Reader:
+class Reader(listing.ListingReader):
     """Reads the database as it stands. `refresh` brings in what agents have written since."""
 
     def __init__(self, store: Path) -> None:
@@ -39,26 +38,6 @@ class Reader:
     def close(self) -> None:
         self.database.close()
 
-    def summaries(
-        self, selection: Selection, order: Order = "newest", limit: int | None = None, offset: int = 0
-    ) -> list[EpisodeSummary]:
-        where, values = selection.condition()
-        query = f"""SELECT {derived.SUMMARY_COLUMNS} FROM internal.summaries WHERE {where}
-            ORDER BY {listing.ordering(order)} LIMIT ? OFFSET ?"""
-        rows = self._rows(query, [*values, limit and min(limit, 2**60), offset])
-        return [derived.summary_from(row) for row in rows]
-
-    def position(self, selection: Selection, order: Order, episode_id: str) -> int | None:
-        where, values = selection.condition()
-        query = f"""SELECT row_number() OVER (ORDER BY {listing.ordering(order)}) - 1
-            FROM internal.summaries WHERE {where} QUALIFY id = ?"""
-        return next((found for (found,) in self._rows(query, [*values, episode_id])), None)
-
-    def totals(self, selection: Selection) -> Totals:
-        where, values = selection.condition()
-        query = f"SELECT {listing.TOTALS} FROM internal.summaries WHERE {where}"
-        return Totals(*self._rows(query, values)[0])
-
     def known_ids(self, ids: Iterable[str]) -> set[str]:
         with self.database.reading() as db:
             return set(units.numbers_of(db, ids))
@@ -71,7 +50,7 @@ class Reader:
         with self.database.reading() as db:
             number, _ = self._resolve(db, name)
             [unit], outside = units.load(db, [number]), _edges_across(db, [number])
-        return _whole(unit, outside)
+        return _episode_with_edges(unit, outside)
 
     def launch(self, episode_id: str) -> launch.Launch | None:
         """The command that recorded the episode, if it did so into this very store."""
@@ -84,7 +63,7 @@ class Reader:
         for page in self._pages(selection):
             with self.database.reading() as db:
                 loaded, outside = units.load(db, page), _edges_across(db, page)
-            yield from (_whole(unit, outside) for unit in loaded)
+            yield from (_episode_with_edges(unit, outside) for unit in loaded)
 
     def recorded_lines(self, selection: Selection) -> Iterator[bytes]:
         """Each episode's lines in the store's own format."""
@@ -95,12 +74,9 @@ class Reader:
 
     @contextmanager
     def aggregates(self, selection: Selection) -> Iterator[Aggregates]:
-        where, values = selection.condition()
         with self.database.reading() as db:
             yield Aggregates(
-                lambda query, given: db.execute(query, given).fetchall(),
-                f"internal.summaries WHERE {where}",
-                values,
+                lambda sql, values: db.execute(sql, values).fetchall(), *self._selected(selection)
             )
 
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
@@ -114,7 +90,11 @@ class Reader:
             ) GROUP BY page ORDER BY page"""
         return [page for (page,) in self._rows(query, values)]
 
-    def _rows(self, query: str, values: list[object]) -> list[tuple[Any, ...]]:
+    def _selected(self, selection: Selection) -> tuple[str, Sequence[object]]:
+        where, values = selection.condition()
+        return f"internal.summaries WHERE {where}", values
+
+    def _rows(self, query: str, values: Sequence[object]) -> list[tuple[Any, ...]]:
         with self.database.reading() as db:
             return db.execute(query, values).fetchall()
 
@@ -133,7 +113,7 @@ class Reader:
         return found[0][0], found[0][1]
 
 
-def _whole(unit: units.Unit, outside: dict[int, list[Edge]]) -> Episode:
+def _episode_with_edges(unit: units.Unit, outside: dict[int, list[Edge]]) -> Episode:
     episode = derived.episode_of(unit, unit.steps())
     return replace(episode, lineage=(*episode.lineage, *outside.get(unit.number, ())))
 

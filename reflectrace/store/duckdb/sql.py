@@ -46,7 +46,7 @@ def _fetch(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[objec
     names, kinds = _distinct(result.columns), [str(kind) for kind in result.types]
     # Python's DuckDB wants pytz for times with a zone. Without it they come in UTC, like the views' own.
     if any("WITH TIME ZONE" in kind for kind in kinds):
-        casts = (f"#{at}::{kind.replace(' WITH TIME ZONE', '')}" for at, kind in enumerate(kinds, 1))
+        casts = (f"#{index}::{kind.replace(' WITH TIME ZONE', '')}" for index, kind in enumerate(kinds, 1))
         result = result.project(", ".join(casts))
     return Rows(names, result.fetchall())
 
@@ -56,5 +56,5 @@ def _distinct(names: list[str]) -> list[str]:
     found: list[str] = []
     for name in names:
         candidates = (name, *(f"{name}_{number}" for number in range(1, len(names) + 1)))
-        found.append(next(one for one in candidates if one not in found))
+        found.append(next(candidate for candidate in candidates if candidate not in found))
     return found

@@ -1,4 +1,4 @@
-"""What was recorded of one episode, or of one trace's steps outside any: its spans and its texts."""
+"""A unit is what is stored and analysed together: the spans and texts of one episode, or of one trace outside any."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Unit:
     id: str
     spans: dict[str, Record] = field(default_factory=dict)
     texts: dict[str, Record] = field(default_factory=dict)
-    # Who has each running span open.
+    # The journal writer of each span that is still running.
     open_by: dict[str, str] = field(default_factory=dict)
     # What the database does not have yet, and the spans of which it has an older state.
     new_spans: set[str] = field(default_factory=set)
@@ -36,7 +36,8 @@ class Unit:
     def loose(self) -> bool:
         """Outside any episode. So is a late grade of an episode that this store does not have."""
         return all(
-            "episode" not in one or attr.OF_RESULT in one.get("attributes", ()) for one in self.spans.values()
+            "episode" not in record or attr.OF_RESULT in record.get("attributes", ())
+            for record in self.spans.values()
         )
 
     def add(self, line: Record, writer: str) -> None:

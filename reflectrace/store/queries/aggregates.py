@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
+from reflectrace.analysis.reporting.checks import Limit
 from reflectrace.analysis.reporting.figures import Case
-from reflectrace.analysis.reporting.gate import Limit
 from reflectrace.analysis.reporting.tallies import Counts, Flip, Pairing, Side, Tally, Trend
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.queries import measures
@@ -47,7 +47,7 @@ class Aggregates:
         columns = "".join(f", {expression} AS {name}" for name, (expression, _) in added.items())
         values = [value for _, given in added.values() for value in given]
         whole = f"WITH facts AS NOT MATERIALIZED (SELECT *{columns} FROM {self._source}) {query}"
-        return self._run(self._dialect.spelled(whole), [*values, *self._values])
+        return self._run(self._dialect.translate(whole), [*values, *self._values])
 
     def tallies(self, by: Sequence[str] = (), budget_s: float | None = None) -> dict[Key, Tally]:
         """One for each group, in order. With no `by`, the one group has the key ()."""

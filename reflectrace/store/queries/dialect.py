@@ -1,4 +1,4 @@
-"""The few things that the reports' SQL has to say in another way for each engine."""
+"""The SQL that has to be written differently for each engine."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,10 +15,10 @@ class Dialect:
     quantile: Callable[[str, float], str]
     # From columns of `facts` and named arrays of one length: a table with a row for each place in the arrays.
     unnested: Callable[[str, Mapping[str, str]], str]
-    # Queries are written in DuckDB's words. These are the engine's own, where they differ.
+    # Queries are written for DuckDB. These replacements adapt them to the engine.
     words: Mapping[str, str] = field(default_factory=dict)
 
-    def spelled(self, query: str) -> str:
+    def translate(self, query: str) -> str:
         """Safe, since a query holds none of the user's text: that is all in its parameters."""
         for ours, theirs in self.words.items():
             query = query.replace(ours, theirs)

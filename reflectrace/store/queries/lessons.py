@@ -85,7 +85,7 @@ _FOLLOWED_BY_A_PASS = f"""SELECT {_SUMS} FROM (
 class LessonQueries:
     """`where` picks the episodes from `internal.summaries`, and takes the `values`."""
 
-    # Whether the store knows of a bare reflection that turns up in the prompts of a later episode.
+    # Whether the store tracks reflections that reach a later episode's prompts without any memory step.
     follows_reflections = True
 
     def __init__(

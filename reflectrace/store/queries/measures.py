@@ -9,8 +9,8 @@ from typing import Any
 
 from reflectrace.analysis.intervals import Sums
 from reflectrace.analysis.loop.verdicts import SCORE_EPSILON
+from reflectrace.analysis.reporting.checks import Limit
 from reflectrace.analysis.reporting.facts import KINDS, REFLECTIVE
-from reflectrace.analysis.reporting.gate import Limit
 from reflectrace.model import STUCK
 
 Measures = Mapping[str, tuple[str, str]]

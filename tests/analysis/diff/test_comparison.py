@@ -15,15 +15,15 @@ SYSTEM, TASK = ("system", "Be brief."), ("user", "Name a river.")
 
 def path(left, right):
     comparison = diff_attempts(logged(acting(*left), acting(*right)), 1, 2)
-    return [one.change for one in comparison.steps], comparison.parting
+    return [one.change for one in comparison.steps], comparison.divergence
 
 
 def test_one_inserted_search_leaves_the_later_steps_kept():
-    changes, parting = path(
+    changes, divergence = path(
         ["Search[a]", "Lookup[b]", "Finish[c]"], ["Search[a]", "Search[z]", "Lookup[b]", "Finish[c]"]
     )
     assert changes == ["kept", "added", "kept", "kept"]
-    assert parting == (1, 2)
+    assert divergence == (1, 2)
 
 
 def test_an_edited_call_pairs_with_the_one_that_it_resembles():
@@ -101,7 +101,7 @@ def test_two_episodes_part_at_the_critique_that_differs():
     left = logged({"output": "a", "feedback": "Too short."}, {"output": "b"})
     right = logged({"output": "a", "feedback": "Too long."}, {"output": "c"}, episode_id="other")
     comparison = diff_episodes(left, right)
-    assert comparison.steps[comparison.parting.position].step.kind == "critique"
+    assert comparison.steps[comparison.divergence.position].step.kind == "critique"
     assert (comparison.output.left, comparison.output.right) == ("b", "c")
 
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reflectrace.analysis.stopping.features import Features
 from reflectrace.analysis.stopping.history import read_history, run_of, split_by_task
 from reflectrace.analysis.stopping.learning import learn
 from reflectrace.analysis.stopping.policy import chance_of
 from reflectrace.analysis.stopping.regression import SPREADS, Cell, Group, fit
-from reflectrace.analysis.stopping.signs import Signs
 from reflectrace.analysis.stopping.tradeoff import policy_stop, trade_off
 from reflectrace.analysis.stopping.tuning import tune
 from reflectrace.core import attributes as attr
@@ -96,7 +96,7 @@ def test_an_agent_that_recovers_late_is_left_to_go_on(history):
 def test_a_variant_with_little_history_borrows_from_its_agent(history):
     few = history_of(simulated(2, lambda *_: 0, variant="v2", cap=2)).runs
     agent = learn([*history.runs, *few]).agents["coder"]
-    assert 0.5 < agent.chance("v2", Signs(1, 0, None)) / agent.chance("v1", Signs(1, 0, None)) < 1
+    assert 0.5 < agent.chance("v2", Features(1, 0, None)) / agent.chance("v1", Features(1, 0, None)) < 1
 
 
 def test_an_agent_with_little_history_is_not_in_the_policy(history):
@@ -148,7 +148,7 @@ def test_what_enters_the_history():
         ]
     )
     assert (history.episodes, history.running, history.without_results) == (8, 1, 1)
-    assert [(len(run.signs), run.recovered, run.cut_short) for run in history.runs] == [
+    assert [(len(run.features), run.recovered, run.cut_short) for run in history.runs] == [
         (2, True, False),
         (1, True, False),
         (2, False, False),

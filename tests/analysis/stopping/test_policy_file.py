@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from reflectrace.analysis.stopping.features import Features
 from reflectrace.analysis.stopping.policy import (
     MOST_BYTES,
     AgentPolicy,
@@ -11,7 +12,6 @@ from reflectrace.analysis.stopping.policy import (
     policy_text,
     save_policy,
 )
-from reflectrace.analysis.stopping.signs import Signs
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 
 FORECAST = Forecast((-1.0, -0.5, 0.25), (-1.0, -0.5, 0.25, -2.0))
@@ -47,8 +47,8 @@ def test_a_saved_policy_loads_equal(tmp_path, policy):
 def test_format_1_keeps_its_meaning(path):
     path.write_text(FORMAT_1)
     coder = load_policy(path).agents["coder"]
-    assert coder.chance("v1", Signs(3, 1, None)) == pytest.approx(1 / 13)
-    assert coder.chance("v1", Signs(6, 1, None)) == 0.001
+    assert coder.chance("v1", Features(3, 1, None)) == pytest.approx(1 / 13)
+    assert coder.chance("v1", Features(6, 1, None)) == 0.001
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])

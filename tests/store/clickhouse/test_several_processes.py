@@ -3,7 +3,7 @@
 import pytest
 
 import reflectrace as rt
-from reflectrace.store.clickhouse import restating, summaries
+from reflectrace.store.clickhouse import split_episodes, summaries
 from tests.analysis.reporting.recorded import attempts, paid, taught
 from tests.store.clickhouse import collector
 from tests.store.clickhouse.agents import ODD
@@ -78,7 +78,7 @@ def test_what_one_process_saw_whole_is_not_fetched(same, engine):
 def test_too_many_to_put_together_are_not_passed_over_in_silence(
     live, script, engine, database, warnings, monkeypatch
 ):
-    monkeypatch.setattr(restating, "MOST_RESTATED", 2)
+    monkeypatch.setattr(split_episodes, "MAX_SPLIT_EPISODES", 2)
     script(_GRADER, *(paid("P", agent=agent) for agent in "abb"))
     collector.insert(engine, database, live())
     with rt.open_store(engine.url(database)) as remote:

@@ -64,13 +64,13 @@ async def test_a_long_report_holds_up_no_episode(engine, fleet, monkeypatch):
 
 
 async def test_a_failed_load_rests_before_it_is_tried_again(engine, database, monkeypatch):
-    monkeypatch.setattr(screen, "_REST", 10**9)
+    monkeypatch.setattr(screen, "_BACK_OFF_FACTOR", 10**9)
     async with opened(engine.url(database)) as ui:
         await ui.until("No episodes")
         engine.run(f"DROP TABLE {database}.otel_traces")
         await ui.press("w")
         await ui.until("has no table")
-        ui.screen.catch_up()
+        ui.screen.refresh_if_stale()
         assert not ui.screen.loading_job.busy
 
 

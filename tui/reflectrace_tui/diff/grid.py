@@ -26,16 +26,18 @@ class Grid:
 
     @classmethod
     def of(cls, episode: Episode) -> "Grid":
-        return cls(episode, similarity_grid(episode), [one.note for one in outline(episode) if one.attempt])
+        notes = [section.note for section in outline(episode) if section.attempt]
+        return cls(episode, similarity_grid(episode), notes)
 
     def lines(self, pair: tuple[int, int], width: int, most: int) -> list[Text]:
         """Of a long loop, the `most` attempts nearest to the two that are compared."""
         attempts = self.episode.attempts
         most = max(2, min(most, (width - 24) // _CELL))
-        nearest = sorted(attempts, key=lambda one: min(abs(one.index - side) for side in pair))[:most]
-        shown = sorted(nearest, key=lambda one: one.index)
+        nearest = sorted(attempts, key=lambda attempt: min(abs(attempt.index - side) for side in pair))[:most]
+        shown = sorted(nearest, key=lambda attempt: attempt.index)
         digits, mark_cells = len(str(len(attempts))), _mark_cells(shown)
-        numbers = ((f"{one.index}  ".rjust(_CELL), "bold" if one.index in pair else "dim") for one in shown)
+        indexes = [attempt.index for attempt in shown]
+        numbers = ((f"{index}  ".rjust(_CELL), "bold" if index in pair else "dim") for index in indexes)
         lines = [Text.assemble(" " * (digits + mark_cells + 3), *numbers)]
         for attempt in shown:
             side = "a" if attempt.index == pair[0] else "b" if attempt.index == pair[1] else " "
@@ -47,7 +49,7 @@ class Grid:
                 *(self._cell(attempt.index, other.index, pair) for other in shown),
                 " ",
                 (f"{note}  " if note else "", "italic green" if note == "best" else "italic magenta"),
-                (_gist(attempt), "" if side.strip() else "dim"),
+                (_attempt_summary(attempt), "" if side.strip() else "dim"),
             )
             lines.append(line)
         return lines
@@ -64,7 +66,7 @@ class Grid:
         return clickable(Text.assemble((left, "bold"), shade, (right, "bold")), f"pair({row}, {column})")
 
 
-def _gist(attempt: Attempt) -> str:
+def _attempt_summary(attempt: Attempt) -> str:
     return one_line(attempt.output or attempt.reflection or attempt.feedback or "")
 
 
@@ -75,13 +77,17 @@ def _mark_cells(attempts: Sequence[Attempt]) -> int:
 def attempt_labels(attempts: Sequence[Attempt]) -> list[Text]:
     cells = _mark_cells(attempts)
     return [
-        Text.assemble(f"attempt {one.index:<3} ", fitted(marks.attempt_mark(one), cells), (_gist(one), "dim"))
-        for one in attempts
+        Text.assemble(
+            f"attempt {attempt.index:<3} ",
+            fitted(marks.attempt_mark(attempt), cells),
+            (_attempt_summary(attempt), "dim"),
+        )
+        for attempt in attempts
     ]
 
 
-def telling_pair(episode: Episode, attempt: int | None = None) -> tuple[int, int]:
+def default_pair(episode: Episode, attempt: int | None = None) -> tuple[int, int]:
     """An attempt and the one before it: by default where the loop got stuck, or first passed, or else ended."""
-    passed = next((one.index for one in episode.attempts if one.result), None)
+    passed = next((attempt.index for attempt in episode.attempts if attempt.result), None)
     later = max(2, min(attempt or episode.stuck_at or passed or episode.attempt_count, episode.attempt_count))
     return later - 1, later

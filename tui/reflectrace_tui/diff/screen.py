@@ -18,7 +18,7 @@ from reflectrace.render.episode.blocks import Block
 from reflectrace.render.episode.outline import evidence
 from reflectrace.render.episode.step import value_blocks
 from reflectrace.render.text import literal, one_line
-from reflectrace_tui.diff.grid import Grid, attempt_labels, telling_pair
+from reflectrace_tui.diff.grid import Grid, attempt_labels, default_pair
 from reflectrace_tui.diff.view import DiffView
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -34,8 +34,8 @@ VIEWS: dict[View | None, str] = {
     "prompt": "prompt",
 }
 # The grid has one attempt for so many rows of the screen, which leaves most of them to the diff.
-_ROWS_AN_ATTEMPT = 5
-# Past this much output the grid waits for the diff. Side by side, their long holds on the interpreter add up.
+_ROWS_PER_ATTEMPT = 5
+# With more output than this, compute the grid after the diff: together they would hold the GIL for too long.
 _LARGE_CHARACTERS = 200_000
 
 
@@ -76,8 +76,8 @@ class DiffScreen(TraceScreen):
         self._grid: Grid | None = None
         self._grid_due: Episode | None = None
         self._grid_bar = Bar(self._draw_grid, id="grid")
-        self._comparing = Job(self, "compare them", self._not_compared, lanes=2)
-        self._gridding = Job(self, "compare the attempts", self.fail)
+        self._compare_job = Job(self, "compare them", self._not_compared, threads=2)
+        self._grid_job = Job(self, "compare the attempts", self.fail)
         # What is on screen, and what was last asked for.
         self._comparison: Comparison | None = None
         self._shown: _Layout | None = None
@@ -94,8 +94,8 @@ class DiffScreen(TraceScreen):
             return [episode_headline(episode, name, width) for name, episode in sides]
         episode = self._episodes[0] if self._episodes else None
         most = 2 if self.has_class("-tall") else 1
-        said = paragraph(literal(one_line(evidence(episode).plain, 1000)), width, most) if episode else []
-        return [episode_headline(episode, "Diff", width), *said]
+        reason = paragraph(literal(one_line(evidence(episode).plain, 1000)), width, most) if episode else []
+        return [episode_headline(episode, "Diff", width), *reason]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return len(self._ids) == 1 or action not in ("shift", "choose", "zoom")
@@ -106,15 +106,15 @@ class DiffScreen(TraceScreen):
         values = partial(_values, self._comparison, self.view, self.diff.text_width)
         return Subject(self._ids[-1], values, attempt=self.pair[1] if self.pair else None)
 
-    def catch_up(self) -> None:
+    def refresh_if_stale(self) -> None:
         # A running episode is not read again until its last diff is on screen.
-        if not self._comparing.busy:
-            super().catch_up()
+        if not self._compare_job.busy:
+            super().refresh_if_stale()
 
     def reload(self) -> None:
-        source, ids, known = self.ui.source, self._ids, {one.id: one for one in self._episodes}
+        source, ids, known = self.ui.source, self._ids, {episode.id: episode for episode in self._episodes}
         self.loading_job.run(
-            lambda: [source.episode(one, known.get(one)) for one in ids],
+            lambda: [source.episode(episode_id, known.get(episode_id)) for episode_id in ids],
             self._loaded,
             None if known else partial(self.diff.show_note, "Loading…"),
         )
@@ -123,18 +123,18 @@ class DiffScreen(TraceScreen):
         self.fail("")
         if set(map(id, episodes)) == set(map(id, self._episodes)):
             return
-        self._episodes, self._asked = sorted(episodes, key=lambda one: self._ids.index(one.id)), None
+        self._episodes, self._asked = sorted(episodes, key=lambda episode: self._ids.index(episode.id)), None
         if len(episodes) == 1 and episodes[0].attempt_count > 1:
-            self.pair = self.pair or telling_pair(episodes[0], self._first_attempt)
+            self.pair = self.pair or default_pair(episodes[0], self._first_attempt)
             self._grid_due = episodes[0]
-            if sum(len(one.output or "") for one in episodes[0].attempts) < _LARGE_CHARACTERS:
+            if sum(len(attempt.output or "") for attempt in episodes[0].attempts) < _LARGE_CHARACTERS:
                 self._make_grid()
         self._compare()
 
     def _make_grid(self) -> None:
         episode, self._grid_due = self._grid_due, None
         if episode:
-            self._gridding.run(partial(Grid.of, episode), self._show_grid)
+            self._grid_job.run(partial(Grid.of, episode), self._show_grid)
 
     def _show_grid(self, grid: Grid) -> None:
         if self._grid is None:
@@ -143,7 +143,7 @@ class DiffScreen(TraceScreen):
         self._grid_bar.redraw()
 
     def _draw_grid(self, width: int) -> list[Text]:
-        most = (self.app.size.height + 1) // _ROWS_AN_ATTEMPT
+        most = (self.app.size.height + 1) // _ROWS_PER_ATTEMPT
         if self._grid is None or self.pair is None:
             return []
         lines, count = self._grid.lines(self.pair, width, most), self._grid.episode.attempt_count
@@ -156,11 +156,11 @@ class DiffScreen(TraceScreen):
         if not self._episodes or layout.width < 1 or layout == self._asked:
             return
         self._asked, episodes, colour = layout, self._episodes, not self.app.no_color
-        held, before = self._comparison, self._shown
+        previous, before = self._comparison, self._shown
         same_place = before is not None and (before.pair, before.view) == (layout.pair, layout.view)
 
         def work() -> tuple[Comparison, RenderedDiff]:
-            comparison = _comparison(episodes, layout.pair, held)
+            comparison = _comparison(episodes, layout.pair, previous)
             return comparison, render_comparison(
                 comparison, width=layout.width, view=layout.view, fold=layout.fold, colour=colour
             )
@@ -170,7 +170,7 @@ class DiffScreen(TraceScreen):
             self.diff.show_diff(result[1], keep_place=same_place)
             self._make_grid()
 
-        self._comparing.run(work, done, None if same_place else partial(self.diff.show_note, "Comparing…"))
+        self._compare_job.run(work, done, None if same_place else partial(self.diff.show_note, "Comparing…"))
         self.diff.border_title = "  ".join(
             f"[@click=screen.view({view!r})]{f'[b u]{name}[/]' if view == self.view else f'[dim]{name}[/]'}[/]"
             for view, name in VIEWS.items()
@@ -234,14 +234,16 @@ class DiffScreen(TraceScreen):
         self._grid_bar.display = bool(self._grid) and not self._grid_bar.display
 
     def action_replay(self) -> None:
-        self.ui.open_replay(self._ids[-1], self.pair[1] if self.pair else None)
+        self.ui.open_episode(self._ids[-1], self.pair[1] if self.pair else None)
 
 
-def _comparison(episodes: list[Episode], pair: tuple[int, int] | None, held: Comparison | None) -> Comparison:
-    """The `held` one serves again for another view or width."""
-    same = held and held.left.episode is episodes[0] and held.right.episode is episodes[-1]
-    if held and same and (held.left.index, held.right.index) == (pair or (None, None)):
-        return held
+def _comparison(
+    episodes: list[Episode], pair: tuple[int, int] | None, previous: Comparison | None
+) -> Comparison:
+    """Reuses the `previous` comparison if only the view or the width has changed."""
+    same = previous and previous.left.episode is episodes[0] and previous.right.episode is episodes[-1]
+    if previous and same and (previous.left.index, previous.right.index) == (pair or (None, None)):
+        return previous
     if len(episodes) == 2:
         return diff_episodes(*episodes)
     if pair is None:

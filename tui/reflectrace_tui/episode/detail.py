@@ -24,8 +24,8 @@ class Detail(TextView):
         super().__init__(classes="pane")
         self.unfolded = False
         self.shows_memory = False
-        self.sought = ""
-        self._job = Job(self, "show this step", self._failed, lanes=2)
+        self.search_text = ""
+        self._job = Job(self, "show this step", self._failed, threads=2)
         self._at: tuple[Timeline, int] | None = None
         self._shown: object = None
 
@@ -43,14 +43,15 @@ class Detail(TextView):
         if self._at is None or not self.width:
             return
         timeline, index = self._at
-        row, values, width, sought = timeline.rows[index], self.values(), self.width, self.sought.lower()
-        fold = not self.unfolded and not sought
+        row, values, width = timeline.rows[index], self.values(), self.width
+        search_text = self.search_text.lower()
+        fold = not self.unfolded and not search_text
         # The same row of a running episode, or at a new width, stays scrolled to where it was.
-        showing = (timeline.episode.id, row.key, self.shows_memory, sought)
+        showing = (timeline.episode.id, row.key, self.shows_memory, search_text)
 
         def work() -> tuple[list[Text], int]:
             lines = lay_out(values(), width, fold=fold) or [Text("Nothing was recorded here.", "dim")]
-            found = (at for at, line in enumerate(lines) if sought in line.plain.lower())
+            found = (position for position, line in enumerate(lines) if search_text in line.plain.lower())
             return lines, next(found, 0) - _LEAD
 
         def done(result: tuple[list[Text], int]) -> None:
@@ -68,9 +69,9 @@ class Detail(TextView):
 
     def draw(self, index: int, width: int) -> Text:
         line = self.lines[index]
-        if self.sought:
+        if self.search_text:
             line = line.copy()
-            line.highlight_words([self.sought], "reverse", case_sensitive=False)
+            line.highlight_words([self.search_text], "reverse", case_sensitive=False)
         return line
 
     def on_resize(self) -> None:
@@ -81,15 +82,13 @@ class Detail(TextView):
 
 
 def _title(row: Row) -> Text:
+    timed = row.step or row.attempt
+    time = marks.duration(timed.duration_s) if timed and timed.duration_s is not None else ""
     if step := row.step:
         kind, name = step.role or step.kind, step_name(step)
-        time = "" if step.duration_s is None else marks.duration(step.duration_s)
         replayed = Text("replayed" if attr.REPLAYED in step.attributes else "", "cyan")
         return dotted(Text(kind, marks.KIND_STYLES[step.kind]), name if name != kind else "", time, replayed)
-    if attempt := row.attempt:
-        time = "" if attempt.duration_s is None else marks.duration(attempt.duration_s)
-        return dotted(f"attempt {attempt.index}", time)
-    return Text("episode")
+    return dotted(f"attempt {row.attempt.index}", time) if row.attempt else Text("episode")
 
 
 def _memory_blocks(timeline: Timeline, index: int) -> list[Block]:
@@ -105,12 +104,12 @@ def _memory_blocks(timeline: Timeline, index: int) -> list[Block]:
 
 def memory_lines(timeline: Timeline, index: int, height: int) -> tuple[str, list[Text]]:
     """A title, and the latest lessons. Those that the step under the cursor deals with stand out."""
-    held, key = timeline.memory(index), timeline.rows[index].key
+    lessons, key = timeline.memory(index), timeline.rows[index].key
     lines = [
         Text.assemble(
             ("+ " if use.step == key and use.operation != "read" else "• ", "cyan"),
             (one_line(use.text), "" if use.step == key else "dim"),
         )
-        for use in held[-height:]
+        for use in lessons[-height:]
     ]
-    return f"memory · {counted(len(held), 'lesson')}", lines or [Text("empty so far", "dim")]
+    return f"memory · {counted(len(lessons), 'lesson')}", lines or [Text("empty so far", "dim")]

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from reflectrace.model import Episode, Relation, Step
 from reflectrace.render import marks
-from reflectrace.render.episode.outline import gist
+from reflectrace.render.episode.outline import step_summary
 from reflectrace.render.text import one_line
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episode.timeline import Row
@@ -55,7 +55,7 @@ class Links:
         if others:
             with source.reading() as reader:
                 found = reader.summaries(Selection(ids=list(others)[:_MOST_NAMED]))
-            self._tasks = {one.id: one.task for one in found}
+            self._tasks = {episode.id: episode.task for episode in found}
 
     def of(self, row: Row) -> list[Link]:
         if row.section is None:
@@ -87,7 +87,7 @@ class Links:
 def _place(step: Step) -> Text:
     attempt = f"attempt {step.attempt}, " if step.attempt else ""
     name = (one_line(step.name, 40), marks.KIND_STYLES[step.kind])
-    return Text.assemble(attempt, name, "  ", (gist(step, 80).plain, "dim"))
+    return Text.assemble(attempt, name, "  ", (step_summary(step, 80).plain, "dim"))
 
 
 class LinkList(CursorView):

@@ -19,7 +19,7 @@ _LEAST_TRACK = 12
 
 
 class Player(Bar):
-    class Sought(Message):
+    class Seek(Message):
         """The bar was played or dragged to this row."""
 
         def __init__(self, index: int) -> None:
@@ -59,13 +59,13 @@ class Player(Bar):
         if self.playing or self.following:
             self.pause()
         else:
-            self.post_message(self.Sought(self._index + 1 if self._index < self._last else 0))
+            self.post_message(self.Seek(self._index + 1 if self._index < self._last else 0))
             self._play()
 
     def follow(self) -> None:
         self.pause()
         self.following = True
-        self.post_message(self.Sought(self._last))
+        self.post_message(self.Seek(self._last))
 
     def change_speed(self, by: int) -> None:
         self.speed = SPEEDS[max(0, min(SPEEDS.index(self.speed) + by, len(SPEEDS) - 1))]
@@ -80,9 +80,9 @@ class Player(Bar):
 
     def _advance(self) -> None:
         if self._index < self._last:
-            self.post_message(self.Sought(self._index + 1))
+            self.post_message(self.Seek(self._index + 1))
         else:
-            # Which is to stop, unless the episode is still running.
+            # Following ends at once unless the episode is still running.
             self.follow()
 
     def _draw_track(self, width: int) -> list[Text]:
@@ -95,9 +95,9 @@ class Player(Bar):
         self._cells = cells = max(2, width - _STATE_CELLS - widest * (not stacked))
         scale = (cells - 1) / max(1, self._last)
         here = round(self._index * scale)
-        track = [("━", "blue") if at < here else ("─", "dim") for at in range(cells)]
-        for at in self._timeline.headings:
-            place = round(at * scale)
+        track = [("━", "blue") if index < here else ("─", "dim") for index in range(cells)]
+        for index in self._timeline.headings:
+            place = round(index * scale)
             track[place] = ("┿", "blue") if place < here else ("┼", "dim")
         track[here] = ("●", "bold blue")
         state = f"▶ playing {self.speed:g}x" if self.playing else f"‖ paused {self.speed:g}x"
@@ -123,7 +123,7 @@ class Player(Bar):
     def _seek(self, event: events.MouseEvent) -> None:
         share = (event.x - self.gutter.left - _STATE_CELLS) / (self._cells - 1)
         self.pause()
-        self.post_message(self.Sought(round(max(0, min(1, share)) * self._last)))
+        self.post_message(self.Seek(round(max(0, min(1, share)) * self._last)))
 
 
 def _progress(timeline: Timeline, index: int, *, totals: bool) -> Text:

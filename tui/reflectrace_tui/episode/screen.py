@@ -35,7 +35,7 @@ def _load(source: Source, episode_id: str, known: Episode | None = None) -> _Loa
     return None if episode is known else (Timeline(episode), Links(episode, source))
 
 
-class ReplayScreen(TraceScreen):
+class StepViewerScreen(TraceScreen):
     AUTO_FOCUS = "StepTree"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,backspace", "back", "Go back", bar="back"),
@@ -77,7 +77,7 @@ class ReplayScreen(TraceScreen):
         self._episode_id = episode_id
         self._first_key = first_key
         # The episode and row from which each jump was made.
-        self._trail: list[tuple[str, str]] = []
+        self._history: list[tuple[str, str]] = []
 
     @property
     def timeline(self) -> Timeline | None:
@@ -97,7 +97,7 @@ class ReplayScreen(TraceScreen):
         yield self.player
 
     def headline(self, width: int) -> list[Text]:
-        name = "Replay" + (f" · {counted(len(self._trail), 'jump')} in" if self._trail else "")
+        name = "Replay" + (f" · {counted(len(self._history), 'jump')} in" if self._history else "")
         episode = self.timeline.episode if self.timeline else None
         return [episode_headline(episode, name, width), *(origin_line(episode, width) if episode else ())]
 
@@ -129,7 +129,7 @@ class ReplayScreen(TraceScreen):
         last = len(timeline.rows) - 1
         self.tree_view.show(timeline, last if self.player.following else timeline.index_of(key or ""))
         self.set_class(bool(timeline.episode.lessons), "-memory")
-        if words := self.detail.sought:
+        if words := self.detail.search_text:
             self._searching.run(partial(timeline.matching, words), self._set_matches)
         self._redraw()
 
@@ -168,7 +168,7 @@ class ReplayScreen(TraceScreen):
         elif self.timeline and not self.timeline.rows[self.tree_view.index].step:
             self.action_fold()
 
-    def on_player_sought(self, event: Player.Sought) -> None:
+    def on_player_seek(self, event: Player.Seek) -> None:
         self._go(event.index)
 
     def on_screen_suspend(self) -> None:
@@ -177,7 +177,7 @@ class ReplayScreen(TraceScreen):
 
     def _move_to_next(self, stops: Sequence[int], direction: int, *, wrap: bool = False) -> None:
         here, ordered = self.tree_view.index, stops[::direction]
-        ahead = (at for at in ordered if (at - here) * direction > 0)
+        ahead = (index for index in ordered if (index - here) * direction > 0)
         self.player.pause()
         self._go(next(ahead, ordered[0] if wrap and ordered else here))
 
@@ -190,11 +190,13 @@ class ReplayScreen(TraceScreen):
             self._move_to_next([0, *self.timeline.headings], direction)
 
     def action_fault(self, direction: int) -> None:
-        stops = self._matches if self.detail.sought or not self.timeline else self.timeline.faults
+        stops = self._matches if self.detail.search_text or not self.timeline else self.timeline.faults
         if stops:
             self._move_to_next(stops, direction, wrap=True)
         else:
-            self.say("No step matches." if self.detail.sought else "This episode has no findings or errors.")
+            self.say(
+                "No step matches." if self.detail.search_text else "This episode has no findings or errors."
+            )
 
     def action_link(self) -> None:
         if self.focused is self.links or self.links.count == 1:
@@ -207,31 +209,31 @@ class ReplayScreen(TraceScreen):
     def action_jump(self, number: int) -> None:
         if self.timeline and number < len(self.links.links):
             link, here = self.links.links[number], self.timeline.rows[self.tree_view.index].key
-            self._travel(link.episode_id, link.step_id, [*self._trail, (self._episode_id, here)])
+            self._open_row(link.episode_id, link.step_id, [*self._history, (self._episode_id, here)])
 
-    def _travel(self, episode_id: str, key: str, trail: list[tuple[str, str]]) -> None:
-        def arrived(loaded: _Loaded | None) -> None:
+    def _open_row(self, episode_id: str, key: str, history: list[tuple[str, str]]) -> None:
+        def show_loaded(loaded: _Loaded | None) -> None:
             if loaded:
-                self._trail = trail
+                self._history = history
                 self._show(*loaded, key)
 
         self.player.pause()
         if self.timeline and episode_id == self._episode_id:
-            self._trail = trail
+            self._history = history
             self._go(self.timeline.index_of(key))
         else:
-            self._jumping.run(partial(_load, self.ui.source, episode_id), arrived)
+            self._jumping.run(partial(_load, self.ui.source, episode_id), show_loaded)
 
     def action_back(self) -> None:
         if self.has_class("-zoomed"):
             self.action_zoom()
         elif self.focused is not self.tree_view:
             self.set_focus(self.tree_view)
-        elif self.detail.sought:
+        elif self.detail.search_text:
             self._box.action_cancel()
-        elif self._trail:
-            # Taken off at once, so that an episode which is gone does not bar the way back.
-            self._travel(*self._trail.pop(), self._trail)
+        elif self._history:
+            # Pop before loading, so that a deleted episode does not block going further back.
+            self._open_row(*self._history.pop(), self._history)
         else:
             self.app.pop_screen()
 
@@ -282,7 +284,7 @@ class ReplayScreen(TraceScreen):
             self._set_matches(matches)
             self.action_fault(1)
 
-        self.detail.sought = words = self._box.value.strip()
+        self.detail.search_text = words = self._box.value.strip()
         self.set_class(bool(words), "-searching")
         self._focus_main_pane()
         if words and self.timeline:
@@ -296,5 +298,5 @@ class ReplayScreen(TraceScreen):
     def _set_matches(self, matches: list[int]) -> None:
         self._matches = matches
         found = f"found in {counted(len(matches), 'step')}"
-        self.tree_view.border_subtitle = found if self.detail.sought else ""
+        self.tree_view.border_subtitle = found if self.detail.search_text else ""
         self.detail.lay_out_again()

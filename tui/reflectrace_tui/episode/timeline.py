@@ -38,7 +38,7 @@ def attempt_key(index: int | None) -> str:
 
 
 class Timeline:
-    """Made in a worker. After that, nothing but `blocks` and `matching` takes long in a long episode."""
+    """Build it in a worker. Afterwards only `blocks` and `matching` are slow for a long episode."""
 
     def __init__(self, episode: Episode) -> None:
         self.episode = episode
@@ -49,9 +49,9 @@ class Timeline:
             key = attempt_key(section.attempt.index if section.attempt else None)
             self.rows.append(Row(key, section, heading=heading, origin_ns=origin))
             self.rows += [Row(step.id, section, step, depth, heading, origin) for step, depth in section.rows]
-        self._index = {row.key: at for at, row in enumerate(self.rows)}
-        self.headings = [at for at, row in enumerate(self.rows) if row.section and not row.step]
-        self.steps = [at for at, row in enumerate(self.rows) if row.step]
+        self._index = {row.key: index for index, row in enumerate(self.rows)}
+        self.headings = [index for index, row in enumerate(self.rows) if row.section and not row.step]
+        self.steps = [index for index, row in enumerate(self.rows) if row.step]
         # Every attempt is drawn to the scale of the longest, so that bars can be compared between them.
         self.scale_ns = max(
             (
@@ -64,22 +64,22 @@ class Timeline:
         self.flagged = {step for finding in episode.findings for step in finding.steps}
         self.faults = sorted(set(self._faults()))
         billed = {step.id: step.usage for step in billed_requests(Tree(episode.steps))}
-        self._requests = [at for at, row in enumerate(self.rows) if row.key in billed]
-        self._spent = list(accumulate((billed[self.rows[at].key] for at in self._requests), _added))
+        self._requests = [index for index, row in enumerate(self.rows) if row.key in billed]
+        self._spent = list(accumulate((billed[self.rows[index].key] for index in self._requests), _added))
         self._lessons = sorted(episode.lessons, key=lambda use: self.index_of(use.step))
 
     def index_of(self, key: str) -> int:
-        """The span of an episode or an attempt has no row of its own, and gives the first."""
+        """The index of the row with this key, or 0 if there is none, as for the span of an episode or attempt."""
         return self._index.get(key, 0)
 
     def _faults(self) -> Iterator[int]:
         """Each failed step, and each finding once in every attempt that it is about."""
         for finding in self.episode.findings:
             places = sorted(map(self.index_of, finding.steps), reverse=True)
-            yield from {self.rows[at].heading: at for at in places}.values()
-        for at, row in enumerate(self.rows):
+            yield from {self.rows[index].heading: index for index in places}.values()
+        for index, row in enumerate(self.rows):
             if row.step and row.step.status in ("error", "interrupted"):
-                yield at
+                yield index
 
     def step_number(self, index: int) -> int:
         return bisect_right(self.steps, index)
@@ -91,15 +91,15 @@ class Timeline:
 
     def memory(self, index: int) -> list[LessonUse]:
         """The lessons read or written down to this row and not deleted, each by its latest use."""
-        held: dict[str, LessonUse] = {}
+        lessons: dict[str, LessonUse] = {}
         for use in self._lessons:
             if self.index_of(use.step) > index:
                 break
             if use.operation == "delete":
-                held.pop(use.lesson_id, None)
+                lessons.pop(use.lesson_id, None)
             else:
-                held[use.lesson_id] = use
-        return list(held.values())
+                lessons[use.lesson_id] = use
+        return list(lessons.values())
 
     def blocks(self, index: int) -> Iterator[Block]:
         row = self.rows[index]
@@ -108,18 +108,18 @@ class Timeline:
         return attempt_blocks(self.episode, row.attempt) if row.attempt else episode_blocks(self.episode)
 
     def matching(self, words: str) -> list[int]:
-        sought = words.lower()
+        lowered = words.lower()
         return [
-            at
-            for at, row in enumerate(self.rows)
+            index
+            for index, row in enumerate(self.rows)
             if row.step
-            and any(sought in text.lower() for text in strings_in([row.step.name, dict(row.step.content)]))
+            and any(lowered in text.lower() for text in strings_in([row.step.name, dict(row.step.content)]))
         ]
 
 
 def _added(a: Usage, b: Usage) -> Usage:
-    tokens = [one.tokens for one in (a, b) if one.tokens is not None]
-    costs = [one.cost_usd for one in (a, b) if one.cost_usd is not None]
+    tokens = [usage.tokens for usage in (a, b) if usage.tokens is not None]
+    costs = [usage.cost_usd for usage in (a, b) if usage.cost_usd is not None]
     return Usage(
         sum(tokens) if tokens else None,
         cost_usd=sum(costs) if costs else None,

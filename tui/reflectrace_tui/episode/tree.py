@@ -9,7 +9,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.model import Step
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.episode.outline import gist, step_name
+from reflectrace.render.episode.outline import step_name, step_summary
 from reflectrace_tui.episode.timeline import Row, Timeline
 from reflectrace_tui.widgets.bars import spread
 from reflectrace_tui.widgets.lines import CursorView
@@ -19,15 +19,15 @@ _DEEPEST = 5
 _LABEL_CELLS = 28
 _BAR_CELLS = 18
 _TIME_CELLS = 7
-# Less than this of what a step said is not worth its room.
-_LEAST_GIST = 16
+# A step's summary is left out if it would get fewer cells than this.
+_MIN_SUMMARY_CELLS = 16
 
 
 def waterfall(start: float, end: float, cells: int) -> str:
     """A bar between two shares of the width, to half a cell. The shortest step still leaves a mark."""
     first = max(0, min(round(start * cells * 2), cells * 2 - 1))
     last = max(first + 1, min(round(end * cells * 2), cells * 2))
-    halves = ((first <= 2 * at < last) + 2 * (first <= 2 * at + 1 < last) for at in range(cells))
+    halves = ((first <= 2 * index < last) + 2 * (first <= 2 * index + 1 < last) for index in range(cells))
     return "".join(" ╸╺━"[half] for half in halves)
 
 
@@ -69,7 +69,8 @@ class StepTree(CursorView):
     def toggle_fold(self, *, everything: bool) -> None:
         if timeline := self.timeline:
             index, heading = self.index, timeline.rows[self.index].heading
-            keys = {timeline.rows[at].key for at in (timeline.headings if everything else [heading]) if at}
+            headings = timeline.headings if everything else [heading]
+            keys = {timeline.rows[position].key for position in headings if position}
             folding = not keys <= self._folded
             self._folded = self._folded | keys if folding else self._folded - keys
             self._list_rows(timeline)
@@ -79,7 +80,9 @@ class StepTree(CursorView):
     def _list_rows(self, timeline: Timeline) -> None:
         rows = timeline.rows
         self._visible = [
-            at for at, row in enumerate(rows) if not row.step or rows[row.heading].key not in self._folded
+            index
+            for index, row in enumerate(rows)
+            if not row.step or rows[row.heading].key not in self._folded
         ]
         self.set_count(len(self._visible))
 
@@ -121,17 +124,17 @@ class StepTree(CursorView):
         room = width - line.cell_len
         if timeline.scale_ns:
             timed = room >= _BAR_CELLS
-            wordy = room >= _BAR_CELLS * 2 // 3 + _TIME_CELLS + _LEAST_GIST
-            cells = min(_BAR_CELLS, room // 3) if wordy else max(1, room - _TIME_CELLS * timed)
+            has_summary = room >= _BAR_CELLS * 2 // 3 + _TIME_CELLS + _MIN_SUMMARY_CELLS
+            cells = min(_BAR_CELLS, room // 3) if has_summary else max(1, room - _TIME_CELLS * timed)
             start = (step.start_ns - row.origin_ns) / timeline.scale_ns
             end = 1 if step.end_ns is None else (step.end_ns - row.origin_ns) / timeline.scale_ns
             bar = waterfall(start, end, cells)
             line.append(bar if step.end_ns else bar.replace("━", "┅"), "red" if step.error else colour)
             line.append(marks.duration(step.duration_s).rjust(_TIME_CELLS) if timed else "", "dim")
-            if not wordy:
+            if not has_summary:
                 return line
             line.append("  ")
-        return Text.assemble(line, _said(step))
+        return Text.assemble(line, _summary(step))
 
 
 def _sign(timeline: Timeline, step: Step) -> Text:
@@ -142,7 +145,7 @@ def _sign(timeline: Timeline, step: Step) -> Text:
     return Text("↳" if attr.REPLAYED in step.attributes else " ", "cyan")
 
 
-def _said(step: Step) -> Text:
+def _summary(step: Step) -> Text:
     if step.kind == "llm" and step.status == "ok" and step.usage.tokens is not None:
         return Text(f"{marks.tokens(step.usage)} tokens", "dim")
-    return gist(step)
+    return step_summary(step)

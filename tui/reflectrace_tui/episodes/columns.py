@@ -1,4 +1,4 @@
-"""Which columns the list has at a width, and what stands in them."""
+"""Choose the columns of the list for a width, and render their cells."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def _task(episode: EpisodeSummary) -> Text:
     sign = marks.STATUS_SIGNS.get(episode.status)
     status = (f"{sign} {episode.status} " if sign else "", marks.STATUS_STYLES[episode.status])
     rerun = (f"↳ {episode.rerun} " if episode.rerun else "", "cyan")
-    # A green verdict must not hide that the outcome belied it.
+    # Show when the critic passed an answer that the outcome proved wrong, since the verdict is still green.
     wrong = ("! wrong " if "false_approval" in episode.finding_kinds else "", "red")
     return Text.assemble(status, rerun, wrong, CELLS["task"](episode))
 
@@ -43,23 +43,23 @@ _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "agent": CELLS["agent"],
     "attempts": CELLS["attempts"],
     "score": _score,
-    "findings": lambda one: Text(" ".join(one.finding_kinds), "dim"),
+    "findings": lambda episode: Text(" ".join(episode.finding_kinds), "dim"),
     "tokens": CELLS["tokens"],
     "cost": CELLS["cost"],
     "id": CELLS["id"],
 }
-# Below this width, columns stand closer and say less, so that the agent and the score keep their place.
-_ROOMY = 104
+# Below this width, columns are closer together and abbreviated, so that the agent and the score still fit.
+_TERSE_BELOW = 104
 _TERSE: dict[str, Callable[[EpisodeSummary], Text]] = {
-    "agent": lambda one: Text(agent_name(one), "dim"),
-    "attempts": lambda one: marks.result_marks(one.results, 6),
+    "agent": lambda episode: Text(agent_name(episode), "dim"),
+    "attempts": lambda episode: marks.result_marks(episode.results, 6),
     "score": _terse_score,
 }
 _MOST_CELLS = {"task": 90, "agent": 32, "findings": 36}
-# More than this after short tasks, and the eye loses the row on its way to the next column.
+# Limit the padding after short tasks, or a row is hard to follow to the next column.
 _MOST_SPARE = 24
 # Columns are added in this order, each only while the task keeps so many cells.
-_TASK_KEEPS = {
+_MIN_TASK_CELLS = {
     "verdict": 0,
     "attempts": 8,
     "cost": 18,
@@ -83,7 +83,7 @@ class Columns:
 
     def cell(self, name: str, episode: EpisodeSummary, now: datetime) -> Text:
         if name != "age":
-            return _drawer(name, self.terse)(episode)
+            return _cell_renderer(name, self.terse)(episode)
         age = marks.age(episode.started_at, now)
         return Text(age.replace(" min", "m").replace(" ", "") if self.terse else age, "dim")
 
@@ -98,7 +98,7 @@ def heading(name: str, terse: bool) -> str:
     return "tries" if terse and name == "attempts" else name
 
 
-def _drawer(name: str, terse: bool) -> Callable[[EpisodeSummary], Text]:
+def _cell_renderer(name: str, terse: bool) -> Callable[[EpisodeSummary], Text]:
     return _TERSE.get(name, _CELLS[name]) if terse else _CELLS[name]
 
 
@@ -108,7 +108,7 @@ def needed_widths(episodes: Sequence[EpisodeSummary]) -> Widths:
     for name in _CELLS:
         for terse in (False, True):
             if not terse or name in _TERSE:
-                cells = map(_drawer(name, terse), episodes)
+                cells = map(_cell_renderer(name, terse), episodes)
                 known = [text.cell_len for text in cells if text.plain not in ("", marks.UNKNOWN)]
             if known:
                 # One more than the heading, for the sign of the order.
@@ -119,18 +119,16 @@ def needed_widths(episodes: Sequence[EpisodeSummary]) -> Widths:
 
 
 def fit_columns(widths: Widths, width: int) -> Columns:
-    terse = width < _ROOMY
-    gap, needed = (
-        1 if terse else 2,
-        {name: cells for (name, short), cells in widths.items() if short == terse},
-    )
+    terse = width < _TERSE_BELOW
+    gap = 1 if terse else 2
+    needed = {name: cells for (name, short), cells in widths.items() if short == terse}
     chosen, task = {}, needed.get("task", 0)
     if "agent" in needed:
-        # It gives way to a long task, down to a small part of the line.
+        # The agent column shrinks to make room for a long task, down to a small part of the line.
         others = sum(cells + gap for name, cells in needed.items() if name not in ("agent", "id", "findings"))
         needed["agent"] = min(needed["agent"], max(width // 8 if terse else width // 7, width - others))
-    for name, keeps in _TASK_KEEPS.items():
-        if name in needed and width - needed[name] - gap >= min(keeps, task):
+    for name, min_task in _MIN_TASK_CELLS.items():
+        if name in needed and width - needed[name] - gap >= min(min_task, task):
             chosen[name] = needed[name]
             width -= needed[name] + gap
     chosen["task"] = max(1, width if task == _MOST_CELLS["task"] else min(width, task + _MOST_SPARE))

@@ -1,4 +1,4 @@
-"""What is said below the list, and in place of an empty one."""
+"""The text below the list, and the messages shown in place of an empty list."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def solve(task): ...  # your loop"""
 
 def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Text]:
     status = STATUS_NOTES.get(episode.status)
-    said = Text.assemble(
+    message = Text.assemble(
         (f"{status} " if status else "", marks.STATUS_STYLES[episode.status]),
         verdict_line(episode),
         ": ",
@@ -47,20 +47,20 @@ def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Tex
     facts.stylize("dim")
     findings = [Text(f"! {'  ! '.join(episode.finding_kinds)}", "yellow")] if episode.finding_kinds else []
     below = [*origin_line(episode, width), *findings]
-    return [*paragraph(said, width, max(1, height - len(below))), *below, facts][:height]
+    return [*paragraph(message, width, max(1, height - len(below))), *below, facts][:height]
 
 
-def explained(title: str, said: str, width: int) -> list[Text]:
-    return [Text(), Text(title, "bold"), Text(), *paragraph(Text(said), width)]
+def explained(title: str, message: str, width: int) -> list[Text]:
+    return [Text(), Text(title, "bold"), Text(), *paragraph(Text(message), width)]
 
 
 def none_in_window(store: str, window: str, width: int) -> list[Text]:
-    said = (
+    message = (
         "To look further back, press / and type an age such as since:30d."
         " An agent sends each episode when it ends, if REFLECTRACE_OTLP is set to the collector's URL."
     )
     watching = paragraph(Text(f"Watching {one_line(store, 400)}", "dim"), width)
-    return [*explained(f"No episodes in the last {window}", said, width), Text(), *watching]
+    return [*explained(f"No episodes in the last {window}", message, width), Text(), *watching]
 
 
 def no_episodes(store: str, *, deleted: bool, width: int) -> Iterator[Text]:

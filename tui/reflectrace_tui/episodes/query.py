@@ -50,7 +50,7 @@ def parse_filter(text: str) -> Selection:
 def narrowed(text: str, term: str) -> str:
     """With one more term. It replaces those of its name, since a second verdict or finding would widen the choice."""
     name = next(_TERM.finditer(term))[1]
-    others = (one[0] for one in _TERM.finditer(text) if not name or (one[1] or "").lower() != name)
+    others = (match[0] for match in _TERM.finditer(text) if not name or (match[1] or "").lower() != name)
     # An open quote would swallow the new term.
     closed = (f'{other}"' if _OPEN_QUOTE.match(other) else other for other in others)
     return " ".join(dict.fromkeys(filter(None, (*closed, term))))

@@ -39,8 +39,8 @@ class EpisodesScreen(TabScreen):
         self._evidence = Bar(self._draw_evidence, id="evidence")
         # The listing that the table shows, which lags behind the one asked for while a query runs.
         self._shown: Listing | None = None
-        # A key that was typed ahead of its row.
-        self._waiting: str | None = None
+        # The action of a key that was pressed before its row had loaded.
+        self._deferred_action: str | None = None
 
     @property
     def _listing(self) -> Listing:
@@ -60,8 +60,8 @@ class EpisodesScreen(TabScreen):
         source = self.ui.source
         return Subject(episode.id, lambda: episode_blocks(source.episode(episode.id)))
 
-    def catch_up(self) -> None:
-        super().catch_up()
+    def refresh_if_stale(self) -> None:
+        super().refresh_if_stale()
         self.table.keep_ages()
         self._redraw()
 
@@ -70,19 +70,20 @@ class EpisodesScreen(TabScreen):
         if not self.ui.polled:
             return
         if self.ui.version is None:
-            self.loading_job.run(Window, partial(self._started_over, listing))
+            self.loading_job.run(Window, partial(self._show_new_listing, listing))
         elif listing != self._shown:
             self.loading_job.run(
-                partial(listing.around, 0), partial(self._started_over, listing), self._redraw
+                partial(listing.around, 0), partial(self._show_new_listing, listing), self._redraw
             )
         else:
             anchor = table.highlighted.id if table.highlighted else None
             middle = table.top + table.page_height // 2
             self.loading_job.run(
-                partial(listing.again, middle, anchor, table.cursor), lambda found: self._loaded(*found)
+                partial(listing.reload_around, middle, anchor, table.cursor),
+                lambda found: self._loaded(*found),
             )
 
-    def _started_over(self, listing: Listing, window: Window) -> None:
+    def _show_new_listing(self, listing: Listing, window: Window) -> None:
         self._shown = listing
         self.table.start_over(window)
         self._loaded(window)
@@ -92,7 +93,7 @@ class EpisodesScreen(TabScreen):
         self.table.show(window, shift)
         self._redraw()
         self._fetch_rows_in_view()
-        action, self._waiting = self._waiting, None
+        action, self._deferred_action = self._deferred_action, None
         if action and window.count and self.is_active:
             self.call_next(self.run_action, action)
 
@@ -146,8 +147,8 @@ class EpisodesScreen(TabScreen):
     def action_clear(self) -> None:
         if self.table.marked:
             self._set_marks([])
-        elif self.ui.way_back:
-            tab, text = self.ui.way_back
+        elif self.ui.return_to:
+            tab, text = self.ui.return_to
             self.ui.set_filter(text)
             self.app.switch_mode(tab)
         else:
@@ -166,7 +167,7 @@ class EpisodesScreen(TabScreen):
 
     def action_mark(self) -> None:
         if episode := self.table.highlighted:
-            others = [one for one in self.table.marked if one != episode.id]
+            others = [marked_id for marked_id in self.table.marked if marked_id != episode.id]
             self._set_marks(others if episode.id in self.table.marked else [*others[-1:], episode.id])
 
     def _set_marks(self, episode_ids: list[str]) -> None:
@@ -175,15 +176,15 @@ class EpisodesScreen(TabScreen):
         self._redraw()
 
     def _must_wait(self, action: str) -> bool:
-        """Keys come faster than rows: `w` and then `d` must open the worst loop, not the row shown until then."""
+        """Defer the action while rows load: `w` then `d` must open the worst loop, not the row shown until then."""
         if self._shown != self._listing or (self.table.count and not self.table.highlighted):
-            self._waiting = None if self.problem else action
+            self._deferred_action = None if self.problem else action
             return True
         return False
 
     def action_replay(self) -> None:
         if not self._must_wait("replay") and (episode := self.table.highlighted):
-            self.ui.open_replay(episode.id)
+            self.ui.open_episode(episode.id)
 
     def action_diff(self) -> None:
         if self._must_wait("diff") or (episode := self.table.highlighted) is None:

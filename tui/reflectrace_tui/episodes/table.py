@@ -78,7 +78,7 @@ class EpisodeTable(CursorView):
 
     def keep_ages(self) -> None:
         episodes = map(self.window.at, range(self.top, self.top + self.page_height))
-        ages = [marks.age(one.started_at, self._clock()) for one in episodes if one]
+        ages = [marks.age(episode.started_at, self._clock()) for episode in episodes if episode]
         if ages != self._ages:
             self._ages = ages
             self.refresh()

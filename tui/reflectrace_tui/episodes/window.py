@@ -28,7 +28,8 @@ class Window:
         return self.rows[index - self.start] if 0 <= index - self.start < len(self.rows) else None
 
     def index_of(self, episode_id: str | None) -> int | None:
-        return next((at for at, one in enumerate(self.rows, self.start) if one.id == episode_id), None)
+        ids = [episode.id for episode in self.rows]
+        return self.start + ids.index(episode_id) if episode_id in ids else None
 
     def covers(self, first: int, end: int) -> bool:
         return self.start <= max(0, first) and min(end, self.count) <= self.start + WINDOW_ROWS
@@ -49,7 +50,7 @@ class Listing:
             rows = reader.summaries(self.selection, self.order, WINDOW_ROWS, start)
         return Window(totals, start, rows, needed_widths(rows))
 
-    def again(self, middle: int, anchor: str | None, was_at: int) -> tuple[Window, int]:
+    def reload_around(self, middle: int, anchor: str | None, was_at: int) -> tuple[Window, int]:
         """The window around the same rows after the store has changed, and by how many places they moved."""
         window = self.around(middle)
         found = window.index_of(anchor)

@@ -151,7 +151,7 @@ class LessonsScreen(TabScreen):
 
     def action_open(self) -> None:
         if place := self._place:
-            self.ui.open_replay(place.episode_id, place.attempt, place.step_id)
+            self.ui.open_episode(place.episode_id, place.attempt, place.step_id)
 
     def action_episodes(self) -> None:
         if lesson := self.table.highlighted:

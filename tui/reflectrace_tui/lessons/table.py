@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from rich.text import Text
 
 from reflectrace.analysis.reporting.lessons import Lesson
-from reflectrace.analysis.reporting.wording import percent, whole
+from reflectrace.analysis.reporting.wording import Formatter, percent, whole
 from reflectrace.render.columns import fitted
 from reflectrace.render.marks import UNKNOWN
 from reflectrace.render.text import one_line
@@ -25,16 +25,16 @@ def _health(lesson: Lesson) -> Text:
     )
 
 
-def _share(share: float | None) -> Text:
-    return Text(UNKNOWN, "dim") if share is None else Text(percent(share))
+def _figure(value: float | None, formatter: Formatter = percent) -> Text:
+    return Text(UNKNOWN, "dim") if value is None else Text(formatter(value))
 
 
 _FIGURES: dict[str, Callable[[Lesson], Text]] = {
-    "recalls": lambda one: Text(f"{one.recalls:,}"),
-    "passed": lambda one: _share(one.pass_rate.value if one.pass_rate else None),
-    "without it": lambda one: _share(one.pass_rate_without),
-    "tokens": lambda one: Text(UNKNOWN, "dim") if not one.prompt_tokens else Text(whole(one.prompt_tokens)),
-    "writes": lambda one: Text(f"{one.writes:,}"),
+    "recalls": lambda lesson: Text(f"{lesson.recalls:,}"),
+    "passed": lambda lesson: _figure(lesson.pass_rate.value if lesson.pass_rate else None),
+    "without it": lambda lesson: _figure(lesson.pass_rate_without),
+    "tokens": lambda lesson: _figure(lesson.prompt_tokens or None, whole),
+    "writes": lambda lesson: Text(f"{lesson.writes:,}"),
 }
 
 
@@ -55,11 +55,13 @@ class LessonTable(CursorView):
     def show(self, lessons: Sequence[Lesson]) -> None:
         """The cursor stays on its lesson."""
         was, self.lessons = self.highlighted, lessons
-        self._health_cells = max((_health(one).cell_len for one in lessons), default=0)
-        known = {name: {draw(one).plain for one in lessons} - {UNKNOWN} for name, draw in _FIGURES.items()}
+        self._health_cells = max((_health(lesson).cell_len for lesson in lessons), default=0)
+        known = {
+            name: {draw(lesson).plain for lesson in lessons} - {UNKNOWN} for name, draw in _FIGURES.items()
+        }
         self._needed = {name: max(map(len, [name, *cells])) for name, cells in known.items() if cells}
         self.set_count(len(lessons))
-        self.place(next((at for at, one in enumerate(lessons) if was and one.id == was.id), 0))
+        self.place(next((index for index, lesson in enumerate(lessons) if was and lesson.id == was.id), 0))
 
     def draw(self, index: int, width: int) -> Text:
         room, columns = width - 3 - self._health_cells - _GAP, {}
@@ -75,6 +77,6 @@ class LessonTable(CursorView):
         placed = [
             fitted(health, self._health_cells),
             fitted(text, max(1, room)),
-            *(fitted(one, cells, right=True) for one, cells in zip(figures, columns.values(), strict=True)),
+            *(fitted(text, columns[name], right=True) for name, text in zip(columns, figures, strict=True)),
         ]
         return Text.assemble(self.pointer(index), " ", Text(" " * _GAP).join(placed))

@@ -36,18 +36,18 @@ class Use:
 
 
 def phrase_of(lesson: Lesson) -> str:
-    """What to search for. It has no quote, backslash or line break, which JSON and the filter would spell anew."""
+    """A phrase to search for. It avoids quotes, backslashes and line breaks, which JSON or the filter would escape."""
     return max(re.split(r'["\\\x00-\x1f]|\s{2,}', lesson.text), key=len)[:_PHRASE_CHARACTERS].strip()
 
 
 def uses_of(source: Source, selection: Selection, lesson: Lesson) -> list[Use]:
     """Its origin, and then the newest episodes that hold it. For worker threads only."""
-    holding = replace(selection, search=(*selection.search, phrase_of(lesson)), reruns=False)
-    home = [lesson.source.episode] if lesson.source else []
+    containing = replace(selection, search=(*selection.search, phrase_of(lesson)), reruns=False)
+    origin = [lesson.source.episode] if lesson.source else []
     with source.reading() as reader:
-        ids = [*home, *(one.id for one in reader.summaries(holding, "newest", MOST_EPISODES))]
+        ids = [*origin, *(episode.id for episode in reader.summaries(containing, "newest", MOST_EPISODES))]
         episodes = list(reader.episodes(Selection(ids=ids))) if ids else []
-    episodes.sort(key=lambda one: ids.index(one.id))
+    episodes.sort(key=lambda episode: ids.index(episode.id))
     earlier = [
         EarlierLesson(episode.id, use.step, use.text)
         for episode in episodes
@@ -64,13 +64,13 @@ def _uses_in(episode: Episode, lesson_id: str, earlier: Sequence[EarlierLesson])
     for use in own:
         if use.operation != "read":
             yield Use(_WORDS[use.operation], episode.id, task, attempts[use.step], use.step)
-    carriers = {one.step for one in own} | {one.step for one in earlier}
+    lesson_steps = {use.step for use in own} | {lesson.step for lesson in earlier}
     informed = (
-        edge.target for edge in episode.lineage if edge.relation == "informs" and edge.source in carriers
+        edge.target for edge in episode.lineage if edge.relation == "informs" and edge.source in lesson_steps
     )
     # The step that was sent the lesson says more than the one that read it.
-    steps = {attempts.get(step): step for step in [*(one.step for one in own), *reversed(list(informed))]}
-    for recall in recalls_of(episode, [one for one in earlier if one.episode_id != episode.id]):
+    steps = {attempts.get(step): step for step in [*(use.step for use in own), *reversed(list(informed))]}
+    for recall in recalls_of(episode, [lesson for lesson in earlier if lesson.episode_id != episode.id]):
         if recall.lesson_id == lesson_id:
             step = steps.get(recall.attempt)
             yield Use("recalled", episode.id, task, recall.attempt, step, recall.passed, recall.in_prompt)

@@ -43,7 +43,7 @@ def _choices(report: Report) -> Iterator[Choice]:
     yield Choice(Text("verdicts", "bold"))
     if stuck := sum(report.verdicts.get(name, 0) for name in STUCK):
         yield count_row(Text("all stuck", "red"), stuck, "red", "verdict:stuck")
-    for name in sorted(VERDICTS, key=lambda one: one not in STUCK):
+    for name in sorted(VERDICTS, key=lambda verdict: verdict not in STUCK):
         if count := report.verdicts.get(name):
             yield count_row(marks.verdict_mark(name), count, marks.VERDICT_MARKS[name][1], f"verdict:{name}")
     if report.findings:
@@ -83,29 +83,31 @@ class ChoiceList(CursorView):
         was = self.highlighted
         self._rows = list(_choices(report)) if report and report.episodes else []
         self.set_count(len(self._rows))
-        self.place(next((at for at, one in enumerate(self._rows) if was and one.target == was.target), 0))
+        targets = [choice.target for choice in self._rows]
+        self.place(targets.index(was.target) if was and was.target in targets else 0)
 
-    def can_rest_on(self, index: int) -> bool:
+    def is_selectable(self, index: int) -> bool:
         return bool(self._rows[index].target)
 
     def place(self, index: int) -> None:
-        stops = [at for at in range(self.count) if self.can_rest_on(at)] or [0]
+        stops = [position for position in range(self.count) if self.is_selectable(position)] or [0]
         if index > self.cursor:
-            super().place(next((at for at in stops if at >= index), stops[-1]))
+            super().place(next((position for position in stops if position >= index), stops[-1]))
         else:
-            super().place(next((at for at in reversed(stops) if at <= index), stops[0]))
+            super().place(next((position for position in reversed(stops) if position <= index), stops[0]))
 
     def draw(self, index: int, width: int) -> Text:
         row, width = self._rows[index], width - 1
         if not row.term:
             return Text.assemble(self.pointer(index), spread(row.label, Text(row.figure), width))
-        counts = [one for one in self._rows if one.term]
-        digits = max(len(one.figure) for one in counts)
-        names = min(max(one.label.cell_len for one in counts), width - digits - 1)
+        counts = [choice for choice in self._rows if choice.term]
+        digits = max(len(choice.figure) for choice in counts)
+        names = min(max(choice.label.cell_len for choice in counts), width - digits - 1)
         line = Text.assemble(self.pointer(index), fitted(row.label, names), " ")
         room = width - names - digits - 1
         if (cells := room - _SHARE_CELLS) >= _LEAST_BAR:
-            line.append(waterfall(0, row.share / max(one.share for one in counts), cells - 1), row.colour)
+            largest = max(choice.share for choice in counts)
+            line.append(waterfall(0, row.share / largest, cells - 1), row.colour)
             line.append(percent(row.share).rjust(_SHARE_CELLS) + " ", "dim")
         else:
             line.append(" " * room)

@@ -19,13 +19,15 @@ _LEAST_COLUMN, _GUTTER = 70, 4
 
 def _lay_out(report: Report, width: int) -> list[Text]:
     """On a wide screen, in two columns of about one height."""
-    sections = [one for one in report_sections(report) if one.title not in (VERDICTS_AND_FINDINGS, CASES)]
+    sections = [
+        section for section in report_sections(report) if section.title not in (VERDICTS_AND_FINDINGS, CASES)
+    ]
     half = (width - _GUTTER) // 2
     if half < _LEAST_COLUMN:
         return terminal_lines(sections, width, slim=True)
-    drawn = [[*terminal_lines([one], half, slim=True), Text()] for one in sections]
+    drawn = [[*terminal_lines([section], half, slim=True), Text()] for section in sections]
     heights = list(accumulate(map(len, drawn)))
-    split = 1 + min(range(len(drawn)), key=lambda at: abs(2 * heights[at] - heights[-1]))
+    split = 1 + min(range(len(drawn)), key=lambda index: abs(2 * heights[index] - heights[-1]))
     sides = ([line for lines in side for line in lines] for side in (drawn[:split], drawn[split:]))
     return [
         Text.assemble(fitted(left, half + _GUTTER), right)

@@ -18,7 +18,7 @@ DOT = Text(" · ", "dim")
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """At the two ends of a line. The left one gives way."""
+    """Put two texts at the ends of a line, shortening the left one if needed."""
     return Text.assemble(fitted(left, max(1, width - right.cell_len - 1)), " ", right)
 
 
@@ -100,8 +100,11 @@ class KeyBar(Bar):
     def _keys(self, width: int) -> list[Text]:
         own, general = list[Text](), list[Text]()
         # A key that a screen declares again keeps the place that it inherited, so the order is the screen's own.
-        declared = {one.tooltip: at for at, one in enumerate(Binding.make_bindings(self.screen.BINDINGS))}
-        for command in sorted(commands(self.screen), key=lambda one: declared.get(one.binding.tooltip, -1)):
+        declared = {
+            key.tooltip: index for index, key in enumerate(Binding.make_bindings(self.screen.BINDINGS))
+        }
+        ordered = sorted(commands(self.screen), key=lambda command: declared.get(command.binding.tooltip, -1))
+        for command in ordered:
             if command.binding.show:
                 label = Text.assemble((command.keys[0], "bold blue"), " ", command.binding.description)
                 group = general if command.owner is self.app else own

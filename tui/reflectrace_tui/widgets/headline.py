@@ -11,7 +11,7 @@ from reflectrace.render.text import one_line
 from reflectrace_tui.widgets.bars import clickable, dotted, spread
 
 # The agent is named only while the task keeps this many cells.
-_TASK_KEEPS = 40
+_MIN_TASK_CELLS = 40
 
 
 def origin_line(episode: EpisodeSummary, width: int) -> list[Text]:
@@ -33,4 +33,6 @@ def episode_headline(episode: EpisodeSummary | None, screen: str, width: int) ->
     status = Text("" if episode.status == "ok" else episode.status, marks.STATUS_STYLES[episode.status])
     right = dotted(Text(episode.rerun or "", "cyan"), status, verdict_line(episode))
     named = dotted(Text(agent_name(episode), "dim"), right)
-    return spread(left, named if width - named.cell_len > min(left.cell_len, _TASK_KEEPS) else right, width)
+    return spread(
+        left, named if width - named.cell_len > min(left.cell_len, _MIN_TASK_CELLS) else right, width
+    )

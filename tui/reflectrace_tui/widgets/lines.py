@@ -157,7 +157,7 @@ class CursorView(LineView):
         self.scroll_top_to(min(max(self.top, lowest), self.cursor - margin))
         self.refresh()
 
-    def can_rest_on(self, index: int) -> bool:
+    def is_selectable(self, index: int) -> bool:
         return True
 
     def moved(self) -> None:
@@ -171,8 +171,9 @@ class CursorView(LineView):
         self.moved()
 
     def on_click(self, event: events.Click) -> None:
-        at = event.get_content_offset(self)
-        if at is None or not 0 <= (index := self.index_at(at.y)) < self.count or not self.can_rest_on(index):
+        offset = event.get_content_offset(self)
+        index = -1 if offset is None else self.index_at(offset.y)
+        if not 0 <= index < self.count or not self.is_selectable(index):
             return
         # Not scrolled, so that the second click of a double one lands on the same row.
         again, self.cursor = index == self.cursor, index

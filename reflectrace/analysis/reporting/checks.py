@@ -10,7 +10,7 @@ from reflectrace.analysis.reporting.tallies import Tally
 
 Limit = Literal["max_stuck", "min_pass_rate", "max_cost", "max_reflection_share", "max_p95", "forbid"]
 
-# A figure that equals its limit passes, although a sum of floats may put it a hair beyond.
+# A figure that equals its limit passes, even if floating-point error puts it slightly over.
 _ROUNDING = 1e-9
 
 
@@ -48,7 +48,7 @@ def _measured(name: Limit, report: Report, tally: Tally) -> tuple[float | None, 
     if name == "max_p95":
         return report.latency.p95_s, report.latency.n, True
     if name == "max_cost":
-        # A cost that is partly unknown can break a limit, but cannot keep one.
+        # A partly unknown cost is a lower bound: it can fail the check, but cannot pass it.
         known = counts.finished_cost_usd
         value = None if known is None else known / counts.billed
         return value, counts.billed, tally.sums["cost"].n == counts.billed

@@ -1,4 +1,4 @@
-"""What a loop shows after each failed attempt. Live advice and learning both read it here, so they agree."""
+"""The features from which a retry's chance is forecast. Live advice and learning share them, so that they agree."""
 
 from collections.abc import Sequence
 from math import log
@@ -12,7 +12,7 @@ from reflectrace.text.similarity import squeezed
 TERMS = ("base", "failures", "repeated_outputs", "repeated_feedback")
 
 
-class Signs(NamedTuple):
+class Features(NamedTuple):
     """Counts over the attempts so far. Reflections and tool calls are left out: a live loop may lack them."""
 
     failures: int
@@ -26,21 +26,21 @@ class Signs(NamedTuple):
 
 
 def results_of(attempts: Sequence[Attempt]) -> list[bool | None]:
-    """The outcome stands in only where the loop has no review at all: otherwise the loop does not see it."""
+    """Each attempt's pass or fail as the loop saw it: from reviews, or from outcomes if it has no review at all."""
     reviewed = any(attempt.passed is not None or attempt.score is not None for attempt in attempts)
     return [attempt.passed if reviewed else attempt.correct for attempt in attempts]
 
 
-def signs_after(failures: Sequence[Attempt]) -> list[Signs]:
+def features_after(failures: Sequence[Attempt]) -> list[Features]:
     """One entry for each failed attempt, from that attempt and those before it only."""
     repeats = repeated_outputs(failures)
     complaints: set[str] = set()
     outputs = feedback = 0
-    signs = []
+    features = []
     for position, attempt in enumerate(failures):
         outputs += position in repeats
         if complaint := squeezed(attempt.feedback or ""):
             feedback += complaint in complaints
             complaints.add(complaint)
-        signs.append(Signs(position + 1, outputs, feedback if complaints else None))
-    return signs
+        features.append(Features(position + 1, outputs, feedback if complaints else None))
+    return features
