@@ -70,10 +70,9 @@ def diff_content(left: Json, right: Json) -> ContentDiff:
         # Documents that differ only in layout or in the order of their keys are compared as text.
         if same or any(field.change != "kept" for field in fields):
             return ContentDiff(left, right, same, fields=fields)
-    if a and right is None:
-        return ContentDiff(left, right, same, fields=tuple(_fields(a, type(a)(), (), ())))
-    if b and left is None:
-        return ContentDiff(left, right, same, fields=tuple(_fields(type(b)(), b, (), ())))
+    if (a and right is None) or (b and left is None):
+        empty = type(a or b)()
+        return ContentDiff(left, right, same, fields=tuple(_fields(a or empty, b or empty, (), ())))
     old, new = (None if value is None else as_text(value) for value in (left, right))
     if same is False and old == new:
         old, new = canonical(left), canonical(right)

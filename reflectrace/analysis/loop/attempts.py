@@ -35,12 +35,11 @@ class Loop:
     @property
     def returned(self) -> Attempt | None:
         """The latest attempt whose output the episode returned, alone or as the one draft in a larger result."""
-        whole = next(
-            (attempt for attempt in reversed(self.attempts) if same_text(attempt.output, self.output)), None
-        )
-        parts = set(strings_in(self.calls[-1].tagged_output)) if whole is None and self.calls else set()
+        if whole := [attempt for attempt in self.attempts if same_text(attempt.output, self.output)]:
+            return whole[-1]
+        parts = set(strings_in(self.calls[-1].tagged_output)) if self.calls else set()
         inside = [attempt for attempt in self.attempts if attempt.output in parts]
-        return inside[-1] if len({attempt.output for attempt in inside}) == 1 else whole
+        return inside[-1] if len({attempt.output for attempt in inside}) == 1 else None
 
 
 def read_loop(steps: Iterable[Step]) -> Loop:

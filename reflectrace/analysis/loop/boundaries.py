@@ -68,14 +68,8 @@ class _Splitter:
     def _block_around(self, step: Step) -> list[Step] | None:
         if not self._blocks:
             return None
-        return next(
-            (
-                self._blocks[ancestor.id]
-                for ancestor in self._tree.ancestors(step)
-                if ancestor.id in self._blocks
-            ),
-            None,
-        )
+        ancestor_ids = (ancestor.id for ancestor in self._tree.ancestors(step))
+        return next((self._blocks[key] for key in ancestor_ids if key in self._blocks), None)
 
     def _place(self, step: Step, *, starts: bool) -> None:
         if starts:
@@ -139,10 +133,8 @@ class _Splitter:
         if "draft" in step.content:
             drafts = [earlier.content["draft"] for earlier in critiques if "draft" in earlier.content]
             if drafts and step.content["draft"] not in drafts:
-                return (
-                    self._round_is_over(step)
-                    and sum(earlier.kind == "generate" for earlier in self._current) < 2
-                )
+                generated = sum(earlier.kind == "generate" for earlier in self._current)
+                return self._round_is_over(step) and generated < 2
         elif self._drafts_marked:
             return False
         if self._closed and self._has_pending_work():

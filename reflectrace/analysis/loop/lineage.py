@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from reflectrace.analysis.loop.attempts import Loop
 from reflectrace.analysis.loop.prompts import PromptSearch
@@ -72,14 +72,12 @@ class _EdgeFinder:
             for index, steps in self._prompts.items()
         }
         self._drafting_ids = {step.id for steps in self._drafting_prompts.values() for step in steps}
-        self._prompts_by_time = sorted(
-            (step for steps in self._prompts.values() for step in steps), key=_start
-        )
+        self._by_time = sorted(chain.from_iterable(self._prompts.values()), key=_start)
         self._next_reads: dict[tuple[str, str], int] = {}
 
     def follow_feedback(self, attempt: Attempt) -> bool | None:
         """Add the edges of an attempt's feedback, and return whether it reached the next attempt (None: unknown)."""
-        if not self._prompts_by_time:
+        if not self._by_time:
             return None
         following = self._drafting_prompts.get(attempt.index + 1, [])
         known = {
@@ -90,18 +88,16 @@ class _EdgeFinder:
         known.add(self._search.normalized(attempt.output or ""))
         reached, searched = False, False
         for source in (*attempt.critiques, *attempt.reflections):
-            texts = [text for text in _feedback_texts(source) if self._search.searchable(text)]
-            searched = searched or bool(texts)
+            if not self._search.searchable(text := _feedback(source)):
+                continue
+            searched = True
             later = [step for step in self._prompts[attempt.index] if step.start_ns >= (source.end_ns or 0)]
-            for text in texts:
-                self._add_informs_edges(source, self._search.containing(later, text, known))
-                reached |= self._add_informs_edges(source, self._search.containing(following, text, known))
-                if source.kind == "reflect":
-                    for index in range(attempt.index + 2, attempt.index + 1 + REFLECTION_REACH):
-                        prompts = self._drafting_prompts.get(index, [])
-                        self._add_informs_edges(
-                            source, [step for step in prompts if self._search.contains_whole(step, text)]
-                        )
+            self._link(source, self._search.containing(later, text, known))
+            reached |= self._link(source, self._search.containing(following, text, known))
+            if source.kind == "reflect":
+                for index in range(attempt.index + 2, attempt.index + 1 + REFLECTION_REACH):
+                    prompts = self._drafting_prompts.get(index, [])
+                    self._link(source, [step for step in prompts if self._search.contains_whole(step, text)])
         if not following or not searched or attempt.passed:
             return None
         return reached or self._relayed(attempt, following, known)
@@ -115,33 +111,25 @@ class _EdgeFinder:
         since = min((step.end_ns or 0 for step in attempt.critiques), default=None)
         relays = [step for step in attempt.steps if since is not None and step.start_ns >= since]
         texts = [text for step in relays for text in (*step.lessons, step.text) if text]
-        return any(
-            self._search.searchable(candidate) and self._search.containing(following, candidate, known)
-            for candidate in texts
-        )
+        searchable = filter(self._search.searchable, texts)
+        return any(self._search.containing(following, text, known) for text in searchable)
 
-    def _add_informs_edges(self, source: Step, requests: list[Step], episode: str | None = None) -> bool:
-        self.edges += [
-            Edge(source.id, "informs", self._requesting_step(step).id, episode) for step in requests
-        ]
+    def _link(self, source: Step, requests: list[Step]) -> bool:
+        """Record that `source` informed these requests, and return whether there were any."""
+        self.edges += [Edge(source.id, "informs", self._requester(step).id) for step in requests]
         return bool(requests)
 
-    def _requesting_step(self, request: Step) -> Step:
+    def _requester(self, request: Step) -> Step:
         """The step on whose behalf a request was made."""
-        return next(
-            (ancestor for ancestor in self._loop.tree.ancestors(request) if ancestor.kind != "other"), request
-        )
+        return next((step for step in self._loop.tree.ancestors(request) if step.kind != "other"), request)
 
     def follow_lessons(self, earlier: Sequence[EarlierLesson]) -> list[LessonUse]:
         memory = [step for step in self._loop.tree.by_time if step.kind == "memory" and step.status == "ok"]
         reflections = [step for attempt in self._loop.attempts for step in attempt.reflections if step.text]
         uses = []
         if all(step.memory_operation == "read" for step in memory):
-            uses = [
-                LessonUse(lesson_id(step.text), step.text, "write", step.id)
-                for step in reflections
-                if step.text
-            ]
+            texts = {step.id: step.text for step in reflections}
+            uses = [LessonUse(lesson_id(text), text, "write", key) for key, text in texts.items() if text]
         self._next_reads = _next_reads(memory)
         for step in memory:
             for text in dict.fromkeys(step.lessons):
@@ -163,20 +151,17 @@ class _EdgeFinder:
             return True
         # A lesson that is read again and again is followed from each read as far as the next.
         until = self._next_reads.get((read.id, text))
-        first = bisect_right(self._prompts_by_time, read.end_ns or read.start_ns, key=_start)
-        later = self._prompts_by_time[
-            first : None if until is None else bisect_right(self._prompts_by_time, until, key=_start)
-        ]
+        first = bisect_right(self._by_time, read.end_ns or read.start_ns, key=_start)
+        end = None if until is None else bisect_right(self._by_time, until, key=_start)
+        later = self._by_time[first:end]
         if not later or not self._search.searchable(text):
             return None
         nearby = [step for step in later if step.attempt == read.attempt]
-        found = (
-            self._search.containing(nearby, text) or self._search.containing(later[len(nearby) :], text)[:1]
-        )
+        containing = self._search.containing
+        if self._link(read, containing(nearby, text) or containing(later[len(nearby) :], text)[:1]):
+            return True
         # Report the lesson as unused only if a drafting prompt was recorded: a critic's prompt need not have it.
-        return self._add_informs_edges(read, found) or (
-            False if any(step.id in self._drafting_ids for step in later) else None
-        )
+        return False if any(step.id in self._drafting_ids for step in later) else None
 
     def _origin(self, write: Step, text: str, reflections: list[Step]) -> Step | None:
         """The latest reflection or critique before a write whose text contains the lesson, or is contained in it."""
@@ -186,15 +171,11 @@ class _EdgeFinder:
         lesson = self._search.normalized(text)
         for candidates in (reflections, critiques):
             for step in reversed(candidates):
-                texts = [
-                    self._search.normalized(feedback)
-                    for feedback in _feedback_texts(step)
-                    if self._search.searchable(feedback)
-                ]
-                if step.start_ns <= write.start_ns and any(
-                    feedback in lesson or lesson in feedback for feedback in texts
-                ):
-                    return step
+                feedback = _feedback(step)
+                if step.start_ns <= write.start_ns and self._search.searchable(feedback):
+                    normalized = self._search.normalized(feedback)
+                    if normalized in lesson or lesson in normalized:
+                        return step
         return None
 
     def _link_recalls(self, uses: list[LessonUse]) -> None:
@@ -210,12 +191,7 @@ class _EdgeFinder:
         for lesson in earlier if opening else ():
             if lesson_id(lesson.text) not in own and len(self._search.normalized(lesson.text).split()) >= 3:
                 self.edges += [
-                    Edge(
-                        lesson.step,
-                        "informs",
-                        self._requesting_step(step).id,
-                        source_episode=lesson.episode_id,
-                    )
+                    Edge(lesson.step, "informs", self._requester(step).id, source_episode=lesson.episode_id)
                     for step in opening
                     if self._search.contains_whole(step, lesson.text)
                 ]
@@ -236,7 +212,6 @@ def _next_reads(memory: Sequence[Step]) -> dict[tuple[str, str], int]:
     return found
 
 
-def _feedback_texts(step: Step) -> list[str]:
+def _feedback(step: Step) -> str:
     review = step.review
-    text = review.feedback if review else step.text
-    return [text] if text else []
+    return (review.feedback if review else step.text) or ""

@@ -13,30 +13,21 @@ def loop_steps(tree: Tree) -> list[Step]:
     """The steps that decide where attempts start and end, in order of time."""
     steps = _visible(tree, set())
     wrappers = [
-        step for step in steps if step.kind in ("reflect", "tool") and _contains_kind(tree, step, "generate")
+        step for step in steps if step.kind in ("reflect", "tool") and _contains(tree, step, "generate")
     ]
     if not wrappers:
         return steps
     # Look inside a reflection or tool if it writes the draft, which shows in a critique coming right after it.
     wrapping = {step.id for step in wrappers}
     deciding = [step for step in steps if step.kind in ("generate", "critique") or step.id in wrapping]
-    writers = {
-        step.name
-        for step, following in pairwise(deciding)
-        if step.id in wrapping and following.kind == "critique"
-    }
+    before_critique = (step for step, following in pairwise(deciding) if following.kind == "critique")
+    writers = {step.name for step in before_critique if step.id in wrapping}
     has_draft = any(step.kind == "generate" for step in steps)
-    return _visible(
-        tree,
-        {
-            wrapper.id
-            for wrapper in wrappers
-            if wrapper.name in writers and (wrapper.kind == "reflect" or not has_draft)
-        },
-    )
+    eligible = (step for step in wrappers if step.kind == "reflect" or not has_draft)
+    return _visible(tree, {step.id for step in eligible if step.name in writers})
 
 
-def _contains_kind(tree: Tree, step: Step, *kinds: str) -> bool:
+def _contains(tree: Tree, step: Step, *kinds: str) -> bool:
     return any(inner.kind in kinds for inner in tree.descendants(step))
 
 
@@ -64,12 +55,10 @@ def _visible(tree: Tree, opened: set[str]) -> list[Step]:
 def _hides_descendants(tree: Tree, step: Step) -> bool:
     if step.kind == "reflect":
         # A reflection that calls the critic contains a whole round of the loop.
-        return not _contains_kind(tree, step, "critique")
+        return not _contains(tree, step, "critique")
     if step.kind == "llm":
-        return not _contains_kind(tree, step, "tool")
-    return step.kind in ("critique", "memory") or (
-        step.kind == "tool" and _contains_kind(tree, step, *DRAFTING)
-    )
+        return not _contains(tree, step, "tool")
+    return step.kind in ("critique", "memory") or (step.kind == "tool" and _contains(tree, step, *DRAFTING))
 
 
 def with_implied_drafts(steps: list[Step]) -> list[Step]:

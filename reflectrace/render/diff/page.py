@@ -75,14 +75,11 @@ class Page:
         self._digits = 0
 
     def write(self, parts: Sequence[Styled], most: int | None = None, hang: int = 0) -> None:
-        for line in wrapped(parts, self.width, most, hang):
-            self._add(line)
+        self._add(*wrapped(parts, self.width, most, hang))
 
     def heading(self, title: str, summary: str = "") -> None:
-        self._add([])
         *above, last = wrapped([(title, "bold"), (f"  {summary}" if summary else "", "")], self.width)
-        for line in (*above, [*last, (f" {'─' * self.width}"[: self.width - cells(last)], "dim")]):
-            self._add(line)
+        self._add([], *above, [*last, (f" {'─' * self.width}"[: self.width - cells(last)], "dim")])
 
     def columns(self, left: str, right: str) -> None:
         """Names the two halves, if there are two."""
@@ -123,13 +120,10 @@ class Page:
         if side_by_side:
             self._add_halves(self._cell(entry, "left", self._half), self._cell(entry, "right", self._half))
         elif entry.change == "changed" and entry.code:
-            for line in self._cell(entry, "left", self.width, SIGNS["removed"]):
-                self._add(line)
-            for line in self._cell(entry, "right", self.width, SIGNS["added"]):
-                self._add(line)
+            self._add(*self._cell(entry, "left", self.width, SIGNS["removed"]))
+            self._add(*self._cell(entry, "right", self.width, SIGNS["added"]))
         else:
-            for line in self._cell(entry, "both", self.width):
-                self._add(line)
+            self._add(*self._cell(entry, "both", self.width))
 
     def _draw_opposite(self, entries: list[Entry]) -> None:
         """What was removed stands opposite what was added in its place."""
@@ -192,12 +186,13 @@ class Page:
         yield _printable(body if self._colour else f"{brackets[:2]}{body}{brackets[2:]}"), style
         yield after, ""
 
-    def _add(self, parts: list[Styled]) -> None:
-        line = as_line(parts if self._colour else ((text, "") for text, _ in parts))
-        line.rstrip()
-        if self._cut_at < self.width:
-            line.truncate(self._cut_at, overflow="crop")
-        self.lines.append(line)
+    def _add(self, *lines: list[Styled]) -> None:
+        for parts in lines:
+            line = as_line(parts if self._colour else ((text, "") for text, _ in parts))
+            line.rstrip()
+            if self._cut_at < self.width:
+                line.truncate(self._cut_at, overflow="crop")
+            self.lines.append(line)
 
 
 def _is_one_sided(item: Entry | Remark) -> bool:

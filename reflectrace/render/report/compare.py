@@ -73,12 +73,10 @@ def _measures(found: VariantComparison) -> Iterator[Part]:
 
 
 def _better_or_worse(difference: Estimate, better: int) -> Cell:
-    readings = {
-        1: Cell("better", style="green"),
-        -1: Cell("worse", style="red"),
-        0: Cell("unclear", style="dim"),
-    }
-    return readings[difference.sign * better]
+    word, style = {1: ("better", "green"), -1: ("worse", "red"), 0: ("unclear", "dim")}[
+        difference.sign * better
+    ]
+    return Cell(word, style=style)
 
 
 def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:

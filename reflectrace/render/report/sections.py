@@ -116,16 +116,13 @@ def _spend(report: Report) -> Iterator[Part]:
     ]
     if listed:
         yield Table(["price", "value", "episodes"], listed, words=["price"])
+    lead = "Spent after loops got stuck"
     if spend.stuck_cost_usd and spend.cost_usd:
         share = percent(spend.stuck_cost_usd / spend.cost_usd)
-        yield Paragraph(
-            f"Spent after loops got stuck: {money(spend.stuck_cost_usd)}, {share} of the known cost."
-        )
+        yield Paragraph(f"{lead}: {money(spend.stuck_cost_usd)}, {share} of the known cost.")
     elif spend.stuck_tokens and spend.tokens:
         share = percent(spend.stuck_tokens / spend.tokens)
-        yield Paragraph(
-            f"Spent after loops got stuck: {spend.stuck_tokens:,} tokens, {share} of those known."
-        )
+        yield Paragraph(f"{lead}: {spend.stuck_tokens:,} tokens, {share} of those known.")
 
 
 def _passes(count: float) -> str:

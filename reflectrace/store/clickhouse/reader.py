@@ -102,9 +102,7 @@ class ClickHouseReader(listing.ListingReader):
             yield from spans.fetch(self._connection, ids, None if any_series else (first, last))
 
     def aggregates(self, selection: Selection) -> AbstractContextManager[Aggregates]:
-        return nullcontext(
-            Aggregates(self._connection.rows, *self._selected(selection), summaries.CLICKHOUSE)
-        )
+        return nullcontext(Aggregates(self._rows, *self._selected(selection), summaries.CLICKHOUSE))
 
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
         return lessons.lesson_queries(self._connection, self._bounded(selection), self._selected)
@@ -127,9 +125,8 @@ class ClickHouseReader(listing.ListingReader):
         return parse_time(self.window).replace(second=0, microsecond=0)
 
     def _bounded(self, selection: Selection) -> Selection:
-        return (
-            selection if selection.since or selection.ids else replace(selection, since=self._window_start())
-        )
+        is_bounded = selection.since or selection.ids
+        return selection if is_bounded else replace(selection, since=self._window_start())
 
     def _selected(self, selection: Selection) -> Clause:
         selection = self._bounded(selection)

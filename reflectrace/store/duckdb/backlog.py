@@ -58,10 +58,8 @@ def list_segments(store: Path) -> list[Segment]:
         for path in paths:
             last = path is paths[-1]
             with suppress(FileNotFoundError):
-                size = path.stat().st_size
-                segments.append(
-                    Segment(path, writer, size, writer in dead or not last, writer in dead and last)
-                )
+                closed, ends_writer = writer in dead or not last, writer in dead and last
+                segments.append(Segment(path, writer, path.stat().st_size, closed, ends_writer))
     return segments
 
 

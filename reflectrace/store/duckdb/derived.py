@@ -149,6 +149,7 @@ def _step_row(step: Step) -> Row:
 
 def _summary_row(unit: Unit, episode: Episode) -> Row:
     start = min(step.start_ns for step in episode.steps)
+    call_starts = [step.start_ns for step in episode.steps if step.role == "episode"]
     held = [
         *(record.get("content") for record in unit.spans.values()),
         *(t.get("items") for t in unit.texts.values()),
@@ -160,9 +161,7 @@ def _summary_row(unit: Unit, episode: Episode) -> Row:
         **named_fields(facts_of(episode), *schema.FACTS),
         "loose": unit.loose,
         "start_ns": start,
-        "latest_call_ns": max(
-            (step.start_ns for step in episode.steps if step.role == "episode"), default=start
-        ),
+        "latest_call_ns": max(call_starts, default=start),
         # The long texts have rows of their own. These are the rest, so that a search misses nothing.
         "short_texts": "\n".join(dict.fromkeys([*names, *strings_in(held, skip=RESERVED)])),
     }

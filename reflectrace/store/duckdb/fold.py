@@ -68,11 +68,10 @@ def _offsets(db: DuckDBPyConnection) -> dict[str, int]:
 
 def _move_offsets(db: DuckDBPyConnection, batch: backlog.Batch, database: Database) -> None:
     present = {path.name for path in (database.store / location.JOURNALS).glob("*.jsonl")}
-    offsets = {name: position for name, position in (_offsets(db) | batch.offsets).items() if name in present}
+    offsets = _offsets(db) | batch.offsets
+    rows = [{"segment": name, "position": position} for name, position in offsets.items() if name in present]
     db.execute("DELETE FROM internal.offsets")
-    schema.insert(
-        db, "offsets", [{"segment": name, "position": position} for name, position in offsets.items()]
-    )
+    schema.insert(db, "offsets", rows)
 
 
 def _fold(db: DuckDBPyConnection, batch: backlog.Batch) -> None:

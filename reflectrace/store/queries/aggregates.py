@@ -141,9 +141,8 @@ def _grouping(by: Sequence[str], dialect: Dialect) -> tuple[str, list[str]]:
             )
     columns = {name: name for name in _GROUPINGS} | {"day": when("timed", dialect.day)}
     parts = ", ".join(columns.get(name, dialect.label) for name in by)
-    return f"CAST([{parts}] AS VARCHAR[])", [
-        name.removeprefix(_LABEL) for name in by if name not in _GROUPINGS
-    ]
+    labels = [name.removeprefix(_LABEL) for name in by if name not in _GROUPINGS]
+    return f"CAST([{parts}] AS VARCHAR[])", labels
 
 
 _OF_THE_EPISODE = "grp, status, passed_at, watched, attempt_count"

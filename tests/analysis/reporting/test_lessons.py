@@ -114,7 +114,9 @@ def test_an_imported_log_has_no_stale_lessons_and_no_fork(cli, tmp_path):
     import_log(cli, tmp_path, [first] + [{"attempts": [{"passed": True}]}] * (STALE_EPISODES + 1))
     lesson = lessons()[1][BAD]
     assert (lesson.flags, lesson.fork, lesson.in_prompt) == ([], None, 1)
-    assert "reflectrace fork" not in cli("lessons").out
+    shown = cli("lessons").out
+    assert "No episode here can be forked" in shown
+    assert "reflectrace fork" not in shown
 
 
 def test_unrecorded_prompts_do_not_make_a_reflection_unrecalled(cli, tmp_path):

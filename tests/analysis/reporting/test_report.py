@@ -222,8 +222,10 @@ def test_replays_and_forks_stay_out(cli, tmp_path):
     assert len(cli("list", "--json", *other).json) == 1
     assert cli("report", "--json", *other).json["episodes"] == 0
     assert cli("lessons", "--json", *other).json["count"] == 0
-    assert "Only replays and forks" in cli("check", "--max-stuck", "1", *other).err
-    assert "No finished episode" in cli("compare", "v", "w", *other).err
+    checked, compared = cli("check", "--max-stuck", "1", *other), cli("compare", "v", "w", *other)
+    assert (checked.code, compared.code) == (2, 2)
+    assert "Only replays and forks" in checked.err
+    assert "No finished episode" in compared.err
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,7 @@ def test_what_enters_the_history():
 def test_a_task_is_never_on_both_sides_of_a_split():
     runs = history_of([*simulated(20, fading), *simulated(20, fading, variant="v2")]).runs
     folds = split_by_task(runs, 5, "seed")
-    assert sum(len(held) for _, held in folds) == 40
+    assert [(len(rest), len(held)) for rest, held in folds] == [(32, 8)] * 5
     assert all(not {run.task for run in rest} & {run.task for run in held} for rest, held in folds)
 
 

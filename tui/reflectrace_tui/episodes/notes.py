@@ -72,12 +72,6 @@ def no_episodes(store: str, *, deleted: bool, width: int) -> Iterator[Text]:
     for line in Text.assemble(*highlighted(_EXAMPLE, "python")).split(allow_blank=True):
         yield Text.assemble("    ", line)
     yield Text()
-    ways = Text.assemble(
-        "Or try ",
-        ("reflectrace demo", "cyan"),
-        ", or load a log with ",
-        ("reflectrace import FILE", "cyan"),
-        ".",
-    )
-    yield from paragraph(ways, width)
+    demo, load = ("reflectrace demo", "cyan"), ("reflectrace import FILE", "cyan")
+    yield from paragraph(Text.assemble("Or try ", demo, ", or load a log with ", load, "."), width)
     yield from paragraph(Text(f"Watching {one_line(store, 400)}", "dim"), width)

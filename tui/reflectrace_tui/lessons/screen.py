@@ -130,9 +130,8 @@ class LessonsScreen(TabScreen):
         )
 
     def _lay_out(self, width: int) -> list[Text]:
-        return (
-            list(part_lines(lesson_parts(self._detailed, _TEXT_CHARACTERS), width)) if self._detailed else []
-        )
+        parts = lesson_parts(self._detailed, _TEXT_CHARACTERS) if self._detailed else []
+        return list(part_lines(parts, width))
 
     def why_empty(self, width: int) -> list[Text]:
         if self._report is None:

@@ -7,7 +7,7 @@ from reflectrace.store.clickhouse import split_episodes, summaries
 from tests.analysis.reporting.recorded import attempts, paid, taught
 from tests.store.clickhouse import collector
 from tests.store.clickhouse.agents import ODD
-from tests.store.clickhouse.test_same_answers import rounded
+from tests.store.clickhouse.test_matches_local_store import rounded
 
 _GRADER = """
     import sys

@@ -125,6 +125,7 @@ def test_the_users_text_is_only_ever_a_parameter(engine, fleet):
         assert (
             store.report(by=f"label:{ODD}", agent=ODD, task=ODD, search=ODD, labels={ODD: ODD}).episodes == 1
         )
+    assert engine.asked
     assert not any("naïve" in one.query for one in engine.asked)
 
 

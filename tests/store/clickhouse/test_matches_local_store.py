@@ -98,6 +98,7 @@ def test_whole_episodes_are_the_same(readers):
     """But for the edges that lead in from a later episode, which only that one's spans have."""
     local, remote = ({one.id: one for one in reader.episodes(Selection())} for reader in readers)
     assert remote.keys() == local.keys() == readers[1].known_ids([*local, "0" * 32])
+    assert local
     for key, episode in local.items():
         own = {step.id for step in episode.steps}
         stated = {
@@ -128,7 +129,7 @@ def test_compare(both):
 def test_check(both):
     limits = ["--max-stuck", "0%", "--min-pass-rate", "0.99", "--max-cost", "0.0001", "--max-p95", "0.00001"]
     found = both("check", *limits, "--max-reflection-share", "0.01", "--forbid", "false_approval")
-    assert all(check["episodes"] for check in found["checks"] if check["passed"] is False)
+    assert [(check["passed"], bool(check["episodes"])) for check in found["checks"]] == [(False, True)] * 6
     assert not found["passed"]
 
 

@@ -79,9 +79,10 @@ def test_trace_text_stays_text_in_the_terminal(cli, commands):
 
 
 def test_the_samples_fit_any_terminal(cli):
-    cli("demo", "--no-ui")
+    assert cli("demo", "--no-ui").code == 0
     with rt.open_store() as store:
         sections = report_sections(store.report(by=["agent", "variant"], latency_budget=10))
+    assert "By agent and variant" in [section.title for section in sections]
     for width in (20, 60, 80, 200):
         assert max(cell_len(line.plain) for line in terminal_lines(sections, width)) <= width
     # At 80 columns, columns are dropped and trace text is cut, but no figure is.

@@ -233,6 +233,7 @@ def test_any_text_stays_inside_the_width_and_is_never_obeyed(left, right, width,
     episode = recorded(*attempt(left), *attempt(right))
     for comparison in (diff_attempts(episode, 1, 2), diff_episodes(episode, recorded(*attempt(right)))):
         rendered = render_comparison(comparison, width=width, view=view, fold=fold, colour=colour)
+        assert rendered.lines
         for line in (line.plain for line in rendered.lines):
             assert cell_len(line) <= width
             assert not set(line) & set("\x1b\n\r\t\u202e")
@@ -243,7 +244,9 @@ def test_any_text_stays_inside_the_width_and_is_never_obeyed(left, right, width,
 
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus is not here")
 def test_real_episodes_render_and_their_edits_apply():
-    for file in sorted(CORPUS.glob("*.jsonl")):
+    files = sorted(CORPUS.glob("*.jsonl"))
+    assert files
+    for file in files:
         runs = (json.loads(line)["attempts"] for line in file.read_text(encoding="utf-8").splitlines())
         for attempts in [run for run in runs if len(run) > 1][:3]:
             comparison = diff_attempts(logged(*attempts[:2]), 1, 2)
