@@ -172,6 +172,7 @@ class Step:
             get(attr.CACHE_WRITE_TOKENS),
             get(attr.REASONING_TOKENS),
             get(attr.COST),
+            cost_partial=attr.COST_PARTIAL in self.attributes,
         )
 
     @property

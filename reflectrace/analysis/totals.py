@@ -9,6 +9,7 @@ from math import fsum
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.model import Kind, Step, Usage
+from reflectrace.providers.api import FOLLOW_UP
 
 _NOTHING = Usage()
 _FREE = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
@@ -23,8 +24,14 @@ def billed_requests(tree: Tree) -> list[Step]:
         for step in tree.order
         if step.kind == "llm"
         and not _refused(step)
+        and not _is_free_follow_up(step)
         and not any(_is_same_request(tree, step, inner) for inner in tree.descendants(step))
     ]
+
+
+def _is_free_follow_up(request: Step) -> bool:
+    """A poll of a background response. Its tokens are on the request that started it, if that was recorded."""
+    return request.attributes.get(attr.OPERATION) == FOLLOW_UP and request.usage.tokens is None
 
 
 def _is_same_request(tree: Tree, outer: Step, inner: Step) -> bool:
@@ -56,7 +63,7 @@ def total(requests: Iterable[Step]) -> Usage:
         _sum([usage.reasoning_tokens for usage in usages]),
         fsum(costs) if costs else None,
         tokens_partial=any(known) and not all(known),
-        cost_partial=0 < len(costs) < len(usages),
+        cost_partial=0 < len(costs) < len(usages) or any(usage.cost_partial for usage in usages),
     )
 
 

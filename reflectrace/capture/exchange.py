@@ -11,14 +11,12 @@ from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import Json, first
 from reflectrace.providers.chunks import packed
-from reflectrace.providers.registry import ModelRequest, read_response
-from reflectrace.providers.streams import error_in
+from reflectrace.providers.registry import MISSHAPEN, ModelRequest, read_response
+from reflectrace.providers.streams import DONE, error_in
 from reflectrace.recorded.masking import remember_secret
 
 # A stream is kept as it came until it ends. Of a longer one, the first and the last part are kept: usage is last.
 _MOST_BYTES = 64 * 1024 * 1024
-# How many of a step's latest requests `usage()` is compared with.
-_MOST_REQUESTS = 64
 
 
 class Exchange:
@@ -28,8 +26,9 @@ class Exchange:
         for header in asked.api.key_headers:
             remember_secret(asked.http.headers.get(header, "").removeprefix("Bearer "))
         self._api = asked.api
-        self._step = RequestStep(parent.recording, parent, asked.target, asked.http)
+        self._step = RequestStep(parent.recording, parent, asked.target, asked)
         self.frame = self._step.frame
+        self.frame.note_usage()
         self._status: int | None = None
         self._decompress: Callable[[bytes], bytes] = bytes
         self._chunks: list[bytes] = []
@@ -83,8 +82,7 @@ class Exchange:
             self._chunks = []
             for around in self.frame.outwards():
                 around.streams.pop(self.frame, None)
-                if around is not self.frame:
-                    around.requests = [*around.requests[-_MOST_REQUESTS:], self.frame]
+            self.frame.offer_to_usage()
 
     def _write_so_far(self) -> None:
         """The step around the request is ending, and the caller may never read on."""
@@ -105,7 +103,7 @@ class Exchange:
 
     def _read(self, status: int, raw: bytes, *, failed: bool) -> None:
         frame, body, take = self.frame, None, self.frame.recording.snapshots.take
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             body = json.loads(raw)
         if status >= 300:
             frame.attributes[attr.ERROR_TYPE] = str(status)
@@ -113,24 +111,51 @@ class Exchange:
             problem = (
                 body.get("error", body) if isinstance(body, dict) else raw[:2000].decode(errors="replace")
             )
-        elif isinstance(body, dict):
-            frame.attributes[attr.ABANDONED] = None
-            problem = self._record(body)
         else:
-            events = list(self._api.framing.decode(raw))
-            # Both before the events are merged into one another.
-            frame.content["chunks"], problem = take(packed(events)), error_in(events)
-            stream = self._api.assemble(events)
-            in_body = self._record(stream.body)
-            problem = problem or in_body
-            frame.attributes[attr.ABANDONED] = None if stream.complete or problem or failed else True
-            frame.attributes[attr.TIME_TO_FIRST_CHUNK] = self._first_chunk_s
+            try:
+                problem = (
+                    self._record(body) if isinstance(body, dict) else self._read_stream(raw, failed=failed)
+                )
+            except MISSHAPEN:
+                problem = None
+                self._keep_unread(raw.decode(errors="replace") if body is None else body)
         if problem:
             frame.attributes.setdefault(attr.ERROR_TYPE, "APIError")
             frame.content["error"] = take(first(problem, "message") or problem)
 
+    def _read_stream(self, raw: bytes, *, failed: bool) -> Json:
+        frame, events = self.frame, list(self._api.framing.decode(raw))
+        if events and isinstance(events[-1], str) and events[-1] != DONE:
+            events.pop()  # it was cut short
+        if (
+            not events
+            and raw.strip()
+            and not raw.lstrip().startswith((b"data:", b"event:", b":"))
+            and not failed
+        ):
+            raise ValueError("neither a response nor a stream")
+        # Both before the events are merged into one another.
+        frame.content["chunks"], problem = frame.recording.snapshots.take(packed(events)), error_in(events)
+        frame.attributes[attr.TIME_TO_FIRST_CHUNK] = self._first_chunk_s
+        # Without one event, the rest may say the opposite of what the model said.
+        if any(not isinstance(event, dict) and event != DONE for event in events):
+            raise ValueError("an event that is not a JSON object")
+        stream = self._api.assemble(events)
+        in_body = self._record(stream.body)
+        frame.attributes[attr.ABANDONED] = None if stream.complete or problem or in_body or failed else True
+        return problem or in_body
+
+    def _keep_unread(self, body: Json) -> None:
+        self.frame.content |= {"result": self.frame.recording.snapshots.take(body), "output": None}
+        for around in self.frame.outwards():
+            around.reply = None
+        faults.warn_once(
+            "reflectrace cannot read a model's reply", "it is kept as it came, and its tokens are unknown"
+        )
+
     def _record(self, body: dict[str, Json]) -> Json:
         """Returns the error that the body reports, if any."""
+        self.frame.attributes[attr.ABANDONED] = None
         # By its shape first, as it will be read when it is stored: a proxy may answer in another API's words.
         reply = read_response(body) or self._api.read(body)
         self._step.record_response(body, reply)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 current: ContextVar["Frame | None"] = ContextVar("reflectrace", default=None)
 
 _TRACEBACK_FRAMES = 30
+# How many of a step's latest requests `usage()` is compared with.
+_MOST_REQUESTS = 64
 _last_tick = 0
 
 
@@ -44,6 +46,8 @@ class Frame:
     # The model requests inside, which a later `usage()` may report again, and the latest one's unmasked reply.
     requests: Sequence["Frame"] = ()
     reply: str | None = None
+    # The head of an HTTP POST that no hook recognised has been written, and its body comes next.
+    is_posting = False
     # Something inside has reported its own usage, or will.
     has_usage = False
     # The id of the exception whose traceback a step inside has recorded already.
@@ -135,6 +139,11 @@ class Frame:
         frame: Frame | None = self
         while frame is not None and not frame.has_usage:
             frame.has_usage, frame = True, frame.parent
+
+    def offer_to_usage(self) -> None:
+        """Let the steps around this finished request match it with a later `usage()`."""
+        for around in self.parent.outwards() if self.parent else ():
+            around.requests = [*around.requests[-_MOST_REQUESTS:], self]
 
     def fail(self, error: BaseException) -> None:
         text = self.recording.snapshots.text

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from reflectrace.core import attributes as attr
 from reflectrace.core.import_lock import importing
 from reflectrace.model import Step
 from reflectrace.spans.attributes import span_attributes, span_name
@@ -61,6 +62,8 @@ def start(
     from opentelemetry import trace
 
     parent = trace.get_current_span()
+    if step.kind == "llm" and parent is not around and _is_model_request(parent):
+        return None  # the client has made a span for this request, and a second would double its tokens
     # The application's own span may lie between the two, but only if the step starts where its parent runs.
     if around is not None and not (
         is_current and parent.get_span_context().trace_id == around.get_span_context().trace_id
@@ -80,6 +83,15 @@ def start(
         f"{ids.trace_id:032x}",
         f"{above.span_id:016x}" if above.is_valid else None,
     )
+
+
+def _is_model_request(span: "Span") -> bool:
+    """As Anthropic's SDK and the instrumentations of clients make them."""
+    from opentelemetry.trace import SpanKind
+
+    attributes = getattr(span, "attributes", None) or {}
+    names_a_model = attr.REQUEST_MODEL in attributes and getattr(span, "kind", None) is SpanKind.CLIENT
+    return names_a_model or attributes.get(attr.OPENINFERENCE_KIND) in ("LLM", "EMBEDDING")
 
 
 def end(span: "Span", step: Step, *, content: bool) -> None:

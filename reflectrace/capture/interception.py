@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from reflectrace.capture import frames, settings
+from reflectrace.capture import frames, settings, unseen
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.recording import Recording
@@ -65,6 +65,20 @@ def route(convert: Callable[[], Request]) -> Route | None:
             if asked := recognise(convert()):
                 return Route(Exchange(parent, asked), asked.http)
     return None
+
+
+def writing(data: Any) -> None:
+    """Called with what is about to be written to a socket, before any encryption."""
+    if (frame := frames.current.get()) is not None and isinstance(data, bytes | bytearray | memoryview):
+        with faults.guarded("look at what a step sends"):
+            unseen.note_bytes(frame, data)
+
+
+def calling(method: str) -> None:
+    """Called with the name of a gRPC method that is about to be called."""
+    if (frame := frames.current.get()) is not None:
+        with faults.guarded("look at what a step sends"):
+            unseen.note_call(frame, method)
 
 
 def recording_for(parent: Frame | None) -> Recording:

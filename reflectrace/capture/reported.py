@@ -4,6 +4,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 
+from reflectrace.capture import unseen
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.hooks import httpx
 from reflectrace.capture.recording import Recording
@@ -21,7 +22,8 @@ _returned: deque[weakref.ref[object]] = deque(maxlen=64)
 
 def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
     """Count a response that a step returned, unless a request inside it was counted."""
-    reply = None if frame.has_usage or frame.step.kind == "memory" else read_response(recorded)
+    is_counted = frame.has_usage and unseen.latest_open(frame) is None
+    reply = None if is_counted or frame.step.kind == "memory" else read_response(recorded)
     if reply is None or reply.tokens.input is None or reply.vectors_key:
         return
     if was_counted(reply.id) or any(seen() is result for seen in tuple(_returned)):
@@ -32,9 +34,8 @@ def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
         faults.warn_once(
             "reflectrace cannot see this client's requests", "only returned responses are counted"
         )
-    request = RequestStep(
-        frame.recording, frame, Target("chat", reply.model if isinstance(reply.model, str) else None)
-    )
+    target = Target("chat", reply.model if isinstance(reply.model, str) else None)
+    request = RequestStep(frame.recording, frame, target, known=unseen.latest_open(frame))
     request.record_response(plain(recorded), reply)
     request.frame.end()
 
@@ -59,8 +60,8 @@ def from_usage_call(
         known = request.step.usage
         if known.tokens is not None and cost is None and known.cost_usd is not None:
             return
-    else:
-        request = RequestStep(recording, parent, target).frame
+    if request is None or attr.UNSEEN in request.attributes:
+        request = RequestStep(recording, parent, target, known=request).frame
     record_tokens(request, target, tokens, cost)
     request.end()
 

@@ -3,6 +3,7 @@
 import json
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from reflectrace.capture.frames import Frame
@@ -12,15 +13,16 @@ from reflectrace.core import faults
 from reflectrace.core.numbers import count, number
 from reflectrace.core.values import CUT, Json, first
 from reflectrace.model import moment
-from reflectrace.providers.api import Reply, Target
-from reflectrace.providers.http import Request
+from reflectrace.providers.api import FOLLOW_UP, Reply, Target
 from reflectrace.providers.prices import Billing
+from reflectrace.providers.registry import ModelRequest
 from reflectrace.providers.usage import Tokens
 from reflectrace.reviews import READER_VERSION
 
 # The ids of the latest responses that a hook has seen, so that returning one does not count it again.
+# One that is still being made in the background has its request, which is waiting for the tokens.
 _MOST_COUNTED = 10_000
-_counted: OrderedDict[str, None] = OrderedDict()
+_counted: OrderedDict[str, "RequestStep | None"] = OrderedDict()
 # About thirty embeddings: enough for queries and lessons, and not for indexing a library.
 _MOST_VECTOR_BYTES = 256 * 1024
 
@@ -30,13 +32,22 @@ def was_counted(response_id: object) -> bool:
 
 
 class RequestStep:
-    """Without `http`, no hook saw the request: it is over already, and is only being reported."""
+    """Without `asked`, no hook saw the request: it is over already, and is only being reported.
+
+    `known` is the step that the request has already, if it was noticed and could not be read.
+    """
 
     def __init__(
-        self, recording: Recording, parent: Frame | None, target: Target, http: Request | None = None
+        self,
+        recording: Recording,
+        parent: Frame | None,
+        target: Target,
+        asked: ModelRequest | None = None,
+        *,
+        known: Frame | None = None,
     ) -> None:
-        self._target, self._http = target, http
-        take = recording.snapshots.take
+        self._target, self._http = target, asked.http if asked else None
+        take, http = recording.snapshots.take, self._http
         attributes = {
             attr.OPERATION: target.operation,
             attr.PROVIDER: take(target.provider),
@@ -45,53 +56,79 @@ class RequestStep:
             attr.RETRY: (http and count(http.headers.get("x-stainless-retry-count"))) or None,
         }
         name = f"{target.operation} {target.model or ''}".strip()
-        content = None if http is None else {"input": take(http.json)}
-        self.frame = Frame.open(
-            recording, parent, "llm", name, attributes=attributes, content=content, brief=http is None
+        content = {"input": take(asked.body)} if asked else None
+        if known is not None:
+            known.attributes |= attributes
+            known.step = replace(known.step, name=recording.snapshots.text(name))
+        self.frame = known or Frame.open(
+            recording, parent, "llm", name, attributes=attributes, content=content, brief=asked is None
         )
-        self.frame.note_usage()
 
     def record_response(self, body: dict[str, Json], reply: Reply) -> None:
-        frame = self.frame
-        take = frame.recording.snapshots.take
-        response_id, model = (
-            take(name) if isinstance(name, str) and name else None for name in (reply.id, reply.model)
-        )
-        if response_id is not None and self._http is not None:
-            _counted[response_id] = None
-            if len(_counted) > _MOST_COUNTED:
-                _counted.popitem(last=False)
-        frame.attributes |= {
-            attr.RESPONSE_ID: response_id,
-            attr.RESPONSE_MODEL: model,
-            attr.FINISH_REASONS: take([why for why in reply.finish_reasons if isinstance(why, str)]) or None,
-            attr.OUTPUT_READER: READER_VERSION,
-        }
         if key := reply.vectors_key:
             # Apart from the rest, and as one text: no reader wants to see them, and only a replay needs them.
             body, vectors = {**body, key: []}, json.dumps(body[key], separators=(",", ":"))
-            frame.content["vectors"] = vectors if len(vectors) <= _MOST_VECTOR_BYTES else f"{CUT}the vectors]"
-        text = reply.messages[0].summary if reply.messages else None
-        frame.content |= {"result": take(body), "output": take(text)}
-        for around in frame.parent.outwards() if frame.parent and text is not None else ():
-            around.reply = text
+            self.frame.content["vectors"] = (
+                vectors if len(vectors) <= _MOST_VECTOR_BYTES else f"{CUT}the vectors]"
+            )
+        self.frame.content["result"] = self.frame.recording.snapshots.take(body)
+        self._record_reply(reply)
+        if self._target.operation == FOLLOW_UP:
+            self._follow_up(reply)
+            return
         # OpenRouter states what it charged, which no table can know better.
         is_openrouter = self._http is not None and self._http.host == "openrouter.ai"
-        stated = number(first(body.get("usage"), "cost")) if is_openrouter else None
-        record_tokens(frame, self._target, reply.tokens, stated, self._http.address if self._http else None)
+        self._bill(reply, number(first(body.get("usage"), "cost")) if is_openrouter else None)
+
+    def _record_reply(self, reply: Reply) -> None:
+        frame = self.frame
+        take = frame.recording.snapshots.take
+        frame.attributes |= {
+            attr.RESPONSE_ID: take(reply.id) if isinstance(reply.id, str) and reply.id else None,
+            attr.RESPONSE_MODEL: take(reply.model) if isinstance(reply.model, str) and reply.model else None,
+            attr.FINISH_REASONS: take([why for why in reply.finish_reasons if isinstance(why, str)]) or None,
+            attr.OUTPUT_READER: READER_VERSION,
+        }
+        message = next(iter(reply.messages), None)
+        frame.content["output"] = take(message.summary) if message else None
+        # A reply with nothing to read must not leave an earlier one to pass for it.
+        if message or self._target.operation in ("chat", "text_completion"):
+            for around in frame.outwards():
+                around.reply = message.full_text if message else None
+
+    def _bill(self, reply: Reply, cost: float | None = None) -> None:
+        record_tokens(
+            self.frame, self._target, reply.tokens, cost, self._http.address if self._http else None
+        )
+        if isinstance(reply.id, str) and self._http is not None:
+            _counted[reply.id] = self if reply.is_background and reply.tokens.input is None else None
+            if len(_counted) > _MOST_COUNTED:
+                _counted.popitem(last=False)
+
+    def _follow_up(self, reply: Reply) -> None:
+        """A background response is counted once, for the request that started it if this process made that."""
+        if reply.tokens.input is None or not isinstance(reply.id, str):
+            return
+        if started := _counted.get(reply.id):
+            started._record_reply(reply)
+            started._bill(reply)
+            started.frame.end()
+        elif reply.is_background and reply.id not in _counted:
+            self._bill(reply)
 
 
 def record_tokens(
     frame: Frame, target: Target, tokens: Tokens, cost: float | None, url: str | None = None
 ) -> None:
     """Without a `cost`, it is looked up."""
-    frame.attributes |= tokens.attributes()
+    frame.note_usage()
+    frame.attributes.pop(attr.UNSEEN, None)
+    frame.attributes |= {**tokens.attributes(), attr.COST: number(cost), attr.COST_PARTIAL: None}
     if cost is None:
         models = [name for name in (frame.attributes.get(attr.RESPONSE_MODEL), target.model) if name]
         with faults.guarded("look up a price"):
             billing = Billing(models, target.provider, moment(frame.step.start_ns), url)
-            cost = frame.recording.settings.prices.cost(tokens, billing)
-    frame.attributes[attr.COST] = number(cost)
+            frame.attributes |= frame.recording.settings.prices.attributes(tokens, billing)
     director, is_reported = frame.recording.director, "input" not in frame.step.content
     if attr.REPLAYED in frame.attributes or (director and not director.spends and is_reported):
         frame.attributes = as_replayed(frame.attributes)

@@ -7,7 +7,7 @@ Nothing that goes wrong in here reaches the agent.
 from collections.abc import Hashable
 from functools import cache, cached_property
 
-from reflectrace.capture import frames, interception, reported, settings
+from reflectrace.capture import frames, interception, reported, settings, unseen
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.frames import Frame, Scope
 from reflectrace.capture.hooks import pools, transports
@@ -142,6 +142,7 @@ class OpenStep:
         try:
             if self.frame.parent is None or self.spec.role == "episode":
                 self._write_open_streams()
+                unseen.warn_if_any(self.frame)
             self.frame.end()
             if self.spec.role == "episode" and self.frame.recording.director is not None:
                 self.frame.recording.director.call_ended(self.frame.step)

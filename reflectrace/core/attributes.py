@@ -25,6 +25,8 @@ CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
 REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 COST = "reflectrace.cost_usd"
+COST_PARTIAL = "reflectrace.cost_partial"  # a flag: the request used something whose price is not known
+UNSEEN = "reflectrace.unseen"  # the request could not be read, and went out this way
 
 ERROR_TYPE = "error.type"
 HTTP_STATUS = "http.response.status_code"

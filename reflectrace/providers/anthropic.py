@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, first
 from reflectrace.providers.api import Api, Assembled, Reply, Target
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import read_messages
 from reflectrace.providers.streams import add_delta, objects_in
-from reflectrace.providers.usage import read_tokens
+from reflectrace.providers.usage import Tokens, read_tokens
 
 
 class Anthropic(Api):
@@ -26,12 +26,20 @@ class Anthropic(Api):
         return body.get("type") == "message" and "content" in body
 
     def read(self, body: dict[str, Json]) -> Reply:
-        tokens = read_tokens(body)
-        if tokens.input is not None:
-            # Anthropic's count of input tokens leaves out the cached ones.
-            tokens = replace(
-                tokens, input=tokens.input + (tokens.cache_read or 0) + (tokens.cache_write or 0)
+        tokens = _tokens(body.get("usage"))
+        # Of the iterations, the usage adds up only the model's own turns: not a compaction, nor an advisor's work.
+        iterations = objects_in(first(body.get("usage"), "iterations"))
+        extra = tuple(
+            (
+                iteration.get("model"),
+                replace(_tokens(iteration), speed=None if iteration.get("model") else tokens.speed),
             )
+            for iteration in iterations
+            if iteration.get("type") not in ("message", "fallback_message")
+        )
+        # What the model that declined before a fallback is charged, the response does not say.
+        fell_back = any(iteration.get("type") == "fallback_message" for iteration in iterations)
+        tokens = replace(tokens, extra=extra, has_other_fees=fell_back)
         messages = read_messages(body, "assistant") if "content" in body else []
         return Reply(
             messages, tokens, body.get("id"), body.get("model"), [body.get("stop_reason")], body.get("error")
@@ -50,7 +58,10 @@ class Anthropic(Api):
             elif kind == "content_block_start":
                 blocks[event["index"]] = event["content_block"]
             elif kind == "content_block_delta":
-                add_delta(blocks.setdefault(event["index"], {}), {**event["delta"], "type": None})
+                delta = {**event["delta"], "type": None}
+                if "citation" in delta:
+                    delta["citations"] = [delta.pop("citation")]
+                add_delta(blocks.setdefault(event["index"], {}), delta)
             elif kind == "message_delta":
                 body |= event.get("delta") or {}
                 counts = event.get("usage") or {}
@@ -62,3 +73,10 @@ class Anthropic(Api):
                 with suppress(ValueError):
                     block["input"] = json.loads(arguments)
         return Assembled({**body, "content": list(blocks.values())}, complete)
+
+
+def _tokens(usage: Json) -> Tokens:
+    """Anthropic's count of input tokens leaves out the cached ones."""
+    tokens = read_tokens({"usage": usage and {**usage, "total_tokens": None}})
+    cached = (tokens.cache_read or 0) + (tokens.cache_write or 0)
+    return tokens if tokens.input is None else replace(tokens, input=tokens.input + cached)

@@ -10,6 +10,9 @@ from reflectrace.providers.messages import Message
 from reflectrace.providers.streams import SERVER_SENT_EVENTS, Framing
 from reflectrace.providers.usage import Tokens
 
+# The operation of a request that asks after an earlier one, such as a poll of a background response.
+FOLLOW_UP = "follow_up"
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -33,6 +36,8 @@ class Reply:
     error: Json = None
     # The key of the response that holds embeddings.
     vectors_key: str | None = None
+    # The model works on after the request has been answered, and a follow-up will bring its reply.
+    is_background: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +75,10 @@ class Api(ABC):
     @abstractmethod
     def assemble(self, events: list[Json]) -> Assembled:
         """Put a stream together. It may have been cut short, and the events may be changed in place."""
+
+    def recorded_body(self, request: Request) -> dict[str, Json]:
+        """What is stored of a request, and what a replay matches it by."""
+        return request.json
 
     def with_model(self, request: Request, model: str) -> Request:
         return request.with_json({**request.json, "model": model})

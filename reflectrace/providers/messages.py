@@ -1,10 +1,12 @@
 """The one reader of messages. APIs, frameworks and instrumentations spell the same few parts in many ways."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
-from reflectrace.core.values import Json, first, structured
+from reflectrace.core.values import Json, digest, first, structured
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
@@ -21,6 +23,10 @@ _RESULTS = (
     *("tool_call_response", "tool_result", "tool-result", "toolResult"),
     *("function_response", "functionResponse", "function_call_output"),
 )
+_VARYING_KEY = re.compile(r"(?:^|_)(?:id|status|signature|encrypted_content|created_at)$|[a-z]Id$")
+# What the server did on its way to a reply, such as a search. Beside the reply's text it is no part of the draft.
+_SERVER_WORK = re.compile(r"(?<!image_generation)_call$|_tool_use$|_tool_result$|_list_tools$|^compaction$")
+_LONGEST_PART = 2000
 # JSON in a string may be nested deeper than a file may be, and lists are walked by recursion.
 _MOST_DEPTH = 8
 
@@ -35,7 +41,7 @@ class ToolCall:
 @dataclass(frozen=True, slots=True)
 class Message:
     role: str
-    # Without the thinking. A part that is not text shows as its type in brackets.
+    # Without the thinking. A part that is not text shows in brackets.
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     # On a tool's result: the id of the call that it answers.
@@ -114,8 +120,11 @@ def _read(value: Json, role: str, parts_as_json: bool) -> list[Message]:
     role = role.removesuffix("MessageChunk").lower()
     if record.keys() == {"user"}:  # OpenLLMetry's prompt of a text completion
         body = record["user"]
-    elif kind in (*_CALLS, *_RESULTS, *_THOUGHTS):  # the Responses API has these beside its messages
-        role, body = "assistant", [record]
+    elif (
+        isinstance(kind, str) and "role" not in record and kind not in (*_LANGCHAIN_TYPES, *_TEXTS, "message")
+    ):
+        # The Responses API has calls, results and reasoning as items beside its messages.
+        role, body = "assistant" if kind not in _MEDIA else role, [record]
     elif body is None and record.keys().isdisjoint(_MESSAGE_KEYS):
         body = _spelled(record)
     if parts_as_json and isinstance(body, str) and isinstance(parsed := structured(body), list):
@@ -148,9 +157,15 @@ def _with_results(role: str, record: dict[str, Json], given_parts: list[Json]) -
     calls = [_call(call) for call in _flattened(structured(first(record, "tool_calls", "function_call")), 0)]
     for given in given_parts:
         part = first(given, "message_content") or given
-        if (call := _fields_as(part, _CALLS)) is not None:
+        # Whatever its type, an item with a `call_id` is a call for the client to make, or the output of one.
+        is_output, has_call_id = (
+            str(first(part, "type")).endswith("_output"),
+            first(part, "call_id") is not None,
+        )
+        result = part if has_call_id and is_output else _fields_as(part, _RESULTS)
+        if result is None and (call := part if has_call_id else _fields_as(part, _CALLS)) is not None:
             calls.append(_call(call))
-        elif (result := _fields_as(part, _RESULTS)) is not None:
+        elif result is not None:
             answer = _text_in(first(result, "response", "result", "output", "content"))
             results.append(Message("tool", answer, answers=_call_id(result)))
         else:
@@ -159,7 +174,7 @@ def _with_results(role: str, record: dict[str, Json], given_parts: list[Json]) -
         return results
     message = Message(
         role,
-        _shown(parts),
+        shown_text(role, parts),
         # LangChain has a call both among the parts and beside them.
         tuple({call.id or position: call for position, call in enumerate(calls)}.values()),
         _call_id(record) if role == "tool" else None,
@@ -185,9 +200,24 @@ def _content_part(part: Json) -> dict[str, Json]:
     return {**part, "type": str(kind)}
 
 
-def _shown(parts: list[dict[str, Json]]) -> str:
-    spoken = (part for part in parts if part["type"] != "reasoning")
-    return "\n".join(part["text"] if part["type"] == "text" else f"[{part['type']}]" for part in spoken)
+def shown_text(role: str, parts: Sequence[dict[str, Json]]) -> str:
+    spoken = [part for part in parts if part["type"] != "reasoning"]
+    if role != "assistant":
+        return "\n".join(part["text"] if part["type"] == "text" else f"[{part['type']}]" for part in spoken)
+    if any(part["type"] == "text" and part["text"] for part in spoken):
+        spoken = [part for part in spoken if not _SERVER_WORK.search(part["type"])]
+    # A reply is split into parts anywhere, even inside a word, as around a citation.
+    runs = groupby(spoken, key=lambda part: part["type"] == "text")
+    return "\n".join(
+        "".join(part["text"] for part in run) if is_text else "\n".join(map(_with_content, run))
+        for is_text, run in runs
+    )
+
+
+def _with_content(part: dict[str, Json]) -> str:
+    """A part of a type that we do not know is compared by its content."""
+    content = _spelled(_without_ids({**part, "type": None}))
+    return f"[{part['type']} {content if len(content) <= _LONGEST_PART else digest(content)}]"
 
 
 def _text_in(value: Json) -> str:
@@ -201,9 +231,24 @@ def _text_in(value: Json) -> str:
 
 def _call(call: Json) -> ToolCall:
     call = first(call, "tool_call") or call
-    function = first(call, "function") or call
-    arguments = _spelled(first(function, "arguments", "args", "input"))
-    return ToolCall(_call_id(call), _spelled(first(function, "name", "toolName")), arguments)
+    function = first(call, "function", "custom") or call
+    name, arguments = first(function, "name", "toolName"), first(function, "arguments", "args", "input")
+    if name is None and arguments is None:
+        arguments = _without_ids(call)
+    return ToolCall(_call_id(call), _spelled(name or first(call, "type")), _spelled(arguments))
+
+
+def _without_ids(value: Json) -> Json:
+    """What differs between two parts that say the same is left out."""
+    if isinstance(value, list):
+        return [_without_ids(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _without_ids(item)
+        for key, item in value.items()
+        if item is not None and not _VARYING_KEY.search(key)
+    }
 
 
 def _call_id(record: Json) -> str | None:

@@ -51,6 +51,8 @@ class OpenAIChat(Api):
     def read(self, body: dict[str, Json]) -> Reply:
         choices, tokens = objects_in(body.get("choices")), read_tokens(body)
         replies = [first(choice, "message", "text") for choice in choices]
+        # These models search the web for every request, and the response does not say so.
+        tokens = replace(tokens, has_other_fees="-search-" in str(body.get("model")))
         embeds = "data" in body and not choices
         return Reply(
             [message for reply in replies for message in read_messages(reply, "assistant")],

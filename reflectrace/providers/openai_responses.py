@@ -1,11 +1,21 @@
 """OpenAI's Responses API."""
 
-from reflectrace.core.values import Json
-from reflectrace.providers.api import Assembled, Reply
-from reflectrace.providers.messages import Message, read_messages
+import re
+from collections import Counter
+from dataclasses import replace
+
+from reflectrace.core.values import Json, first
+from reflectrace.providers.api import FOLLOW_UP, Assembled, Reply, Target
+from reflectrace.providers.http import Request
+from reflectrace.providers.messages import Message, read_messages, shown_text
 from reflectrace.providers.openai_chat import OpenAIChat
 from reflectrace.providers.streams import objects_in
-from reflectrace.providers.usage import read_tokens
+from reflectrace.providers.usage import Tokens, read_tokens
+
+_FOLLOW_UP = re.compile(r"/responses/resp[\w-]+(/cancel)?$")
+# The hosted tools that have a fee: those that the price table knows, by its name for them, and the others.
+_FEES = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
+_OTHER_FEES = ("code_interpreter_call", "image_generation_call")
 
 
 class OpenAIResponses(OpenAIChat):
@@ -13,23 +23,34 @@ class OpenAIResponses(OpenAIChat):
 
     system_keys = ("instructions",)
     history_keys = ("previous_response_id", "conversation")
-    operations = (("/responses", "chat"),)
+    operations = (("/responses", "chat"), ("/responses/compact", "compact"))
+
+    def recognise(self, request: Request) -> Target | None:
+        if (found := _FOLLOW_UP.search(request.path)) and request.method == ("POST" if found[1] else "GET"):
+            return Target(FOLLOW_UP, None, "openai")
+        return super().recognise(request)
+
+    def recorded_body(self, request: Request) -> dict[str, Json]:
+        found = _FOLLOW_UP.search(request.path)
+        return {"path": found[0], "query": request.url.partition("?")[2]} if found else request.json
 
     def is_response(self, body: dict[str, Json]) -> bool:
-        return body.get("object") == "response"
+        return body.get("object") in ("response", "response.compaction")
 
     def read(self, body: dict[str, Json]) -> Reply:
-        # The items of the output are the parts of one reply.
-        items = read_messages(body.get("output"), "assistant")
-        whole = Message(
-            "assistant",
-            "".join(item.text for item in items),
-            tuple(call for item in items for call in item.tool_calls),
-            parts=tuple(part for item in items for part in item.parts),
-            refused=any(item.refused for item in items),
+        # A compaction's output is the shortened history, and no reply.
+        output = [] if body.get("object") == "response.compaction" else objects_in(body.get("output"))
+        return Reply(
+            _as_one_message(output),
+            _with_fees(read_tokens(body), output),
+            body.get("id"),
+            body.get("model"),
+            [first(body.get("incomplete_details"), "reason") or "incomplete"]
+            if body.get("status") == "incomplete"
+            else [],
+            body.get("error"),
+            is_background=body.get("background") is True or body.get("status") == "queued",
         )
-        messages = [whole] if whole.full_text else []
-        return Reply(messages, read_tokens(body), body.get("id"), body.get("model"), (), body.get("error"))
 
     def assemble(self, events: list[Json]) -> Assembled:
         def values(kind: str, key: str) -> list[Json]:
@@ -46,3 +67,25 @@ class OpenAIResponses(OpenAIChat):
                 content = [{"type": "output_text", "text": text}]
                 items.append({"type": "message", "role": "assistant", "content": content})
         return Assembled(body, body.get("status") in ("completed", "incomplete", "failed"))
+
+
+def _as_one_message(output: list[dict[str, Json]]) -> list[Message]:
+    items = [item for item in read_messages(output, "assistant") if item.role == "assistant"]
+    parts = tuple(part for item in items for part in item.parts)
+    calls = tuple(call for item in items for call in item.tool_calls)
+    refused = any(item.refused for item in items)
+    whole = Message("assistant", shown_text("assistant", parts), calls, parts=parts, refused=refused)
+    return [whole] if whole.full_text or whole.thinking else []
+
+
+def _with_fees(tokens: Tokens, output: list[dict[str, Json]]) -> Tokens:
+    # Opening a page, or looking inside one, is a web search call too, and has no fee.
+    used = Counter(
+        str(item.get("type"))
+        for item in output
+        if item.get("status") != "failed" and first(item.get("action"), "type") in (None, "search")
+    )
+    fees = {name: used[kind] for kind, name in _FEES.items() if used[kind]}
+    return replace(
+        tokens, others=tokens.others | fees, has_other_fees=any(used[kind] for kind in _OTHER_FEES)
+    )

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.import_lock import importing
 from reflectrace.core.numbers import number
@@ -20,6 +21,10 @@ from reflectrace.providers.usage import Tokens
 _RATES = ("input", "output", "cache_read", "cache_write")
 _EXAMPLE = '{"my-model": {"input": 0.1, "output": 0.4}}, in US dollars for a million tokens'
 _MOST_BYTES = 1024 * 1024
+# What is paid for by the call and not by the token.
+_FEES = ("web_searches", "storage_searches")
+# Service tiers and speeds at which the standard price is wrong.
+_OTHER_RATES = {"flex", "priority", "fast", "ultrafast", "scale", "batch", "throughput"}
 # Where the conventions' name for a provider is not genai-prices' own.
 _PROVIDER_IDS = {"azure.ai.openai": "azure"}
 
@@ -45,6 +50,22 @@ class PriceTable:
 
     def as_json(self) -> str:
         return json.dumps(self.rates)
+
+    def attributes(self, tokens: Tokens, billing: Billing) -> dict[str, Any]:
+        """The cost of a request, flagged as a lower bound if it leaves out a fee or a part of the work."""
+        cost = self.cost(tokens, billing)
+        if cost is None:
+            return {attr.COST: None, attr.COST_PARTIAL: None}
+        extras = [
+            self.cost(extra, replace(billing, models=[model]) if model else billing)
+            for model, extra in tokens.extra
+        ]
+        without_each_fee = (
+            replace(tokens, others={**tokens.others, fee: 0}) for fee in _FEES if fee in tokens.others
+        )
+        lacks_a_fee = any(self.cost(fewer, billing) == cost for fewer in without_each_fee)
+        is_partial = tokens.has_other_fees or lacks_a_fee or None in extras
+        return {attr.COST: number(cost + sum(filter(None, extras))), attr.COST_PARTIAL: is_partial or None}
 
     def cost(self, tokens: Tokens, billing: Billing) -> float | None:
         if tokens.input is None or tokens.output is None:
@@ -80,7 +101,9 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
         "output_reasoning_tokens": tokens.reasoning,
         **tokens.others,
     }
-    context = {"service_tier": tokens.service_tier} if tokens.service_tier else None
+    tier = "processing" if tokens.service_tier == "batch" else "service_tier"
+    stated = {tier: tokens.service_tier, "speed": tokens.speed}
+    context = {name: value for name, value in stated.items() if value in _OTHER_RATES}
     sellers: list[dict[str, str]] = [{"provider_api_url": billing.url}] if billing.url else []
     sellers += (
         [{"provider_id": _PROVIDER_IDS.get(billing.provider, billing.provider)}] if billing.provider else []
@@ -97,7 +120,9 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
                 )
             except (LookupError, ValueError):
                 continue
-            return float(found.total_price)
+            # Where the table has no rate for a tier on that day, it gives the standard one.
+            is_standard = context and found.model_price == found.model.get_prices(billing.when)
+            return None if is_standard else float(found.total_price)
     return None
 
 

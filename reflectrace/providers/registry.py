@@ -17,6 +17,8 @@ APIS: tuple[Api, ...] = (OpenAIChat(), OpenAIResponses(), Anthropic())
 
 _SYSTEM_KEYS = tuple(dict.fromkeys(key for api in APIS for key in api.system_keys))
 _PROMPT_KEYS = tuple(dict.fromkeys(key for api in APIS for key in api.prompt_keys))
+# What reading a body raises when a part of it is not of the type that its API promises.
+MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 CONVERSATION_KEYS = (*_SYSTEM_KEYS, *_PROMPT_KEYS)
 HISTORY_KEYS = frozenset(key for api in APIS for key in api.history_keys)
 
@@ -26,6 +28,10 @@ class ModelRequest:
     api: Api
     target: Target
     http: Request
+
+    @property
+    def body(self) -> dict[str, Json]:
+        return self.api.recorded_body(self.http)
 
 
 def recognise(request: Request) -> ModelRequest | None:
@@ -50,7 +56,10 @@ def prompt_messages(request: Json) -> list[Message]:
 def read_response(body: Json) -> Reply | None:
     """What a recorded value says, if it is a response of any API."""
     api = next((api for api in APIS if api.is_response(body)), None) if isinstance(body, dict) else None
-    return api.read(plain(body)) if api else None
+    try:
+        return api.read(plain(body)) if api else None
+    except MISSHAPEN:
+        return None
 
 
 def reply_messages(body: Json) -> list[Message]:

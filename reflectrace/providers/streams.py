@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, first
 
 # OpenAI's last event, which is the only one that is not JSON.
 DONE = "[DONE]"
@@ -18,7 +17,7 @@ _LABELS = ("role", "type", "id", "name", "finish_reason", "format")
 
 @dataclass(frozen=True, slots=True)
 class Framing:
-    """How a stream's events are laid out as bytes. `decode` skips an event that was cut short."""
+    """How a stream's events are laid out as bytes. `decode` gives an event that it cannot parse as text."""
 
     content_type: str
     decode: Callable[[bytes], Iterator[Json]]
@@ -28,8 +27,11 @@ class Framing:
 def _decode_events(raw: bytes) -> Iterator[Json]:
     for block in _EVENT_END.split(raw):
         data = b"\n".join(line[5:] for line in block.splitlines() if line.startswith(b"data:"))
-        with suppress(ValueError):
-            yield DONE if data.strip() == DONE.encode() else json.loads(data)
+        try:
+            yield json.loads(data)
+        except ValueError:
+            if text := data.decode(errors="replace").strip():
+                yield text
 
 
 def _encode_event(event: Json) -> bytes:
@@ -61,10 +63,26 @@ def add_delta(whole: dict[str, Json], delta: Json) -> None:
                 add_delta(_call_for(whole.setdefault(key, []), call), call)
         elif isinstance(part, dict):
             add_delta(whole.setdefault(key, {}), part)
+        elif key == "content" and part and held and list in (type(part), type(held)):
+            # Some servers stream lists of thinking and text parts, and may change to plain text half way.
+            whole[key] = _joined_parts(_as_parts(held), _as_parts(part))
         elif isinstance(part, str | list) and type(held) is type(part) and key not in _LABELS:
             whole[key] = held + part  # type: ignore[operator]
-        elif part is not None and (part != "" or held is None):
+        elif part is not None and (part not in ("", []) or held is None):
             whole[key] = part
+
+
+def _as_parts(content: Json) -> list[Json]:
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
+def _joined_parts(parts: list[Json], more: list[Json]) -> list[Json]:
+    for part in more:
+        if first(part, "type") in ("text", "thinking") and first(parts[-1], "type") == part["type"]:
+            add_delta(parts[-1], part)
+        else:
+            parts.append(part)
+    return parts
 
 
 def _call_for(calls: list[dict[str, Json]], delta: dict[str, Json]) -> dict[str, Json]:

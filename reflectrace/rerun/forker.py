@@ -9,6 +9,7 @@ from reflectrace.capture.recording import StandIn, StepCall
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, strings_in, swapped
 from reflectrace.model import Step
+from reflectrace.providers.api import FOLLOW_UP
 from reflectrace.providers.http import Request
 from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
@@ -153,7 +154,7 @@ class Forker(Replayer):
 
     def _changed(self, asked: ModelRequest) -> Request:
         request, change = asked.http, self.change
-        if change.model and asked.target.operation != "embeddings":
+        if change.model and asked.target.operation not in ("embeddings", FOLLOW_UP):
             self._applied.add("model")
             request = asked.api.with_model(request, change.model)
         if (

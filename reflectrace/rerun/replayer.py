@@ -142,7 +142,7 @@ class Replayer:
                 parent.step,
                 kind="llm",
                 attributes={attr.OPERATION: asked.target.operation, attr.REQUEST_MODEL: asked.target.model},
-                content={"input": parent.recording.snapshots.take(asked.http.json)},
+                content={"input": parent.recording.snapshots.take(asked.body)},
             )
             recorded = (
                 None if self.divergence else self.tape.find(question, self._recorded_ids.get(parent.step.id))

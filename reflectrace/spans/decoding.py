@@ -37,7 +37,16 @@ _TOKENS = (
 )
 _TYPES: dict[str, type] = {
     **dict.fromkeys(
-        (*_FLAGS, attr.PASSED, attr.CORRECT, attr.WAS_CUT, attr.REPLAYED, attr.AWAITED, attr.OUTPUT_PICKED),
+        (
+            *_FLAGS,
+            attr.PASSED,
+            attr.CORRECT,
+            attr.WAS_CUT,
+            attr.REPLAYED,
+            attr.AWAITED,
+            attr.OUTPUT_PICKED,
+            attr.COST_PARTIAL,
+        ),
         bool,
     ),
     **dict.fromkeys((*_TOKENS, attr.MAX_ATTEMPTS, attr.HTTP_STATUS, attr.RETRY), int),

@@ -120,3 +120,25 @@ def test_the_anthropic_sdks_own_span_does_not_count_twice(script, last):
     """)
     episode = last()
     assert (episode.input_tokens, episode.output_tokens, episode.attempts[0].output) == (100, 20, "ok")
+
+
+def test_a_request_that_the_client_traces_itself_is_counted_once(script, server, last):
+    ran = script("""
+        import anthropic, openai
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        import reflectrace as rt
+
+        provider, exported = TracerProvider(), InMemorySpanExporter()
+        provider.add_span_processor(SimpleSpanProcessor(exported))
+        trace.set_tracer_provider(provider)
+        asked = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
+        with rt.episode():
+            anthropic.Anthropic().messages.create(**asked)
+            list(anthropic.Anthropic().messages.create(**asked, stream=True))
+            openai.chat.completions.create(**asked)
+        print(sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in exported.get_finished_spans()))
+    """)
+    assert (ran.out, last().input_tokens) == ("300\n", 300)

@@ -6,6 +6,7 @@ import anthropic
 import pytest
 
 import reflectrace as rt
+from reflectrace.core import attributes as attr
 from reflectrace.providers.prices import Billing, read_prices
 from reflectrace.providers.registry import read_response
 from reflectrace.providers.usage import Tokens
@@ -199,3 +200,70 @@ def test_totals_by_attempt_and_by_kind(client, last):
         "SELECT purpose, sum(input_tokens) FROM steps WHERE purpose IS NOT NULL GROUP BY 1"
     )
     assert dict(by_purpose) == {"generate": 200, "critique": 100, "reflect": 100}
+
+
+LATER = datetime(2026, 12, 1, tzinfo=UTC)
+USED = {"input_tokens": 1000, "output_tokens": 100}
+
+
+def billed(model, when=LATER, prices=None, **response):
+    """The tokens in and out, the cost, and whether that is a lower bound."""
+    tokens = read_response(response).tokens
+    found = tokens.attributes() | read_prices(prices or {}).attributes(tokens, Billing([model], None, when))
+    cost = found[attr.COST] and round(found[attr.COST], 8)
+    return found[attr.INPUT_TOKENS], found[attr.OUTPUT_TOKENS], cost, bool(found[attr.COST_PARTIAL])
+
+
+def from_anthropic(model, **usage):
+    return billed(model, type="message", content=[], usage=USED | usage)
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        ({"total_tokens": 620}, Tokens(100, 520, reasoning=500)),
+        ({"total_tokens": 120}, Tokens(100, 20)),
+        ({"total_tokens": 420, "cache_read_input_tokens": 300}, Tokens(400, 20, 300)),
+    ],
+)
+def test_tokens_that_are_only_in_the_total(usage, expected):
+    assert tokens_in({"prompt_tokens": 100, "completion_tokens": 20, **usage}) == expected
+
+
+def test_a_compaction_and_an_advisor_are_paid_for():
+    own, plain = {"type": "message", **USED}, (1000 * 3 + 100 * 15) / 1e6
+    compaction = {"type": "compaction", "input_tokens": 150_000, "output_tokens": 2000}
+    advisor = {
+        "type": "advisor_message",
+        "model": "claude-opus-4-6",
+        "input_tokens": 2000,
+        "output_tokens": 200,
+    }
+    assert from_anthropic("claude-sonnet-4-5", iterations=[own]) == (1000, 100, plain, False)
+    assert from_anthropic("claude-sonnet-4-5", iterations=[compaction, own]) == (151_000, 2100, 0.4845, False)
+    assert from_anthropic("claude-sonnet-4-5", iterations=[own, advisor]) == (3000, 300, 0.0195, False)
+    assert from_anthropic("claude-sonnet-4-5", iterations=[{**advisor, "model": "?"}]) == (
+        3000,
+        300,
+        plain,
+        True,
+    )
+
+
+def test_a_rate_is_used_where_the_table_has_it_and_is_otherwise_unknown():
+    standard = from_anthropic("claude-opus-4-8", speed="standard")[2]
+    assert from_anthropic("claude-opus-4-8", speed="fast")[2] == 2 * standard == 0.015
+    assert from_anthropic("claude-haiku-4-5", speed="fast")[2] is None
+    flex = {"object": "response", "usage": USED, "service_tier": "flex"}
+    assert (billed("gpt-5", **flex)[2], billed("gpt-5", DAY, **flex)[2]) == (0.001125, None)
+
+
+def test_fees_of_hosted_tools(client, server, last):
+    search = {"type": "web_search_call", "status": "completed", "action": {"type": "search"}}
+    opened = {**search, "action": {"type": "open_page"}}
+    response = {"object": "response", "usage": USED, "output": [search, opened, search]}
+    assert billed("gpt-5", **response)[2:] == (0.02225, False)
+    assert billed("mine", prices=PRICES, **response)[2:] == (0.003, True)
+    server.will_say(Reply(body={**response, "model": "gpt-5", "output": [{"type": "code_interpreter_call"}]}))
+    rt.episode(lambda: client.responses.create(model="gpt-5", input="Plot it."))()
+    assert (last().usage.cost_partial, last().usage.tokens_partial) == (True, False)

@@ -20,6 +20,7 @@ class Reply:
     # Given, these are sent in place of what `text` would make.
     body: dict | None = None
     events: list | None = None
+    raw: str | None = None
     usage: dict | None = None
     gzip: bool = False
     # A stream stops after its second event until this is set, or is cut off there.
@@ -61,8 +62,11 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
+    def do_GET(self):
+        self.do_POST()
+
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         self.server.requests.append(request)
         self.server.headers.append(dict(self.headers))
         reply = self.server.replies.popleft() if self.server.replies else self.server.answer(request)
@@ -71,7 +75,9 @@ class _Handler(BaseHTTPRequestHandler):
             (name for name in _APIS if self.path.partition("?")[0].endswith(name)), "/chat/completions"
         )
         body, events = _APIS[api](request, reply)
-        if reply.status != 200:
+        if reply.raw is not None:
+            self._send(reply, "text/event-stream" if request.get("stream") else "text/html", [reply.raw])
+        elif reply.status != 200:
             self._send(
                 reply, "application/json", [json.dumps(reply.body or {"error": {"message": reply.text}})]
             )

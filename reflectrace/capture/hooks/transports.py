@@ -1,13 +1,20 @@
-"""The table of HTTP libraries. Each is hooked when the program imports it, and never imported by us."""
+"""The libraries through which a request can leave. Each is hooked when the program imports it, never earlier."""
 
 from collections.abc import Callable
 from functools import cache, partial
 from types import ModuleType
 
-from reflectrace.capture.hooks import httpx
+from reflectrace.capture.hooks import httpx, sockets
 from reflectrace.core import faults
 
-_HOOKS: dict[str, Callable[[ModuleType], None]] = {"httpx": httpx.hook, "httpx2": httpx.hook}
+_HOOKS: dict[str, Callable[[ModuleType], None]] = {
+    "httpx": httpx.hook,
+    "httpx2": httpx.hook,
+    "socket": sockets.hook_socket,
+    "ssl": sockets.hook_ssl,
+    "grpc._channel": sockets.hook_grpc,
+    "grpc.aio._channel": sockets.hook_grpc,
+}
 
 
 @cache

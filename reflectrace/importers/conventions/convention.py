@@ -55,6 +55,9 @@ class Convention:
     one_hour_cache_tokens: Names = ()  # the part of the cache writes that is kept for an hour, and costs more
     service_tiers: Names = ()
     requested_tiers: Names = ()  # read only where the span does not say which tier served it
+    speeds: Names = ()
+    extra_input: Names = ()  # tokens that the counts above leave out, such as those of a compaction
+    extra_output: Names = ()
     costs: Names = ()
     cost_parts: Names = ()  # added up where there is no total
 

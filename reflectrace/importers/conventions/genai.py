@@ -56,5 +56,7 @@ CONVENTION = Convention(
         "gen_ai.openai.request.service_tier",
         "gen_ai.request.service_tier",
     ),
+    extra_input=("anthropic.usage.compaction.input_tokens",),
+    extra_output=("anthropic.usage.compaction.output_tokens",),
     **usage_under("gen_ai.usage."),
 )

@@ -43,6 +43,7 @@ CONVENTION = Convention(
     service_tiers=tuple(
         f"{body}/{key}" for body in _RESPONSES for key in ("service_tier", "usage/service_tier")
     ),
+    speeds=tuple(f"{body}/usage/speed" for body in _RESPONSES),
     requested_tiers=("llm.invocation_parameters/service_tier", f"{attr.INPUT_VALUE}/service_tier"),
     costs=(attr.OPENINFERENCE_COST,),
 )

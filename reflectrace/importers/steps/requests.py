@@ -75,7 +75,7 @@ def take_usage(attributes: Attributes, start_ns: int, prices: PriceTable) -> Att
         attr.REQUEST_MODEL: model,
         attr.RESPONSE_MODEL: answered,
         attr.FINISH_REASONS: structured(attributes.get(attr.FINISH_REASONS)),
-        attr.COST: number(prices.cost(tokens, billing)) if cost is None else cost,
+        **(prices.attributes(tokens, billing) if cost is None else {attr.COST: cost}),
         **tokens.attributes(),
     }
 
@@ -104,6 +104,12 @@ def _tokens(stated: Attributes, embeds: bool) -> Tokens:
     tokens = Tokens(
         given, 0 if embeds and given is not None else made, read, written, reasoning, others, tier
     )
+    compaction = Tokens(
+        *(_first_valid(stated, names, count) for names in (ALL.extra_input, ALL.extra_output))
+    )
+    if compaction.input is not None:
+        tokens = replace(tokens, extra=((None, compaction),))
+    tokens = replace(tokens, speed=_name(first(stated, *ALL.speeds)))
     cached = (read or 0) + (written or 0)
     # More cached than sent: this instrumentation follows Anthropic, which counts the cache apart.
     return replace(tokens, input=count(given + cached)) if given is not None and cached > given else tokens
