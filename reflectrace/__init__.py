@@ -65,6 +65,7 @@ def replay(
     *,
     ignore: "Ignored | Iterable[Ignored]" = (),
     allow_network: bool = False,
+    strict: bool = False,
     store: str | os.PathLike[str] | None = None,
 ) -> "Rerun":
     """In this `with` block, the agent's own code runs against a recording: no request is sent, and no tool runs.
@@ -73,6 +74,7 @@ def replay(
         episode: The start of an id, "last", or an exported file.
         ignore: Text that varies from run to run, as patterns or as functions from text to text.
         allow_network: Let steps that run open connections. Requests to a model are still never sent.
+        strict: Count fresh UUIDs, message ids and the time of the run as differences.
         store: Where the recording is, and where the replay goes.
 
     Raises:
@@ -81,7 +83,7 @@ def replay(
     from reflectrace.rerun.api import Rerun
     from reflectrace.rerun.prepared import Prepared
 
-    return Rerun(Prepared(episode, store, ignore, allow_network))
+    return Rerun(Prepared(episode, store, ignore, allow_network, strict=strict))
 
 
 def fork(
@@ -96,6 +98,7 @@ def fork(
     write_memory: bool = False,
     ignore: "Ignored | Iterable[Ignored]" = (),
     allow_network: bool = False,
+    strict: bool = False,
     store: str | os.PathLike[str] | None = None,
 ) -> "Rerun":
     """Like `replay` up to a step; from there the agent runs live, with a change. `.trial` compares many forks.
@@ -123,7 +126,7 @@ def fork(
         add_lesson=add_lesson,
         write_memory=write_memory,
     )
-    return Rerun(Prepared(episode, store, ignore, allow_network, change))
+    return Rerun(Prepared(episode, store, ignore, allow_network, change, strict=strict))
 
 
 if "REFLECTRACE_RERUN" in os.environ:

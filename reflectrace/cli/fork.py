@@ -6,7 +6,14 @@ import typer
 
 from reflectrace.cli.console import note, say, show, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader
-from reflectrace.cli.rerunning import CommandArgument, IgnoreOption, NetworkOption, Runner, SourceArgument
+from reflectrace.cli.rerunning import (
+    CommandArgument,
+    IgnoreOption,
+    NetworkOption,
+    Runner,
+    SourceArgument,
+    StrictOption,
+)
 from reflectrace.journal import location
 
 if TYPE_CHECKING:
@@ -45,6 +52,7 @@ def run(
     ] = False,
     ignore: IgnoreOption = None,
     allow_network: NetworkOption = False,
+    strict: StrictOption = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
@@ -64,11 +72,13 @@ def run(
         add_lesson=add_lesson,
         write_memory=write_memory,
     )
-    rerun = Prepared(name, location.locate(store), ignore or (), allow_network, change)
+    rerun = Prepared(name, location.locate(store), ignore or (), allow_network, change, strict=strict)
     runner, origin = Runner(rerun, command, keep_stdout=as_json or bool(runs)), rerun.origin.id[:8]
 
+    reports = []
+
     def fork(plan: "Plan") -> str:
-        report = runner.run(plan)
+        reports.append(report := runner.run(plan))
         if report.divergence or not report.episode_id:
             note(f"The fork of {origin} diverged. {report.divergence}")
             raise typer.Exit(1)
@@ -82,7 +92,8 @@ def run(
     new = fork(rerun.plan)
     episode = open_reader(store).episode(new)
     if as_json:
-        return show_json(summary_json(episode))
+        return show_json(summary_json(episode) | asdict(reports[0].checked))
+    say(str(reports[0].checked))
     if raised := next((step.error for step in episode.steps if step.role == "episode" and step.error), None):
         say(f"The fork raised {raised}")
     show([verdict_line(episode).append(": ").append(evidence(episode))])

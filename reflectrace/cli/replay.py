@@ -1,8 +1,17 @@
+from dataclasses import asdict
+
 import typer
 
 from reflectrace.cli.console import say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption
-from reflectrace.cli.rerunning import CommandArgument, IgnoreOption, NetworkOption, Runner, SourceArgument
+from reflectrace.cli.rerunning import (
+    CommandArgument,
+    IgnoreOption,
+    NetworkOption,
+    Runner,
+    SourceArgument,
+    StrictOption,
+)
 from reflectrace.journal import location
 
 
@@ -11,20 +20,32 @@ def run(
     command: CommandArgument = None,
     ignore: IgnoreOption = None,
     allow_network: NetworkOption = False,
+    strict: StrictOption = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
     """Run the agent's own code against the recording, offline. Exit 1 if it does anything else."""
+    from reflectrace.rerun.checked import saw_every_call
     from reflectrace.rerun.prepared import Prepared
 
-    rerun = Prepared(name, location.locate(store), ignore or (), allow_network)
+    rerun = Prepared(name, location.locate(store), ignore or (), allow_network, strict=strict)
     report, origin = Runner(rerun, command, keep_stdout=as_json).run(rerun.plan), rerun.origin.id
     new = report.episode_id or ""
     if as_json:
-        show_json({"origin": origin, "id": report.episode_id, "divergence": report.divergence})
+        show_json(
+            {
+                "origin": origin,
+                "id": report.episode_id,
+                "divergence": report.divergence,
+                **asdict(report.checked),
+            }
+        )
     elif report.divergence:
         say(f"The replay of {origin[:8]} diverged. {report.divergence}")
+        if report.episode_id:
+            say(str(report.checked))
     else:
-        say(f"The replay of {origin[:8]} made the same calls and gave the same result: episode {new[:8]}.")
+        calls = "made the same calls and " if saw_every_call(report.checked) else ""
+        say(f"The replay of {origin[:8]} {calls}gave the same result: episode {new[:8]}.\n{report.checked}")
     if report.divergence:
         raise typer.Exit(1)

@@ -34,6 +34,9 @@ IgnoreOption = Annotated[
 NetworkOption = Annotated[
     bool, typer.Option("--allow-network", help="Let replayed steps open connections other than to a model.")
 ]
+StrictOption = Annotated[
+    bool, typer.Option("--strict", help="Count fresh ids and the time of the run as differences.")
+]
 
 
 class Runner:

@@ -10,6 +10,7 @@ from typing import Self
 
 from reflectrace.core.errors import DivergenceError
 from reflectrace.rerun import report
+from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.prepared import Prepared, warn_if_unapplied
 from reflectrace.rerun.replayer import Halt
@@ -24,6 +25,8 @@ class Rerun:
         self._prepared = prepared
         self.origin = prepared.origin
         self.episode_id: str | None = None
+        # Filled in when the block ends.
+        self.checked = Checked()
 
     def __enter__(self) -> Self:
         if self._prepared.plan.change:
@@ -35,7 +38,7 @@ class Rerun:
         session.stop()
         own = report.report_of(session)
         outcome = own if own.episode_id else report.read_report(Path(str(self._prepared.plan.report))) or own
-        self.episode_id = outcome.episode_id
+        self.episode_id, self.checked = outcome.episode_id, outcome.checked
         # An error that came before the episode says more than "it never ran", and an interrupt is the user's.
         if error is not None and (not outcome.episode_id or not isinstance(error, Exception | Halt)):
             return

@@ -49,6 +49,8 @@ class Plan:
     episode_id: str
     ignore: list[str] = field(default_factory=list)
     allow_network: bool = False
+    # Fresh ids and the time of the run count as differences too.
+    strict: bool = False
     change: Change | None = None
     # The command is the very one that made the recording, so it runs the same episodes in the same order.
     same_command: bool = False

@@ -29,7 +29,7 @@ Source: TypeAlias = str | os.PathLike[str]
 
 _WHY_UNAPPLIED = {
     "output": "that step was not asked for",
-    "model": "no request went live",
+    "model": "no request that reflectrace can read and change was sent",
     "drop_lesson": "the lesson was in no later memory read or prompt",
     "add_lesson": "no memory was read after that point",
 }
@@ -43,6 +43,8 @@ class Prepared:
         ignore: Ignored | Iterable[Ignored],
         allow_network: bool,
         change: Callable[[Episode], Change] | None = None,
+        *,
+        strict: bool = False,
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="reflectrace-rerun-")
         own = location.locate(store) if store else sinks.journal_for(settings.current().store).store
@@ -56,6 +58,7 @@ class Prepared:
             episode_id=self.origin.id,
             ignore=[_compiled(rule).pattern for rule in rules if isinstance(rule, str)],
             allow_network=allow_network,
+            strict=strict,
             change=change(self.origin) if change else None,
             report=str(Path(self._scratch.name) / "report.jsonl"),
         )

@@ -14,6 +14,7 @@ from reflectrace.core.values import Json
 from reflectrace.model import Step
 from reflectrace.providers.registry import ModelRequest
 from reflectrace.rerun import explain
+from reflectrace.rerun.checked import Checked, count
 from reflectrace.rerun.responses import RecordedAnswer, Refusal
 from reflectrace.rerun.serving import Served, refusal
 from reflectrace.rerun.tape import Tape
@@ -35,6 +36,9 @@ class Replayer:
         self.divergence: DivergenceError | None = None
         self.calls_begun = self.calls_ended = 0
         self.on_change: Callable[[], None] = lambda: None
+        # An episode inside another adds to its counts. What runs live is counted for the whole session.
+        self.checked: Checked = outer.checked if outer else Checked()
+        self.live = self.checked
         self._outer = outer
         self._lock = threading.RLock()
         self._refusals = 0
@@ -45,6 +49,8 @@ class Replayer:
         self._unseen: set[str] = set()
         self._handed_over = False
         self._hint = ""
+        # What was recorded from this moment on is not replayed. A fork moves it to its own point.
+        self._cut_ns = 2**63
 
     @property
     def spends(self) -> bool:
@@ -68,16 +74,46 @@ class Replayer:
 
     def stand_in(self, call: StepCall) -> StandIn | None:
         with self._lock:
+            if call.step.role == "episode":
+                self._note_uncaptured(None)
             if call.step.role is not None:
                 return None
             try:
                 if self.divergence is not None:
                     raise self.diverge("")
-                return self._step(call, self._recorded_for(call))
+                recorded = self._recorded_for(call)
+                stand_in = self._step(call, recorded)
+                self._count(call, recorded, stand_in)
+                return stand_in
             except DivergenceError as error:
                 if call.is_block:
                     raise
                 return refusal(error)
+
+    def _count(self, call: StepCall, recorded: Step | None, stand_in: StandIn | None) -> None:
+        if recorded is not None and isinstance(stand_in, Served):
+            inside = self.tape.tree.descendants(recorded)
+            self.checked.steps_served += 1
+            self.checked.requests_not_compared += sum(step.kind == "llm" for step in inside)
+            if recorded.kind not in ("tool", "memory"):
+                count(self.checked.unchecked_steps, recorded.name)
+        elif stand_in is None and (call.replay == "live" or self.spends):
+            count(self.live.live_steps, call.step.name)
+        elif stand_in is None and recorded is not None:
+            self._note_uncaptured(recorded)
+
+    def _note_uncaptured(self, owner: Step | None) -> None:
+        self.checked.requests_not_compared += len(self._uncaptured(owner))
+
+    def _uncaptured(self, owner: Step | None) -> list[Step]:
+        """The recorded requests of a step's own code, or for None of this call of the episode, that no hook read."""
+        top = owner or self.recorded_call()
+        return [step for step in self.tape.uncaptured[top.id] if step.start_ns < self._cut_ns] if top else []
+
+    def recorded_call(self) -> Step | None:
+        """The recorded call of the episode's function that the latest one stands for."""
+        calls = [step for step in self.tape.tree.by_time if step.role == "episode"]
+        return calls[self.calls_begun - 1] if 0 < self.calls_begun <= len(calls) else None
 
     def _recorded_for(self, call: StepCall) -> Step | None:
         asked = call.step
@@ -147,7 +183,10 @@ class Replayer:
             recorded = (
                 None if self.divergence else self.tape.find(question, self._recorded_ids.get(parent.step.id))
             )
-            return self._route(parent, asked, question, recorded)
+            route = self._route(parent, asked, question, recorded)
+            self.checked.requests_compared += isinstance(route.answer, RecordedAnswer)
+            self.live.live_requests += route.answer is None
+            return route
 
     def _route(
         self,
@@ -171,7 +210,7 @@ class Replayer:
         return Route(exchange, asked.http, RecordedAnswer(asked.api, recorded, self.diverge))
 
     def ticket(self) -> Json:
-        self._handed_over = True
+        self._handed_over = self.checked.partial = True
         return {"origin": self.origin, "spends": self.spends}
 
     def call_ended(self, step: Step) -> None:

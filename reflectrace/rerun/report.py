@@ -9,6 +9,7 @@ from pathlib import Path
 from types import TracebackType
 
 from reflectrace.core.errors import DivergenceError
+from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.plan import VARIABLE, Plan
 from reflectrace.rerun.replayer import Halt
@@ -21,19 +22,24 @@ class Report:
     episode_id: str | None
     divergence: str | None
     unapplied: list[str] = field(default_factory=list)
+    checked: Checked = field(default_factory=Checked)
 
 
 def report_of(session: Session) -> Report:
     target, problem = session.target, session.problem()
     unapplied = target.unapplied if isinstance(target, Forker) else []
     return Report(
-        target.episode_id if target.calls_begun else None, str(problem) if problem else None, unapplied
+        target.episode_id if target.calls_begun else None,
+        str(problem) if problem else None,
+        unapplied,
+        session.checked(),
     )
 
 
 def read_report(path: Path) -> Report | None:
     """The latest report of the first process that ran the episode."""
-    reports = [Report(**json.loads(line)) for line in path.read_text(encoding="utf-8").splitlines()]
+    lines = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    reports = [Report(**{**fields, "checked": Checked(**fields["checked"])}) for fields in lines]
     ran = [report for report in reports if report.episode_id]
     return next(
         (report for report in reversed(ran) if report.episode_id == ran[0].episode_id),

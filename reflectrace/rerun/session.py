@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ from reflectrace.providers.http import Request
 from reflectrace.providers.registry import recognise
 from reflectrace.rerun import guard
 from reflectrace.rerun import plan as plans
+from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.replayer import Replayer
@@ -47,6 +49,7 @@ class Session:
         self.target = (
             Forker(self.origin.id, tape, plan.change) if plan.change else Replayer(self.origin.id, tape)
         )
+        self.live = Checked()
         self._lock = threading.RLock()
         self._taken: set[str] = set()
         self._series: dict[tuple[object, ...], Replayer] = {}
@@ -80,6 +83,15 @@ class Session:
             return self.target.divergence
         sentence = self.target.left_over() if self.target.calls_begun else never_ran(self.origin)
         return None if sentence is None else DivergenceError(sentence)
+
+    def checked(self) -> Checked:
+        """Comparisons are those of the episode. What ran live is of the whole process, since it may cost money."""
+        return replace(
+            self.target.checked,
+            live_steps=dict(self.live.live_steps),
+            live_requests=self.live.live_requests,
+            live_connections=self.live.live_connections,
+        )
 
     def adopt_episode(self, recording: Recording, parent: Frame | None, identity: Identity) -> dict[str, Any]:
         outer = parent.recording.director if parent else None
@@ -125,6 +137,7 @@ class Session:
             return director.route(frame, asked)
         running = self.target.calls_begun > self.target.calls_ended
         if running and self.target.spends:
+            self.live.live_requests += 1
             return None
         sentence = (
             f"The code made a request to {asked.target.model} outside every step, where none is recorded."
@@ -133,6 +146,7 @@ class Session:
 
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
+        director.live = self.live
         # No live export: a backend should show only what really happened.
         recording.sink = sinks.journal_for(self.plan.store)
 

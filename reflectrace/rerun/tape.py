@@ -84,6 +84,12 @@ class Tape:
         self._by_question: defaultdict[tuple[object, str], list[Step]] = defaultdict(list)
         self._masked: list[Step] = []
         self._asking = {up.id for step in asked if step.kind == "llm" for up in self.tree.ancestors(step)}
+        # Requests that no hook could read, by the id of the step or episode whose own code made them.
+        self.uncaptured: defaultdict[str, list[Step]] = defaultdict(list)
+        for step in self.tree.by_time:
+            if step.kind == "llm" and is_stated(step):
+                owners = (up.id for up in self.tree.ancestors(step) if up.role != "attempt")
+                self.uncaptured[next(owners, "")].append(step)
         for step in self._unused.values():
             question = matcher.as_text(step.content.get("input"))
             self._by_question[family(step), digest(question)].append(step)
