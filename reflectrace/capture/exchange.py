@@ -1,8 +1,17 @@
 """A model request that a hook has seen, and its response as it is read. It knows no HTTP library."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from contextlib import suppress
+from dataclasses import replace
 
 from reflectrace.capture import frames
 from reflectrace.capture.frames import Frame
@@ -23,13 +32,14 @@ class Exchange:
     """A hook calls `answered`, `received` for each piece of the body, and `finish`. None of these raises."""
 
     def __init__(self, parent: Frame, asked: ModelRequest) -> None:
-        for header in asked.api.key_headers:
-            remember_secret(asked.http.headers.get(header, "").removeprefix("Bearer "))
+        for secret in asked.api.secrets(asked.http):
+            remember_secret(secret)
         self._api = asked.api
         self._step = RequestStep(parent.recording, parent, asked.target, asked)
         self.frame = self._step.frame
         self.frame.note_usage()
         self._status: int | None = None
+        self._headers: dict[str, str] = {}
         self._decompress: Callable[[bytes], bytes] = bytes
         self._chunks: list[bytes] = []
         self._size = 0
@@ -38,8 +48,11 @@ class Exchange:
         for around in self.frame.outwards():
             around.streams[self.frame] = self._write_so_far
 
-    def answered(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
+    def answered(
+        self, status: int, headers: Mapping[str, str], decompress: Callable[[bytes], bytes] = bytes
+    ) -> None:
         self._status, self._decompress = status, decompress
+        self._headers = {name: headers[name] for name in self._api.kept_headers if name in headers}
 
     def received(self, chunk: bytes) -> None:
         if not self._chunks:
@@ -102,9 +115,12 @@ class Exchange:
             frame.end(final=final, at=ended)
 
     def _read(self, status: int, raw: bytes, *, failed: bool) -> None:
-        frame, body, take = self.frame, None, self.frame.recording.snapshots.take
+        frame, take = self.frame, self.frame.recording.snapshots.take
+        body: Json = None
         with suppress(ValueError, RecursionError):
             body = json.loads(raw)
+        if self._headers:
+            frame.content["headers"] = take(self._headers)
         if status >= 300:
             frame.attributes[attr.ERROR_TYPE] = str(status)
             frame.content["result"] = take(raw.decode(errors="replace") if body is None else body)
@@ -112,10 +128,9 @@ class Exchange:
                 body.get("error", body) if isinstance(body, dict) else raw[:2000].decode(errors="replace")
             )
         else:
+            is_whole = isinstance(body, dict) and self._api.is_whole(body)
             try:
-                problem = (
-                    self._record(body) if isinstance(body, dict) else self._read_stream(raw, failed=failed)
-                )
+                problem = self._record(body) if is_whole else self._read_stream(raw, failed=failed)
             except MISSHAPEN:
                 problem = None
                 self._keep_unread(raw.decode(errors="replace") if body is None else body)
@@ -158,5 +173,7 @@ class Exchange:
         self.frame.attributes[attr.ABANDONED] = None
         # By its shape first, as it will be read when it is stored: a proxy may answer in another API's words.
         reply = read_response(body) or self._api.read(body)
+        if reply.tokens.input is None and (stated := self._api.tokens_in(self._headers)).input is not None:
+            reply = replace(reply, tokens=stated)
         self._step.record_response(body, reply)
         return reply.error

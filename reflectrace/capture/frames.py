@@ -48,6 +48,8 @@ class Frame:
     reply: str | None = None
     # The head of an HTTP POST that no hook recognised has been written, and its body comes next.
     is_posting = False
+    # Set when the step has returned a response that was still unread. It is called with the reply's text.
+    on_reply: Callable[[str], None] | None = None
     # Something inside has reported its own usage, or will.
     has_usage = False
     # The id of the exception whose traceback a step inside has recorded already.

@@ -1,6 +1,7 @@
 """Where a hook hands in an HTTP request, and where a replay or fork takes over. Otherwise `session` is None."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from reflectrace.capture import frames, settings, unseen
@@ -54,6 +55,8 @@ class Session(Protocol):
 
 # For the whole process and not in a context variable: a request from any thread must be caught.
 session: Session | None = None
+# True while a hook sends a request that it has routed. httpx can send through aiohttp, whose hook then stays out.
+is_sending: ContextVar[bool] = ContextVar("reflectrace_is_sending", default=False)
 
 
 def route(convert: Callable[[], Request]) -> Route | None:

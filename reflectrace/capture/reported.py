@@ -26,7 +26,7 @@ def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
     reply = None if is_counted or frame.step.kind == "memory" else read_response(recorded)
     if reply is None or reply.tokens.input is None or reply.vectors_key:
         return
-    if was_counted(reply.id) or any(seen() is result for seen in tuple(_returned)):
+    if was_counted(reply) or any(seen() is result for seen in tuple(_returned)):
         return
     with suppress(TypeError):
         _returned.append(weakref.ref(result))
@@ -34,7 +34,7 @@ def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
         faults.warn_once(
             "reflectrace cannot see this client's requests", "only returned responses are counted"
         )
-    target = Target("chat", reply.model if isinstance(reply.model, str) else None)
+    target = Target("chat", reply.model if isinstance(reply.model, str) else None, reply.provider)
     request = RequestStep(frame.recording, frame, target, known=unseen.latest_open(frame))
     request.record_response(plain(recorded), reply)
     request.frame.end()

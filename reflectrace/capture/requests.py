@@ -11,7 +11,7 @@ from reflectrace.capture.recording import Recording
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.numbers import count, number
-from reflectrace.core.values import CUT, Json, first
+from reflectrace.core.values import CUT, Json, digest, first
 from reflectrace.model import moment
 from reflectrace.providers.api import FOLLOW_UP, Reply, Target
 from reflectrace.providers.prices import Billing
@@ -19,7 +19,7 @@ from reflectrace.providers.registry import ModelRequest
 from reflectrace.providers.usage import Tokens
 from reflectrace.reviews import READER_VERSION
 
-# The ids of the latest responses that a hook has seen, so that returning one does not count it again.
+# The identities of the latest responses that a hook has seen, so that returning one does not count it again.
 # One that is still being made in the background has its request, which is waiting for the tokens.
 _MOST_COUNTED = 10_000
 _counted: OrderedDict[str, "RequestStep | None"] = OrderedDict()
@@ -27,8 +27,17 @@ _counted: OrderedDict[str, "RequestStep | None"] = OrderedDict()
 _MOST_VECTOR_BYTES = 256 * 1024
 
 
-def was_counted(response_id: object) -> bool:
-    return isinstance(response_id, str) and response_id in _counted
+def was_counted(reply: Reply) -> bool:
+    return _identity(reply) in _counted
+
+
+def _identity(reply: Reply) -> str:
+    """Bedrock's and Ollama's responses have no id, and are told apart by what they say and count."""
+    if isinstance(reply.id, str) and reply.id:
+        return reply.id
+    return digest(
+        repr((reply.tokens.input, reply.tokens.output, [message.text for message in reply.messages]))
+    )
 
 
 class RequestStep:
@@ -92,16 +101,18 @@ class RequestStep:
         message = next(iter(reply.messages), None)
         frame.content["output"] = take(message.summary) if message else None
         # A reply with nothing to read must not leave an earlier one to pass for it.
-        if message or self._target.operation in ("chat", "text_completion"):
+        if message or self._target.operation in ("chat", "text_completion", "generate_content"):
             for around in frame.outwards():
                 around.reply = message.full_text if message else None
+                if message and around.on_reply is not None:
+                    around.on_reply(message.summary)
 
     def _bill(self, reply: Reply, cost: float | None = None) -> None:
         record_tokens(
             self.frame, self._target, reply.tokens, cost, self._http.address if self._http else None
         )
-        if isinstance(reply.id, str) and self._http is not None:
-            _counted[reply.id] = self if reply.is_background and reply.tokens.input is None else None
+        if self._http is not None:
+            _counted[_identity(reply)] = self if reply.is_background and reply.tokens.input is None else None
             if len(_counted) > _MOST_COUNTED:
                 _counted.popitem(last=False)
 

@@ -18,6 +18,8 @@ from reflectrace.capture.yields import Yields
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.import_lock import importing
+from reflectrace.core.values import Json
+from reflectrace.providers.registry import unread_body
 
 
 @cache
@@ -81,9 +83,26 @@ class OpenStep:
                 if type(recorded) is dict:
                     reported.from_return_value(frame, result, recorded)
                 self.spec.close(frame, self.arguments, result, recorded)
+                if frame.streams and type(recorded) is dict and (body := unread_body(recorded)):
+                    self._await_reply(body)
         except Exception as error:
             faults.report("record a step's result", error)
         self._end()
+
+    def _await_reply(self, body: Json) -> None:
+        """The output is unknown until the caller has read the response. The ids around it are no output."""
+        frame = self.frame
+
+        def on_reply(text: str) -> None:
+            self.spec.close(frame, self.arguments, text, frame.recording.snapshots.take(text))
+            frame.content["output"] = frame.content.pop("result")
+            # Of two records of a step, the store keeps the one that ends later.
+            frame.end(final=False, at=(frame.step.end_ns or frames.now()) + 1)
+
+        if self.spec.output is None and self.spec.kind != "memory":
+            frame.content["output"] = body
+            # A replay compares an episode's output as it is when the episode ends.
+            frame.on_reply = None if self.spec.role == "episode" else on_reply
 
     def raised(self, error: BaseException) -> None:
         try:

@@ -58,20 +58,20 @@ class Runner:
             note(f"Running, in {launch.folder}: {shlex.join(launch.command)}")
 
     def run(self, plan: "Plan") -> "Report":
+        from reflectrace.rerun.keys import dummy_keys
         from reflectrace.rerun.plan import VARIABLE
         from reflectrace.rerun.report import Report, read_report
-        from reflectrace.rerun.session import KEYS, never_ran
+        from reflectrace.rerun.session import never_ran
 
         report_file = Path(str(plan.report))
         report_file.write_bytes(b"")
         environment = {
             **os.environ,
+            # For a client that is made before reflectrace is imported.
+            **dummy_keys(plan, self._rerun.origin),
             VARIABLE: replace(plan, same_command=self._same).as_json(),
             "REFLECTRACE_STORE": plan.store,
         }
-        if plan.change is None:
-            # For a client that is made before reflectrace is imported.
-            environment = dict.fromkeys(KEYS, "replay") | environment
         sys.stdout.flush()
         try:
             ran = subprocess.run(

@@ -1,15 +1,21 @@
 """Anthropic's Messages API."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from reflectrace.core.values import Json, first
-from reflectrace.providers.api import Api, Assembled, Reply, Target
+from reflectrace.providers.api import BEDROCK, VERTEX, Api, Assembled, Reply, Target
+from reflectrace.providers.gemini import with_google_model
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import read_messages
 from reflectrace.providers.streams import add_delta, objects_in
 from reflectrace.providers.usage import Tokens, read_tokens
+
+_ON_VERTEX = re.compile(
+    r"/publishers/anthropic/models/(?!count-tokens)([^/]+):(?:rawPredict|streamRawPredict)$"
+)
 
 
 class Anthropic(Api):
@@ -19,7 +25,8 @@ class Anthropic(Api):
 
     def recognise(self, request: Request) -> Target | None:
         if request.method == "POST" and request.path.endswith("/messages") and "model" in request.json:
-            return Target("chat", str(request.json["model"]), "anthropic")
+            provider = BEDROCK if request.host.startswith("bedrock-") else "anthropic"
+            return Target("chat", str(request.json["model"]), provider)
         return None
 
     def is_response(self, body: dict[str, Json]) -> bool:
@@ -73,6 +80,18 @@ class Anthropic(Api):
                 with suppress(ValueError):
                     block["input"] = json.loads(arguments)
         return Assembled({**body, "content": list(blocks.values())}, complete)
+
+
+class AnthropicOnVertex(Anthropic):
+    """The same bodies, with the model in the path. For Claude on Bedrock, see `bedrock.InvokeModel`."""
+
+    def recognise(self, request: Request) -> Target | None:
+        if request.method == "POST" and (path := _ON_VERTEX.search(request.path)) and request.json:
+            return Target.from_url("chat", path[1], VERTEX, streamed=request.json.get("stream") is True)
+        return None
+
+    def with_model(self, request: Request, model: str) -> Request:
+        return with_google_model(request, model)
 
 
 def _tokens(usage: Json) -> Tokens:

@@ -12,8 +12,11 @@ from reflectrace.core.values import Json
 
 _PIECE, _NUMBERED = "$piece", "sequence_number"
 _PIECE_FIELDS = {"content", "text", "delta", "arguments", "partial_json", "thinking", "refusal"}
-_PIECE_FIELDS |= {"reasoning", "reasoning_content", "transcript"}
-_POSITIONS = ("index", "output_index", "content_index", "summary_index")
+_PIECE_FIELDS |= {"reasoning", "reasoning_content", "transcript", "response", "input", "stringValue"}
+_PIECE_FIELDS |= {"generation", "outputText", "completion"}
+# No piece of a text, but Ollama's events would otherwise all differ by it.
+_PIECE_FIELDS |= {"created_at"}
+_POSITIONS = ("index", "output_index", "content_index", "summary_index", "contentBlockIndex", "thought")
 # Random padding, which hides the pieces' sizes from eavesdroppers.
 _PADDING = "obfuscation"
 

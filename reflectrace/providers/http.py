@@ -1,11 +1,12 @@
 """An HTTP request and response of our own, so that nothing but a hook has to know an HTTP library."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from reflectrace.core.values import Json
 
@@ -32,6 +33,11 @@ class Request:
         """The URL without its credentials, port and query."""
         return f"{urlsplit(self.url).scheme}://{self.host}{self.path}"
 
+    @property
+    def is_signed(self) -> bool:
+        """Whether it has AWS's signature, which any change makes invalid."""
+        return self.headers.get("authorization", "").startswith("AWS4-") or "X-Amz-Signature=" in self.url
+
     @cached_property
     def json(self) -> dict[str, Json]:
         """The body, or an empty dictionary if it is not a JSON object."""
@@ -43,6 +49,12 @@ class Request:
 
     def with_json(self, body: dict[str, Json]) -> "Request":
         return replace(self, body=json.dumps(body).encode())
+
+    def with_path_part(self, pattern: str, text: str, safe: str = "") -> "Request":
+        """With `text` for what `pattern` matches in the path as it is sent. It is escaped, apart from `safe`."""
+        url = urlsplit(self.url)
+        path = re.sub(pattern, quote(text, safe=safe), url.path, count=1)
+        return replace(self, url=url._replace(path=path).geturl())
 
 
 class Body(Protocol):

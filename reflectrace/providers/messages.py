@@ -26,6 +26,13 @@ _RESULTS = (
 _VARYING_KEY = re.compile(r"(?:^|_)(?:id|status|signature|encrypted_content|created_at)$|[a-z]Id$")
 # What the server did on its way to a reply, such as a search. Beside the reply's text it is no part of the draft.
 _SERVER_WORK = re.compile(r"(?<!image_generation)_call$|_tool_use$|_tool_result$|_list_tools$|^compaction$")
+# Gemini's and Bedrock's parts have no type, but a key that tells it.
+_TYPE_BY_KEY = {
+    **{key: key for key in ("image", "document", "video", "audio")},
+    **dict.fromkeys(("inlineData", "inline_data", "fileData", "file_data"), "file"),
+    **dict.fromkeys(("executableCode", "executable_code"), "code_execution_call"),
+    **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "code_execution_tool_result"),
+}
 _LONGEST_PART = 2000
 # JSON in a string may be nested deeper than a file may be, and lists are walked by recursion.
 _MOST_DEPTH = 8
@@ -168,7 +175,7 @@ def _with_results(role: str, record: dict[str, Json], given_parts: list[Json]) -
         elif result is not None:
             answer = _text_in(first(result, "response", "result", "output", "content"))
             results.append(Message("tool", answer, answers=_call_id(result)))
-        else:
+        elif first(part, "cachePoint") is None:  # Bedrock's mark for its cache says nothing to the model
             parts.append(_content_part(part))
     if results and not parts and not calls:
         return results
@@ -192,6 +199,13 @@ def _fields_as(part: Json, kinds: tuple[str, ...]) -> Json:
 def _content_part(part: Json) -> dict[str, Json]:
     if not isinstance(part, dict):
         return {"type": "text", "text": _spelled(part)}
+    if (thought := part.get("reasoningContent")) is not None:  # Bedrock
+        return {"type": "reasoning", "text": _spelled(first(first(thought, "reasoningText"), "text"))}
+    if (cited := part.get("citationsContent")) is not None:  # Bedrock
+        return {"type": "text", "text": _text_in(first(cited, "content"))}
+    keyed = (kind for key, kind in _TYPE_BY_KEY.items() if isinstance(part.get(key), dict))
+    if "type" not in part and (told := next(keyed, None)):
+        return {**part, "type": told}
     text, kind = first(part, "text", "content", "thinking", "refusal", "summary"), part.get("type", "text")
     if kind in _THOUGHTS or part.get("thought") is True:
         return {"type": "reasoning", "text": _text_in(text)}

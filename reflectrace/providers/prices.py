@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -16,6 +16,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.import_lock import importing
 from reflectrace.core.numbers import number
+from reflectrace.providers.api import BEDROCK, GEMINI, OLLAMA, VERTEX
 from reflectrace.providers.usage import Tokens
 
 _RATES = ("input", "output", "cache_read", "cache_write")
@@ -27,6 +28,8 @@ _FEES = ("web_searches", "storage_searches")
 _OTHER_RATES = {"flex", "priority", "fast", "ultrafast", "scale", "batch", "throughput"}
 # Where the conventions' name for a provider is not genai-prices' own.
 _PROVIDER_IDS = {"azure.ai.openai": "azure"}
+# These have APIs of their own, so the seller is known whatever the address.
+_CLOUDS = {BEDROCK: "aws", GEMINI: "google", VERTEX: "google"}
 
 _SOLD_BY_ITS_MAKER = re.compile(
     r"gpt-(?!oss)|chatgpt|o\d|text-|davinci|babbage|codex|ft:|claude|gemini|grok", re.I
@@ -76,7 +79,8 @@ class PriceTable:
         )
         rates = next(exact, None) or next(alike, None)
         if rates is None:
-            return _listed_cost(tokens, billing)
+            # A model that runs on the user's machine is not sold at the price of its hosted namesake.
+            return None if billing.provider == OLLAMA else _listed_cost(tokens, billing)
         read, written = tokens.cache_read or 0, tokens.cache_write or 0
         counts = (max(0, tokens.input - read - written), tokens.output, read, written)
         return sum(n * rates.get(name, rates["input"]) for name, n in zip(_RATES, counts, strict=True)) / 1e6
@@ -104,6 +108,27 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
     tier = "processing" if tokens.service_tier == "batch" else "service_tier"
     stated = {tier: tokens.service_tier, "speed": tokens.speed}
     context = {name: value for name, value in stated.items() if value in _OTHER_RATES}
+    for seller, model in _listings(billing):
+        try:
+            usage = prices.Usage(**counts)
+            found = prices.calc_price(
+                usage, model, genai_request_timestamp=billing.when, price_context=context, **seller
+            )
+        except (LookupError, ValueError):
+            continue
+        # Where the table has no rate for a tier on that day, it gives the standard one.
+        is_standard = context and found.model_price == found.model.get_prices(billing.when)
+        return None if is_standard else float(found.total_price)
+    return None
+
+
+def _listings(billing: Billing) -> Iterator[tuple[dict[str, str], str]]:
+    """The sellers and names under which genai-prices may have the model, the likeliest first."""
+    if cloud := _CLOUDS.get(billing.provider or ""):
+        # On Bedrock the price depends on the region, which only the name in the request has. It may end an ARN.
+        for model in reversed(billing.models) if billing.provider == BEDROCK else billing.models:
+            yield {"provider_id": cloud}, model.rpartition("/")[2]
+        return
     sellers: list[dict[str, str]] = [{"provider_api_url": billing.url}] if billing.url else []
     sellers += (
         [{"provider_id": _PROVIDER_IDS.get(billing.provider, billing.provider)}] if billing.provider else []
@@ -111,19 +136,8 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
     for seller in (*sellers, {}):
         for model in billing.models:
             # An unknown address may be a proxy, but a model that anyone can host is likelier to be hosted there.
-            if billing.url and "provider_api_url" not in seller and not _SOLD_BY_ITS_MAKER.match(model):
-                continue
-            try:
-                usage = prices.Usage(**counts)
-                found = prices.calc_price(
-                    usage, model, genai_request_timestamp=billing.when, price_context=context, **seller
-                )
-            except (LookupError, ValueError):
-                continue
-            # Where the table has no rate for a tier on that day, it gives the standard one.
-            is_standard = context and found.model_price == found.model.get_prices(billing.when)
-            return None if is_standard else float(found.total_price)
-    return None
+            if not billing.url or "provider_api_url" in seller or _SOLD_BY_ITS_MAKER.match(model):
+                yield seller, model
 
 
 def read_prices(given: Mapping[str, Any] | str | os.PathLike[str]) -> PriceTable:

@@ -1,26 +1,41 @@
 """The table of model APIs, and the questions that are put to whichever of them fits.
 
 Requests and responses are stored as they went over the wire, so nothing is lost to this reading.
+A request also gets the model from its URL, if that is where it was.
 """
 
 from dataclasses import dataclass
 
 from reflectrace.core.values import Json, first, plain
-from reflectrace.providers.anthropic import Anthropic
+from reflectrace.providers.anthropic import Anthropic, AnthropicOnVertex
 from reflectrace.providers.api import Api, Reply, Target
+from reflectrace.providers.bedrock import Converse, InvokeModel
+from reflectrace.providers.gemini import Gemini
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import Message, read_messages
+from reflectrace.providers.ollama import Ollama
 from reflectrace.providers.openai_chat import OpenAIChat
 from reflectrace.providers.openai_responses import OpenAIResponses
 
-APIS: tuple[Api, ...] = (OpenAIChat(), OpenAIResponses(), Anthropic())
+# The first that fits is taken. Ollama's `/api/embeddings` would pass for OpenAI's.
+APIS: tuple[Api, ...] = (
+    Ollama(),
+    OpenAIChat(),
+    OpenAIResponses(),
+    Anthropic(),
+    AnthropicOnVertex(),
+    Gemini(),
+    Converse(),
+    InvokeModel(),
+)
 
-_SYSTEM_KEYS = tuple(dict.fromkeys(key for api in APIS for key in api.system_keys))
-_PROMPT_KEYS = tuple(dict.fromkeys(key for api in APIS for key in api.prompt_keys))
 # What reading a body raises when a part of it is not of the type that its API promises.
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
-CONVERSATION_KEYS = (*_SYSTEM_KEYS, *_PROMPT_KEYS)
+SYSTEM_KEYS = tuple(dict.fromkeys(key for api in APIS for key in api.system_keys))
+PROMPT_KEYS = tuple(dict.fromkeys(key for api in APIS for key in api.prompt_keys))
+CONVERSATION_KEYS = (*SYSTEM_KEYS, *PROMPT_KEYS)
 HISTORY_KEYS = frozenset(key for api in APIS for key in api.history_keys)
+TRANSPORT_KEYS = frozenset(key for api in APIS for key in api.transport_keys)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +46,7 @@ class ModelRequest:
 
     @property
     def body(self) -> dict[str, Json]:
-        return self.api.recorded_body(self.http)
+        return {**self.api.recorded_body(self.http), **self.target.in_url}
 
 
 def recognise(request: Request) -> ModelRequest | None:
@@ -44,11 +59,11 @@ def recognise(request: Request) -> ModelRequest | None:
 def prompt_messages(request: Json) -> list[Message]:
     """The conversation that a recorded request sent, system prompt first."""
     request = plain(request)
-    system = first(request, *_SYSTEM_KEYS)
+    system = first(request, *SYSTEM_KEYS)
     messages = (
         read_messages({"role": "system", "content": first(system, "parts") or system}) if system else []
     )
-    messages += read_messages(first(request, *_PROMPT_KEYS) or None)
+    messages += read_messages(first(request, *PROMPT_KEYS) or None)
     # Reasoning that is handed back to the model is no turn of the conversation.
     return [message for message in messages if message.full_text or not message.thinking]
 
@@ -60,6 +75,10 @@ def read_response(body: Json) -> Reply | None:
         return api.read(plain(body)) if api else None
     except MISSHAPEN:
         return None
+
+
+def unread_body(returned: dict[str, Json]) -> Json:
+    return next((body for api in APIS if (body := api.unread_body(returned))), None)
 
 
 def reply_messages(body: Json) -> list[Message]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from reflectrace.core.values import TYPE, VALUE, Json, first, plain
 from reflectrace.providers.messages import Message, is_message, read_messages
 from reflectrace.providers.registry import read_response
-from reflectrace.providers.streams import objects_in
 
 # Older instrumentations of LangChain write a message as Python prints it.
 # No possessive quantifier here: on Python 3.11.2 one around a group with a lookahead never matches.
@@ -22,12 +21,6 @@ def reply_in(value: Json) -> Message | None:
         return None
     if response := read_response(value):
         return next(iter(response.messages), None)
-    if candidates := objects_in(value.get("candidates")):  # Gemini
-        value = {"role": "assistant", "parts": first(candidates[0].get("content"), "parts")}
-        if value["parts"] is None:
-            return None
-    elif {"model", "response", "done"} <= value.keys():  # Ollama
-        value = {"role": "assistant", "content": value["response"]}
     # A message class whose role is not one of its fields.
     is_named_so = str(value.get(TYPE)).endswith(("Message", "MessageChunk")) and "content" in value
     return read_messages(plain(value), "assistant")[-1] if is_named_so or is_message(value) else None

@@ -24,14 +24,19 @@ class Framing:
     encode: Callable[[Json], bytes]
 
 
+def _parsed(data: bytes) -> Iterator[Json]:
+    try:
+        yield json.loads(data)
+    except ValueError:
+        if text := data.decode(errors="replace").strip():
+            yield text
+
+
 def _decode_events(raw: bytes) -> Iterator[Json]:
     for block in _EVENT_END.split(raw):
         data = b"\n".join(line[5:] for line in block.splitlines() if line.startswith(b"data:"))
-        try:
-            yield json.loads(data)
-        except ValueError:
-            if text := data.decode(errors="replace").strip():
-                yield text
+        # Google reports a failure in the middle of a stream as bare JSON.
+        yield from _parsed(block if block.lstrip().startswith(b"{") else data)
 
 
 def _encode_event(event: Json) -> bytes:
@@ -41,6 +46,18 @@ def _encode_event(event: Json) -> bytes:
 
 
 SERVER_SENT_EVENTS = Framing("text/event-stream", _decode_events, _encode_event)
+
+
+def _decode_lines(raw: bytes) -> Iterator[Json]:
+    for line in raw.splitlines():
+        yield from _parsed(line)
+
+
+def _encode_line(event: Json) -> bytes:
+    return f"{event if isinstance(event, str) else json.dumps(event)}\n".encode()
+
+
+JSON_LINES = Framing("application/x-ndjson", _decode_lines, _encode_line)
 
 
 def objects_in(value: Json) -> list[dict[str, Json]]:

@@ -27,7 +27,7 @@ _ESCAPE = r"(?<=\\)[nrt]|(?<=%)[\dA-F]{2}|(?<=[\[;])\d{1,3}m"
 _SECRET = (
     r"pass(?:word|wd|phrase)|\bpwd|_pass|secret(?:[_-]?(?:access[_-]?)?key)?|(?:api|private|account)[_-]?key"
 )
-_NAME = rf"(?:{_SECRET}|(?:access|auth|api|bot|refresh|session|id|github|hf|slack)[_-]?token)"
+_NAME = rf"(?:{_SECRET}|(?:access|auth|api|bot|refresh|session|security|id|github|hf|slack)[_-]?token)"
 _QUOTE = r"""b?\\{0,3}["']"""
 # What gives a name its value, also in `environ["name"] =`, `**name**:`, `name: str =` and aligned columns.
 _IS = r"""\\{0,3}["']?[\]*]{0,2}[ \t]{0,24}(?:: ?str ?=|:=|=>|[:=])[ \t]{0,24}"""
@@ -40,7 +40,9 @@ _KEY = (
     r"|(?:gh[pous]_|hf_|github_pat_|lsv2_)\w{30,}"
     r"|(?:npm|r8)_[A-Za-z\d]{30,}|pypi-AgE[\w-]{30,}"
     r"|(?:glpat|xox[abeprs])-[\w-]{14,}"
-    r"|AIza[\w-]{30,}"
+    r"|AIza[\w-]{30,}|(?:(?<=ya29\.)|(?<=ya29\.c\.)|(?<=\bAQ\.))[\w.-]{30,}"
+    # Bedrock's API keys, AWS's session tokens, and the signature of a request or a link.
+    r"|(?:ABSK|bedrock-api-key-|IQoJb3JpZ2lu|F[Qw]oGZXIvYXdz)[A-Za-z\d+/=%]{40,}|(?<=Signature=)[\da-f]{64}"
     r"|eyJ[\w-]{16,}+\.[\w-]{8,}+\.[\w-]*)"
 )
 _ASSIGNMENTS = (
@@ -53,11 +55,11 @@ _ASSIGNMENTS = (
     _Rule((b"cookie",), 0, r"""(?i)(\bcookie: )[\w-]+=[^\r\n"'\\]{6,4096}"""),
     _Rule(
         (b"pass", b"pwd", b"secret", b"key", b"token"),
-        8,
-        rf"(?i)({_NAME}{_IS}{_QUOTE})(?![{{$<\[])[^\s\"'\\]{{4,256}}(?={_QUOTE})"
+        9,
+        rf"(?i)({_NAME}{_IS}{_QUOTE})(?![{{$<\[])[^\s\"'\\]{{4,4096}}(?={_QUOTE})"
         rf"|(pass(?:word|wd|phrase){_IS}{_QUOTE})\w[^\r\n\"'\\]{{3,64}}(?={_QUOTE})"
         # Unquoted, it must not read as code or prose: `api_key=settings.key`, `password: required`.
-        rf"|({_NAME}{_IS})(?={_BARE}{{0,64}}[\d@!#%^*]){_BARE}{{6,256}}+(?![(\[])"
+        rf"|({_NAME}{_IS})(?={_BARE}{{0,64}}[\d@!#%^*]){_BARE}{{6,4096}}+(?![(\[])"
         rf"|({_NAME}=)[^\W_]{{4,256}}+(?=[\s;&\"']|\Z)"
         # "key" and "token" alone are everyday words, so here the value has to look the part.
         rf"|((?:\b|(?-i:[A-Z]_))(?:token|key){_IS}(?:{_QUOTE})?)(?=[\w.-]{{0,64}}\d)"

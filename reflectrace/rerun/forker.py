@@ -6,6 +6,7 @@ from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Route
 from reflectrace.capture.recording import StandIn, StepCall
+from reflectrace.capture.signatures import signed_again
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, strings_in, swapped
 from reflectrace.model import Step
@@ -149,7 +150,12 @@ class Forker(Replayer):
             return super()._route(parent, asked, question, self._reply)
         if recorded is not None:
             self.tape.use(recorded)
-        changed = self._changed(asked)
+        wanted = self._changed(asked)
+        if (changed := wanted if wanted == asked.http else signed_again(wanted)) is None:
+            raise self.diverge(
+                f"Cannot change the request to {asked.target.model}: it is signed for AWS, and not by botocore,"
+                " so it cannot be signed again. Make the change in the code, and fork without it."
+            )
         return Route(Exchange(parent, recognise(changed) or asked), changed)
 
     def _changed(self, asked: ModelRequest) -> Request:

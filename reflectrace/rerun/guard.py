@@ -2,15 +2,20 @@
 
 import socket
 import sys
+import traceback
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from reflectrace.capture import frames, interception
 from reflectrace.capture.frames import Frame
+from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.replayer import Replayer
 
 allows_network = False
+
+# A client fetches a cloud's credentials for its first request, which in a fork may be one that is replayed.
+_CREDENTIAL_MODULES = ("google.auth.", "google.oauth2.", "botocore.credentials", "botocore.tokens")
 
 
 @cache
@@ -23,10 +28,18 @@ def refuse(may: Callable[[Replayer, Frame], bool], deed: str) -> None:
     frame = frames.current.get()
     director = frame.recording.director if frame and interception.session and not allows_network else None
     if frame is not None and isinstance(director, Replayer) and not may(director, frame):
+        if isinstance(director, Forker) and _is_fetching_credentials():
+            return
         raise director.diverge(
             f"The code {deed} in {frame.step.name}, which a replay does not allow."
             ' Make that call a tool, give the step replay="live", or allow the network.'
         )
+
+
+def _is_fetching_credentials() -> bool:
+    modules = (str(caller.f_globals.get("__name__")) for caller, _ in traceback.walk_stack(None))
+    # Google's transports also carry the requests to its other services.
+    return any(name.startswith(_CREDENTIAL_MODULES) and ".transport" not in name for name in modules)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

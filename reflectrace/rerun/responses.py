@@ -61,6 +61,7 @@ class RecordedAnswer:
         headers = {
             "content-type": framing.content_type if streamed else "application/json",
             "retry-after-ms": "1",
+            **step.content.get("headers", {}),
         }
         return Response(status, headers, _Body(parts, lost, step, self.diverge))
 

@@ -20,7 +20,7 @@ from reflectrace.core.values import Json
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.providers.http import Request
 from reflectrace.providers.registry import recognise
-from reflectrace.rerun import guard
+from reflectrace.rerun import guard, keys
 from reflectrace.rerun import plan as plans
 from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.forker import Forker
@@ -31,8 +31,6 @@ from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import quoted
 
-# The clients refuse to be made without a key, although a replay sends nothing.
-KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 # Steps outside any episode are served from at most this many traces, recorded within a day of the episode.
 _MOST_LOOSE = 5000
 # Of other recordings of one task, so many of the nearest in time are compared with the call.
@@ -62,11 +60,12 @@ class Session:
             raise ReflectraceError("Nothing can be replayed under REFLECTRACE_DISABLED: unset it.")
         if interception.session is not None:
             raise ReflectraceError("A replay or fork is already running in this process: end it first.")
-        changes = {} if self.plan.change else {key: "replay" for key in KEYS if not os.environ.get(key)}
+        changes = keys.dummy_keys(self.plan, self.origin)
         changes[plans.VARIABLE] = self.plan.as_json()
         self._environment = {name: os.environ.get(name) for name in changes}
         os.environ.update(changes)
         steps.set_up()
+        keys.install()
         guard.install()
         guard.allows_network = self.plan.allow_network
         interception.session = self

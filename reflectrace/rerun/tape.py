@@ -10,6 +10,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, digest, plain
 from reflectrace.model import Step
+from reflectrace.providers.registry import TRANSPORT_KEYS
 from reflectrace.recorded.credentials import MASK
 
 IGNORED = "[ignored]"
@@ -18,26 +19,28 @@ _ONE_WORD = re.compile(r'[^\s"]+')
 
 
 class Matcher:
-    """Compares recorded values, without their types and without the text that the user said to ignore."""
+    """Compares recorded values, without their types, their HTTP headers and the text that the user said to ignore."""
 
     def __init__(self, ignore: Iterable[re.Pattern[str] | Callable[[str], str]]) -> None:
         self._ignore = list(ignore)
         self._normalised: dict[str, str] = {}
 
     def normalised(self, value: Json) -> Json:
-        return self._normalise(plain(value)) if self._ignore else plain(value)
+        return self._normalise(plain(value))
 
     def _normalise(self, value: Json) -> Json:
         if isinstance(value, dict):
-            return {key: self._normalise(item) for key, item in value.items()}
+            return {key: self._normalise(item) for key, item in value.items() if key not in TRANSPORT_KEYS}
         if isinstance(value, list):
             return [self._normalise(item) for item in value]
-        if isinstance(value, str) and value not in self._normalised:
+        if not self._ignore or not isinstance(value, str):
+            return value
+        if value not in self._normalised:
             text = value
             for rule in self._ignore:
                 text = rule(text) if callable(rule) else rule.sub(IGNORED, text)
             self._normalised[value] = text
-        return self._normalised[value] if isinstance(value, str) else value
+        return self._normalised[value]
 
     def as_text(self, value: Json) -> str:
         return json.dumps(None if value == {} else self.normalised(value), sort_keys=True, ensure_ascii=False)

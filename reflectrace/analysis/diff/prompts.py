@@ -11,10 +11,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_hidden
 from reflectrace.model import Attempt, Step
 from reflectrace.providers.messages import Message
-from reflectrace.providers.registry import prompt_messages
-
-_HISTORY_KEYS = ("messages", "input", "prompt")
-_SYSTEM_KEYS = ("system", "instructions")
+from reflectrace.providers.registry import CONVERSATION_KEYS, PROMPT_KEYS, SYSTEM_KEYS, prompt_messages
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +65,8 @@ def _prompts(attempts: Sequence[Attempt]) -> list[_Prompt]:
 def _resent(body: Json, later: Json) -> bool:
     if not isinstance(body, dict) or not isinstance(later, dict):
         return False
-    old, new = (next((side[key] for key in _HISTORY_KEYS if key in side), None) for side in (body, later))
-    if any(body.get(key) != later.get(key) for key in _SYSTEM_KEYS) or not old or type(old) is not type(new):
+    old, new = (next((side[key] for key in PROMPT_KEYS if key in side), None) for side in (body, later))
+    if any(body.get(key) != later.get(key) for key in SYSTEM_KEYS) or not old or type(old) is not type(new):
         return False
     if not isinstance(old, list) or not isinstance(new, list):
         return str(new).startswith(str(old))
@@ -87,7 +84,7 @@ def _prompt(name: str, request: Step) -> _Prompt:
     if not isinstance(body, dict):
         messages = [Message("request", body)] if is_hidden(body) else prompt_messages({"input": body})
         return _Prompt(name, request, None, tuple(messages))
-    settings = {key: value for key, value in body.items() if key not in (*_HISTORY_KEYS, *_SYSTEM_KEYS)}
+    settings = {key: value for key, value in body.items() if key not in CONVERSATION_KEYS}
     # The ids of tool calls are new in every run.
     messages = [Message(message.role, message.full_text) for message in prompt_messages(body)]
     return _Prompt(name, request, settings or None, tuple(messages))

@@ -103,6 +103,7 @@ class _Hook:
         async def watched_async(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
             if (route := interception.route(lambda: self._as_ours(request))) is None:
                 return await send_async(client, request, *args, **kwargs)
+            sending = interception.is_sending.set(True)
             try:
                 if route.answer:
                     response = self._as_theirs(
@@ -113,6 +114,9 @@ class _Hook:
             except BaseException as error:
                 route.exchange.finish(error)
                 raise
+            finally:
+                with suppress(ValueError):  # the garbage collector closes a coroutine in another context
+                    interception.is_sending.reset(sending)
             return self._watch(response, route.exchange)
 
         self._httpx.Client._send_single_request = watched
@@ -129,7 +133,8 @@ class _Hook:
         ours = route.request
         if ours == self._as_ours(request):
             return request
-        headers = [pair for pair in request.headers.raw if pair[0].lower() != b"content-length"]
+        headers = self._httpx.Headers(ours.headers)
+        headers.pop("content-length", None)
         return self._httpx.Request(
             ours.method, ours.url, headers=headers, content=ours.body, extensions=request.extensions
         )
@@ -154,10 +159,12 @@ class _Hook:
             body = response.content
         except self._httpx.ResponseNotRead:
             encoding = response.headers.get("content-encoding", "identity")
-            exchange.answered(response.status_code, functools.partial(self._decompressed, encoding))
+            exchange.answered(
+                response.status_code, response.headers, functools.partial(self._decompressed, encoding)
+            )
             response.stream = self._copied(response.stream, exchange)
         else:
-            exchange.answered(response.status_code)
+            exchange.answered(response.status_code, response.headers)
             exchange.received(body)
             exchange.finish()
         return response
