@@ -177,7 +177,9 @@ class Step:
 
     @property
     def review(self) -> Review | None:
-        if self.kind != "critique" or self.status != "ok":
+        """None for a critique that is unfinished, or that raised for another reason than to reject the draft."""
+        rejected = self.status == "error" and self.attributes.get(attr.PASSED) is False
+        if self.kind != "critique" or not (self.status == "ok" or rejected):
             return None
         return Review(
             self.attributes.get(attr.PASSED),

@@ -19,6 +19,7 @@ from reflectrace.model import Attempt
 from reflectrace.providers.replies import reply_in
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.recorded.snapshot import Snapshots
+from reflectrace.reviews.drafts import as_draft
 
 
 def should_stop(
@@ -82,9 +83,15 @@ def _as_it_was(draft: object, attempt: Attempt, recording: Recording) -> object:
         return draft
     if (reply := reply_in(Snapshots(mask=str).take(draft))) and reply.summary:
         return reply.summary
-    recorded = attempt.draft.content.get("draft", attempt.draft.tagged_output)
-    if not recording.settings.content or recording.snapshots.take(draft) == recorded:
+    content, now = attempt.draft.content, recording.snapshots.take(draft)
+    output = content.get("draft", attempt.draft.tagged_output)
+    if not recording.settings.content or output in (now, as_draft(now)):
         return draft
+    # The output may be only a part of the value that the step returned or, for a critique, was given.
+    given = content.get("input")
+    wholes = [*given.values()] if "draft" in content and isinstance(given, dict) else [content.get("result")]
+    is_picked = "draft" not in content and attr.OUTPUT_READER not in attempt.draft.attributes
+    recorded = next((whole for whole in wholes if not is_picked and as_draft(whole) == output), output)
     # The agent has changed it in place since, into a later draft.
     try:
         return rebuild(recorded)

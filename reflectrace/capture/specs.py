@@ -1,7 +1,7 @@
 """What each decorator records at the start and the end of a step."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from reflectrace.analysis.loop.reviews import combined
@@ -17,7 +17,8 @@ from reflectrace.model import Kind, MemoryOperation, Review, Role
 from reflectrace.recorded.lessons import LESSON_NAMES, lessons_in
 from reflectrace.reviews import READER_VERSION, read_review
 from reflectrace.reviews.critiques import review_in
-from reflectrace.reviews.drafts import output_in
+from reflectrace.reviews.drafts import answer_in, as_draft, output_in
+from reflectrace.reviews.errors import is_rejection
 
 Picker: TypeAlias = Callable[..., Any]
 
@@ -75,11 +76,14 @@ class Spec:
         )
         if picked is not FAILED:
             result, output = picked, frame.recording.snapshots.take(picked)
-            frame.content["output"] = output = output_in(output) or output
-        elif (output := output_in(recorded)) is not None:
+            frame.content["output"] = output = answer_in(output) or output
+        elif (output := output_in(recorded, self.kind)) is not None:
             frame.content["output"], frame.attributes[attr.OUTPUT_READER] = output, READER_VERSION
         if self.kind == "generate" or self.role == "attempt":
             frame.recording.keep_draft(frame.step, result, recorded if output is None else output)
+
+    def close_with_error(self, frame: Frame, error: BaseException) -> None:
+        """Called in place of `close` when the step raised. The error is recorded already."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -108,7 +112,7 @@ class CritiqueSpec(Spec):
     def _more_content(self, recording: Recording, arguments: Arguments) -> dict[str, Json]:
         draft = None if self.draft is None else self._draft(arguments)
         recorded = None if draft is FAILED else recording.snapshots.take(draft)
-        return {} if recorded is None else {"draft": output_in(recorded) or recorded}
+        return {} if recorded is None else {"draft": as_draft(recorded)}
 
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
         super().close(frame, arguments, result, recorded)
@@ -132,6 +136,14 @@ class CritiqueSpec(Spec):
             review = Review(review.passed, review.score, review.scores, words)
         record_review(frame, review, self.pass_at)
 
+    def close_with_error(self, frame: Frame, error: BaseException) -> None:
+        """A critique that raised can have rejected the draft, and cannot have passed it."""
+        stated, message = combined(frame.reviews), frame.content["error"]
+        classes = [kind.__name__ for kind in type(error).__mro__]
+        frame.attributes[attr.REVIEW_READER] = READER_VERSION
+        if is_rejection(classes, message, asked_a_model=frame.has_usage) or stated.passed is False:
+            record_review(frame, replace(stated, passed=False, feedback=stated.feedback or message or None))
+
     def _parsed(self, frame: Frame, value: object) -> Review:
         if type(value) is Review:
             return value
@@ -149,7 +161,7 @@ def record_review(frame: Frame, review: Review, pass_at: float | None = None) ->
     for name, value in (review.scores or {}).items() if frame.recording.settings.content else ():
         frame.attributes[attr.SCORES_PREFIX + snapshots.text(str(name), _LABEL_WIDTH)] = number(value)
     if (feedback := snapshots.take(review.feedback)) is not None:
-        frame.content["feedback"] = output_in(feedback) or feedback
+        frame.content["feedback"] = answer_in(feedback) or feedback
 
 
 def truth(value: object) -> bool | None:

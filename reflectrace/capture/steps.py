@@ -110,6 +110,7 @@ class OpenStep:
                 self.frame.attributes[attr.ABANDONED] = True
             elif not (isinstance(error, SystemExit) and error.code in (0, None)):
                 self.frame.fail(error)
+                self.spec.close_with_error(self.frame, error)
             if "_yields" in vars(self):
                 self.frame.content["yielded"] = self._yields.recorded(None)
             if self.stand_in:

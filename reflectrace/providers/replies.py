@@ -7,12 +7,19 @@ from contextlib import suppress
 from reflectrace.core.values import TYPE, VALUE, Json, first, plain
 from reflectrace.providers.messages import Message, is_message, read_messages
 from reflectrace.providers.registry import read_response
+from reflectrace.text.thinking import split_thinking
 
 # Older instrumentations of LangChain write a message as Python prints it.
 # No possessive quantifier here: on Python 3.11.2 one around a group with a lookahead never matches.
 _PRINTED_MESSAGE = re.compile(
     r"""content=((['"])(?:(?!\2)[^\\]|\\[\\'"nrtxuU])*\2) (?:additional_kwargs|response_metadata|id)="""
 )
+
+# The field that holds the answer in the result of a framework's run, by the package of the result's class.
+_RUN_OUTPUTS = {"agents": ("final_output",), "pydantic_ai": ("output", "data")}
+# Fields of a message or of a DSPy prediction that hold thinking, and the fields that lead to a message.
+_THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking", "rationale")
+_MESSAGE_FIELDS = ("choices", "message", "additional_kwargs")
 
 
 def reply_in(value: Json) -> Message | None:
@@ -39,3 +46,40 @@ def last_message(value: Json) -> Message | None:
         with suppress(SyntaxError, ValueError):
             return Message("assistant", str(ast.literal_eval(printed[1])))
     return None if last is value else reply_in(last)
+
+
+def run_output(value: Json) -> Json:
+    """The answer in the result of an Agents SDK or pydantic-ai run, or a DSPy prediction without its reasoning.
+
+    Any other value is given back as it is.
+    """
+    module, _, name = str(first(value, TYPE)).partition(":")
+    package = module.partition(".")[0]
+    if package == "dspy" and name == "Prediction":
+        left_out = (TYPE, "trajectory", *_THINKING_FIELDS)
+        return {key: item for key, item in value.items() if key not in left_out} or value
+    output = first(value, *_RUN_OUTPUTS.get(package, ())) if "RunResult" in name else None
+    return value if output is None else output
+
+
+def thinking_in(value: Json) -> list[str]:
+    """The thinking in a recorded result, whether it came in fields, as parts or at the start of the text."""
+    output, message = run_output(value), last_message(value)
+    found = _thinking_fields(value) if message or output is not value else []
+    if message:
+        found += message.thinking
+    texts = [message.text] if message else [*output.values()] if isinstance(output, dict) else [output]
+    found += [block for text in texts if isinstance(text, str) for block in split_thinking(text)[0]]
+    return [text for text in dict.fromkeys(found) if text.strip()]
+
+
+def _thinking_fields(value: Json) -> list[str]:
+    if isinstance(value, list):
+        return [text for item in value for text in _thinking_fields(item)]
+    if not isinstance(value, dict):
+        return []
+    own = [first(value.get(key), "content") or value.get(key) for key in _THINKING_FIELDS]
+    inner = [value.get(key) for key in _MESSAGE_FIELDS]
+    if isinstance(history := value.get("messages"), list):
+        inner += history[-1:]
+    return [text for text in own if isinstance(text, str)] + _thinking_fields(inner)

@@ -259,6 +259,9 @@ class _Walk:
             return self._record(kind, {name: held[name] for name in shown}, depth)
         if hasattr(kind, "__pydantic_fields_set__") or hasattr(kind, "__fields_set__"):
             return self._record(kind, fields_of(value), depth)
+        if any(base.__name__ == "Example" and base.__module__.startswith("dspy.") for base in kind.__mro__):
+            # DSPy's predictions and examples keep their fields in a private dictionary.
+            return self._record(kind, object.__getattribute__(value, "_store"), depth)
         closed = callable(value) or issubclass(kind, Iterator | ModuleType) or package in _CLIENT_MODULES
         if closed or self._objects >= _OBJECT_DEPTH or _CLIENT_NAME.search(kind.__name__):
             return opaque(value)

@@ -8,6 +8,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 from reflectrace.model import Step
+from reflectrace.text.thinking import without_thinking
 
 _REVIEW_FIELDS = {bool: "passed", int: "score", float: "score", str: "feedback"}
 
@@ -33,7 +34,7 @@ def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
             return with_reply(request, json.dumps(old | fields))
         if isinstance(old, dict) and feedback and feedback in strings_in(old) and isinstance(fields, str):
             return with_reply(request, json.dumps(swapped(old, feedback, output)))
-        relayed = step.output is None or (request.text or "").strip() == (words or "").strip()
+        relayed = step.output is None or without_thinking(request.text or "").strip() == (words or "").strip()
         if relayed and not (structured and not isinstance(fields, str)):
             return with_reply(request, output)
     return None
@@ -49,8 +50,9 @@ def new_result(step: Step, output: str | dict[str, Json]) -> Json:
     if result is None or isinstance(result, str):
         return output
     given, words = _parsed(output) if isinstance(output, str) else output, _words(step)
-    if isinstance(given, str) and words is not None and words in strings_in(result):
-        return swapped(result, words, given)
+    spoken = [text for text in strings_in(result) if words in (text, without_thinking(text))]
+    if isinstance(given, str) and spoken:
+        return swapped(result, spoken[-1], given)
     is_record = isinstance(result, dict) and VALUE not in result
     if is_record and str(result.get(TYPE)).endswith(":Review") and type(given) in _REVIEW_FIELDS:
         given = {_REVIEW_FIELDS[type(given)]: given}

@@ -7,13 +7,18 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import number
 from reflectrace.core.values import TYPE, VALUE, Json, first, known, strings_in, text_of
 from reflectrace.model import Review
-from reflectrace.providers.replies import reply_in
+from reflectrace.providers.replies import reply_in, run_output, thinking_in
 from reflectrace.reviews import read_review
 from reflectrace.reviews.drafts import last_text, state_in
+from reflectrace.text.thinking import without_thinking
 
 
 def review_in(result: Json, given: Json, pass_at: float | None) -> Review:
     """`given` is the critique's input. A critic in a graph returns a state: its fields count before its message."""
+    if isinstance(output := run_output(result), dict) and output is not result:
+        review = review_in(output, given, pass_at)
+        # A prediction's reasoning decides nothing, and may be the only explanation.
+        return replace(review, feedback=review.feedback or "\n".join(thinking_in(result)) or None)
     value, fields, words = _split_state(result, given)
     if isinstance(value, str):
         value = words
@@ -24,18 +29,19 @@ def review_in(result: Json, given: Json, pass_at: float | None) -> Review:
         review = read_review(words, pass_at)
     # A lone field, such as a verdict, is feedback only if it was read as that.
     is_lone_field = bool(fields) and last_text(value) is None
-    return review if is_lone_field else replace(review, feedback=review.feedback or words)
+    return review if is_lone_field else replace(review, feedback=review.feedback or without_thinking(words))
 
 
 def words_in(result: Json, given: Json) -> str | None:
     """What the critic said, if that is one text: the result, a message, or the only field."""
-    return _split_state(result, given)[2]
+    words = _split_state(result, given)[2]
+    return words and without_thinking(words)
 
 
 def says(pattern: re.Pattern[str], result: Json, given: Json, feedback: str | None) -> bool:
     """Whether the pattern of `--pass` is in what the critic said."""
     value, fields, words = _split_state(result, given)
-    texts = [text_of(value) if words is None else words]
+    texts = [text_of(value) if words is None else without_thinking(words)]
     if fields and (words is None or "messages" in value):
         # The task and the draft pass through a state unchanged, and may quote the word for a pass.
         # A critic may also say the same twice, so its feedback and a verdict of a word or two stay.
@@ -57,7 +63,7 @@ def review_attributes(review: Review) -> dict[str, Json]:
 
 def _split_state(result: Json, given: Json) -> tuple[Json, dict[str, Json], str | None]:
     """The state, its fields other than the messages, and the critic's words."""
-    value = state_in(result)
+    value = state_in(run_output(result))
     if not isinstance(value, dict):
         return value, {}, last_text(value) or (value if isinstance(value, str) else None)
     fields = {key: item for key, item in value.items() if key not in ("messages", TYPE)}

@@ -1,16 +1,70 @@
 """Pick a step's output, the text that is compared between attempts, out of what it returned."""
 
-from reflectrace.core.values import Json, first, strings_in
-from reflectrace.providers.replies import last_message, reply_in
+from reflectrace.core.values import TYPE, Json, first, strings_in
+from reflectrace.model import Kind
+from reflectrace.providers.replies import last_message, reply_in, run_output, thinking_in
+from reflectrace.reviews.reading import lazy_pattern
+from reflectrace.text.thinking import without_thinking
 
 _WRAPPERS = ("update", "outputs", "inputs")  # LangGraph's Command, and OpenLLMetry's record of a call
 _OUTPUT_NAMES = ("draft", "answer", "output", "result", "response", "generation", "solution", "code", "text")
+_COUNTER_NAME = lazy_pattern(r"iter|attempt|round|step|count|tries|retry|revision|loop|turn|calls|^[in]$")
 
 
-def output_in(result: Json) -> str | None:
-    """The text of a response or a message. None where the result itself is the output."""
-    reply = reply_in(result)
-    return reply.summary if reply else None
+def output_in(result: Json, kind: Kind = "generate") -> Json:
+    """The part of a step's result that is its output. None where the result itself is."""
+    if kind in ("tool", "memory"):
+        # What these return is data, in which a list of messages or a tag has no special meaning.
+        reply = reply_in(result)
+        return reply.summary if reply else None
+    output = result
+    if isinstance(result, dict) and not reply_in(result):
+        output = run_output(result)
+        if output is result:
+            output = _without_history(result)
+        elif isinstance(output, dict) and len(output) == 1 and TYPE not in output:
+            [output] = output.values()
+    output = answer_in(output)
+    return None if output is result else output
+
+
+def answer_in(value: Json) -> Json:
+    """A text, a response or a message as its text without thinking. Any other value as it is."""
+    if isinstance(value, str):
+        return without_thinking(value)
+    reply = reply_in(value)
+    if reply is None:
+        return value
+    # A reply that was cut off while thinking has no text, and must not pass for a repeat of another.
+    if not reply.summary and (thinking := thinking_in(value)):
+        return "\n".join(["<think>", *thinking])
+    return without_thinking(reply.summary)
+
+
+def as_draft(value: Json) -> Json:
+    """The value as it is compared with other drafts."""
+    output = output_in(value)
+    return value if output is None else output
+
+
+def _without_history(result: dict[str, Json]) -> Json:
+    """A graph's state as the text of its last message, beside any other fields that may hold the draft."""
+    state = state_in(result)
+    history = first(state, "messages")
+    message = last_message(state) if history else None
+    # A history that ends with the user's words or a tool's result does not end with the draft.
+    if message is None or (message.role != "assistant" and isinstance(history, list) and len(history) > 1):
+        return result
+    if not (text := without_thinking(message.full_text)):
+        return result
+    others = {
+        key: answer_in(item)
+        for key, item in state.items()
+        if key not in ("messages", TYPE)
+        and answer_in(item) not in (None, "", [], {}, text)
+        and not (type(item) is int and _COUNTER_NAME().search(key))
+    }
+    return {**others, "messages": text} if others else text
 
 
 def state_in(value: Json) -> Json:
@@ -29,6 +83,13 @@ def guessed_output(result: Json, given: Json, replies: list[str], *, is_draft: b
 
     `given` is the step's input, and `replies` are those of the requests inside it.
     """
+    text = _guessed_text(result, given, replies, is_draft)
+    if text is None and isinstance(result, str):
+        return None if (answer := without_thinking(result)) == result else answer
+    return text and without_thinking(text)
+
+
+def _guessed_text(result: Json, given: Json, replies: list[str], is_draft: bool) -> str | None:
     if result is None:
         return replies[-1] if replies else None
     result, given = state_in(result), state_in(given)

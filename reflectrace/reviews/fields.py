@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from reflectrace.core.values import TYPE, VALUE, Json
 from reflectrace.reviews.names import Role, role_of
-from reflectrace.reviews.phrases import phrase_of, verdict_word, yes_or_no
+from reflectrace.reviews.phrases import class_verdict, phrase_of, verdict_word, yes_or_no
 from reflectrace.reviews.reading import NO_VOTES, Votes, unanimous
 from reflectrace.reviews.scores import dimension_name, score_in
 
@@ -58,7 +58,7 @@ def number(value: Json) -> float | None:
 def stated_votes(fields: Fields) -> Votes:
     """The most decisive kind of field that is there decides: `passed` outranks `is_valid`."""
     verdicts = [value for value in fields[Role.VERDICT].values() if not isinstance(value, dict | list)]
-    decisive = {*map(_verdict_of, verdicts), *_outcomes(fields)}
+    decisive = {*map(_flag, verdicts), *_outcomes(fields)}
     worded = [*fields[Role.STATUS].values(), *fields[Role.SCORE].values(), *fields[Role.TOTAL].values()]
     statuses = {_verdict_of(value) for value in worded if _is_decision(value)} - {None}
     correctness = {
@@ -171,13 +171,9 @@ def _negated(flag: bool | None) -> bool | None:
 
 
 def _verdict_of(value: Json) -> bool | None:
-    return (
-        verdict_word(value[:_FIELD_START])
-        if isinstance(value, str)
-        else value
-        if type(value) is bool
-        else None
-    )
+    if isinstance(value, str):
+        return verdict_word(value[:_FIELD_START])
+    return value if type(value) is bool else None
 
 
 def _is_decision(value: Json) -> bool:
@@ -186,7 +182,7 @@ def _is_decision(value: Json) -> bool:
         return isinstance(value, bool)
     phrase = phrase_of(value[:_FIELD_START])
     if phrase is None:
-        return yes_or_no(value) is not None
+        return yes_or_no(value) is not None or class_verdict(value[:_FIELD_START]) is not None
     return phrase.strength != "praise" and not phrase.subject and not value.lower().startswith("success")
 
 

@@ -14,7 +14,27 @@ WINDOW = 8000
 # Each try at reading JSON may scan the whole text, so their number bounds the work.
 _MOST_JSON_TRIES = 12
 _JSON_START = lazy_pattern(r'\{\s{0,200}"|^\[\s{0,200}[]{"]')
-_THOUGHT = lazy_pattern(r"<(/?)(?:think|thinking|thoughts?|scratchpad)>")
+_PUNCTUATION = str.maketrans(
+    {
+        "’": "'",
+        "：": ": ",
+        "，": ", ",
+        "。": ". ",
+        "！": "! ",
+        "（": " (",
+        "）": ")",
+        "／": "/",
+        "【": "[",
+        "】": "]",
+    }
+)
+# Other ways to write a score: "7,5/10", "12 sur 20", and a unit of points after the number.
+_SCORE_SPELLINGS = (
+    (lazy_pattern(r"(?<![\d,])(\d{1,2}),(\d{1,2})(?= ?/ ?\d| von | sur | sobre |$)", re.MULTILINE), r"\1.\2"),
+    (lazy_pattern(r"(\d) (?:von|sur|sobre|de|su|из) (?=(?:5|10|20|100)\b)"), r"\1/"),
+    (lazy_pattern(r"(\d) ?(?:[分点점]|punkten?|puntos|баллов)(?!\w)"), r"\1"),
+)
+_STARS = lazy_pattern("(?=[★☆]{5}(?![★☆]))(?<![★☆])(★+)☆*")
 _FENCE = lazy_pattern(r"```([\w+-]{0,20}(?=\r?\n))?")
 _TAG = lazy_pattern(r"<(/?)([a-z][\w-]{0,40})(?: [^<>\n]{0,100})?/?>")
 _MARKUP = lazy_pattern(r"\*+|__+|^ ?(?:(?:#+|[-+•]|\d{1,2}[.)]) )+")
@@ -25,13 +45,6 @@ _LABEL = lazy_pattern(
 )
 _SENTENCE_END = lazy_pattern(r"(?<=[.!]) ")
 _HEADINGS = {Role.VERDICT, Role.STATUS, Role.TOTAL, Role.SCORE, Role.ISSUES}
-
-
-def without_thoughts(text: str) -> str:
-    """Some servers leave out the opening tag, and a reply that was cut short lacks the closing one."""
-    first, *rest = _THOUGHT().split(text)
-    kept = [after for closing, after in zip(rest[::2], rest[1::2], strict=True) if closing]
-    return "\n".join(kept if rest and rest[0] else [first, *kept]).strip()
 
 
 def without_code(text: str) -> str:
@@ -53,7 +66,9 @@ def window(text: str) -> str:
 
 
 def lines_of(text: str) -> list[str]:
-    text = text.strip().replace("’", "'")
+    text = _STARS().sub(lambda stars: f"{len(stars[1])}/5", text.translate(_PUNCTUATION).strip())
+    for pattern, usual in _SCORE_SPELLINGS:
+        text = pattern().sub(usual, text)
     if text.startswith("{") and text.count("{") == 1:
         text = _LOOSE_KEY().sub(r"\n\1: ", text).removesuffix("}")
     lines: list[str] = []

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
+from reflectrace.reviews import languages
 from reflectrace.reviews.reading import lazy_pattern
 
 
@@ -58,12 +59,12 @@ _NAMES = {
     Role.CORRECT: rf"{_IS}(?:correct|valid|complete|done|finished|good|ready(?: to [a-z]+)?|solved|resolved|verified"
     r"|compliant|grounded|adequate|accurate|found solution)",
     Role.INCORRECT: rf"(?:has|have|contains|found|any) (?:critical |major |blocking )?{_FAULTS}"
-    rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue(?: {_CHANGE})?",
+    rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|hallucinat(?:ed|ion)|(?:should )?continue(?: {_CHANGE})?",
     Role.SUCCESS: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
     Role.EXIT_CODE: "return ?code|exit ?(?:code|status)",
     Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined) )+"
-    r"(?:quality )?(?:score|rating|grade|points|quality)|total|overall|average|final",
-    Role.SCORE: rf"{_WHOLE}(?:(?:quality|numeric|{WORK}) )?(?:score|rating|grade|reward|stars)",
+    r"(?:quality )?(?:score|rating|grade|points|quality|mark|impression)|bottom line|total|overall|average|final",
+    Role.SCORE: rf"{_WHOLE}(?:(?:quality|numeric|{WORK}) )?(?:score|rating|grade|reward|stars)|quality",
     Role.STATUS: rf"{_WHOLE}(?:(?:test|validation|verification) )?"
     "(?:status|result|outcome|evaluation|assessment|conclusion|label|(?:next )?action)",
     Role.ISSUES: rf"(?:(?:critical|major|blocking|remaining|validation|num|n) )?{_FAULTS}(?: found| detected| count)?"
@@ -84,6 +85,16 @@ _NAMES = {
     "|content|text",
 }
 _NAME = lazy_pattern("|".join(f"(?P<{role.name}>{source})" for role, source in _NAMES.items()))
+_FOREIGN_NAMES = {
+    Role.TOTAL: f"(?:{languages.OVERALL}) ?(?:{languages.SCORE})|(?:{languages.SCORE}) (?:{languages.OVERALL})"
+    "|(?:ins)?gesamt|globale?|totale|totaal|toplam|итого|[总總総综綜][体體合计評评]|合計|종합",
+    Role.SCORE: languages.SCORE,
+    Role.STATUS: f"(?:(?:{languages.OVERALL}) ?)?(?:{languages.RESULT})(?: (?:{languages.OVERALL}))?",
+    Role.PASSED: f"(?:是否)?(?:{languages.PASSED})",
+}
+_FOREIGN_NAME = lazy_pattern(
+    "|".join(f"(?P<{role.name}>{source})" for role, source in _FOREIGN_NAMES.items())
+)
 _WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", 0)
 
 # Anything longer is a sentence, not a name.
@@ -98,4 +109,5 @@ def role_of(name: str) -> Role:
 @lru_cache(maxsize=1024)
 def _role(name: str) -> Role:
     found = _NAME().fullmatch(" ".join(_WORD().findall(name)))
+    found = found or _FOREIGN_NAME().fullmatch(name.replace("_", " ").strip(" :"))
     return Role[found.lastgroup] if found and found.lastgroup else Role.OTHER

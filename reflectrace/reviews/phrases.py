@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, cast
 
+from reflectrace.reviews import languages
 from reflectrace.reviews.names import WORK
 from reflectrace.reviews.reading import lazy_pattern
 
@@ -47,7 +48,7 @@ _PHRASES = {
     "fail_praise": "bad|poor",
 }
 _SUBJECT = (
-    rf"(?:(?:(?:the|this|your) )?(?:\w+ed |current |final |new )?(?:{WORK})|this|it|everything|i|we)"
+    rf"(?:(?:(?:the|this|your) )?(?:\w+ed |\w+'s |student |current |final |new )?(?:{WORK})|this|it|everything|i|we)"
     r"(?:'s| is| are| looks| has been)? (?:found |see |have )?"
     r"|i(?: am|'m)? mark(?:ing)? (?:it|this) (?:as )?"
 )
@@ -64,9 +65,21 @@ _PHRASE = lazy_pattern(
     r"(?P<rest>$|[.!,;:)\]].*| [^\w/|&].*| (?:as is|as written|as it|because|since|due to|until|yet|before|overall"
     r"|in its|for (?:publi|releas|merg|prod|submi)|with (?:minor |optional |a few )*(?:nit|sugg|comm|note|warn)).*)"
 )
+# We cannot read a condition in another language, so a pass in one counts only if nothing follows it.
+_FOREIGN_PHRASE = lazy_pattern(
+    rf"[^\w\"'`]{{0,8}}(?:(?P<passed>{languages.PASSED})[^\w?]{{0,4}}"
+    rf"|(?:(?:{languages.NOT})(?:{languages.PASSED})|{languages.FAILED})(?P<rest> ?(?:[.!,;:(\]].*)?))"
+)
+# The classes that graders are asked to choose from. They are verdicts only as the whole value of a label.
+_CLASS = lazy_pattern(
+    r"(?P<negated>not |un|ir|in|non.?)?(?:funny|relevant|factual|grounded|supported|faithful|helpful|useful|accurate)"
+    r"|(?P<failed>hallucinated|major revisions?|(?-i:I))"
+)
 _JOINED = lazy_pattern(r"(?<=[a-z])[_-](?=[a-z])")
 _QUOTED = lazy_pattern(r"""^["'`]([^"'`]{1,40})["'`][.,]?$""")
-_ANSWER = lazy_pattern(r"\W{0,4}(?:(yes|true|✅|✓|✔)|no|false|❌|✗|✘)(?:\W{0,3}$|[.,;!] | [-–—(])")
+_ANSWER = lazy_pattern(
+    rf"\W{{0,4}}(?:(yes|true|✅|✓|✔|{languages.YES})|no|false|❌|✗|✘|{languages.NO})(?:\W{{0,3}}$|[.,;!] | [-–—(])"
+)
 
 CONDITION = lazy_pattern(
     r"\b(?:if|unless|once|when|whether|until|provided|providing|assuming|pending|subject to|conditional(?:ly)?"
@@ -89,17 +102,19 @@ def phrase_of(text: str) -> Phrase | None:
     """The verdict that the text opens with."""
     found = _PHRASE().fullmatch(_JOINED().sub(" ", _QUOTED().sub(r"\1", text.strip())))
     if not found:
-        return None
+        foreign = _FOREIGN_PHRASE().fullmatch(text.strip())
+        if foreign is None:
+            return None
+        strength: Strength = "plain" if foreign["passed"] else "firm"
+        return Phrase(bool(foreign["passed"]), strength, foreign[0].isupper(), "", foreign["rest"] or "")
     name = next(name for name in _PHRASES if found[name])
-    sense, strength = name.split("_")
+    sense, kind = name.split("_")
     if found["negated"] and sense == "fail":
         return None
     if found["negated"] and found[name].lower() in ("perfect", "excellent"):
         return None
     passed = sense == "pass" and not found["negated"]
-    return Phrase(
-        passed, cast(Strength, strength), found[name].isupper(), found["subject"] or "", found["rest"]
-    )
+    return Phrase(passed, cast(Strength, kind), found[name].isupper(), found["subject"] or "", found["rest"])
 
 
 def yes_or_no(text: str) -> bool | None:
@@ -107,10 +122,17 @@ def yes_or_no(text: str) -> bool | None:
     return bool(found[1]) if found else None
 
 
+def class_verdict(text: str) -> bool | None:
+    found = _CLASS().fullmatch(text.replace("_", " ").strip("\"'`[]. "))
+    return not (found["negated"] or found["failed"]) if found else None
+
+
 def verdict_word(text: str) -> bool | None:
     """The verdict in a field or after a label that is known to hold one, so that even weak wording counts."""
     text = text.strip().strip("\"'`")
     phrase = phrase_of(text)
+    if (passed := class_verdict(text)) is not None:
+        return passed
     if phrase is None:
         return None if RETRACTION().match(text.partition(" ")[2]) else yes_or_no(text)
     hedged = RETRACTION().match(phrase.rest) or (

@@ -8,13 +8,14 @@ from reflectrace.providers.messages import Message
 from reflectrace.providers.replies import reply_in
 from reflectrace.reviews import fields as by_name
 from reflectrace.reviews.fields import Fields, all_passed, number, untagged
-from reflectrace.reviews.layout import WINDOW, json_in, lines_of, window, without_code, without_thoughts
+from reflectrace.reviews.layout import WINDOW, json_in, lines_of, window, without_code
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import verdict_word
 from reflectrace.reviews.reading import NO_VOTES, Reading, Votes, merged, unanimous
 from reflectrace.reviews.runs import run_votes
 from reflectrace.reviews.scores import dimension_name, read_scores
 from reflectrace.reviews.verdicts import read_verdict
+from reflectrace.text.thinking import without_any_thinking, without_thinking
 
 # The work on one critique is bounded, however large it is. If a part is left unread, it cannot pass.
 _MOST_VALUES = 5000
@@ -60,11 +61,11 @@ class Reader:
         return Reading(score=number(value))
 
     def _text(self, text: str, depth: int) -> Reading:
-        feedback = (text,) if text.strip() else ()
+        feedback = (without_thinking(text),) if text.strip() else ()
         if self._characters <= 0:
             return replace(_UNREAD, feedback=feedback)
         self._characters -= min(len(text), 2 * WINDOW) + _TEXT_OVERHEAD
-        said = without_thoughts(text)
+        said = without_any_thinking(text)
         objects, prose, at = [], [], 0
         for value, start, end in json_in(said):
             # JSON in the middle of a sentence is quoted, as the work's output or an example.

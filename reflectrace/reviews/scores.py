@@ -19,7 +19,7 @@ _END = (
     r"(?: (?:points|stars))?(?= ?$| ?[^\w ]| (?:overall|because|for|as|since|but|and|due|on a|with|(?-i:[A-Z])))"
 )
 _SCORE = rf"{_NUMBER}{_SCALE}?+{_END}"
-_LEADING = lazy_pattern(rf"[\[(\"' ]{{0,3}}(?:a )?{_SCORE}")
+_LEADING = lazy_pattern(rf"[\[(\"' ]{{0,3}}(?:a |(?-i:[A-F])[+-]? \((?=[\d.]+ ?/))?{_SCORE}")
 _TRAILING = lazy_pattern(rf"(?:[.!] |[-–—(=] ?|(?:score|rating): ){_NUMBER}{_SCALE}[).]{{0,2}}$")
 _AFTER_LABEL = lazy_pattern(
     rf"(?P<label>\w[\w /&'-]{{0,{LONGEST_NAME}}}?)(?: \(| [-–—] | ){_NUMBER}{_SCALE}{_END}"
@@ -28,8 +28,11 @@ _AWARDED = lazy_pattern(
     r"(?:\b(?:(?:give|giving|rate|rating|score|grade|award) (?:it|this|the|your)(?: [a-z]{1,20}){0,2}?"
     r"|(?:it|this|(?:the|this|your) [a-z]{1,20}) (?:scores|gets|earns|deserves|receives)"
     rf"|overall,?|(?:is|it's) an?) (?:(?:as|at|an?|solid) ){{0,3}}(?P<named>(?:score|rating) of )?"
-    rf"|(?P<marked>\[result\] )){_SCORE}"
+    rf"|(?P<marked>\[result\]:? \(?)){_SCORE}"
 )
+_BRACKETED = lazy_pattern(r"\[\[[\d.]+\]\]\.?")
+_FRENCH_SCORE = lazy_pattern(r"\bnote ?: ?[\d.]+ ?/ ?(?:5|10|20|100)\W{0,2}$")
+_ENGLISH = lazy_pattern(r"\b(?:the|and|with|this)\b|(?:ness|ity|ery|ency|acy|ship)\b")
 _NOT_AWARDED = lazy_pattern(
     r"\b(?:if|once|unless|could|previous\w*|earlier|last|before|gave|was|had|needs?|requires?|least|minimum|aim"
     r"|target|threshold|confidence|to (?:reach|get|earn|achieve)|for a|not|cannot)\b|n't"
@@ -46,7 +49,7 @@ def read_scores(lines: list[str]) -> Reading:
     for line in lines:
         found = list(_labelled_scores(line))
         for label, match in found:
-            role = role_of(label)
+            role = Role.SCORE if label.lower() == "note" and _FRENCH_SCORE().search(line) else role_of(label)
             # A bare "Total: 3" counts something, unless it sums the dimensions above it.
             is_bare = label.isalpha() and not (match["scale"] or match["percent"] or len(parts) > 1)
             if role is Role.TOTAL and not (is_bare and label.lower() == "total"):
@@ -63,8 +66,22 @@ def read_scores(lines: list[str]) -> Reading:
     if len(plain) > 1 and len(dict(plain)) == len(plain) and all(_names_a_part(name) for name, _ in plain):
         scores, plain = scores | dict(plain), []
     overall = totals or [score for _, score in plain] or awarded
+    if not overall and _may_include_overall(scores) and not any(map(_ENGLISH().search, lines)):
+        scores = {}
     # With overall scores that disagree, the score is unknown, so the dimensions must not supply their mean.
     return Reading(score=unanimous(overall), scores=scores if len(set(overall)) < 2 else {})
+
+
+def _may_include_overall(scores: dict[str, float]) -> bool:
+    """In a language that we do not know, the first or last label may mean "overall" if its score could be that."""
+    named = list(scores.items())
+    if len(named) < 3 or sum(role_of(name) is Role.DIMENSION for name in scores) * 2 > len(named):
+        return False
+    return any(
+        role_of(name) is Role.OTHER and min(others) <= score <= max(others)
+        for name, score in (named[0], named[-1])
+        for others in [[other for label, other in named if label != name]]
+    )
 
 
 def score_in(text: str) -> float | None:
@@ -114,7 +131,11 @@ def _awarded(line: str, is_first_or_last: bool, is_only_line: bool) -> Iterator[
     """Scores with no label: on their own, or given in a sentence."""
     for sentence in sentences_of(line):
         if is_first_or_last and (found := _within_scale(_LEADING().match(sentence))):
-            if _on_usual_scale(found) or (is_only_line and line.strip("[].% ") == found["number"]):
+            if (
+                _on_usual_scale(found)
+                or _BRACKETED().fullmatch(sentence)
+                or (is_only_line and line.strip("[].% ") == found["number"])
+            ):
                 yield float(found["number"])
         elif found := _within_scale(_AWARDED().search(sentence)):
             is_hypothetical = " if " in sentence or _NOT_AWARDED().search(sentence, 0, found.start())

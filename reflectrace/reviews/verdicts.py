@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import IntEnum
 
+from reflectrace.reviews import languages
 from reflectrace.reviews.layout import labelled, sentences_of
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import (
@@ -10,6 +11,7 @@ from reflectrace.reviews.phrases import (
     RESERVATION,
     RETRACTION,
     Phrase,
+    class_verdict,
     phrase_of,
     verdict_word,
     yes_or_no,
@@ -34,6 +36,7 @@ _FILLER = lazy_pattern(r"ok(?:ay)?\b")
 _NONE = lazy_pattern(r"(?:none|0)(?: found)?\W{0,2}$")
 _REFUSAL = lazy_pattern(
     r"\b(?:can ?not|can't|won't|will not|unable to) (?:yet )?(?:be (?:approved|accepted)|approve)\b"
+    rf"|\b(?:{languages.NOT})(?-i:APPROVED?)\b|请修改|修正してください"
 )
 _INSTRUCTION = lazy_pattern(
     r"\b(?:reply|respond|say|answer with|write|return|format|example|one of)\b.{0,80}:$"
@@ -92,6 +95,8 @@ def _sentence_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tu
     label, value = labelled(sentence) or ("", "")
     if label and (vote := _label_vote(label, value, sentence)):
         yield vote
+    elif is_last and sentence in ("Y", "N"):
+        yield _Rank.MARKER, sentence == "Y"
     elif votes := list(_clause_votes(sentence, is_first, is_last)):
         yield from votes
     elif _REFUSAL().search(sentence) and not sentence.lower().startswith("if "):
@@ -111,11 +116,16 @@ def _label_vote(label: str, value: str, sentence: str) -> tuple[_Rank, bool | No
         return rank, None if word is None else answer == _POSITIVE[role]
     if role is Role.ISSUES and _NONE().match(value):
         return _Rank.PROSE, True
+    is_grade = role in (Role.STATUS, Role.SCORE) or label.lower() == "recommendation"
+    if is_grade and class_verdict(value) is not None:
+        return _Rank.PROSE if word else _Rank.MARKER, word
     phrase = phrase_of(value)
+    if role is Role.DIMENSION and label.lower() == "correctness" and phrase and not phrase.passed:
+        return _Rank.PROSE, False
     if phrase is None or word is None or role in _POSITIVE:
         return None
     is_marker = phrase.in_capitals or phrase.strength == "firm"
-    if role in (Role.STATUS, Role.TOTAL, Role.SCORE) or label.lower() == "recommendation":
+    if is_grade or role is Role.TOTAL:
         if phrase.strength == "praise" and not phrase.in_capitals:
             return None
         if role is Role.TOTAL and is_marker:

@@ -14,6 +14,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import is_opaque, strings_in, text_of
 from reflectrace.model import Attempt, Step
 from reflectrace.text.similarity import same_text
+from reflectrace.text.thinking import without_thinking
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +36,10 @@ class Loop:
     @property
     def returned(self) -> Attempt | None:
         """The latest attempt whose output the episode returned, alone or as the one draft in a larger result."""
-        if whole := [attempt for attempt in self.attempts if same_text(attempt.output, self.output)]:
+        output = self.output and without_thinking(self.output)
+        if whole := [attempt for attempt in self.attempts if same_text(attempt.output, output)]:
             return whole[-1]
-        parts = set(strings_in(self.calls[-1].tagged_output)) if self.calls else set()
+        parts = set(map(without_thinking, strings_in(self.calls[-1].tagged_output))) if self.calls else set()
         inside = [attempt for attempt in self.attempts if attempt.output in parts]
         return inside[-1] if len({attempt.output for attempt in inside}) == 1 else None
 
@@ -70,11 +72,14 @@ def read_loop(steps: Iterable[Step]) -> Loop:
 
 def draft_text(tree: Tree, step: Step) -> str | None:
     if step.kind == "critique":
-        return text_of(step.content.get("draft"))
-    if is_opaque(step.tagged_output):
+        text = text_of(step.content.get("draft"))
+    elif is_opaque(step.tagged_output):
         # The step returned a stream that we did not read, so take the reply of the last request inside it.
-        return next((inner.text for inner in reversed(tree.descendants(step)) if inner.kind == "llm"), None)
-    return step.text
+        text = next((inner.text for inner in reversed(tree.descendants(step)) if inner.kind == "llm"), None)
+    else:
+        text = step.text
+    # A request's reply still has its thinking, and so has an output that an older version recorded.
+    return text and without_thinking(text)
 
 
 def review_rank(passed: bool | None, score: float | None) -> tuple[bool, float]:
@@ -171,9 +176,10 @@ def _judged_draft(tree: Tree, critique: Step, drafts: list[Step]) -> Step | None
         return earlier[0] if earlier else next(around, None)
     arguments = critique.content.get("input")
     given = list(arguments.values()) if isinstance(arguments, dict) else []
-    for draft in reversed(earlier):
-        if draft.tagged_output is not None and draft.tagged_output in given:
-            return draft
+    for key in ("result", "output"):
+        for draft in reversed(earlier):
+            if draft.content.get(key) is not None and draft.content[key] in given:
+                return draft
     seen = [text for step in (critique, *tree.descendants(critique)) for text in strings_in(step.input)]
     quoted = [draft for draft in earlier if (text := draft.text) and any(text in whole for whole in seen)]
     # A draft assembled from smaller drafts contains them all, so the longest match is the one judged.

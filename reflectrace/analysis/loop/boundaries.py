@@ -1,6 +1,6 @@
 """Decide where one attempt ends and the next begins. The rules are in docs/decorating.md."""
 
-from reflectrace.analysis.loop.steps import DRAFTING
+from reflectrace.analysis.loop.steps import DRAFTING, compared_input
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.model import Step
@@ -143,7 +143,7 @@ class _Splitter:
         same = [earlier for earlier in critiques if earlier.name == step.name]
         if not same or not self._round_is_over(step):
             return False
-        asked_again = "draft" in step.content and same[-1].content.get("input") == step.content.get("input")
+        asked_again = "draft" in step.content and compared_input(same[-1]) == compared_input(step)
         reflected = any(
             earlier.kind == "reflect" and earlier.start_ns > same[-1].start_ns for earlier in self._current
         )

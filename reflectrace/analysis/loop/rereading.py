@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, is_hidden, known
+from reflectrace.core.values import Json, is_hidden, known, text_of
 from reflectrace.model import Step
 from reflectrace.providers.registry import reply_text
 from reflectrace.reviews import READER_VERSION
 from reflectrace.reviews.critiques import review_attributes, review_in
 from reflectrace.reviews.drafts import guessed_output, output_in
+from reflectrace.reviews.errors import is_rejection
 
 _REVIEW_KEYS = (attr.PASSED, attr.SCORE)
 
@@ -22,16 +23,14 @@ def reread(tree: Tree) -> Tree:
     new: dict[str, Step] = {}
     # From the inside out, since a step's result may be the reply of a request within it.
     for step in reversed(tree.order):
-        read = _with_review(_with_output(tree, new.get(step.id, step)))
+        read = _with_rejection(tree, _with_review(_with_output(tree, new.get(step.id, step))))
         if read is not step:
             new[step.id] = read
         if step.kind == "llm" and read.text != step.text:
             for block in tree.ancestors(step):
                 is_block = block.role is None and block.kind != "memory" and "input" not in block.content
                 if is_block and block.content.get("result") == step.text:
-                    new[block.id] = replace(
-                        block, content={**block.content, "result": output_in(step.content["result"])}
-                    )
+                    new[block.id] = replace(block, content={**block.content, "result": read.text})
     return Tree(new.get(step.id, step) for step in tree.order) if new else tree
 
 
@@ -59,7 +58,7 @@ def _with_output(tree: Tree, step: Step) -> Step:
     if step.kind == "llm":
         output = reply_text(result)
     elif attr.SOURCE not in attributes:
-        output = output_in(result)
+        output = output_in(result, step.kind)
     elif step.kind in ("plan", "generate", "reflect"):
         given, replies = step.content.get("input"), replies_inside(tree, step)
         output = guessed_output(result, given, replies, is_draft=step.kind == "generate")
@@ -88,3 +87,18 @@ def _with_review(step: Step) -> Step:
         attributes={**others, **review_attributes(review), attr.REVIEW_READER: READER_VERSION},
         content=known({**step.content, "feedback": review.feedback}),
     )
+
+
+def _with_rejection(tree: Tree, step: Step) -> Step:
+    """Read the error of a critique that was imported, or recorded before errors were read."""
+    if step.kind != "critique" or step.status != "error" or attr.REVIEW_READER in step.attributes:
+        return step
+    name = str(step.attributes.get(attr.ERROR_TYPE)).rpartition(".")[2]
+    message = text_of(step.content.get("error")) or ""
+    asked_a_model = any(inner.kind == "llm" for inner in tree.descendants(step))
+    # The note keeps this reading in an export without content, which lacks the message.
+    attributes = {**step.attributes, attr.REVIEW_READER: READER_VERSION}
+    if not is_rejection([name], message, asked_a_model=asked_a_model):
+        return replace(step, attributes=attributes)
+    content = known({"feedback": message or None, **step.content})
+    return replace(step, attributes={**attributes, attr.PASSED: False}, content=content)

@@ -32,11 +32,11 @@ def combined(reviews: Sequence[Review]) -> Review:
 
 
 def review_of(critiques: Sequence[Step], loop_level: Sequence[Step] = ()) -> Review:
-    """The combined review. A pass becomes unknown if another critic in `loop_level` raised or is still running."""
+    """The combined review. A pass becomes unknown if another critic in `loop_level` broke down or is still running."""
     review = combined([review for critique in critiques if (review := critique.review)])
     finished = {critique.name for critique in critiques}
     unfinished = any(
-        step.kind == "critique" and step.status != "ok" and step.name not in finished for step in loop_level
+        step.kind == "critique" and step.review is None and step.name not in finished for step in loop_level
     )
     return replace(review, passed=None) if unfinished and review.passed else review
 
@@ -50,7 +50,7 @@ def effective_critiques(loop_level: Sequence[Step]) -> set[str]:
     later, since_work = set[str](), set[str]()
     drafted = any(step.kind == "generate" for step in loop_level)
     for step in reversed(loop_level):
-        if step.kind == "critique" and step.status == "ok":
+        if step.review is not None:
             if drafted or step.name not in later:
                 effective.add(step.id)
             since_work.add(step.name)

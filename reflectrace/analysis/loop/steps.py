@@ -3,8 +3,11 @@
 from dataclasses import replace
 from itertools import pairwise
 
+from reflectrace.analysis.loop.arguments import draft_argument
 from reflectrace.analysis.tree import Tree
+from reflectrace.core.values import Json
 from reflectrace.model import Step
+from reflectrace.reviews.drafts import as_draft
 
 DRAFTING = ("plan", "generate")
 
@@ -66,7 +69,13 @@ def with_implied_drafts(steps: list[Step]) -> list[Step]:
 
     The argument that received the first draft is taken as the draft if the same critic is called again with no
     generate step in between: with a different value, or with the same one after a reflection or a request.
+    Where no work is marked, the arguments of the first critic are all that there is to go by.
     """
+    if not any(step.kind in (*DRAFTING, "tool") or step.role == "attempt" for step in steps):
+        critic = next((step.name for step in steps if step.kind == "critique"), None)
+        calls = [step for step in steps if step.kind == "critique" and step.name == critic]
+        argument = None if any("draft" in step.content for step in steps) else draft_argument(calls, steps)
+        return [_with_draft(step, argument) if argument and step.name == critic else step for step in steps]
     arguments: dict[str, str] = {}
     implied: set[str] = set()
     drafts: list[object] = []
@@ -75,7 +84,8 @@ def with_implied_drafts(steps: list[Step]) -> list[Step]:
     for step in steps:
         given = step.content.get("input")
         if step.kind in DRAFTING or step.role == "attempt":
-            drafts, last = [*(drafts if not last else ()), step.tagged_output], {}
+            made = [step.tagged_output, *([step.content.get("result")] if _is_reduced(step) else [])]
+            drafts, last = [*(drafts if not last else ()), *made], {}
         elif step.kind in ("reflect", "llm"):
             revised = True
         elif step.kind == "critique" and isinstance(given, dict) and "draft" not in step.content:
@@ -93,8 +103,19 @@ def with_implied_drafts(steps: list[Step]) -> list[Step]:
     return [_with_draft(step, arguments[step.name]) if step.name in implied else step for step in steps]
 
 
+def compared_input(step: Step) -> Json:
+    """The step's arguments, without the thinking and the ids that differ between two copies of one draft."""
+    given = step.content.get("input")
+    return {name: as_draft(value) for name, value in given.items()} if isinstance(given, dict) else given
+
+
+def _is_reduced(step: Step) -> bool:
+    """Whether we took the output out of the result, so that the agent passes the whole result on as its draft."""
+    return "output" in step.content and as_draft(step.content.get("result")) == step.content["output"]
+
+
 def _with_draft(step: Step, argument: str) -> Step:
     given = step.content.get("input")
     if step.kind != "critique" or not isinstance(given, dict) or given.get(argument) is None:
         return step
-    return replace(step, content={"draft": given[argument], **step.content})
+    return replace(step, content={"draft": as_draft(given[argument]), **step.content})

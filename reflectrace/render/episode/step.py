@@ -9,6 +9,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, plain, text_of
 from reflectrace.model import Episode, Finding, Review, Step, Usage
 from reflectrace.providers.registry import CONVERSATION_KEYS, prompt_messages, reply_messages
+from reflectrace.providers.replies import thinking_in
 from reflectrace.render import marks
 from reflectrace.render.diff.wrap import Styled
 from reflectrace.render.episode.blocks import Block
@@ -17,6 +18,7 @@ from reflectrace.render.episode.outline import step_summary
 from reflectrace.render.episode.reviews import review_block
 from reflectrace.render.episode.tree import STEP_ID
 from reflectrace.render.text import one_line, safe
+from reflectrace.text.thinking import without_thinking
 
 _UNFINISHED = {
     "running": ("This step is still running.", "cyan"),
@@ -71,6 +73,8 @@ def step_blocks(episode: Episode, step: Step) -> Iterator[Block]:
         shown |= {text_of(list(step.lessons)), *step.lessons}
     if step.text not in shown:
         yield from value_blocks("output", step.text, main=True)
+    if step.kind not in ("tool", "memory"):
+        yield from _thinking_blocks(step)
     for finding in episode.findings:
         if step.id in finding.steps:
             yield finding_block(finding)
@@ -115,6 +119,11 @@ def spending(usage: Usage) -> list[str]:
     return facts if usage.cost_usd is None else [*facts, marks.cost(usage)]
 
 
+def _thinking_blocks(step: Step) -> Iterator[Block]:
+    if thinking := thinking_in(step.content.get("result")):
+        yield Block("thinking", "\n\n".join(thinking), "bold dim")
+
+
 def _review_before(episode: Episode, critique: Step) -> Review | None:
     same = (step for step in reversed(episode.steps) if (step.kind, step.name) == ("critique", critique.name))
     return next((step.review for step in same if step.start_ns < critique.start_ns and step.review), None)
@@ -132,8 +141,11 @@ def _request_blocks(episode: Episode, request: Step) -> Iterator[Block]:
         facts += [("\n┃ ", "green"), (f"new since {since}", "dim")]
     yield Block.of("", facts)
     yield from message_blocks(messages, before) if messages else input_blocks(request)
+    yield from _thinking_blocks(request)
     if replies := reply_messages(plain(request.content.get("result"))):
-        yield from (Block("reply", reply.full_text, "bold blue", main=True) for reply in replies)
+        yield from (
+            Block("reply", without_thinking(reply.full_text), "bold blue", main=True) for reply in replies
+        )
     else:
         yield from value_blocks("reply", request.text, main=True)
     if messages:
