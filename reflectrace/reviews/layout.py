@@ -28,8 +28,10 @@ _PUNCTUATION = str.maketrans(
         "】": "]",
     }
 )
-# Other ways to write a score: "7,5/10", "12 sur 20", and a unit of points after the number.
-_SCORE_SPELLINGS = (
+# Other ways to write a label's value: after a dash, in LaTeX's box, "7,5/10", "12 sur 20", and with a unit of points.
+_SPELLINGS = (
+    (lazy_pattern(r"\b(verdict|score|rating|decision)\** [-–—] "), r"\1: "),
+    (lazy_pattern(r"\\boxed\{([\w ./]{1,30})\}"), r"\1"),
     (lazy_pattern(r"(?<![\d,])(\d{1,2}),(\d{1,2})(?= ?/ ?\d| von | sur | sobre |$)", re.MULTILINE), r"\1.\2"),
     (lazy_pattern(r"(\d) (?:von|sur|sobre|de|su|из) (?=(?:5|10|20|100)\b)"), r"\1/"),
     (lazy_pattern(r"(\d) ?(?:[分点점]|punkten?|puntos|баллов)(?!\w)"), r"\1"),
@@ -67,7 +69,7 @@ def window(text: str) -> str:
 
 def lines_of(text: str) -> list[str]:
     text = _STARS().sub(lambda stars: f"{len(stars[1])}/5", text.translate(_PUNCTUATION).strip())
-    for pattern, usual in _SCORE_SPELLINGS:
+    for pattern, usual in _SPELLINGS:
         text = pattern().sub(usual, text)
     if text.startswith("{") and text.count("{") == 1:
         text = _LOOSE_KEY().sub(r"\n\1: ", text).removesuffix("}")

@@ -57,14 +57,14 @@ _NAMES = {
     rf"|(?:needs?|requires?|should|must) (?:more |further |another )?{_CHANGE}|{_CHANGE} (?:needed|required|requested))"
     r"|(?:num|n) failed|(?:failed|fail|failing) (?:count|tests|checks|cases)",
     Role.CORRECT: rf"{_IS}(?:correct|valid|complete|done|finished|good|ready(?: to [a-z]+)?|solved|resolved|verified"
-    r"|compliant|grounded|adequate|accurate|found solution)",
+    r"|compliant|grounded|relevant|adequate|accurate|found solution)",
     Role.INCORRECT: rf"(?:has|have|contains|found|any) (?:critical |major |blocking )?{_FAULTS}"
-    rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|hallucinat(?:ed|ion)|(?:should )?continue(?: {_CHANGE})?",
+    rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue(?: {_CHANGE})?",
     Role.SUCCESS: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
     Role.EXIT_CODE: "return ?code|exit ?(?:code|status)",
     Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined) )+"
     r"(?:quality )?(?:score|rating|grade|points|quality|mark|impression)|bottom line|total|overall|average|final",
-    Role.SCORE: rf"{_WHOLE}(?:(?:quality|numeric|{WORK}) )?(?:score|rating|grade|reward|stars)|quality",
+    Role.SCORE: rf"{_WHOLE}(?:(?:quality|numeric|{WORK}) )?(?:score|rating|grade|reward|stars)",
     Role.STATUS: rf"{_WHOLE}(?:(?:test|validation|verification) )?"
     "(?:status|result|outcome|evaluation|assessment|conclusion|label|(?:next )?action)",
     Role.ISSUES: rf"(?:(?:critical|major|blocking|remaining|validation|num|n) )?{_FAULTS}(?: found| detected| count)?"

@@ -66,22 +66,28 @@ def read_scores(lines: list[str]) -> Reading:
     if len(plain) > 1 and len(dict(plain)) == len(plain) and all(_names_a_part(name) for name, _ in plain):
         scores, plain = scores | dict(plain), []
     overall = totals or [score for _, score in plain] or awarded
-    if not overall and _may_include_overall(scores) and not any(map(_ENGLISH().search, lines)):
+    if not overall and _may_include_overall(scores, lines):
         scores = {}
     # With overall scores that disagree, the score is unknown, so the dimensions must not supply their mean.
     return Reading(score=unanimous(overall), scores=scores if len(set(overall)) < 2 else {})
 
 
-def _may_include_overall(scores: dict[str, float]) -> bool:
-    """In a language that we do not know, the first or last label may mean "overall" if its score could be that."""
-    named = list(scores.items())
-    if len(named) < 3 or sum(role_of(name) is Role.DIMENSION for name in scores) * 2 > len(named):
+def _may_include_overall(scores: dict[str, float], lines: list[str]) -> bool:
+    """Whether the first or last label may mean "overall" in a language that we do not know."""
+    unknown = [name for name in (*list(scores)[:1], *list(scores)[-1:]) if role_of(name) is Role.OTHER]
+    if not "".join(scores).isascii():
+        return bool(unknown)
+    # French has these two words too.
+    known = [
+        name
+        for name in scores
+        if role_of(name) is Role.DIMENSION and name.lower() not in ("structure", "style")
+    ]
+    if len(scores) < 3 or known or any(map(_ENGLISH().search, lines)):
         return False
-    return any(
-        role_of(name) is Role.OTHER and min(others) <= score <= max(others)
-        for name, score in (named[0], named[-1])
-        for others in [[other for label, other in named if label != name]]
-    )
+    # The labels may be English all the same, so only a score that could sum up the others is suspect.
+    others = {name: [score for other, score in scores.items() if other != name] for name in unknown}
+    return any(min(rest) <= scores[name] <= max(rest) for name, rest in others.items())
 
 
 def score_in(text: str) -> float | None:

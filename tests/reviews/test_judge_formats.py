@@ -32,6 +32,10 @@ from reflectrace.reviews import read_review
         ("Clarity: 9/10\nAccuracy: 1/10\n总分：3/10", None, 3),
         # The last label means "overall", in a language that has no table.
         ("Uwazi: 9/10\nUsahihi: 1/10\nJumla: 3/10", None, None),
+        ("明快さ: 9/10\nまとめ: 4/10", None, None),
+        ("Quality: 5/5\nAccuracy: 1/5", None, 3),
+        ("Hallucination: no\nDepth: poor", None, None),
+        ("Verdict — \\boxed{No}", False, None),
         ("Vividness: 9/10\nHook: 1/10\nPace: 2/10", None, 4),
     ],
 )
