@@ -57,7 +57,7 @@ _NAMES = {
     rf"|(?:needs?|requires?|should|must) (?:more |further |another )?{_CHANGE}|{_CHANGE} (?:needed|required|requested))"
     r"|(?:num|n) failed|(?:failed|fail|failing) (?:count|tests|checks|cases)",
     Role.CORRECT: rf"{_IS}(?:correct|valid|complete|done|finished|good|ready(?: to [a-z]+)?|solved|resolved|verified"
-    r"|compliant|grounded|relevant|adequate|accurate|found solution)",
+    r"|compliant|grounded|adequate|accurate|found solution)",
     Role.INCORRECT: rf"(?:has|have|contains|found|any) (?:critical |major |blocking )?{_FAULTS}"
     rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue(?: {_CHANGE})?",
     Role.SUCCESS: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
@@ -87,7 +87,7 @@ _NAMES = {
 _NAME = lazy_pattern("|".join(f"(?P<{role.name}>{source})" for role, source in _NAMES.items()))
 _FOREIGN_NAMES = {
     Role.TOTAL: f"(?:{languages.OVERALL}) ?(?:{languages.SCORE})|(?:{languages.SCORE}) (?:{languages.OVERALL})"
-    "|(?:ins)?gesamt|globale?|totale|totaal|toplam|итого|[总總総综綜][体體合计評评]|合計|종합",
+    f"|{languages.TOTAL}",
     Role.SCORE: languages.SCORE,
     Role.STATUS: f"(?:(?:{languages.OVERALL}) ?)?(?:{languages.RESULT})(?: (?:{languages.OVERALL}))?",
     Role.PASSED: f"(?:是否)?(?:{languages.PASSED})",

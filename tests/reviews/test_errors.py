@@ -97,3 +97,23 @@ def test_advice_and_the_store_agree(content):
         (None,),
         (False,),
     ]
+
+
+@pytest.mark.parametrize("content", [True, False])
+@pytest.mark.parametrize(
+    ("give", "passed"), [(lambda text: None, True), (lambda text: text, True), (lambda text: "Hm.", None)]
+)
+def test_a_validator_passes_by_not_raising(give, passed, content, last):
+    rt.configure(content=content)
+
+    @rt.critique
+    def validate(text):
+        if not text.endswith("."):
+            raise ModelRetry("End with a full stop.")
+        return give(text)
+
+    with rt.episode():
+        for text in ("No", "No!", "No."):
+            with suppress(ModelRetry):
+                validate(rt.generate(lambda value: value)(text))
+    assert [attempt.passed for attempt in last().attempts] == [False, False, passed]

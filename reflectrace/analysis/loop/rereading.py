@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, is_hidden, known, text_of
+from reflectrace.core.values import Json, is_hidden, known, plain, structured, text_of
 from reflectrace.model import Step
 from reflectrace.providers.registry import reply_text
 from reflectrace.reviews import READER_VERSION
@@ -31,6 +31,7 @@ def reread(tree: Tree) -> Tree:
                 is_block = block.role is None and block.kind != "memory" and "input" not in block.content
                 if is_block and block.content.get("result") == step.text:
                     new[block.id] = replace(block, content={**block.content, "result": read.text})
+    new |= _passed_validations([new.get(step.id, step) for step in tree.order])
     return Tree(new.get(step.id, step) for step in tree.order) if new else tree
 
 
@@ -77,16 +78,19 @@ def _with_review(step: Step) -> Step:
     if said is None or is_hidden(said):
         return step
     review = review_in(said, step.content.get("input"), step.attributes.get(attr.PASS_AT))
-    others = {
+    return replace(
+        step,
+        attributes={**_without_review(step), **review_attributes(review), attr.REVIEW_READER: READER_VERSION},
+        content=known({**step.content, "feedback": review.feedback}),
+    )
+
+
+def _without_review(step: Step) -> dict[str, Json]:
+    return {
         key: value
         for key, value in step.attributes.items()
         if key not in _REVIEW_KEYS and not key.startswith(attr.SCORES_PREFIX)
     }
-    return replace(
-        step,
-        attributes={**others, **review_attributes(review), attr.REVIEW_READER: READER_VERSION},
-        content=known({**step.content, "feedback": review.feedback}),
-    )
 
 
 def _with_rejection(tree: Tree, step: Step) -> Step:
@@ -102,3 +106,32 @@ def _with_rejection(tree: Tree, step: Step) -> Step:
         return replace(step, attributes=attributes)
     content = known({"feedback": message or None, **step.content})
     return replace(step, attributes={**attributes, attr.PASSED: False}, content=content)
+
+
+def _passed_validations(steps: list[Step]) -> dict[str, Step]:
+    """A critic that is seen to reject by raising passes a draft when it returns nothing, or the draft itself."""
+    validators = {step.name for step in steps if step.status == "error" and step.review}
+    if not validators:
+        return {}
+    drafts = [step.content.get("result") for step in steps if step.kind == "generate"]
+    return {
+        step.id: _as_passed(step)
+        for step in steps
+        if step.review and step.status == "ok" and step.name in validators and _says_nothing(step, drafts)
+    }
+
+
+def _says_nothing(critique: Step, drafts: list[Json]) -> bool:
+    result, given = critique.content.get("result"), critique.input
+    arguments = list(given.values()) if isinstance(given, dict) else []
+    if result is None or isinstance(result, int | float):
+        return result is None
+    return result in drafts or plain(result) in [*arguments, *map(structured, arguments)]
+
+
+def _as_passed(critique: Step) -> Step:
+    """What the user stated stays. What a reader found in the draft's own words is no review, and goes."""
+    if attr.REVIEW_READER not in critique.attributes:
+        return replace(critique, attributes={attr.PASSED: True, **critique.attributes})
+    attributes = {**_without_review(critique), attr.PASSED: True}
+    return replace(critique, attributes=attributes, content=known({**critique.content, "feedback": None}))
