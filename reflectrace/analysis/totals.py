@@ -16,6 +16,16 @@ _FREE = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
 # A request counts towards the outermost of these around it, so a draft written inside a critique is critique.
 _OUTERMOST_WINS = ("critique", "reflect", "memory", "tool")
 
+# How the errors of httpx, botocore and aiohttp start when nothing was sent. A lost connection may have been billed.
+_NEVER_CONNECTED = (
+    "ConnectError",
+    "ConnectTimeout",
+    "ConnectionRefused",
+    "EndpointConnection",
+    "ClientConnector",
+    "ConnectionTimeout",
+)
+
 
 def billed_requests(tree: Tree) -> list[Step]:
     """The requests that may have cost something. Of a request reported on nested spans, the innermost."""
@@ -45,7 +55,7 @@ def _is_same_request(tree: Tree, outer: Step, inner: Step) -> bool:
 def _refused(request: Step) -> bool:
     """Whether the server refused the request or never got it. A timeout may still have been billed."""
     error = request.attributes.get(attr.ERROR_TYPE, "")
-    return bool(request.attributes.get(attr.HTTP_STATUS, 0) >= 300 or error.startswith("Connect"))
+    return bool(request.attributes.get(attr.HTTP_STATUS, 0) >= 300 or error.startswith(_NEVER_CONNECTED))
 
 
 def total(requests: Iterable[Step]) -> Usage:

@@ -1,6 +1,7 @@
 """Google's Gemini API, at its own address and on Vertex AI."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 from urllib.parse import parse_qs, urlsplit
@@ -23,12 +24,7 @@ _OPERATIONS = {
 }
 _VECTOR_KEYS = ("embeddings", "embedding", "predictions")
 _REFUSALS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION")
-# The lists that count tokens by medium, and genai-prices' names for their entries.
-_BY_MEDIUM = {
-    "promptTokensDetails": "input_{}_tokens",
-    "cacheTokensDetails": "cache_{}_read_tokens",
-    "candidatesTokensDetails": "output_{}_tokens",
-}
+# By Google's name for a medium, genai-prices' name for it.
 _MEDIA = {"AUDIO": "audio", "IMAGE": "image", "DOCUMENT": "image", "VIDEO": "video"}
 
 
@@ -147,12 +143,9 @@ def _tokens(usage: Json) -> Tokens:
 
     if (prompt := counted("prompt")) is None:
         return Tokens()
-    others: dict[str, int] = {}
-    for details, pattern in _BY_MEDIUM.items():
-        for entry in objects_in(_field(usage, details)):
-            if medium := _MEDIA.get(str(entry.get("modality"))):
-                name = pattern.format(medium)
-                others[name] = others.get(name, 0) + (count(_field(entry, "tokenCount")) or 0)
+    others = tokens_by_medium(
+        *(_field(usage, f"{name}TokensDetails") for name in ("prompt", "cache", "candidates"))
+    )
     # Google leaves out a count that is zero, and counts thoughts and the results of its own tools apart.
     given = prompt + (counted("toolUsePrompt") or 0)
     made = (counted("candidates") or 0) + (counted("thoughts") or 0)
@@ -160,6 +153,20 @@ def _tokens(usage: Json) -> Tokens:
     stated = _field(usage, "serviceTier") or _field(usage, "trafficType")
     tier = stated.rpartition("_")[2].lower() if isinstance(stated, str) else None
     return Tokens(given, made, counted("cachedContent"), None, counted("thoughts"), others, tier)
+
+
+def tokens_by_medium(given: Json, cached: Json, made: Json) -> dict[str, int]:
+    """From Google's lists of counts by medium, those that have prices of their own."""
+    counts = Counter[str]()
+    for entries, name in (
+        (given, "input_{}_tokens"),
+        (cached, "cache_{}_read_tokens"),
+        (made, "output_{}_tokens"),
+    ):
+        for entry in objects_in(entries):
+            if medium := _MEDIA.get(str(entry.get("modality")).upper()):
+                counts[name.format(medium)] += count(_field(entry, "tokenCount") or entry.get("tokens")) or 0
+    return dict(counts)
 
 
 def _searches(candidates: list[dict[str, Json]], model: str) -> int:

@@ -10,18 +10,20 @@ from reflectrace.core.values import Json, digest, first, structured
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
+# The steps of Gemini's Interactions API that are messages.
+_STEP_ROLES = {"user_input": "user", "model_output": "assistant"}
 _BODY_KEYS = ("parts", "contents", "content", "text", "message", "refusal")
 # An object with none of these is no message, but data that the model was given.
 _MESSAGE_KEYS = {"role", "content", "tool_calls", "function_call", "finish_reason"}
 
 _TEXTS = ("text", "input_text", "output_text", "refusal")
-_THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
+_THOUGHTS = ("reasoning", "thinking", "redacted_thinking", "thought")
 _MEDIA = ("image", "image_url", "input_audio", "file", "document")
 # Each is either the `type` of a part, or the key under which a part without one has its fields.
 _CALLS = ("tool_call", "tool-call", "tool_use", "toolUse", "function_call", "functionCall")
 _RESULTS = (
     *("tool_call_response", "tool_result", "tool-result", "toolResult"),
-    *("function_response", "functionResponse", "function_call_output"),
+    *("function_response", "functionResponse", "function_call_output", "function_result"),
 )
 _VARYING_KEY = re.compile(r"(?:^|_)(?:id|status|signature|encrypted_content|created_at)$|[a-z]Id$")
 # What the server did on its way to a reply, such as a search. Beside the reply's text it is no part of the draft.
@@ -143,6 +145,8 @@ def _unwrapped(record: dict[str, Json]) -> dict[str, Json]:
     """A choice and OpenInference have the fields under `message`; LangChain has two wrappings of its own."""
     if isinstance(inner := first(record, "message", "prompt", "completion"), dict):
         record = {**{key: value for key, value in record.items() if value is not inner}, **inner}
+    if role := _STEP_ROLES.get(str(record.get("type"))):
+        return {**record, "role": role}
     if "lc" in record and isinstance(record.get("kwargs"), dict):
         name = str(record["id"][-1]) if isinstance(record.get("id"), list) and record["id"] else ""
         return {**record["kwargs"], "type": name.partition("Message")[0].lower()}

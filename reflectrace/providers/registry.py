@@ -11,6 +11,7 @@ from reflectrace.providers.anthropic import Anthropic, AnthropicOnVertex
 from reflectrace.providers.api import Api, Reply, Target
 from reflectrace.providers.bedrock import Converse, InvokeModel
 from reflectrace.providers.gemini import Gemini
+from reflectrace.providers.gemini_interactions import GeminiInteractions
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import Message, read_messages
 from reflectrace.providers.ollama import Ollama
@@ -25,6 +26,7 @@ APIS: tuple[Api, ...] = (
     Anthropic(),
     AnthropicOnVertex(),
     Gemini(),
+    GeminiInteractions(),
     Converse(),
     InvokeModel(),
 )

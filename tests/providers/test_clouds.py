@@ -1,6 +1,7 @@
 """Gemini's, Bedrock's and Ollama's real clients against a loopback server: what holds for all of them."""
 
 import json
+import socket
 from urllib.parse import unquote
 
 import pytest
@@ -147,6 +148,25 @@ def test_a_failure_is_recorded_and_replayed_as_the_same_error(way, say, cloud, l
     with rt.replay(last().id):
         assert agent() == name
     assert len(cloud.requests) == 1
+
+
+@pytest.mark.parametrize("way", ["gemini aiohttp", "converse"])
+def test_a_request_that_never_connected_costs_nothing(way, cloud, last):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+
+        @rt.episode
+        def agent():
+            with pytest.raises(Exception, match="onnect") as raised:
+                WAYS[way][1](url, WAYS[way][0], False)
+            WAYS[way][1](cloud.url, WAYS[way][0], False)
+            return type(raised.value).__name__
+
+        name = agent()
+        assert (last().input_tokens, last().usage.cost_partial) == (100, False)
+        with rt.replay(last().id):
+            assert agent() == name
 
 
 def _gemini_response(url):

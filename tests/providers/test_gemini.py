@@ -4,6 +4,7 @@ import os
 import pytest
 from genai_prices import extract_usage
 from google.genai import errors, types
+from google.oauth2.credentials import Credentials
 
 import reflectrace as rt
 from reflectrace.providers.registry import prompt_messages, read_response
@@ -174,3 +175,88 @@ def test_a_replay_needs_no_credentials(on_vertex, cloud, last):
         given = {"project": "p", "location": "us-central1"} if on_vertex else {}
         assert agent(gemini(cloud.url, vertexai=on_vertex, **given)) == "ok"
     assert (len(cloud.requests), dict(os.environ)) == (1, before)
+
+
+def test_a_fork_may_fetch_a_token_for_a_request_that_is_replayed(cloud, last):
+    def agent(credentials):
+        with (
+            rt.episode("agent"),
+            gemini(cloud.url, vertexai=True, project="p", location="l", credentials=credentials) as client,
+        ):
+            draft = rt.generate(lambda: client.models.generate_content(model=GEMINI, contents=PROMPT).text)
+            return [draft(), draft()]
+
+    agent(Credentials("dummy"))
+    cloud.will_say(Say(body={"access_token": "dummy", "expires_in": 3600}), "live")
+    expired = Credentials(
+        None, "dummy", token_uri=f"{cloud.url}/token", client_id="dummy", client_secret="dummy"
+    )
+    with rt.fork(last().id, "1:generate"):
+        assert agent(expired) == ["ok", "live"]
+
+
+STEPS = [
+    {"type": "thought", "summary": [{"type": "text", "text": "hmm"}], "signature": "c2ln"},
+    {"type": "model_output", "content": [{"type": "text", "text": "a heron"}]},
+    {"type": "function_call", "id": "1", "name": "look_up", "arguments": {"word": "heron"}},
+]
+BEGUN = {"id": "first", "model": GEMINI, "status": "in_progress"}
+USAGE = {"total_input_tokens": 100, "total_output_tokens": 15, "total_thought_tokens": 5}
+DONE = {**BEGUN, "status": "completed", "usage": USAGE}
+
+
+def step_events(index, step, *deltas):
+    start = {"event_type": "step.start", "index": index, "step": step}
+    return [start, *({"event_type": "step.delta", "index": index, "delta": delta} for delta in deltas)]
+
+
+EVENTS = [
+    {"event_type": "interaction.created", "interaction": BEGUN},
+    *step_events(
+        0, {"type": "thought"}, {"type": "thought_summary", "content": {"type": "text", "text": "hmm"}}
+    ),
+    *step_events(1, {"type": "model_output"}, *({"type": "text", "text": text} for text in ("a he", "ron"))),
+    *step_events(
+        2,
+        {**STEPS[2], "arguments": {}},
+        *({"type": "arguments_delta", "arguments": text} for text in ('{"word":', ' "heron"}')),
+    ),
+    {"event_type": "interaction.completed", "interaction": DONE},
+]
+
+
+@pytest.mark.parametrize("way", ["whole", "streamed", "background"])
+def test_interactions(way, cloud, last):
+    @rt.generate
+    def draft(client):
+        given = [{"type": "user_input", "content": [{"type": "text", "text": PROMPT}]}]
+        made = client.interactions.create(model=GEMINI, input=given, stream=way == "streamed")
+        if way == "streamed":
+            return "".join(
+                getattr(event.delta, "text", "") for event in made if event.event_type == "step.delta"
+            )
+        return client.interactions.get(made.id) if way == "background" else made
+
+    @rt.episode
+    def agent():
+        with gemini(cloud.url) as client:
+            draft(client)
+
+    if way == "background":
+        cloud.will_say(Say(body=BEGUN))
+    cloud.will_say(Say(body={**DONE, "steps": STEPS}, events=EVENTS))
+    agent()
+    episode, sent = last(), len(cloud.requests)
+    assert (episode.steps[1].output, episode.output_tokens, episode.cost_usd) == (
+        "a heron",
+        20,
+        pytest.approx(80e-6),
+    )
+    assert [(m.role, m.text) for m in prompt_messages(episode.steps[2].content["input"])] == [
+        ("user", PROMPT)
+    ]
+    [reply] = read_response(episode.steps[-1].content["result"]).messages
+    assert (reply.full_text, reply.thinking) == ('a heron\nlook_up({"word": "heron"})', ["hmm"])
+    with rt.replay(episode.id):
+        agent()
+    assert len(cloud.requests) == sent

@@ -35,9 +35,11 @@ def isolate(folder):
 
 
 def gemini(url, options=None, **given):
+    # Without retry options, the client waits for seconds before it tries a lost connection again.
+    options = {"retry_options": {"attempts": 1}, **(options or {})}
     without_tls = {"client_args": _NO_TLS, "async_client_args": {**_NO_TLS, "ssl": False}}
     return genai.Client(
-        **(given or {"api_key": GOOGLE_KEY}), http_options={"base_url": url, **without_tls, **(options or {})}
+        **(given or {"api_key": GOOGLE_KEY}), http_options={"base_url": url, **without_tls, **options}
     )
 
 

@@ -69,14 +69,17 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
+    def do_GET(self):
+        self.do_POST()
+
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers["content-length"]))
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.requests.append(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, raw))
         say = self.server.replies.popleft() if self.server.replies else Say()
-        path, request = unquote(self.path), json.loads(raw)
+        path, request = unquote(self.path), json.loads(raw) if raw.startswith(b"{") else {}
         make, encode = next(api for sign, *api in _APIS if sign in path)
         body, events = make(path, request, say)
-        streams = say.status == 200 and ("stream" in path or request.get("stream"))
+        streams = say.status == 200 and ("stream" in path.partition("?")[0] or request.get("stream"))
         parts = [*map(encode, say.events or events)] if streams else [json.dumps(say.body or body).encode()]
         self.send_response(say.status)
         headers = {
@@ -173,6 +176,10 @@ def _converse(path, request, say):
     return body, [*events, {"messageStop": stop}, {"metadata": about}]
 
 
+def _as_given(path, request, say):
+    return say.body, say.events
+
+
 def _claude(path, request, say):
     return model_server._messages({"model": "claude-haiku-4-5-20251001"}, model_server.Reply(say.text))
 
@@ -219,6 +226,8 @@ _APIS = (
     ("/converse", _converse, _aws_frame),
     ("/invoke", _invoke, _aws_chunk),
     ("/publishers/anthropic/", _claude, _sse),
+    ("/interactions", _as_given, _sse),
+    ("/token", _as_given, _sse),
     ("/models/", _gemini, _sse),
     ("/api/", _ollama, lambda event: json.dumps(event).encode() + b"\n"),
 )

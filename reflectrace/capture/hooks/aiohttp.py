@@ -4,12 +4,10 @@ A request that is made inside a step gets one more client middleware, the innerm
 and sees the request as it is sent. Middlewares came with aiohttp 3.12.
 """
 
-import asyncio
 import functools
 import inspect
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from http.client import responses as reasons
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -77,7 +75,7 @@ class _Hook:
             "timer": None,
             "request_info": request.request_info,
             "traces": [],
-            "loop": asyncio.get_running_loop(),
+            "loop": request.loop,
             "session": request.session,
             "stream_writer": SimpleNamespace(output_size=0),
         }
@@ -90,7 +88,7 @@ class _Hook:
         response.version, response.status, response.reason = (
             request.version,
             ours.status,
-            reasons.get(ours.status, ""),
+            "",
         )
         response._headers = multidict.CIMultiDictProxy(multidict.CIMultiDict(ours.headers))
         response._raw_headers = tuple((name.encode(), value.encode()) for name, value in ours.headers.items())
