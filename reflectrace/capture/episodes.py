@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from reflectrace.capture import interception, settings
+from reflectrace.capture import interception, randomness, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity
@@ -72,6 +72,8 @@ class EpisodeSpec(Spec):
             recording, parent, "other", agent, role="episode", attributes=about, content=content
         )
         frame.identity = identity
+        if recording.settings.content:
+            frame.random_states = randomness.current()
         return frame
 
     def _own_task(self, task: str | None, arguments: Arguments) -> object:

@@ -16,10 +16,14 @@ from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import Json, known
 from reflectrace.model import Kind, Review, Role, Status, Step
+from reflectrace.recorded.spellings import SPELLINGS
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.trace import Span
+
+    from reflectrace.capture.posts import Posts
+    from reflectrace.capture.randomness import States
 
 # Our own variable rather than OpenTelemetry's: an application's spans in between must not hide the episode.
 current: ContextVar["Frame | None"] = ContextVar("reflectrace", default=None)
@@ -46,8 +50,10 @@ class Frame:
     # The model requests inside, which a later `usage()` may report again, and the latest one's unmasked reply.
     requests: Sequence["Frame"] = ()
     reply: str | None = None
-    # The head of an HTTP POST that no hook recognised has been written, and its body comes next.
-    is_posting = False
+    # The HTTP requests that it writes to a socket, and that no hook recognised.
+    posts: "Posts | None" = None
+    # For an episode: the states that the global random generators had at its start.
+    random_states: "States | None" = None
     # Set when the step has returned a response that was still unread. It is called with the reply's text.
     on_reply: Callable[[str], None] | None = None
     # Something inside has reported its own usage, or will.
@@ -164,6 +170,11 @@ class Frame:
         if os.getpid() != self._pid:
             return  # a forked child is leaving a step that its parent is still in
         status: Status = "error" if attr.ERROR_TYPE in self.attributes else "ok"
+        if (spellings := self.recording.snapshots.spellings).unwritten and self.recording.settings.content:
+            self.content[SPELLINGS], spellings.unwritten = (
+                self.content.get(SPELLINGS, {}) | spellings.unwritten,
+                {},
+            )
         new, self.content = self.recording.kept(self.content), {}
         attributes = known(self.attributes) if self.attributes else {}
         self.step = ended = self.step.but(content={**self.step.content, **new})

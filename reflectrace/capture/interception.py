@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
+from weakref import WeakSet
 
 from reflectrace.capture import frames, settings, unseen
 from reflectrace.capture.exchange import Exchange
@@ -42,7 +43,17 @@ class Identity(NamedTuple):
     given: Json
 
 
+class Traffic(Protocol):
+    """Each method raises for what must not leave the process."""
+
+    def writing(self, connection: Any, data: memoryview) -> None: ...
+    def calling(self, method: str | None) -> None: ...
+
+
 class Session(Protocol):
+    @property
+    def traffic(self) -> Traffic: ...
+
     def adopt_episode(self, recording: Recording, parent: Frame | None, identity: Identity) -> dict[str, Any]:
         """Give the recording its director. Returns attributes for the episode's span, or raises to refuse it."""
 
@@ -53,6 +64,8 @@ class Session(Protocol):
         """As the function `route`, but raises for a request that must not be sent."""
 
 
+# The connections on which this process is the server. A replay leaves those alone.
+accepted: WeakSet[object] = WeakSet()
 # For the whole process and not in a context variable: a request from any thread must be caught.
 session: Session | None = None
 # True while a hook sends a request that it has routed. httpx can send through aiohttp, whose hook then stays out.
@@ -70,18 +83,28 @@ def route(convert: Callable[[], Request]) -> Route | None:
     return None
 
 
-def writing(data: Any) -> None:
-    """Called with what is about to be written to a socket, before any encryption."""
+def writing(connection: object, data: Any) -> None:
+    """Called with what is about to be written to a socket, before any encryption. A replay may refuse it."""
+    if session is not None:
+        session.traffic.writing(connection, memoryview(data))
     if (frame := frames.current.get()) is not None and isinstance(data, bytes | bytearray | memoryview):
         with faults.guarded("look at what a step sends"):
             unseen.note_bytes(frame, data)
 
 
 def calling(method: str) -> None:
-    """Called with the name of a gRPC method that is about to be called."""
+    """Called with the name of a gRPC method that is about to be called. A replay may refuse it."""
+    if session is not None:
+        session.traffic.calling(method)
     if (frame := frames.current.get()) is not None:
         with faults.guarded("look at what a step sends"):
             unseen.note_call(frame, method)
+
+
+def streaming() -> None:
+    """Called before a message is written to an open gRPC stream. A replay may refuse it."""
+    if session is not None:
+        session.traffic.calling(None)
 
 
 def recording_for(parent: Frame | None) -> Recording:

@@ -7,7 +7,7 @@ Nothing that goes wrong in here reaches the agent.
 from collections.abc import Hashable
 from functools import cache, cached_property
 
-from reflectrace.capture import frames, interception, reported, settings, unseen
+from reflectrace.capture import frames, interception, randomness, reported, settings, unseen
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.frames import Frame, Scope
 from reflectrace.capture.hooks import pools, transports
@@ -28,7 +28,7 @@ def set_up() -> None:
     with importing:
         import portalocker  # noqa: F401 (the journal's, loaded here where a fork cannot interrupt it)
 
-        for install in (transports.install, pools.install):
+        for install in (transports.install, pools.install, randomness.install):
             with faults.guarded("hook into a library, so some steps may be missing"):
                 install()
 
@@ -163,6 +163,10 @@ class OpenStep:
             if self.frame.parent is None or self.spec.role == "episode":
                 self._write_open_streams()
                 unseen.warn_if_any(self.frame)
+            if (states := self.frame.random_states) is not None and (
+                used := randomness.of_those_used(states)
+            ):
+                self.frame.content["random"] = used
             self.frame.end()
             if self.spec.role == "episode" and self.frame.recording.director is not None:
                 self.frame.recording.director.call_ended(self.frame.step)

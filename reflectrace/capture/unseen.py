@@ -7,22 +7,12 @@ response that the step returns, fills it in.
 import re
 
 from reflectrace.capture.frames import Frame
+from reflectrace.capture.posts import Posts
 from reflectrace.capture.requests import RequestStep
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.providers.api import Target
 
-# Paths that only a model has, and those that take a model's request and cost nothing.
-_MODEL_PATH = re.compile(
-    rb"completions|/responses|generateContent|/converse|/invoke|/v\d+/(?:audio|images)/|/embed", re.IGNORECASE
-)
-_FREE_PATH = re.compile(rb"count_?tokens|input_tokens|tokenize|moderation|/v1/traces|/v1/logs", re.IGNORECASE)
-# A body is searched near its two ends, since a long prompt may stand between its keys.
-_SEARCHED_BYTES = 4096
-_PROMPT_KEY = re.compile(rb'"(?:messages|prompt|contents|inputs?|message)" ?:')
-_MODEL_KEY = re.compile(
-    rb'"(?:model|model_id|role|parts|max_tokens|max_new_tokens|temperature|n_predict)" ?:'
-)
 _MODEL_METHOD = re.compile(r"Generat|Predict|Chat|Complet|Infer|Embed|Sample")
 # The first byte of a WebSocket's data frame: text or binary, compressed or not.
 _WEBSOCKET_DATA = (0x81, 0x82, 0xC1, 0xC2)
@@ -33,29 +23,17 @@ def note_bytes(frame: Frame, written: bytes | bytearray | memoryview) -> None:
     """`written` is about to be written to a socket, before any encryption."""
     if frame.streams:
         return  # a request that a hook is recording
-    # A copy of the two ends alone: a large upload is written in many calls, each with all that is left of it.
-    data = bytes(written[:_SEARCHED_BYTES]) + bytes(
-        written[max(_SEARCHED_BYTES, len(written) - _SEARCHED_BYTES) :]
-    )
-    if data.startswith(b"POST "):
-        head, _, data = data.partition(b"\r\n\r\n")
-        path = head.split(b" ", 2)[1]
-        frame.is_posting = not _FREE_PATH.search(path)
-        if frame.is_posting and _MODEL_PATH.search(path):
-            frame.is_posting = False
-            _add(frame, "an HTTP client")
-    if frame.is_posting and data:
-        frame.is_posting = False
-        if _PROMPT_KEY.search(data) and _MODEL_KEY.search(data):
-            _add(frame, "an HTTP client")
+    frame.posts = frame.posts or Posts()
+    if frame.posts.is_for_a_model(written):
+        _add(frame, "an HTTP client")
     # A client masks what it sends, so only the kind of step tells what a WebSocket is for.
-    elif _is_websocket_frame(data) and _is_for_a_model(frame):
+    elif is_websocket_frame(bytes(written[:256])) and _is_for_a_model(frame):
         _add_once(frame, "a WebSocket")
 
 
 def note_call(frame: Frame, method: str) -> None:
     """A gRPC method is about to be called."""
-    if _MODEL_METHOD.search(method) or (_is_for_a_model(frame) and "opentelemetry" not in method):
+    if is_model_method(method) or (_is_for_a_model(frame) and "opentelemetry" not in method):
         _add(frame, "gRPC")
 
 
@@ -73,7 +51,11 @@ def warn_if_any(frame: Frame) -> None:
         )
 
 
-def _is_websocket_frame(data: bytes) -> bool:
+def is_model_method(method: str) -> bool:
+    return bool(_MODEL_METHOD.search(method))
+
+
+def is_websocket_frame(data: bytes) -> bool:
     """A client's frame has the mask bit set beside its length, which is 126 or 127 where a longer field follows."""
     if len(data) < 6 or data[0] not in _WEBSOCKET_DATA or not data[1] & 0x80:
         return False

@@ -20,6 +20,7 @@ from uuid import UUID
 from reflectrace.core.values import CUT, ESCAPED_KEY, OPAQUE, TYPE, VALUE, Json
 from reflectrace.recorded.credentials import MASK
 from reflectrace.recorded.snapshot import type_name
+from reflectrace.recorded.spellings import Spelled
 
 
 class NotRebuiltError(Exception):
@@ -51,6 +52,10 @@ _SIMPLE_OBJECTS = ("types:SimpleNamespace", "subprocess:CompletedProcess")
 
 
 def rebuild(value: Json) -> Any:
+    if isinstance(value, Spelled):
+        if value.exact is None:
+            raise NotRebuiltError("holds a text that was recorded just like another, different one")
+        return value.exact
     if isinstance(value, str):
         if MASK in value or CUT in value:
             raise NotRebuiltError(f"was {'redacted' if MASK in value else 'cut'} when it was recorded")
@@ -131,7 +136,8 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
     """Attributes that were not recorded, such as a connection, are left off. The type and the message are kept."""
     if not isinstance(raised, dict):
         raise NotRebuiltError("was an error that was not recorded whole")
-    fields: dict[str, Any] = {"args": [rebuild(message)]}
+    message = rebuild(message)
+    fields: dict[str, Any] = {"args": [message]}
     for field in raised.keys() - {TYPE}:
         with suppress(NotRebuiltError):
             fields[field] = rebuild(raised[field])

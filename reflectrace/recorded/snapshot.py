@@ -17,6 +17,7 @@ from typing import Any
 from reflectrace.core.values import CUT, OPAQUE, TYPE, VALUE, Json, digest, escape_key, tagged
 from reflectrace.recorded.credentials import MASK
 from reflectrace.recorded.masking import is_secret_name, mask_credentials, remember_secret
+from reflectrace.recorded.spellings import Spellings, is_ambiguous
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -72,6 +73,7 @@ class Snapshots:
         self._memo: dict[str, str] = {}
         self.messages: dict[tuple[str, ...], dict[str, str]] = {}
         self._memo_size = 0
+        self.spellings = Spellings()
 
     def take(self, value: object) -> Json:
         if type(value) is str:
@@ -94,13 +96,23 @@ class Snapshots:
         if limit is None or limit > self.limits.text:
             limit = self.limits.text
         if len(text) > limit:
-            return _without_media(text[: limit * 16]) if _is_media(text) else self._cut(text, limit)
+            return self.noted(
+                _without_media(text[: limit * 16]) if _is_media(text) else self._cut(text, limit)
+            )
         known = self._memo.get(text)
         if known is None:
-            known = encodable(self._mask(_without_media(text) if len(text) > 1024 else text))
+            masked = self._mask(_without_media(text) if len(text) > 1024 else text)
+            known = encodable(masked)
+            if is_ambiguous(known):
+                self.spellings.add(text, masked, known)
             self._make_room(len(text))
             self._memo[text] = known
         return known
+
+    def noted(self, replacement: str) -> str:
+        """A text of ours that stands for something else, and must not pass for the agent's own."""
+        self.spellings.add("", replacement, replacement)
+        return replacement
 
     def remember(self, parts: tuple[str, ...], message: dict[str, str]) -> None:
         self._make_room(sum(map(len, parts)))
@@ -158,7 +170,7 @@ class _Walk:
         if kind is dict and depth and (flat := self._flat(value)) is not None:
             return flat
         if id(value) in self._open:
-            return f"{CUT}cycle]"
+            return self._snapshots.noted(f"{CUT}cycle]")
         if depth >= self._snapshots.limits.depth:
             return f"{CUT}nested deeper than {depth}]"
         self._open.add(id(value))
@@ -201,7 +213,7 @@ class _Walk:
                 and _names_a_secret(copied[-1], size)
                 and _is_secret("", item)
             )
-            copied.append(MASK if secret else self.copy(item, depth + 1))
+            copied.append(self._snapshots.noted(MASK) if secret else self.copy(item, depth + 1))
         return copied if len(copied) >= size else [*copied, f"{CUT}{size - len(copied):,} more items]"]
 
     def _mapping(self, items: Iterable[tuple[Any, Any]], size: int, depth: int) -> dict[str, Json]:
@@ -214,7 +226,9 @@ class _Walk:
             name = self._key(key, depth)
             while name in copied:
                 name += "'"
-            copied[name] = MASK if secret and key in secret else self.copy(item, depth + 1)
+            copied[name] = (
+                self._snapshots.noted(MASK) if secret and key in secret else self.copy(item, depth + 1)
+            )
         return copied if len(copied) >= size else {**copied, "…": f"{CUT}{size - len(copied):,} more keys]"}
 
     def _key(self, key: object, depth: int) -> str:

@@ -37,9 +37,7 @@ def unanswered(tape: Tape, asked: Step) -> str:
         )
 
     if nearest := max(tape.unused(asked)[:_CANDIDATES], key=likeness, default=None):
-        changes = difference(
-            tape.matcher.normalised(nearest.content.get("input")), tape.matcher.normalised(question)
-        )
+        changes = difference(*tape.matcher.to_show(nearest.content.get("input"), question))
         return (
             f"The code made {what} that is not in the recording. The nearest is {named(nearest)}:\n{changes}"
         )

@@ -10,9 +10,31 @@ from typing import Any
 from reflectrace.capture import frames, interception
 from reflectrace.capture.frames import Frame
 from reflectrace.rerun.forker import Forker
-from reflectrace.rerun.replayer import Replayer
+from reflectrace.rerun.replayer import UNREADABLE_ADVICE, Replayer
 
 allows_network = False
+
+# Modules that send telemetry, and those through which pools and debuggers talk to their own processes.
+# None of them calls the agent's code, as instrumentation and tracing decorators do.
+_INFRASTRUCTURE = tuple(
+    f"{module}."
+    for module in (
+        "logging",
+        "opentelemetry.exporter",
+        "opentelemetry.sdk._logs",
+        "opentelemetry.sdk._shared_internal",
+        "opentelemetry.sdk.metrics",
+        "opentelemetry.sdk.trace.export",
+        "ddtrace.internal.writer",
+        "langsmith._internal._background_thread",
+        "posthog.request",
+        "sentry_sdk.transport",
+        "reflectrace_exporters",
+        "multiprocessing.connection",
+        "multiprocessing.reduction",
+        "_pydevd_bundle.pydevd_net_command",
+    )
+)
 
 # A client fetches a cloud's credentials for its first request, which in a fork may be one that is replayed.
 _CREDENTIAL_MODULES = ("google.auth.", "google.oauth2.", "botocore.credentials", "botocore.tokens")
@@ -24,12 +46,36 @@ def install() -> None:
     sys.addaudithook(_audit)
 
 
-def refuse(may: Callable[[Replayer, Frame], bool], deed: str) -> None:
-    frame = frames.current.get()
-    director = frame.recording.director if frame and interception.session and not allows_network else None
-    if frame is not None and isinstance(director, Replayer) and not may(director, frame):
+def is_infrastructure() -> bool:
+    """Whether the caller is telemetry or the like, which goes on working in a replay."""
+    modules = (f"{caller.f_globals.get('__name__')}." for caller, _ in traceback.walk_stack(None))
+    return any(module.startswith(_INFRASTRUCTURE) for module in modules)
+
+
+def refuse(
+    may: Callable[[Replayer, Frame], bool],
+    deed: str,
+    frame: Frame | None = None,
+    *,
+    is_for_a_model: bool = False,
+) -> None:
+    """Raises unless the step, by default the current one, may do it. Allowing the network does not allow a model."""
+    frame = frame or frames.current.get()
+    applies = interception.session is not None and (is_for_a_model or not allows_network)
+    director = frame.recording.director if frame and applies else None
+    if (
+        frame is not None
+        and isinstance(director, Replayer)
+        and not may(director, frame)
+        and not is_infrastructure()
+    ):
         if isinstance(director, Forker) and _is_fetching_credentials():
             return
+        if is_for_a_model:
+            raise director.diverge(
+                f"The code {deed} in {frame.step.name}, to ask a model through a client that reflectrace cannot"
+                f" read. {UNREADABLE_ADVICE}"
+            )
         raise director.diverge(
             f"The code {deed} in {frame.step.name}, which a replay does not allow."
             ' Make that call a tool, give the step replay="live", or allow the network.'
@@ -47,6 +93,6 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         refuse(Replayer.may_start_a_program, "started a program")
     elif event == "socket.connect" and arguments[0].family in (socket.AF_INET, socket.AF_INET6):
         # On Windows an event loop talks to itself through a pair of sockets.
-        if "socketpair" in sys._getframe(1).f_code.co_name:
+        if "socketpair" in sys._getframe(1).f_code.co_name or arguments[0].type != socket.SOCK_STREAM:
             return
         refuse(Replayer.may_connect, "opened a network connection")

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
+from reflectrace.capture import frames
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Route
@@ -15,12 +16,17 @@ from reflectrace.model import Step
 from reflectrace.providers.registry import ModelRequest
 from reflectrace.rerun import explain
 from reflectrace.rerun.checked import Checked, count
+from reflectrace.rerun.generators import Generators
 from reflectrace.rerun.responses import RecordedAnswer, Refusal
 from reflectrace.rerun.serving import Served, refusal
 from reflectrace.rerun.tape import Tape
 
 # An agent that catches every error and tries again gets `Halt` after this many, which `except Exception` misses.
 _MOST_REFUSALS = 100
+
+UNREADABLE_ADVICE = (
+    'Put the call in a decorated function with replay="recorded", or give the step replay="live".'
+)
 
 
 class Halt(BaseException):
@@ -39,6 +45,8 @@ class Replayer:
         # An episode inside another adds to its counts. What runs live is counted for the whole session.
         self.checked: Checked = outer.checked if outer else Checked()
         self.live = self.checked
+        self.generators = Generators()
+        self.allows_network = False
         self._outer = outer
         self._lock = threading.RLock()
         self._refusals = 0
@@ -59,6 +67,14 @@ class Replayer:
     def may_connect(self, frame: Frame) -> bool:
         return self.spends or any(around.step.id in self._live for around in frame.outwards())
 
+    def is_in_a_live_step(self) -> bool:
+        steps = (self.history.steps.get(step_id) for step_id in tuple(self._live))
+        return any(step is not None and step.end_ns is None for step in steps)
+
+    def _release_if_live(self) -> None:
+        if self.spends:
+            self.generators.release()
+
     def may_start_a_program(self, frame: Frame) -> bool:
         return frame.step.id not in self._unseen or self.may_connect(frame)
 
@@ -74,16 +90,18 @@ class Replayer:
 
     def stand_in(self, call: StepCall) -> StandIn | None:
         with self._lock:
-            if call.step.role == "episode":
-                self._note_uncaptured(None)
-            if call.step.role is not None:
+            if call.step.role not in (None, "episode"):
                 return None
             try:
+                if call.step.role == "episode":
+                    self._check_uncaptured(self.recorded_call())
+                    return None
                 if self.divergence is not None:
                     raise self.diverge("")
                 recorded = self._recorded_for(call)
                 stand_in = self._step(call, recorded)
                 self._count(call, recorded, stand_in)
+                self._release_if_live()
                 return stand_in
             except DivergenceError as error:
                 if call.is_block:
@@ -100,15 +118,23 @@ class Replayer:
         elif stand_in is None and (call.replay == "live" or self.spends):
             count(self.live.live_steps, call.step.name)
         elif stand_in is None and recorded is not None:
-            self._note_uncaptured(recorded)
+            self._check_uncaptured(recorded)
 
-    def _note_uncaptured(self, owner: Step | None) -> None:
-        self.checked.requests_not_compared += len(self._uncaptured(owner))
-
-    def _uncaptured(self, owner: Step | None) -> list[Step]:
-        """The recorded requests of a step's own code, or for None of this call of the episode, that no hook read."""
-        top = owner or self.recorded_call()
-        return [step for step in self.tape.uncaptured[top.id] if step.start_ns < self._cut_ns] if top else []
+    def _check_uncaptured(self, running: Step | None) -> None:
+        """Refuse code that is known to ask a model in a way that cannot be answered, before any of it has run."""
+        requests = self.tape.uncaptured[running.id] if running and not self.spends else []
+        requests = [step for step in requests if step.start_ns < self._cut_ns]
+        self.checked.requests_not_compared += len(requests)
+        around = frames.current.get()
+        if running is None or self.allows_network or (around is not None and self.may_connect(around)):
+            return
+        if route := next(
+            (step.attributes[attr.UNSEEN] for step in requests if attr.UNSEEN in step.attributes), None
+        ):
+            raise self.diverge(
+                f"Cannot run {explain.named(running)}: it asked a model through {route}, which reflectrace cannot"
+                f" read, and would do so again. {UNREADABLE_ADVICE}"
+            )
 
     def recorded_call(self) -> Step | None:
         """The recorded call of the episode's function that the latest one stands for."""
@@ -156,7 +182,7 @@ class Replayer:
                 self._hint = (
                     f'\nIf {asked.name}, which was served, changes the agent\'s state, give it replay="live".'
                 )
-            return Served(call, recorded, self.tape.tree, self.diverge)
+            return Served(call, recorded, self.tape, self.diverge)
         self._run(call, recorded)
         return None
 
@@ -186,6 +212,7 @@ class Replayer:
             route = self._route(parent, asked, question, recorded)
             self.checked.requests_compared += isinstance(route.answer, RecordedAnswer)
             self.live.live_requests += route.answer is None
+            self._release_if_live()
             return route
 
     def _route(
@@ -207,7 +234,8 @@ class Replayer:
         for key in (attr.COST, attr.REPLAYED_PREFIX + attr.COST):
             if key in recorded.attributes:
                 exchange.frame.attributes[attr.REPLAYED_PREFIX + attr.COST] = recorded.attributes[key]
-        return Route(exchange, asked.http, RecordedAnswer(asked.api, recorded, self.diverge))
+        exact = replace(recorded, content=self.tape.content_of(recorded))
+        return Route(exchange, asked.http, RecordedAnswer(asked.api, exact, self.diverge))
 
     def ticket(self) -> Json:
         self._handed_over = self.checked.partial = True
@@ -231,9 +259,7 @@ class Replayer:
             return f"The episode raised {now.error or 'nothing'}, and in the recording {then.error or 'nothing'}."
         if matcher.same(then.tagged_output, now.tagged_output):
             return None
-        changes = explain.difference(
-            matcher.normalised(then.tagged_output), matcher.normalised(now.tagged_output)
-        )
+        changes = explain.difference(*matcher.to_show(then.tagged_output, now.tagged_output))
         return self.left_over() or f"The episode ended with another result than in the recording:\n{changes}"
 
     def left_over(self) -> str | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -68,7 +69,12 @@ class RecordedAnswer:
     def _body(self) -> bytes:
         content = self.step.content
         # An error's message often quotes the key that was refused, and may stay masked.
-        body = self.step.output if self.step.status == "error" else rebuild(content.get("result"))
+        if self.step.status == "error":
+            body = self.step.output
+            with suppress(NotRebuiltError):
+                body = rebuild(content.get("result")) or body
+        else:
+            body = rebuild(content.get("result"))
         if "vectors" in content:
             body[self.api.read(body).vectors_key] = json.loads(rebuild(content["vectors"]))
         return (body if isinstance(body, str) else json.dumps(body)).encode()

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, NoReturn
 
-from reflectrace.analysis.tree import Tree
 from reflectrace.capture import frames
 from reflectrace.capture.recording import StepCall, new_id
 from reflectrace.capture.requests import as_replayed
@@ -15,6 +14,7 @@ from reflectrace.core.values import text_of
 from reflectrace.model import Step
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild, rebuild_error
 from reflectrace.rerun.explain import named
+from reflectrace.rerun.tape import Tape
 
 # Makes the error that stops the replay, from a sentence.
 Diverge = Callable[[str], BaseException]
@@ -68,11 +68,12 @@ def refusal(error: BaseException) -> Given:
 class Served(Given):
     """A step's recorded result. The steps that ran inside it are copied, so that the new episode is whole."""
 
-    def __init__(self, call: StepCall, step: Step, tree: Tree, diverge: Diverge) -> None:
+    def __init__(self, call: StepCall, step: Step, tape: Tape, diverge: Diverge) -> None:
         super().__init__(self._result, awaited=attr.AWAITED in step.attributes)
         self._call = call
         self._step = step
-        self._tree = tree
+        self._content = tape.content_of(step)
+        self._tape = tape
         self._diverge = diverge
         self._failed = False
 
@@ -81,7 +82,7 @@ class Served(Given):
         return self._result()
 
     def generator(self) -> Generator[Any, Any, Any]:
-        given = self._rebuilt(lambda: rebuild(self._step.content.get("yielded") or {"items": []}))
+        given = self._rebuilt(lambda: rebuild(self._content.get("yielded") or {"items": []}))
         ends = accumulate(map(int, given.get("lengths", "").split()), initial=0)
         # A generator, since a list takes no `send`.
         yield from (item for item in given.get("items") or [given["text"][a:b] for a, b in pairwise(ends)])
@@ -92,7 +93,7 @@ class Served(Given):
 
     def _result(self) -> object:
         self._raise_its_error()
-        result = self._rebuilt(lambda: rebuild(self._step.content.get("result")))
+        result = self._rebuilt(lambda: rebuild(self._content.get("result")))
         if self._step.kind == "generate" and not self._call.picks_output:
             self._call.recording.keep_draft(self._call.step, result, None)
         return result
@@ -101,8 +102,8 @@ class Served(Given):
         step = self._step
         require_finished(step, self._stop)
         if step.status == "error":
-            message = text_of(step.content.get("error")) or ""
-            error = self._rebuilt(lambda: rebuild_error(step.content.get("raised"), message))
+            message = text_of(self._content.get("error")) or ""
+            error = self._rebuilt(lambda: rebuild_error(self._content.get("raised"), message))
             raise (
                 error
                 if isinstance(error, Exception)
@@ -123,7 +124,8 @@ class Served(Given):
     def recorded(self) -> Step | None:
         if self._failed:
             return None
-        _copy(self._tree.descendants(self._step), {self._step.id: self._call.step.id}, self._call)
+        self._call.recording.snapshots.spellings.unwritten |= self._tape.notes
+        _copy(self._tape.tree.descendants(self._step), {self._step.id: self._call.step.id}, self._call)
         return self._step
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -20,13 +20,16 @@ from reflectrace.core.values import Json
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.providers.http import Request
 from reflectrace.providers.registry import recognise
-from reflectrace.rerun import guard, keys
+from reflectrace.rerun import guard, keys, varying
 from reflectrace.rerun import plan as plans
 from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.forker import Forker
+from reflectrace.rerun.generators import Generators
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.replayer import Replayer
 from reflectrace.rerun.tape import Matcher, Tape
+from reflectrace.rerun.traffic import Traffic
+from reflectrace.rerun.varying import Varying
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import quoted
@@ -41,13 +44,15 @@ _MOST_OF_A_RUN = 100
 class Session:
     def __init__(self, plan: Plan, rules: Sequence[re.Pattern[str] | Callable[[str], str]] = ()) -> None:
         self.plan = plan
-        self._matcher = Matcher([*map(re.compile, plan.ignore), *rules])
+        self._matcher = Matcher([*map(re.compile, plan.ignore), *rules], None if plan.strict else Varying())
         self.origin = self._load(plan.episode_id)
         tape = Tape(self.origin.steps, self._matcher)
         self.target = (
             Forker(self.origin.id, tape, plan.change) if plan.change else Replayer(self.origin.id, tape)
         )
         self.live = Checked()
+        self.traffic = Traffic(self.target, self.live)
+        self._generators = Generators()
         self._lock = threading.RLock()
         self._taken: set[str] = set()
         self._series: dict[tuple[object, ...], Replayer] = {}
@@ -68,10 +73,17 @@ class Session:
         keys.install()
         guard.install()
         guard.allows_network = self.plan.allow_network
+        self.traffic.start()
+        if self._matcher.varies:
+            self._matcher.varies.start()
         interception.session = self
 
     def stop(self) -> None:
         interception.session = None
+        self.traffic.stop()
+        self._generators.release()
+        if self._matcher.varies:
+            self._matcher.varies.stop()
         for name, value in self._environment.items():
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
@@ -88,6 +100,7 @@ class Session:
         return replace(
             self.target.checked,
             live_steps=dict(self.live.live_steps),
+            varying=sorted(self._matcher.varied),
             live_requests=self.live.live_requests,
             live_connections=self.live.live_connections,
         )
@@ -104,6 +117,8 @@ class Session:
             if identity.series is not None:
                 self._series[key] = director
             director.calls_begun += 1
+            if not director.spends:
+                self._generators.start_as_in(director.recorded_call())
         recording.episode_id, recording.history = director.episode_id, director.history
         self._attach(recording, director)
         change = self.plan.change
@@ -145,7 +160,8 @@ class Session:
 
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
-        director.live = self.live
+        director.live, director.generators = self.live, self._generators
+        director.allows_network = self.plan.allow_network
         # No live export: a backend should show only what really happened.
         recording.sink = sinks.journal_for(self.plan.store)
 
@@ -171,14 +187,16 @@ class Session:
         def same_input(episode: Episode) -> bool:
             return self._matcher.same(episode.steps[0].content.get("input", {}), identity.given)
 
+        def is_its_task(episode: Episode) -> bool:
+            return self._matcher.same(episode.task, identity.task) or (
+                bool(identity.given) and same_input(episode)
+            )
+
         def fit(episode: Episode) -> tuple[bool, ...]:
             return episode.id not in self._taken, episode.variant == identity.variant, same_input(episode)
 
         origin = self.origin
-        same_task = self._matcher.same(origin.task, identity.task) or (
-            bool(identity.given) and same_input(origin)
-        )
-        found = [origin] if origin.agent == identity.agent and same_task else []
+        found = [origin] if origin.agent == identity.agent and is_its_task(origin) else []
         if self.plan.same_command and (in_turn := self._next_of_its_run(identity)):
             found.insert(0, in_turn)
         if not found or not all(fit(found[0])):
@@ -188,7 +206,20 @@ class Session:
             ]
             rivals.sort(key=lambda run: (run.id in self._taken, abs(run.started_at - origin.started_at)))
             found += [self._load(run.id) for run in rivals[:_MOST_RIVALS]]
+        if (
+            not found
+            and self._matcher.varies
+            and varying.may_vary(self._matcher.as_text([identity.task, identity.given]))
+        ):
+            return next((run for run in self._runs_nearby(identity) if is_its_task(run)), None)
         return max(found, key=fit, default=None)
+
+    def _runs_nearby(self, identity: Identity) -> Iterator[Episode]:
+        """The agent's recordings that are left, whatever their task, which may hold a fresh id or the time."""
+        runs = self._summaries(Selection(agent=identity.agent, reruns=False, **self._same_day()))
+        left = [run for run in runs if run.id not in self._taken]
+        left.sort(key=lambda run: abs(run.started_at - self.origin.started_at))
+        return (self._load(run.id) for run in left[:_MOST_OF_A_RUN])
 
     def _next_of_its_run(self, identity: Identity) -> Episode | None:
         """Of the task's recordings by the process that made the one to replay, the earliest that is left."""
@@ -210,8 +241,8 @@ class Session:
 
     @cached_property
     def _loose_tape(self) -> Tape:
-        start, day = self.origin.started_at, timedelta(days=1)
-        near = self._summaries(Selection(loose=True, since=start - day, before=start + day))
+        start = self.origin.started_at
+        near = self._summaries(Selection(loose=True, **self._same_day()))
         ids = [run.id for run in sorted(near, key=lambda run: abs(run.started_at - start))[:_MOST_LOOSE]]
         traces = (
             self._read(lambda reader: list(reader.episodes(Selection(loose=True, ids=ids)))) if ids else []
@@ -220,11 +251,17 @@ class Session:
         loose = (step for trace in traces for step in trace.steps)
         return Tape(loose, self._matcher, order=lambda step: abs(step.start_ns - begun))
 
+    def _same_day(self) -> dict[str, Any]:
+        start, day = self.origin.started_at, timedelta(days=1)
+        return {"since": start - day, "before": start + day}
+
     def _summaries(self, selection: Selection) -> list[EpisodeSummary]:
         return list(self._read(lambda reader: reader.summaries(selection)))
 
     def _load(self, episode_id: str) -> Episode:
         episode: Episode = self._read(lambda reader: reader.episode(episode_id))
+        if self._matcher.varies:
+            self._matcher.varies.add_recording(episode.steps)
         return episode
 
     def _read(self, ask: Callable[[Reader], Any]) -> Any:

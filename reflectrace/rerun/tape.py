@@ -1,17 +1,23 @@
 """A recording's steps, found by what was asked rather than by order, and each given out once."""
 
 import json
+import operator
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
 
 from reflectrace.analysis.rerunnable import is_stated
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, digest, plain
+from reflectrace.core.values import Json, digest, plain, strings_in
 from reflectrace.model import Step
 from reflectrace.providers.registry import TRANSPORT_KEYS
 from reflectrace.recorded.credentials import MASK
+from reflectrace.recorded.spellings import Spelled, notes_in, with_notes
+from reflectrace.rerun import varying
+from reflectrace.rerun.varying import Varying
 
 IGNORED = "[ignored]"
 
@@ -21,7 +27,13 @@ _ONE_WORD = re.compile(r'[^\s"]+')
 class Matcher:
     """Compares recorded values, without their types, their HTTP headers and the text that the user said to ignore."""
 
-    def __init__(self, ignore: Iterable[re.Pattern[str] | Callable[[str], str]]) -> None:
+    def __init__(
+        self, ignore: Iterable[re.Pattern[str] | Callable[[str], str]], varies: Varying | None = None
+    ) -> None:
+        """Without `varies`, fresh ids and the time of the run count like any other text."""
+        self.varies = varies
+        # The kinds of varying text that a match has needed.
+        self.varied: set[str] = set()
         self._ignore = list(ignore)
         self._normalised: dict[str, str] = {}
 
@@ -46,7 +58,40 @@ class Matcher:
         return json.dumps(None if value == {} else self.normalised(value), sort_keys=True, ensure_ascii=False)
 
     def same(self, recorded: Json, new: Json) -> bool:
-        return fits(self.as_text(recorded), self.as_text(new))
+        # A text with a note holds our marker as its own words, and nothing in it was masked.
+        own = sum(
+            text.count(MASK) for text in strings_in(recorded) if isinstance(text, Spelled) and text.exact
+        )
+        then, now = self.as_text(recorded), self.as_text(new)
+        is_match = fits if then.count(MASK) > own else operator.eq
+        if is_match(then, now):
+            return True
+        if self.varies is None:
+            return False
+        loose_then, loose_now = self._loose_text(recorded), self._loose_text(new)
+        aligned, kinds = self.varies.aligned(loose_then, loose_now)
+        if not is_match(loose_then, aligned):
+            return False
+        if varying.MESSAGE_ID in loose_then:
+            kinds.add(varying.MESSAGE_IDS)
+        self.varied |= kinds
+        return True
+
+    def outline(self, value: Json) -> str:
+        """Equal for any two values that are the same but for what varies."""
+        return digest(varying.outline(self._loose_text(value))) if self.varies else ""
+
+    def to_show(self, recorded: Json, new: Json) -> tuple[Json, Json]:
+        """Both values, without the differences that do not count."""
+        if self.varies is not None:
+            then = self._loose_text(recorded)
+            with suppress(ValueError):  # a time in a text has taken the place of a number
+                return json.loads(then), json.loads(self.varies.aligned(then, self._loose_text(new))[0])
+        return self.normalised(recorded), self.normalised(new)
+
+    def _loose_text(self, value: Json) -> str:
+        loose = varying.without_message_ids(self.normalised(value))
+        return json.dumps(None if value == {} else loose, ensure_ascii=False)
 
 
 def fits(recorded: str, new: str) -> bool:
@@ -78,6 +123,7 @@ class Tape:
     ) -> None:
         self.tree = Tree(steps)
         self.matcher = matcher
+        self.notes = notes_in(step.content for step in self.tree.order)
         asked = [
             step
             for step in self.tree.by_time
@@ -108,17 +154,32 @@ class Tape:
     def find(self, asked: Step, parent: str | None) -> Step | None:
         """The earliest unused step with the same input. One under the same parent wins, for parallel branches."""
         question = self.matcher.as_text(asked.content.get("input"))
-        found: Sequence[Step] = [
-            s for s in self._by_question[family(asked), digest(question)] if s.id in self._unused
+        found = [
+            step for step in self._by_question[family(asked), digest(question)] if step.id in self._unused
         ]
-        found = found or [
-            step
-            for step in self._masked
-            if step.id in self._unused
-            and family(step) == family(asked)
-            and fits(self.matcher.as_text(step.content.get("input")), question)
-        ]
-        return next((step for step in found if step.parent == parent), found[0] if found else None)
+        if not found:
+            given = asked.content.get("input")
+            alike = [*self._by_outline[family(asked), self.matcher.outline(given)], *self._masked]
+            waiting = [step for step in alike if step.id in self._unused and family(step) == family(asked)]
+            # Those under the same parent first, so that the comparing can stop at the first match.
+            waiting.sort(key=lambda step: step.parent != parent)
+            return next(
+                (step for step in waiting if self.matcher.same(self.content_of(step).get("input"), given)),
+                None,
+            )
+        return next((step for step in found if step.parent == parent), found[0])
+
+    @cached_property
+    def _by_outline(self) -> defaultdict[tuple[object, str], list[Step]]:
+        """Made at the first call that has no exact match, which most replays never make."""
+        steps: defaultdict[tuple[object, str], list[Step]] = defaultdict(list)
+        for step in self._unused.values():
+            steps[family(step), self.matcher.outline(step.content.get("input"))].append(step)
+        return steps
+
+    def content_of(self, step: Step) -> Mapping[str, Json]:
+        """The step's content, from which `rebuild` gives odd texts exactly."""
+        return with_notes(dict(step.content), self.notes) if self.notes else step.content
 
     def use(self, step: Step, *, whole: bool = False) -> None:
         for used in (step, *self.tree.descendants(step)) if whole else (step,):

@@ -15,6 +15,7 @@ _HOOKS: dict[str, Callable[[ModuleType], None]] = {
     "botocore.auth": botocore.hook_signers,
     "socket": sockets.hook_socket,
     "ssl": sockets.hook_ssl,
+    "grpc._common": sockets.hook_grpc_streams,
     "grpc._channel": sockets.hook_grpc,
     "grpc.aio._channel": sockets.hook_grpc,
 }
