@@ -1,6 +1,7 @@
 """A model request that a hook has seen, and its response as it is read. It knows no HTTP library."""
 
 import json
+import re
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -26,6 +27,9 @@ from reflectrace.recorded.masking import remember_secret
 
 # A stream is kept as it came until it ends. Of a longer one, the first and the last part are kept: usage is last.
 _MOST_BYTES = 64 * 1024 * 1024
+# The response headers that clients act on, which a replay gives back. Others may hold cookies or name an account.
+_KEPT_HEADERS = re.compile(r"^retry-after|^x-should-retry$|poll-after|request-?id$", re.IGNORECASE)
+_KEPT_OF_AN_ERROR = re.compile(f"{_KEPT_HEADERS.pattern}|ratelimit", re.IGNORECASE)
 
 
 class Exchange:
@@ -52,7 +56,12 @@ class Exchange:
         self, status: int, headers: Mapping[str, str], decompress: Callable[[bytes], bytes] = bytes
     ) -> None:
         self._status, self._decompress = status, decompress
-        self._headers = {name: headers[name] for name in self._api.kept_headers if name in headers}
+        kept = _KEPT_OF_AN_ERROR if status >= 400 else _KEPT_HEADERS
+        self._headers = {
+            name.lower(): value
+            for name, value in headers.items()
+            if kept.search(name) or name.lower() in self._api.kept_headers
+        }
 
     def received(self, chunk: bytes) -> None:
         if not self._chunks:

@@ -44,6 +44,41 @@ def _any_set(*names: str) -> bool:
     return any(os.environ.get(name) for name in names)
 
 
+class ModuleClient:
+    """`openai.responses.create(...)` refuses to choose between OpenAI's key and Azure's, so a replay chooses."""
+
+    def __init__(self, recording: Episode) -> None:
+        self._providers = {step.attributes.get(attr.PROVIDER) for step in recording.steps}
+        self._changed: ModuleType | None = None
+        self._stopped = False
+
+    def start(self) -> None:
+        """After the dummy keys have been set."""
+        import wrapt
+
+        if _DUMMY in (os.environ.get("OPENAI_API_KEY"), os.environ.get("AZURE_OPENAI_API_KEY")):
+            wrapt.register_post_import_hook(self._choose, "openai")
+
+    def stop(self) -> None:
+        """The module keeps what it has read, and a later real call must not be sent with a dummy."""
+        self._stopped = True
+        if (openai := self._changed) is not None:
+            vars(openai)["api_type"] = None
+            if getattr(openai, "api_key", None) == _DUMMY:
+                vars(openai).update(api_key=None, _client=None)
+
+    def _choose(self, openai: ModuleType) -> None:
+        if self._stopped or getattr(openai, "api_type", None) is not None:
+            return
+        has_openai, *has_azure = (
+            os.environ.get(name, _DUMMY) not in ("", _DUMMY)
+            for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT")
+        )
+        asked_azure = self._providers & {"openai", "azure.ai.openai"} == {"azure.ai.openai"}
+        vars(openai)["api_type"] = "azure" if asked_azure or (any(has_azure) and not has_openai) else "openai"
+        self._changed = openai
+
+
 @functools.cache
 def install() -> None:
     """The hook stays. Outside a replay it does nothing."""

@@ -235,7 +235,8 @@ class Replayer:
             if key in recorded.attributes:
                 exchange.frame.attributes[attr.REPLAYED_PREFIX + attr.COST] = recorded.attributes[key]
         exact = replace(recorded, content=self.tape.content_of(recorded))
-        return Route(exchange, asked.http, RecordedAnswer(asked.api, exact, self.diverge))
+        uses_random = any("random" in step.content for step in self.tape.tree.roots)
+        return Route(exchange, asked.http, RecordedAnswer(asked.api, exact, self.diverge, uses_random))
 
     def ticket(self) -> Json:
         self._handed_over = self.checked.partial = True

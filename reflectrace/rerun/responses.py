@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from reflectrace.capture.interception import MakeError
 from reflectrace.core import attributes as attr
+from reflectrace.core.numbers import number
 from reflectrace.core.values import text_of
 from reflectrace.model import Step
 from reflectrace.providers.api import Api
@@ -16,6 +17,9 @@ from reflectrace.providers.http import Response
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun.explain import named
 from reflectrace.rerun.serving import Diverge, require_finished, wait_to_be_cancelled
+
+# Told to wait longer than this, clients give up or choose a wait of their own.
+_LONGEST_OBEYED_WAIT_S = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,8 @@ class RecordedAnswer:
     api: Api
     step: Step
     diverge: Diverge
+    # The episode drew from a global random generator.
+    uses_random: bool
 
     async def respond_async(self, make_error: MakeError) -> Response:
         if "chunks" not in self.step.content:
@@ -58,13 +64,20 @@ class RecordedAnswer:
             )
         except NotRebuiltError as error:
             raise self.diverge(f"Cannot answer {named(step)}: its response {error}.") from None
-        # A retry that was recorded need not be waited for again.
         headers = {
             "content-type": framing.content_type if streamed else "application/json",
-            "retry-after-ms": "1",
             **step.content.get("headers", {}),
         }
+        if status >= 400 and self._may_skip_the_wait(headers.get("retry-after")):
+            headers.setdefault("retry-after-ms", "1")
         return Response(status, headers, _Body(parts, lost, step, self.diverge))
+
+    def _may_skip_the_wait(self, retry_after: str | None) -> bool:
+        """A recorded retry need not be waited for again, as long as the client does all else as it did."""
+        if retry_after is None:
+            # Told nothing, a client draws its wait from `random`, and the agent's later numbers depend on that.
+            return not self.uses_random
+        return (number(retry_after) or 0) <= _LONGEST_OBEYED_WAIT_S
 
     def _body(self) -> bytes:
         content = self.step.content

@@ -53,6 +53,7 @@ class Session:
         self.live = Checked()
         self.traffic = Traffic(self.target, self.live)
         self._generators = Generators()
+        self._module_client = keys.ModuleClient(self.origin)
         self._lock = threading.RLock()
         self._taken: set[str] = set()
         self._series: dict[tuple[object, ...], Replayer] = {}
@@ -71,6 +72,7 @@ class Session:
         os.environ.update(changes)
         steps.set_up()
         keys.install()
+        self._module_client.start()
         guard.install()
         guard.allows_network = self.plan.allow_network
         self.traffic.start()
@@ -81,6 +83,7 @@ class Session:
     def stop(self) -> None:
         interception.session = None
         self.traffic.stop()
+        self._module_client.stop()
         self._generators.release()
         if self._matcher.varies:
             self._matcher.varies.stop()

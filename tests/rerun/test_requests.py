@@ -252,7 +252,7 @@ def test_a_replay_is_marked_costs_nothing_and_stops_at_the_same_budget(client, r
 def test_neither_does_one_on_an_open_connection_in_a_program_or_under_a_new_name(client, server, record):
     def on_the_open_connection():
         with rt.generate():
-            ask(client, "hello"), client.post("/images/generations", body={"prompt": "a"}, cast_to=object)
+            ask(client, "hello"), client.post("/search", body={"query": "a"}, cast_to=object)
 
     def through_a_program():
         with rt.generate():

@@ -1,17 +1,19 @@
 """Unchanged code does not diverge, and a change to the task still does."""
 
+import os
 import random
 import time
 from datetime import UTC, date, datetime, timedelta
 from uuid import uuid1, uuid4
 
 import numpy as np
+import openai
 import pytest
 
 import reflectrace as rt
 from reflectrace.rerun.times import Period, are_both_now
 from reflectrace.rerun.varying import outline
-from tests.support.model_server import ask
+from tests.support.model_server import Reply, ask
 
 FRESH = {
     "uuid": (lambda: str(uuid4()), "fresh UUIDs"),
@@ -124,6 +126,48 @@ def test_the_live_parts_of_forks_draw_differently(record):
 def test_numpys_generator_loaded_inside_the_episode(script, cli):
     script("import reflectrace as rt\nrt.episode(lambda: __import__('numpy').random.rand())()")
     assert cli("replay", "last", "--json").json["divergence"] is None
+
+
+def test_the_headers_that_clients_act_on_come_back(client, server, record):
+    final = {"x-should-retry": "false", "Retry-After": "7", "x-request-id": "req_1", "set-cookie": "a=b"}
+    server.will_say(Reply(status=400, headers={"x-should-retry": "true"}), Reply(status=500, headers=final))
+
+    @rt.episode
+    def solve():
+        with pytest.raises(openai.InternalServerError) as raised:
+            ask(client, "hi")
+        # The client has drawn its wait from `random`.
+        return [raised.value.request_id, raised.value.response.headers["retry-after"], random.random()]
+
+    result, episode_id = record(solve)
+    with rt.replay(episode_id) as run:
+        assert solve() == result == ["req_1", "7", result[2]]
+    assert run.checked.requests_compared == 2
+    assert "set-cookie" not in rt.open_store().episode(episode_id).steps[2].content["headers"]
+
+
+@pytest.mark.parametrize("keeps_its_key", [False, True])
+@pytest.mark.parametrize("azure", [False, True])
+def test_openais_module_level_client(azure, keeps_its_key, server, record, monkeypatch):
+    def as_in_a_new_process():
+        for name in ("api_type", "api_key", "_client", "base_url"):
+            monkeypatch.setattr(openai, name, None)
+
+    key = "AZURE_OPENAI_API_KEY" if azure else "OPENAI_API_KEY"
+    os.environ[key] = os.environ.pop("OPENAI_API_KEY")
+    if azure:
+        monkeypatch.setattr(openai, "azure_endpoint", server.url)
+        monkeypatch.setattr(openai, "api_version", "2024-10-21")
+    solve = rt.episode(lambda: ask(openai, "hi"))
+    as_in_a_new_process()
+    episode_id = record(solve)[1]
+    as_in_a_new_process()
+    if not keeps_its_key:
+        del os.environ[key]
+    with rt.replay(episode_id):
+        assert solve() == "ok"
+    assert (server.requests, openai.api_type) == ([], None)
+    assert openai.api_key != "replay"
 
 
 ODD = [

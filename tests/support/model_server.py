@@ -23,6 +23,7 @@ class Reply:
     raw: str | None = None
     usage: dict | None = None
     gzip: bool = False
+    headers: dict | None = None
     # A stream stops after its second event until this is set, or is cut off there.
     gate: threading.Event | None = None
     breaks: bool = False
@@ -88,7 +89,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, reply, content_type, parts):
         self.send_response(reply.status)
-        headers = {"content-type": content_type, "transfer-encoding": "chunked", "retry-after-ms": "1"}
+        headers = {"content-type": content_type, "transfer-encoding": "chunked"}
+        headers |= {"retry-after-ms": "1"} if reply.headers is None else reply.headers
         for name, value in (headers | ({"content-encoding": "gzip"} if reply.gzip else {})).items():
             self.send_header(name, value)
         self.end_headers()
