@@ -44,10 +44,13 @@ class Identity(NamedTuple):
 
 
 class Traffic(Protocol):
-    """Each method raises for what must not leave the process."""
+    """`writing` and `calling` raise for what must not leave the process."""
 
     def writing(self, connection: Any, data: memoryview) -> None: ...
     def calling(self, method: str | None) -> None: ...
+
+    def frame(self) -> Frame | None:
+        """The step that this thread works for, also where it is not the current one."""
 
 
 class Session(Protocol):

@@ -89,8 +89,8 @@ def _is_fetching_credentials() -> bool:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in ("subprocess.Popen", "os.system"):
-        refuse(Replayer.may_start_a_program, "started a program")
+    if event in ("subprocess.Popen", "os.system") and (session := interception.session):
+        refuse(Replayer.may_start_a_program, "started a program", session.traffic.frame())
     elif event == "socket.connect" and arguments[0].family in (socket.AF_INET, socket.AF_INET6):
         # On Windows an event loop talks to itself through a pair of sockets.
         if "socketpair" in sys._getframe(1).f_code.co_name or arguments[0].type != socket.SOCK_STREAM:

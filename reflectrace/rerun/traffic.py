@@ -1,6 +1,7 @@
 """Decide on what is about to leave the process by a route that no hook can answer: a socket or a gRPC call."""
 
 import functools
+import re
 import socket
 import threading
 from typing import Any
@@ -21,6 +22,7 @@ _TLS_RECORDS = (b"\x17\x03\x03", b"\x15\x03\x03")
 # A WebSocket's close, ping and pong, and the length that such a frame cannot exceed.
 _WEBSOCKET_CONTROL, _LONGEST_CONTROL = (b"\x88", b"\x89", b"\x8a"), 131
 _HEAD_BYTES = 256
+_HTTP_REQUEST = re.compile(rb"(?:GET|POST|PUT|PATCH|DELETE|HEAD) ")
 
 
 class Traffic:
@@ -31,6 +33,7 @@ class Traffic:
         self._live = live
         self._started_in: WeakKeyDictionary[threading.Thread, Frame] = WeakKeyDictionary()
         self._posts: WeakKeyDictionary[object, Posts] = WeakKeyDictionary()
+        self._http: WeakSet[object] = WeakSet()
         self._counted: WeakSet[object] = WeakSet()
         self._called: set[str] = set()
         self._start_thread = threading.Thread.start
@@ -40,7 +43,7 @@ class Traffic:
 
         @functools.wraps(self._start_thread)
         def start(thread: threading.Thread) -> None:
-            if (frame := self._frame()) is not None:
+            if (frame := self.frame()) is not None:
                 self._started_in[thread] = frame
             self._start_thread(thread)
 
@@ -58,7 +61,14 @@ class Traffic:
         if (frame := frames.current.get()) is not None and frame.streams and _spends(frame):
             return  # a fork's request, which a hook has counted
         is_for_a_model = self._posts.setdefault(connection, Posts()).is_for_a_model(data)
-        sent = self._judge("wrote to an open connection", is_for_a_model, unseen.is_websocket_frame(head))
+        if _HTTP_REQUEST.match(head):
+            self._http.add(connection)
+        # Telemetry often starts its daemon thread inside the first step, and HTTP shows whether it asks a model.
+        is_background = frame is None and threading.current_thread().daemon and connection in self._http
+        step = None if is_background else self.frame()
+        sent = self._judge(
+            step, "wrote to an open connection", is_for_a_model, unseen.is_websocket_frame(head)
+        )
         if sent and connection not in self._counted:
             self._counted.add(connection)
             self._live.live_connections += 1
@@ -66,18 +76,18 @@ class Traffic:
     def calling(self, method: str | None) -> None:
         """`method` is None for a message on a stream that is open already."""
         if method is None:
-            self._judge("wrote to an open gRPC stream", False, True)
+            self._judge(self.frame(), "wrote to an open gRPC stream", False, True)
         elif "opentelemetry" not in method:
-            sent = self._judge("made a gRPC call", unseen.is_model_method(method), False)
+            sent = self._judge(self.frame(), "made a gRPC call", unseen.is_model_method(method), False)
             if sent and method not in self._called:
                 self._called.add(method)
                 self._live.live_connections += 1
 
-    def _judge(self, deed: str, is_for_a_model: bool, is_stream: bool) -> bool:
+    def _judge(self, frame: Frame | None, deed: str, is_for_a_model: bool, is_stream: bool) -> bool:
         """Raises for what must not be sent. Otherwise, whether it is the agent's own traffic, to be counted."""
         if guard.is_infrastructure():
             return False
-        frame, target = self._frame(), self._target
+        target = self._target
         if frame is not None:
             guard.refuse(Replayer.may_connect, deed, frame, is_for_a_model=is_for_a_model)
             return True
@@ -91,7 +101,7 @@ class Traffic:
             raise target.diverge(sentence) if running else DivergenceError(sentence)
         return running
 
-    def _frame(self) -> Frame | None:
+    def frame(self) -> Frame | None:
         """The replayed step that is current, or else the running one that started this thread."""
         frame = frames.current.get()
         if frame is not None and frame.recording.director is not None:

@@ -64,10 +64,13 @@ def test_an_agent_of_the_manual(block, server, tmp_path, monkeypatch):
     source = block.partition("\nwith rt.replay(")[0].partition("\nstore = rt.open_store(")[0]
     monkeypatch.chdir(tmp_path)
 
-    def program():
-        # As in a new process, where openai's module-level client has yet to be made.
+    def forget_the_module_level_client():
         for name in ("api_type", "api_key", "_client", "base_url"):
             monkeypatch.setattr(openai, name, None)
-        exec(compile(source, "<docs>", "exec"), {"__name__": "__main__"})
 
+    def program():
+        exec(compile(source, "<docs>", "exec"), {"__name__": "__main__"})
+        forget_the_module_level_client()
+
+    forget_the_module_level_client()
     replay_and_fork(program, server)

@@ -9,11 +9,12 @@ import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import aiohttp
 import grpc
 import pytest
 from cryptography import x509
@@ -26,6 +27,8 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 import reflectrace as rt
+from tests.support import cloud_clients
+from tests.support.cloud_server import CloudServer, Say
 from tests.support.model_server import ask
 
 
@@ -276,6 +279,57 @@ def test_the_result_counts_what_was_compared_served_and_live(unreadable, client,
     with rt.fork(episode_id, at=1, model="other") as fork:
         solve()
     assert (fork.checked.live_connections, fork.checked.live_steps["write"]) == (1, 1)
+
+
+def test_a_daemon_thread_may_post_anything_but_a_model_request(server, record):
+    def post(path):
+        with closing(HTTPConnection(*server.server_address)) as connection, suppress(rt.DivergenceError):
+            connection.request("POST", path, '{"event": "started"}')
+            connection.getresponse().read()
+
+    @rt.episode(task="t")
+    def solve(path):
+        (thread := threading.Thread(target=post, args=(path,), daemon=True)).start()
+        thread.join()
+
+    episode_id = record(solve, "/events")[1]
+    with rt.replay(episode_id) as run:
+        solve("/events")
+    with pytest.raises(rt.DivergenceError), rt.replay(episode_id):
+        solve("/v1/chat/completions")
+    assert (run.checked.live_connections, len(server.requests)) == (1, 1)
+
+
+@pytest.fixture
+def cloud(tmp_path):
+    cloud_clients.isolate(tmp_path)
+    with CloudServer() as running:
+        yield running
+
+
+def test_botocore_and_aiohttp_give_headers_back_and_send_nothing_else(cloud):
+    client = cloud_clients.bedrock(cloud.url)
+
+    async def over_aiohttp(path):
+        body = {"model": cloud_clients.LLAMA, "messages": cloud_clients.CHAT, "stream": False}
+        async with aiohttp.ClientSession(cloud.url) as session, session.post(path, json=body) as response:
+            await response.read()
+            return response.headers["X-Request-Id"]
+
+    @rt.episode(task="t")
+    def solve(more=None):
+        answer = client.converse(modelId=cloud_clients.NOVA, messages=cloud_clients.CONVERSE)
+        ids = [answer["ResponseMetadata"]["RequestId"], asyncio.run(over_aiohttp("/api/chat"))]
+        return more() if more else ids
+
+    cloud.will_say(Say(headers={"x-amzn-RequestId": "first"}), Say(headers={"X-Request-Id": "second"}))
+    solve()
+    with rt.replay("last"):
+        assert solve() == ["first", "second"]
+    for more in (client.list_async_invokes, lambda: asyncio.run(over_aiohttp("/other"))):
+        with pytest.raises(rt.DivergenceError, match="sent an HTTP request"), rt.replay("last"):
+            solve(more)
+    assert len(cloud.requests) == 2
 
 
 class Collector(BaseHTTPRequestHandler):
