@@ -35,23 +35,72 @@ def install() -> None:
 def current() -> States:
     """Of the generators that the program has loaded."""
     states: States = {}
-    if getstate := getattr(sys.modules.get("random"), "getstate", None):
-        states["random"] = getstate()[1:]
-    if get_state := getattr(sys.modules.get("numpy.random"), "get_state", None):
-        state = get_state(legacy=False)
-        if state["bit_generator"] == "MT19937":
-            words = state["state"]["key"].astype("<u4").tobytes() + struct.pack("<I", state["state"]["pos"])
-            states["numpy.random"] = words, state["gauss"] if state["has_gauss"] else None
+    for name, (function, memory_of, state_of) in _READERS.items():
+        # A module that another thread is still importing has no functions yet.
+        if (module := sys.modules.get(name)) is None or not hasattr(module, function):
+            continue
+        memory, (known_memory, state) = memory_of(module), _latest.get(name, (None, None))
+        # A waiting deviate is kept elsewhere, and is given out with no change to that memory.
+        if memory is None or memory != known_memory or state is None or state[1] is not None:
+            _latest[name] = memory, (state := state_of(module))
+        if state is not None:
+            states[name] = state
     return states
+
+
+def _python_state(random: ModuleType) -> State:
+    _, words, deviate = random.getstate()
+    return words, deviate
+
+
+def _python_memory(random: ModuleType) -> bytes | None:
+    """The fields of the generator's object, after the header that all objects have."""
+    generator = getattr(random.getstate, "__self__", None)
+    if sys.implementation.name != "cpython" or type(generator) is not random.Random:
+        return None
+    start, end = object.__basicsize__, type(generator).__mro__[1].__basicsize__
+    return _read(id(generator) + start, end - start)
+
+
+def _numpy_state(random: ModuleType) -> State | None:
+    state = random.get_state(legacy=False)
+    if state["bit_generator"] != "MT19937":
+        return None
+    words = state["state"]["key"].astype("<u4").tobytes() + struct.pack("<I", state["state"]["pos"])
+    return words, state["gauss"] if state["has_gauss"] else None
+
+
+def _numpy_memory(random: ModuleType) -> bytes | None:
+    generator = random.get_bit_generator() if hasattr(random, "get_bit_generator") else None
+    if generator is None or type(generator) is not random.MT19937:
+        return None
+    return _read(generator.ctypes.state_address, _WORDS.size)
+
+
+def _read(address: int, size: int) -> bytes | None:
+    try:
+        import ctypes
+    except ImportError:
+        return None
+    return ctypes.string_at(address, size)
+
+
+# Asking for a state takes as long as recording an episode does. So a generator's memory is compared, as mere bytes,
+# with what it held the last time, and the state is asked for only if that differs or cannot be read.
+_READERS = {
+    "random": ("getstate", _python_memory, _python_state),
+    "numpy.random": ("get_state", _numpy_memory, _numpy_state),
+}
+_latest: dict[str, tuple[bytes | None, State | None]] = {}
 
 
 def of_those_used(start: States) -> dict[str, Json]:
     """The starting states to record: those of the generators that have been drawn from since."""
-    now = current()
+    now, start = current(), _when_loaded | start
+    used = {name: state for name, state in start.items() if now.get(name, state) != state}
     return {
         name: [base64.b64encode(words if isinstance(words, bytes) else _WORDS.pack(*words)).decode(), deviate]
-        for name, (words, deviate) in (_when_loaded | start).items()
-        if name in now and now[name] != (words, deviate)
+        for name, (words, deviate) in used.items()
     }
 
 

@@ -322,10 +322,11 @@ def test_botocore_and_aiohttp_give_headers_back_and_send_nothing_else(cloud):
         ids = [answer["ResponseMetadata"]["RequestId"], asyncio.run(over_aiohttp("/api/chat"))]
         return more() if more else ids
 
-    cloud.will_say(Say(headers={"x-amzn-RequestId": "first"}), Say(headers={"X-Request-Id": "second"}))
-    solve()
+    cloud.will_say(Say(), Say(headers={"X-Request-Id": "second"}))
+    ids = solve()
+    assert ids[0].startswith("request-")
     with rt.replay("last"):
-        assert solve() == ["first", "second"]
+        assert solve() == [ids[0], "second"]
     for more in (client.list_async_invokes, lambda: asyncio.run(over_aiohttp("/other"))):
         with pytest.raises(rt.DivergenceError, match="sent an HTTP request"), rt.replay("last"):
             solve(more)

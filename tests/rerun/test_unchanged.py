@@ -113,6 +113,13 @@ def test_recording_leaves_random_alone_and_stores_it_only_if_used(last):
     assert (random.random(), list(last().steps[0].content["random"])) == (drawn, ["random"])
 
 
+@pytest.mark.parametrize("draw", [lambda: random.gauss(0, 1), np.random.randn], ids=["random", "numpy"])
+def test_each_of_a_pair_of_normal_deviates_is_noticed(draw, last):
+    for _ in range(3):
+        rt.episode(lambda: draw())()
+        assert "random" in last().steps[0].content
+
+
 def test_the_live_parts_of_forks_draw_differently(record):
     write, drawn = rt.generate(lambda: random.random()), []
     solve = rt.episode(lambda: drawn.append((random.random(), write())))
@@ -125,7 +132,22 @@ def test_the_live_parts_of_forks_draw_differently(record):
 
 def test_numpys_generator_loaded_inside_the_episode(script, cli):
     script("import reflectrace as rt\nrt.episode(lambda: __import__('numpy').random.rand())()")
-    assert cli("replay", "last", "--json").json["divergence"] is None
+    result = cli("replay", "last", "--json", "--strict").json
+    assert (result["divergence"], result["requests_compared"], result["live_steps"]) == (None, 0, {})
+
+
+def test_the_command_does_not_vouch_for_a_step_that_it_served(script, cli):
+    script(
+        """
+        import uuid, reflectrace as rt
+        write = rt.generate(lambda key: "a draft", name="write")
+        rt.episode(lambda: write(uuid.uuid4()))()
+        """
+    )
+    said = cli("replay", "last").out
+    assert "same calls" not in said
+    assert "no look inside: write.\nTreated as varying: fresh UUIDs." in said
+    assert cli("replay", "last", "--strict").code == 1
 
 
 def test_the_headers_that_clients_act_on_come_back(client, server, record):
