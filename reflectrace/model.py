@@ -228,6 +228,8 @@ class Attempt:
     reflections: tuple[Step, ...] = field(default=(), repr=False)
     # The tool calls that made the output, without those of its critique and reflection.
     actions: tuple[Step, ...] = field(default=(), repr=False)
+    # No critique stated `passed`: it follows from the loop's going on, or stopping.
+    inferred: bool = False
 
     @property
     def result(self) -> bool | None:

@@ -6,6 +6,8 @@ from typing import Any
 
 from reflectrace.analysis.loop.attempts import Loop, read_loop
 from reflectrace.analysis.loop.findings import detect_findings
+from reflectrace.analysis.loop.implied import Habit, with_implied_reviews
+from reflectrace.analysis.loop.inference.roles import with_roles
 from reflectrace.analysis.loop.lineage import EarlierLesson, trace_lineage
 from reflectrace.analysis.loop.rereading import reread
 from reflectrace.analysis.loop.verdicts import judge
@@ -16,11 +18,17 @@ from reflectrace.model import Episode, Status, Step
 from reflectrace.reviews import READER_VERSION
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 7 + READER_VERSION
+ANALYSIS_VERSION = 8 + READER_VERSION
 
 
-def analyse(episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
-    return _describe(episode_id, read_loop(steps), earlier)
+def analyse(
+    episode_id: str, steps: Iterable[Step], earlier: Sequence[EarlierLesson] = (), habit: Habit | None = None
+) -> Episode:
+    """`earlier` and `habit` are what the agent's other episodes show, where a store knows them."""
+    loop = read_loop(with_roles(steps))
+    root = (loop.calls or loop.tree.roots)[-1]
+    attempts = with_implied_reviews(loop.attempts, root, habit or Habit())
+    return _describe(episode_id, replace(loop, attempts=attempts), earlier)
 
 
 def describe_loose(trace_id: str, steps: Iterable[Step]) -> Episode:

@@ -50,6 +50,7 @@ SCORE = "reflectrace.review.score"
 SCORES_PREFIX = "reflectrace.review.scores."
 FEEDBACK = "reflectrace.review.feedback"
 PASS_AT = "reflectrace.review.pass_at"
+PASS_PATTERN = "reflectrace.review.pass_pattern"  # with PASS_AT on an episode's step: for the critiques that are inferred
 CORRECT = "reflectrace.outcome.correct"
 MEMORY_OPERATION = "reflectrace.memory.operation"
 
@@ -63,6 +64,9 @@ SOURCE = "reflectrace.source"
 INFERRED = "reflectrace.inferred"
 REVISION = "reflectrace.revision"
 SERVICE = "service.name"
+
+# On a step whose kind the analysis inferred. It is never in a journal, unless an export was imported.
+INFERRED_ROLE = "reflectrace.inferred_role"
 
 # Flags, present only when true.
 OUTPUT_PICKED = (

@@ -38,7 +38,8 @@ def answer_in(value: Json) -> Json:
     # A reply that was cut off while thinking has no text, and must not pass for a repeat of another.
     if not reply.summary and (thinking := thinking_in(value)):
         return "\n".join(["<think>", *thinking])
-    return without_thinking(reply.summary)
+    # The same preamble may stand before different tool calls.
+    return without_thinking(reply.full_text)
 
 
 def as_draft(value: Json) -> Json:

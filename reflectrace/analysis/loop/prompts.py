@@ -24,6 +24,12 @@ def _unescaped(match: re.Match[str]) -> str:
     return chr(int(code, 16)) if code else " "
 
 
+def normalized(text: str) -> str:
+    """Its words in lower case, with a space at each end so that a search finds only whole words."""
+    bare = _ESCAPE.sub(_unescaped, text) if "\\" in text or "&" in text else text
+    return f" {' '.join(words(bare.casefold().replace(chr(39), ' ')))} "
+
+
 class PromptSearch:
     """Searches prompts by their words alone. Use one for each episode: it caches, as prompts repeat each other."""
 
@@ -35,8 +41,7 @@ class PromptSearch:
 
     def normalized(self, text: str) -> str:
         if (known := self._normalized.get(text)) is None:
-            bare = _ESCAPE.sub(_unescaped, text) if "\\" in text or "&" in text else text
-            known = self._normalized[text] = f" {' '.join(words(bare.casefold().replace(chr(39), ' ')))} "
+            known = self._normalized[text] = normalized(text)
         return known
 
     def prompt_texts(self, request: Step) -> frozenset[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reflectrace.analysis.loop.implied import may_have_passed_unseen
 from reflectrace.analysis.loop.repeats import Repeat, repeated_states
 from reflectrace.model import Attempt, Verdict
 from reflectrace.text.phrases import attempts_phrase, repeat_phrase, score_phrase
@@ -39,6 +40,8 @@ def _passed(attempts: Sequence[Attempt]) -> Judgement | None:
     if any(_score_fell(decided[-1], later) for later in attempts[decided[-1].index :]):
         return None
     verb = "passed" if first.passed else "was correct"
+    if first.inferred:
+        verb = "seems to have passed: the loop stopped there, short of its limit"
     if first.index == 1:
         return Judgement("first_try", f"Attempt 1 {verb}.")
     return Judgement("converged", f"Attempt {first.index} was the first that {verb}.")
@@ -156,11 +159,23 @@ def _by_scores(attempts: Sequence[Attempt]) -> Judgement | None:
 
 def _by_rejections(attempts: Sequence[Attempt]) -> Judgement:
     failed = [attempt for attempt in attempts if attempt.result is False]
+    if failed and may_have_passed_unseen(attempts):
+        rejected = attempts_phrase(attempt.index for attempt in failed).capitalize()
+        return Judgement(
+            "unknown",
+            f"{rejected} failed, and the trace does not show whether attempt {attempts[-1].index} passed."
+            " Marking the critic settles that: @rt.critique, with parse= if its reply is free text.",
+        )
     if len(failed) >= 2:
         subject = attempts_phrase(attempt.index for attempt in failed).capitalize()
         compared = sum(attempt.output is not None for attempt in failed) >= 2
         detail = "although the output changed" if compared else "with too few outputs recorded to compare"
-        return Judgement("churning", f"{subject} failed, {detail}.", failed[1].index)
+        how = (
+            " That is inferred from the loop's going on."
+            if any(attempt.inferred for attempt in failed)
+            else ""
+        )
+        return Judgement("churning", f"{subject} failed, {detail}.{how}", failed[1].index)
     if len(attempts) == 1:
         return Judgement("unknown", f"There is only one attempt{', and it failed' if failed else ''}.")
     if failed or scored_attempts(attempts):

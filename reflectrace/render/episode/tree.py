@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from reflectrace.core import attributes as attr
-from reflectrace.model import Episode, EpisodeSummary, Step, Usage
+from reflectrace.model import Attempt, Episode, EpisodeSummary, Step, Usage
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.episode.listing import SHORT_ID, agent_name
@@ -96,6 +96,10 @@ def _facts(episode: Episode) -> Text:
     return Text(" · ").join(part for part in parts if part)
 
 
+def is_inferred(attempt: Attempt) -> bool:
+    return attempt.inferred or any(attr.INFERRED_ROLE in step.attributes for step in attempt.steps)
+
+
 def _heading(section: Section) -> Text:
     if (attempt := section.attempt) is None:
         return Text("outside any attempt", "bold")
@@ -103,6 +107,7 @@ def _heading(section: Section) -> Text:
     parts = [
         Text(f"attempt {attempt.index}", "bold"),
         marks.attempt_mark(attempt),
+        Text("inferred" if is_inferred(attempt) else "", "italic"),
         Text(section.note, "italic"),
     ]
     return Text("  ").join(part for part in (*parts, Text(spent, "dim")) if part)

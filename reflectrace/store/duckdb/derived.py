@@ -9,6 +9,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from reflectrace.analysis.episode import analyse, describe_loose
+from reflectrace.analysis.loop.implied import Habit, depends_on_habit
 from reflectrace.analysis.loop.lineage import EarlierLesson
 from reflectrace.analysis.reporting.facts import facts_of
 from reflectrace.analysis.reporting.recalls import Recall, recalls_of
@@ -18,8 +19,8 @@ from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import RESERVED, strings_in
 from reflectrace.model import Episode, Step, named_fields
-from reflectrace.store.duckdb import schema
-from reflectrace.store.duckdb.units import Unit
+from reflectrace.store.duckdb import habits, schema
+from reflectrace.store.duckdb.units import Unit, load
 from reflectrace.store.queries.listing import SUMMARY_FIELDS, USAGE_FIELDS
 
 Row = dict[str, Any]
@@ -27,14 +28,15 @@ Row = dict[str, Any]
 # An agent that keeps its lessons in a plain list is searched for this many of its latest reflections.
 EARLIER_LESSONS = 50
 
+_UNITS_AT_ONCE = 500
 _RECALL = [field.name for field in fields(Recall)]
 
 
-def episode_of(unit: Unit, steps: list[Step], earlier: Sequence[EarlierLesson] = ()) -> Episode:
+def episode_of(unit: Unit, steps: list[Step], habit: Habit, earlier: Sequence[EarlierLesson] = ()) -> Episode:
     if unit.loose:
         return describe_loose(unit.id, steps)
     try:
-        return analyse(unit.id, steps, earlier)
+        return analyse(unit.id, steps, earlier, habit)
     except Exception as error:
         # One episode that trips the analysis must not lock its owner out of all the others.
         faults.report("analyse an episode, which is listed without a verdict", error)
@@ -43,6 +45,21 @@ def episode_of(unit: Unit, steps: list[Step], earlier: Sequence[EarlierLesson] =
 
 def rederive(db: DuckDBPyConnection, units: list[Unit], known: set[int]) -> None:
     """`known` are the numbers of the units that may have rows already."""
+    agents = habits.in_use(db) if units else {}
+    for agent in _derive(db, units, known, agents):
+        # These episodes may have changed what is known of the agent, and with it the verdicts of its others.
+        agents[agent] = habits.current(db, agent)
+        numbers = habits.outdated(db, agent, agents[agent])
+        for start in range(0, len(numbers), _UNITS_AT_ONCE):
+            some = numbers[start : start + _UNITS_AT_ONCE]
+            _derive(db, load(db, some), set(some), agents)
+
+
+def _derive(
+    db: DuckDBPyConnection, units: list[Unit], known: set[int], agents: dict[habits.Agent, Habit]
+) -> set[habits.Agent]:
+    """Returns the agents of these units that have an episode whose verdict depends on their habit."""
+    seen: set[habits.Agent] = set()
     if stale := [unit.number for unit in units if unit.number in known]:
         for table in schema.DERIVED:
             db.execute(f"DELETE FROM internal.{table} WHERE {schema.among(stale)}")
@@ -54,14 +71,26 @@ def rederive(db: DuckDBPyConnection, units: list[Unit], known: set[int]) -> None
     for unit in sorted(recorded, key=lambda unit: min(record["start"] for record in unit.spans.values())):
         steps = unit.steps()
         earlier = reflections.before(steps)
-        episode = episode_of(unit, steps, earlier)
+        agent = _agent_of(steps)
+        habit = agents.get(agent, Habit())
+        episode = episode_of(unit, steps, habit, earlier)
+        seen.add(agent := (episode.agent, episode.variant))
         for table, row in _rows(unit, episode, earlier):
             row["unit"] = unit.number
             rows[table].append(row)
+            if table == "summaries" and depends_on_habit(episode.attempts):
+                agents.setdefault(agent, habit)
+                row["habit"] = habits.as_text(habit)
             if table == "lesson_rows":
                 reflections.add(episode.id, row)
     for table, table_rows in rows.items():
         schema.insert(db, table, sorted(table_rows, key=itemgetter("unit")))
+    return seen & agents.keys()
+
+
+def _agent_of(steps: list[Step]) -> habits.Agent:
+    named = next((step.attributes for step in steps if step.role == "episode"), {})
+    return named.get(attr.AGENT), named.get(attr.VARIANT)
 
 
 class _Reflections:

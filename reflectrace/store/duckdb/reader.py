@@ -9,10 +9,11 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from reflectrace.analysis.loop.implied import Habit
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import launch, location
 from reflectrace.model import Edge, Episode
-from reflectrace.store.duckdb import derived, fold, schema, units
+from reflectrace.store.duckdb import derived, fold, habits, schema, units
 from reflectrace.store.duckdb.database import Database
 from reflectrace.store.queries import listing
 from reflectrace.store.queries.aggregates import Aggregates
@@ -50,7 +51,8 @@ class Reader(listing.ListingReader):
         with self.database.reading() as db:
             number, _ = self._resolve(db, name)
             [unit], outside = units.load(db, [number]), _edges_across(db, [number])
-        return _episode_with_edges(unit, outside)
+            habit = habits.used_for(db, [number])[number]
+        return _episode_with_edges(unit, habit, outside)
 
     def launch(self, episode_id: str) -> launch.Launch | None:
         """The command that recorded the episode, if it did so into this very store."""
@@ -63,7 +65,8 @@ class Reader(listing.ListingReader):
         for page in self._pages(selection):
             with self.database.reading() as db:
                 loaded, outside = units.load(db, page), _edges_across(db, page)
-            yield from (_episode_with_edges(unit, outside) for unit in loaded)
+                used = habits.used_for(db, page)
+            yield from (_episode_with_edges(unit, used[unit.number], outside) for unit in loaded)
 
     def recorded_lines(self, selection: Selection) -> Iterator[bytes]:
         """Each episode's lines in the store's own format."""
@@ -113,8 +116,8 @@ class Reader(listing.ListingReader):
         return found[0][0], found[0][1]
 
 
-def _episode_with_edges(unit: units.Unit, outside: dict[int, list[Edge]]) -> Episode:
-    episode = derived.episode_of(unit, unit.steps())
+def _episode_with_edges(unit: units.Unit, habit: Habit, outside: dict[int, list[Edge]]) -> Episode:
+    episode = derived.episode_of(unit, unit.steps(), habit)
     return replace(episode, lineage=(*episode.lineage, *outside.get(unit.number, ())))
 
 

@@ -89,6 +89,7 @@ DERIVED = {
         "rerun": "VARCHAR",
         "origin": "VARCHAR",
         "short_texts": _TEXT,
+        "habit": "VARCHAR",  # only where the verdict depends on it
         **FACTS,
     },
     "attempt_rows": {

@@ -1,0 +1,158 @@
+"""A model request and its reply, reduced to what shows which texts went where."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any
+
+from reflectrace.analysis.loop.prompts import normalized
+from reflectrace.core.values import Json, first, strings_in, structured
+from reflectrace.model import Kind, Review, Step
+from reflectrace.providers.messages import Message
+from reflectrace.providers.registry import prompt_messages
+from reflectrace.reviews.critiques import review_in
+from reflectrace.text.thinking import without_thinking
+
+# A reply of fewer words, such as "42" or "APPROVED", may be in a prompt by chance.
+TELLING_WORDS = 3
+# A long reply is looked for by this many words from each end, so it is still found if it was cut or wrapped.
+_EXCERPT_WORDS = 12
+_MOST_PIECES = 16
+_FENCED = re.compile(r"```\w*\n(.*?)(?:```|\Z)", re.DOTALL)
+_TAGGED = re.compile(r"<(\w+)>(.*?)</\1>", re.DOTALL)
+_LABEL = re.compile(r"^\W*(?:\w+ ?){1,3}[:.] ")
+# What a request asks for besides its messages: the shape of the answer, and the tools.
+_FORM_KEYS = ("response_format", "text", "tools", "toolConfig", "format", "output_config")
+
+# Histories are resent, so each message is normalized once.
+_normalized = lru_cache(maxsize=2048)(normalized)
+
+
+def shingles(text: str, size: int) -> set[str]:
+    """Each run of `size` words in a normalized text. A shorter text is its own."""
+    words = text.split()
+    return (
+        {" ".join(words[at : at + size]) for at in range(max(1, len(words) - size + 1))} if words else set()
+    )
+
+
+def overlap(left: set[str], right: set[str]) -> float:
+    """The share of the two sets that both have."""
+    return 2 * len(left & right) / (len(left) + len(right)) if left or right else 1.0
+
+
+class Call:
+    """All texts are normalized: words in lower case, with a space at each end."""
+
+    def __init__(self, body: Json, reply: Message | None = None) -> None:
+        self.messages = prompt_messages(body)
+        self.reply = reply
+        self.options = str([first(body, key) for key in _FORM_KEYS])
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """One for each message, with the ids of its tool calls, which tie a result to the reply that asked for it."""
+        return [
+            _normalized(" ".join([message.full_text, *(call.id or "" for call in message.tool_calls)]))
+            for message in self.messages
+        ]
+
+    def _texts_of(self, *roles: str) -> list[str]:
+        return [
+            text for message, text in zip(self.messages, self.texts, strict=True) if message.role in roles
+        ]
+
+    @cached_property
+    def system(self) -> str:
+        return "".join(self._texts_of("system", "developer"))
+
+    @cached_property
+    def question(self) -> str:
+        """What the user said last."""
+        return next(reversed(self._texts_of("user")), "")
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for text in self.texts for word in text.split()}
+
+    @cached_property
+    def answer(self) -> str:
+        """The reply as it would be a draft: not normalized, and without its thinking."""
+        text = self.reply.full_text if self.reply else ""
+        return without_thinking(text)
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """The reply and those parts of it that a program may pass on alone, the longest first."""
+        found = {text for part in _parts(self.reply, self.answer) if (text := normalized(part)).strip()}
+        return sorted(found, key=lambda text: (-len(text), text))[:_MOST_PIECES]
+
+    @cached_property
+    def excerpts(self) -> list[str]:
+        """What to look for in later prompts."""
+        found = []
+        for piece in self.pieces:
+            words = piece.split()
+            if len(words) >= TELLING_WORDS:
+                found += [f" {' '.join(end)} " for end in (words[:_EXCERPT_WORDS], words[-_EXCERPT_WORDS:])]
+        ids = [normalized(call.id) for call in self.reply.tool_calls if call.id] if self.reply else []
+        return list(dict.fromkeys([*found, *ids]))
+
+    def quotes(self, earlier: "Call") -> bool:
+        """Whether the prompt holds the earlier reply, or a part of it that the earlier prompt did not hold already."""
+        whole = earlier.pieces[:1]
+        if whole and whole[0] in self.texts:
+            return self.texts.count(whole[0]) > earlier.texts.count(whole[0]) or self.texts == earlier.texts
+        excerpts = earlier.excerpts or earlier.pieces
+        return any(self._count(excerpt) > earlier._count(excerpt) for excerpt in excerpts) or (
+            # A draft that repeats the one before is in both prompts.
+            bool(whole) and whole[0].count(" ") > TELLING_WORDS and self._count(whole[0]) > 0
+        )
+
+    def _count(self, excerpt: str) -> int:
+        return sum(text.count(excerpt) for text in self.texts)
+
+    def has_task_of(self, opening: "Call") -> bool:
+        """Whether every word of the first request's question is in this prompt, and mostly in the same order."""
+        pairs = shingles(opening.question, 2)
+        if not pairs or not self.words.issuperset(opening.question.split()):
+            return False
+        return sum(self._count(f" {pair} ") > 0 for pair in list(pairs)[:64]) >= 0.8 * min(64, len(pairs))
+
+    def review(self, pass_at: float | None = None) -> Review:
+        return review_in(self.reply.as_chat(), None, pass_at) if self.reply else Review()
+
+
+def _parts(reply: Message | None, answer: str) -> Iterator[str]:
+    yield answer
+    yield _LABEL.sub("", answer)
+    yield from _FENCED.findall(answer)
+    yield from (inside for _, inside in _TAGGED.findall(answer[:20_000]))
+    arguments = [call.arguments for call in reply.tool_calls] if reply else []
+    for text in (answer, *_FENCED.findall(answer), *arguments):
+        if (value := structured(text)) is not text:
+            yield from strings_in(value)
+    if len(lines := answer.strip().splitlines()) > 1:
+        yield from ("\n".join(lines[1:]), _LABEL.sub("", lines[-1]))
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """The part that a request plays in the loop or, with `after`, a step that the requests only imply."""
+
+    kind: Kind
+    step: Step
+    content: dict[str, Json]
+    review: Review | None = None
+    # The implied step comes right after `step`, and has this name.
+    after: str | None = None
+    attributes: dict[str, Any] | None = None
+
+
+def resemble(drafts: Sequence[str], share: float = 0.4) -> bool:
+    """Whether most of the texts read as revisions of the one before: they keep that share of its pairs of words."""
+    pairs = [shingles(normalized(draft[:20_000]), 2) for draft in drafts]
+    alike = [overlap(before, after) >= share for before, after in pairwise(pairs)]
+    return bool(alike) and 2 * sum(alike) >= len(alike)

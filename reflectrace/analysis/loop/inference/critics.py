@@ -1,0 +1,267 @@
+"""Loops whose critic is a model: a reply goes into a request with other instructions, and that one's reply comes back."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from reflectrace.analysis.loop.inference.calls import Call, Part, overlap, resemble, shingles
+from reflectrace.analysis.loop.inference.feedback import STATES_FAILURE, failure_in
+from reflectrace.model import Kind, Review, Step
+
+# A request is searched for this many of the replies before it, and compared with this many kinds of request.
+_REACH = 8
+# The least overlap between the instructions of two requests of one kind: in a row, and with others between them.
+_SAME_IN_A_ROW, _SAME_AGAIN = 0.75, 0.3
+# Only needed where the critic's replies cannot be read, and the drafts do not resemble each other.
+_ASKS_FOR_A_REVIEW = re.compile(
+    r" (?:criti|kriti|review|evalu|évalu|judg|grad(?:e|ing)|assess|verif|check|feedback|editor|bewert|prüf|avali"
+    r"|оцен|провер|критик|评|評|审|審|批|평가|검토)"
+)
+
+
+@dataclass(eq=False)
+class _Stage:
+    """The requests that have the same instructions."""
+
+    instructions: set[str]
+    turns: list["_Turn"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Turn:
+    """A request, together with those before it in which the model only used tools."""
+
+    step: Step
+    call: Call
+    first_call: Call
+    # The earlier turns whose replies its prompt holds, and what is left of its prompt without those.
+    sources: list["_Turn"]
+    own_words: str
+    stage: _Stage
+    review: Review
+
+
+def with_model_critic(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list[Part]:
+    """Empty unless there is such a loop, on one task."""
+    turns = _turns(requests, pass_at)
+    critics = _critics(turns)
+    if not critics:
+        return []
+    parts: list[Part] = []
+    work: list[_Turn] = []
+    drafters: set[_Stage] = set()
+    last_review: _Turn | None = None
+    for turn in turns:
+        if turn.stage not in critics:
+            work.append(turn)
+            continue
+        if work:
+            if last_review and not _goes_on(work, turns[0]):
+                return []  # several tasks, whose attempts must not be set against each other
+            parts += _drafting(work, turn, last_review, drafters)
+        parts += _judging(turn, parts)
+        work, last_review = [], turn
+    if last_review and work and _goes_on(work, turns[0]):
+        parts += _after_the_last_review(work, last_review, turns[0], drafters, parts)
+    return parts
+
+
+def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list[_Turn]:
+    turns: list[_Turn] = []
+    task = shingles(requests[0][1].question, 2)
+    for step, call in requests:
+        if (
+            turns
+            and call.messages[-1].role == "tool"
+            and call.system == turns[-1].call.system
+            and call.quotes(turns[-1].call)
+        ):
+            turns[-1].step, turns[-1].call, turns[-1].review = step, call, call.review(pass_at)
+            continue
+        finished = [turn for turn in turns[-_REACH:] if (turn.step.end_ns or 0) <= step.start_ns]
+        sources = [turn for turn in finished if call.quotes(turn.call)]
+        own_words = f"{call.system} {call.question}"
+        for piece in sorted((piece for turn in sources for piece in turn.call.pieces), key=len, reverse=True):
+            own_words = own_words.replace(piece, " ")
+        instructions = shingles(own_words, 2) - task
+        stage = _stage_of(call, instructions, turns)
+        turn = _Turn(
+            step, call, call, sources, own_words, stage, call.review(pass_at) if sources else Review()
+        )
+        stage.instructions = instructions
+        stage.turns.append(turn)
+        turns.append(turn)
+    return turns
+
+
+def _stage_of(call: Call, instructions: set[str], turns: list[_Turn]) -> _Stage:
+    best, best_fit = _Stage(instructions), 0.0
+    for stage in dict.fromkeys(turn.stage for turn in turns[-2 * _REACH :]):
+        other = stage.turns[-1].call
+        same_system = overlap(shingles(call.system, 2), shingles(other.system, 2))
+        if other.options != call.options or (
+            same_system < 0.5 and not call.system.startswith(other.system or "\0")
+        ):
+            continue
+        fit = overlap(instructions, stage.instructions)
+        # A system prompt that no other stage has is enough, whatever the user's message says.
+        is_own_system = call.system and all(
+            turn.stage is stage or turn.call.system != other.system for turn in turns[-_REACH:]
+        )
+        is_next = stage is turns[-1].stage
+        if is_own_system and not is_next:
+            fit = max(fit, _SAME_AGAIN)
+        if is_next and call.system == other.system:
+            # With the same system prompt twice in a row, the user's message decides.
+            system = shingles(call.system, 2)
+            fit = overlap(instructions - system, stage.instructions - system)
+        if fit >= (_SAME_IN_A_ROW if is_next else _SAME_AGAIN) and fit > best_fit:
+            best, best_fit = stage, fit
+    return best
+
+
+def _critics(turns: list[_Turn]) -> set[_Stage]:
+    stages = [stage for stage in dict.fromkeys(turn.stage for turn in turns) if stage is not turns[0].stage]
+    judging = [stage for stage in stages if _most([_judges_another(turn) for turn in stage.turns])]
+    critics: set[_Stage] = set()
+    for stage in judging:
+        # One that is handed a critique reflects on it or revises, whatever its reply sounds like.
+        follows_a_critic = bool(stage.turns[0].sources) and stage.turns[0].sources[-1].stage in critics
+        if not follows_a_critic and _most([_is_review(turn) for turn in stage.turns]):
+            critics.add(stage)
+    if critics:
+        return critics
+    answered = [stage for stage in judging if any(_is_answered(stage, turn) for turn in turns)]
+    asked = [stage for stage in answered if _ASKS_FOR_A_REVIEW.search(stage.turns[0].own_words)]
+    for stage in asked[:1] or answered[:1]:
+        drafts = [turn.sources[-1].call.answer for turn in stage.turns if turn.sources]
+        revision = next(turn for turn in turns if _is_answered(stage, turn))
+        # Two models in a conversation also answer each other in turn, but each keeps the whole of it in view.
+        forgets = len(stage.turns) > 1 and all(len(turn.sources) <= 2 for turn in turns) and len(turns) > 4
+        is_like_the_first = revision.stage is turns[0].stage or revision.first_call.has_task_of(
+            turns[0].first_call
+        )
+        if len(stage.turns) == 1:
+            drafts.append(turns[-1].call.answer)
+        if (
+            resemble(drafts)
+            or (asked and (len(stage.turns) > 1 or is_like_the_first))
+            or (forgets and is_like_the_first)
+        ):
+            return {stage}
+        if failure_in(stage.turns[0].own_words) and is_like_the_first:
+            return {stage}
+    return set()
+
+
+def _most(votes: list[bool]) -> bool:
+    return 2 * sum(votes) >= len(votes) and any(votes)
+
+
+def _judges_another(turn: _Turn) -> bool:
+    return bool(turn.sources) and turn.sources[-1].stage is not turn.stage
+
+
+def _is_review(turn: _Turn) -> bool:
+    """A bare number may as well be the answer to a sum, and a revision may happen to read like a verdict."""
+    review, answer = turn.review, turn.call.answer
+    is_score = review.score is not None and (
+        len(answer.split()) > 1
+        or bool(_ASKS_FOR_A_REVIEW.search(turn.own_words))
+        or " scor" in turn.own_words
+    )
+    is_revision = bool(turn.sources) and resemble([turn.sources[-1].call.answer, answer], 0.6)
+    return (review.passed is not None or is_score) and not is_revision
+
+
+def _is_answered(stage: _Stage, turn: _Turn) -> bool:
+    """Whether the turn is of another stage, and was given a reply of this one."""
+    return turn.stage is not stage and any(source.stage is stage for source in turn.sources)
+
+
+def _goes_on(work: list[_Turn], opening: _Turn) -> bool:
+    if any(turn.first_call.has_task_of(opening.first_call) for turn in work):
+        return True
+    # The opening's instructions with another question, and at most a lesson from the task before.
+    is_opening = work[0].stage is opening.stage and len(work[0].first_call.messages) == len(
+        opening.first_call.messages
+    )
+    in_question = any(
+        piece in work[0].first_call.question for source in work[0].sources for piece in source.call.pieces[:1]
+    )
+    return bool(work[0].sources) and (in_question or not is_opening)
+
+
+def _part(kind: Kind, turn: _Turn, review: Review | None = None) -> Part:
+    return Part(kind, turn.step, {"result": turn.call.answer}, review)
+
+
+def _drafting(
+    work: list[_Turn], critique: _Turn, last_review: _Turn | None, drafters: set[_Stage]
+) -> list[Part]:
+    """The turns between two critiques. The last is the draft, and so are its rivals, which build on none of them."""
+    judged = next((turn for turn in reversed(work) if turn in critique.sources), work[-1])
+    parts = []
+    for turn in work:
+        is_rival = turn.stage is judged.stage and not any(turn in later.sources for later in work)
+        if turn is judged or is_rival:
+            parts.append(_part("generate", turn))
+        elif (
+            turn is work[0]
+            and last_review in turn.sources
+            and turn.stage not in drafters
+            and not _leads_to(turn, judged)
+        ):
+            parts.append(_part("reflect", turn))
+            continue
+        elif not _leads_to(turn, judged):
+            parts.append(_part("plan", turn))
+        drafters.add(turn.stage)
+    return parts
+
+
+def _leads_to(turn: _Turn, draft: _Turn) -> bool:
+    """Whether it is an earlier move in the draft's own conversation, as in ReAct."""
+    return turn.stage is draft.stage or (
+        (turn.call.system, turn.call.options) == (draft.call.system, draft.call.options)
+        and bool(turn.call.system)
+        and turn.call.texts == draft.call.texts[: len(turn.call.texts)]
+    )
+
+
+def _judging(turn: _Turn, parts: list[Part]) -> list[Part]:
+    """A model that is told of a failure does not judge: some code has, and the model reflects on that."""
+    told = all(
+        STATES_FAILURE.search(other.own_words) and not other.review.passed for other in turn.stage.turns
+    )
+    if not told or parts[-1].kind != "generate":
+        return [_part("critique", turn, turn.review)]
+    return [Part("critique", parts[-1].step, {}, Review(passed=False), after="check"), _part("reflect", turn)]
+
+
+def _after_the_last_review(
+    work: list[_Turn], last_review: _Turn, opening: _Turn, drafters: set[_Stage], parts: list[Part]
+) -> list[Part]:
+    """A revision that nobody judged is an attempt. A later stage of a pipeline is not."""
+    drafts = [part for part in parts if part.kind == "generate"]
+    stage_of = {turn.step.id: stage for stage in drafters for turn in stage.turns}
+    known = [turn for turn in work if turn.stage in {stage_of[draft.step.id] for draft in drafts}]
+    if not known and not last_review.review.passed:
+        known = [
+            turn
+            for turn in work
+            if last_review in turn.sources or turn is not work[0]
+            if resemble([drafts[-1].content["result"], turn.call.answer], 0.25)
+            or turn.first_call.has_task_of(opening.first_call)
+            or len(turn.sources) > 1
+        ]
+        reflected = {part.step.id for part in parts if part.kind == "reflect"}
+        known = [turn for turn in known if reflected.isdisjoint(other.step.id for other in turn.stage.turns)]
+    if not known:
+        return (
+            [_part("reflect", work[0])]
+            if last_review in work[0].sources and not last_review.review.passed
+            else []
+        )
+    upto = work[: work.index(known[-1]) + 1]
+    return _drafting(upto, last_review, last_review, drafters)

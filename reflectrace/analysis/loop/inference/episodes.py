@@ -1,0 +1,181 @@
+"""Tell which requests of a process work on the same task, one request at a time and in bounded memory."""
+
+import re
+from collections import Counter, OrderedDict, deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+from reflectrace.analysis.loop.inference.calls import TELLING_WORDS, Call, overlap, shingles
+from reflectrace.analysis.loop.prompts import normalized
+from reflectrace.core.values import digest
+from reflectrace.providers.messages import Message
+
+# A task that has had no request while this many others have is over.
+MOST_OPEN_TASKS = 5000
+# A request is compared with this many of a task's latest replies, and with this many likely tasks.
+_RECENT_CALLS = 4
+_MOST_CANDIDATES = 8
+# Three words that more tasks than this share are a part of the prompt's template, and tell none of them apart.
+_MOST_SHARING = 16
+_MOST_KEYS = 64
+_NAME_WIDTH = 100
+_TASK_LINE = re.compile(r"^\W*(?:question|task|problem|topic|query|request|input)\W*: *(\S.*)", re.I | re.M)
+
+
+@dataclass(eq=False)
+class Task:
+    """The requests that belong together."""
+
+    opening: Call
+    recent: deque[Call] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
+    # The keys under which the index has it.
+    keys: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str | None:
+        """Readable, and different for different questions, even inside one long template."""
+        asked = [message.text for message in self.opening.messages if message.role == "user"]
+        whole = " ".join(asked[-1].split()) if asked else ""
+        if len(whole) <= _NAME_WIDTH:
+            return whole or None
+        # The last such line, since worked examples come before the task.
+        labelled = _TASK_LINE.findall(asked[-1])
+        text, half = " ".join(labelled[-1].split()) if labelled else whole, _NAME_WIDTH // 2 - 6
+        short = text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"
+        return f"{short} #{digest(whole, 4)}"
+
+
+class TaskFinder:
+    """Call `assign` as each request starts, and `answered` when its reply is there."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[Task, None] = OrderedDict()
+        self._index: dict[str, list[Task]] = {}
+
+    def assign(self, call: Call, current: Task | None) -> Task:
+        """`current` is the task of the request before this one in the same thread or asyncio task."""
+        current = current if current in self._open else None
+        keys = {key for text in call.texts[:3] + call.texts[3:][-4:] for key in shingles(text, TELLING_WORDS)}
+        keys |= {text.strip() for text in call.texts[-4:] if text.count(" ") <= TELLING_WORDS}
+        votes = Counter(task for key in keys for task in self._index.get(key, ()))
+        candidates = [
+            *([current] if current else []),
+            *(task for task, _ in votes.most_common(_MOST_CANDIDATES)),
+        ]
+        ranked = [(rank, task) for task in candidates if (rank := _fit(task, call, task is current))]
+        task = max(ranked, key=lambda pair: pair[0])[1] if ranked else Task(call)
+        if not ranked:
+            words = call.question.split()
+            self._add_keys(task, " ".join(words[: _MOST_KEYS // 2]), " ".join(words[-_MOST_KEYS // 2 :]))
+        task.recent.append(call)
+        self._open[task] = None
+        self._open.move_to_end(task)
+        return task
+
+    def answered(self, task: Task, call: Call, reply: Message | None) -> None:
+        call.reply = reply
+        if task in self._open:
+            self._add_keys(task, *(call.excerpts or call.pieces))
+
+    def overdue(self) -> list[Task]:
+        """The tasks that are now given up as over, so that memory stays bounded."""
+        over = list(islice(self._open, max(0, len(self._open) - MOST_OPEN_TASKS)))
+        for task in over:
+            self.close(task)
+        return over
+
+    def close(self, task: Task) -> None:
+        self._open.pop(task, None)
+        for key in task.keys:
+            if task in (sharing := self._index.get(key, [])):
+                sharing.remove(task)
+            if not sharing:
+                self._index.pop(key, None)
+
+    def _add_keys(self, task: Task, *texts: str) -> None:
+        for key in {key for text in texts for key in shingles(text, TELLING_WORDS)} - task.keys:
+            sharing = self._index.setdefault(key, [])
+            sharing.append(task)
+            task.keys.add(key)
+            if len(sharing) > _MOST_SHARING:
+                sharing.pop(0).keys.discard(key)
+
+
+def _fit(task: Task, call: Call, is_current: bool) -> tuple[bool, ...] | None:
+    """How well a request fits a task, to be compared with other tasks. None if it is no part of it."""
+    opening, latest = task.opening, task.recent[-1]
+    if call.texts == latest.texts and latest.reply is None:
+        # The client tries again after an error. In another thread, it is a second run of the same task.
+        return (True, True, True, True) if is_current else None
+    if call.texts == opening.texts:
+        # The task once more is a new run of it, unless a critic has just rejected the last.
+        return (
+            (True, False, True, True)
+            if is_current and len(task.recent) > 1 and _was_rejected(latest)
+            else None
+        )
+    has_task = call.has_task_of(opening)
+    quoted = [earlier for earlier in task.recent if earlier.reply and call.quotes(earlier)]
+    if not has_task and _is_another_task(task, call, quoted):
+        return None
+    same_form = (call.system, call.options) == (opening.system, opening.options)
+    # A word or two prove nothing by themselves.
+    if not (has_task or (is_current and not same_form)):
+        quoted = [earlier for earlier in quoted if earlier.excerpts or _stands_alone(earlier, call)]
+    if quoted:
+        return has_task, latest in quoted, is_current, True
+    added = len(call.words - opening.words)
+    if latest.reply and has_task and (added >= TELLING_WORDS or not same_form):
+        return True, False, is_current, False
+    # Another stage of the work, which was given the task and not the reply.
+    return (
+        (False, False, True, False)
+        if is_current and not same_form and _shares_a_line(opening, call)
+        else None
+    )
+
+
+def _was_rejected(call: Call) -> bool:
+    return call.review().passed is False
+
+
+def _stands_alone(earlier: Call, call: Call) -> bool:
+    """Whether a short reply is a whole message of the prompt, or ends a line of its last."""
+    lines = map(normalized, call.messages[-1].text.splitlines())
+    reply = earlier.pieces[0]
+    return reply in call.texts or any(line.endswith(reply) for line in lines)
+
+
+def _is_another_task(task: Task, call: Call, quoted: list[Call]) -> bool:
+    """The opening prompt with another question in it. It may well quote a lesson from the task before."""
+    opening = task.opening
+    if len(call.messages) != len(opening.messages) or call.options != opening.options:
+        return False
+    if not call.system.startswith(opening.system.rstrip()):
+        return False
+    in_question = [
+        earlier
+        for earlier in quoted
+        if any(piece in call.question for piece in earlier.excerpts or earlier.pieces)
+    ]
+    if not in_question:
+        return True
+    # A critique quotes the first draft, and a revision has both a draft and its critique.
+    is_lesson = len(in_question) == 1 and in_question[0] is not opening
+    starts_alike = call.question.split()[:TELLING_WORDS] == opening.question.split()[:TELLING_WORDS]
+    seen_before = any(
+        overlap(shingles(earlier.question, 2), shingles(call.question, 2)) > 0.9 for earlier in task.recent
+    )
+    return (
+        is_lesson and starts_alike and not seen_before and not _is_like_first_draft(in_question[0], opening)
+    )
+
+
+def _is_like_first_draft(call: Call, opening: Call) -> bool:
+    return overlap(shingles(normalized(call.answer), 2), shingles(normalized(opening.answer), 2)) > 0.3
+
+
+def _shares_a_line(opening: Call, call: Call) -> bool:
+    asked = [message.text for message in opening.messages if message.role == "user"][-1:]
+    lines = (normalized(line) for text in asked for line in text.splitlines())
+    return any(line.count(" ") > TELLING_WORDS + 1 and line in call.question for line in lines)

@@ -1,0 +1,158 @@
+"""Give an episode the generate, critique and reflect steps that its requests imply. What the user marked stays."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from reflectrace.analysis.loop.inference.calls import Call, Part
+from reflectrace.analysis.loop.inference.critics import with_model_critic
+from reflectrace.analysis.loop.inference.feedback import with_code_critic
+from reflectrace.analysis.loop.prompts import normalized
+from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
+from reflectrace.core.values import digest, known, strings_in
+from reflectrace.model import Step
+from reflectrace.providers.messages import Message
+from reflectrace.providers.registry import reply_messages
+from reflectrace.reviews.critiques import review_attributes
+
+_REVIEW_KEYS = (attr.PASSED, attr.SCORE, attr.SCORES_PREFIX)
+# The values of `attr.INFERRED_ROLE`: a step that was added, and a recorded one that had the kind `other`.
+ADDED, RELABELLED = "added", "relabelled"
+
+
+def as_recorded(steps: Iterable[Step]) -> list[Step]:
+    """Without what `with_roles` has added, which an export also holds."""
+    steps = list(steps)
+    added = {step.id: step.parent for step in steps if step.attributes.get(attr.INFERRED_ROLE) == ADDED}
+    return [_restored(step, added) for step in steps if step.id not in added]
+
+
+def _restored(step: Step, added: dict[str, str | None]) -> Step:
+    if step.parent in added:
+        step = replace(step, parent=added[step.parent])
+    if attr.INFERRED_ROLE not in step.attributes:
+        return step
+    attributes = {
+        key: item
+        for key, item in step.attributes.items()
+        if not key.startswith((attr.INFERRED_ROLE, *_REVIEW_KEYS))
+    }
+    content = {key: item for key, item in step.content.items() if key not in ("output", "feedback")}
+    return replace(step, kind="other", attributes=attributes, content=content)
+
+
+def with_roles(steps: Iterable[Step]) -> list[Step]:
+    steps = as_recorded(steps)
+    marked = {step.role or step.kind for step in steps}
+    if "llm" not in marked or "attempt" in marked or {"generate", "critique"} <= marked:
+        return steps
+    tree = Tree(steps)
+    requests = list(_requests(tree))
+    parts = _judged_drafts(tree, requests) if "critique" in marked else _parts(tree, requests)
+    new = {step.id: step for step in steps}
+    for part in parts:
+        is_free = part.after or all(outer.kind == "other" for outer in tree.ancestors(part.step))
+        if part.kind not in marked and is_free:
+            new |= {step.id: step for step in _steps_for(part, tree, new)}
+    return list(new.values())
+
+
+def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
+    """The requests that may be a part of the loop. One that a tool makes is that tool's business."""
+    for step in tree.by_time:
+        if step.kind != "llm" or step.status != "ok" or not isinstance(step.content.get("input"), dict):
+            continue
+        if any(outer.kind in ("tool", "memory") for outer in tree.ancestors(step)):
+            continue
+        # Two instrumentations may report one request, one inside the other.
+        if any(inner.kind == "llm" and inner.text == step.text for inner in tree.descendants(step)):
+            continue
+        replies = reply_messages(step.content.get("result")) or [Message("assistant", step.text or "")]
+        if (call := Call(step.content["input"], replies[0])).messages and call.answer:
+            yield step, call
+
+
+def _parts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
+    if len(requests) < 2:
+        return []
+    rules = tree.roots[0].attributes
+    parts = with_model_critic(requests, rules.get(attr.PASS_AT)) or with_code_critic(requests)
+    if (pattern := rules.get(attr.PASS_PATTERN)) is None:
+        return parts
+    return [
+        replace(part, review=replace(part.review, passed=bool(re.search(pattern, part.content["result"]))))
+        if part.review and not part.after
+        else part
+        for part in parts
+    ]
+
+
+def _judged_drafts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
+    """Where only the critic is marked, a draft is the reply that it was given next."""
+    parts, waiting = [], dict[str, tuple[Step, Call]]()
+    by_id = {step.id: (step, call) for step, call in requests}
+    for step in tree.by_time:
+        if step.id in by_id and all(outer.kind == "other" for outer in tree.ancestors(step)):
+            waiting[step.id] = by_id[step.id]
+        elif step.kind == "critique" and "draft" not in step.content:
+            given = {normalized(text): text for text in strings_in(step.content.get("input"))}
+            for request, call in list(waiting.values())[-1:]:
+                if draft := next((given[piece] for piece in call.pieces if piece in given), None):
+                    parts.append(Part("generate", request, {"result": draft}))
+            waiting = {}
+    return parts
+
+
+def _steps_for(part: Part, tree: Tree, new: dict[str, Step]) -> list[Step]:
+    """The step for a part, and the recorded one if that has to change."""
+    request, outer = part.step, _own_span(tree, part.step)
+    attributes = {**(review_attributes(part.review) if part.review else {}), **(part.attributes or {})}
+    content = known(
+        {**part.content, "feedback": part.review and (part.review.feedback or part.content.get("result"))}
+    )
+    if outer is not request and not part.after and "output" not in outer.content:
+        # A framework's node keeps its name and its result.
+        content = {**outer.content, **content, "output": content["result"]}
+        content["result"] = outer.content.get("result")
+        attributes = {**outer.attributes, **attributes, attr.INFERRED_ROLE: RELABELLED}
+        return [replace(outer, kind=part.kind, attributes=attributes, content=known(content))]
+    flags = {key: True for key in (attr.UNTIMED, attr.REPLAYED) if key in request.attributes}
+    if part.after:
+        # What the user marked around the draft has to be over too.
+        outer = next((step for step in tree.ancestors(request) if step.kind == "generate"), outer)
+    else:
+        outer = request
+    end = outer.end_ns or outer.start_ns
+    step = Step(
+        digest(f"{part.kind} {part.after} {request.id}"),
+        request.trace_id,
+        outer.parent,
+        request.episode_id,
+        part.kind,
+        part.after or part.kind,
+        end if part.after else outer.start_ns,
+        end,
+        "ok",
+        attributes={**attributes, **flags, attr.INFERRED_ROLE: ADDED},
+        content=content,
+    )
+    return [step] if part.after else [step, replace(new[request.id], parent=step.id)]
+
+
+def _own_span(tree: Tree, request: Step) -> Step:
+    """The outermost unmarked step that holds this request and no later one, or else the request itself."""
+    found = request
+    for outer in tree.ancestors(request):
+        if outer.kind not in ("other", "llm") or outer.role or tree.parent(outer) is None:
+            break
+        inside = [step for step in tree.descendants(outer) if step.kind == "llm" and step.status == "ok"]
+        others = [step for step in inside if step is not request and not tree.contains(step, request)]
+        if any(step.start_ns > request.start_ns or not _only_calls_tools(step) for step in others):
+            break
+        found = outer if outer.kind == "other" else found
+    return found
+
+
+def _only_calls_tools(request: Step) -> bool:
+    return any(reply.tool_calls for reply in reply_messages(request.content.get("result")))
