@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,7 +41,10 @@ class Writing:
 def connect(store: Path, **settings: str) -> DuckDBPyConnection:
     offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
     db = duckdb.connect(config={**offline, "temp_directory": str(store / f"spill-{os.getpid()}"), **settings})
-    db.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    db.execute("SET python_enable_replacements = false")
+    # In Jupyter without ipywidgets, DuckDB refuses any change to the progress bar, which it has then left off.
+    with suppress(duckdb.InvalidInputException):
+        db.execute("SET enable_progress_bar = false")
     return db
 
 
