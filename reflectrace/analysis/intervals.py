@@ -1,7 +1,7 @@
 """95% intervals for shares, means and ratios, from counts and sums alone."""
 
 from dataclasses import dataclass
-from math import exp, hypot, inf, sqrt
+from math import comb, exp, hypot, inf, sqrt
 
 Z_95 = 1.959963984540054
 # Student's t for 1 to 5 degrees of freedom. From there on a series is right to four digits.
@@ -52,6 +52,13 @@ def newcombe(share: float, size: float, other: float, other_size: float) -> tupl
     (low, high), (other_low, other_high) = wilson(share, size), wilson(other, other_size)
     below, above = hypot(share - low, other_high - other), hypot(high - share, other - other_low)
     return share - other - below, share - other + above
+
+
+def fisher_p(count: int, size: int, other: int, other_size: int) -> float:
+    """Fisher's exact test of two rates, as twice the smaller tail. Its error rate holds at every size."""
+    total = count + other
+    ways = [comb(size, first) * comb(other_size, total - first) for first in range(min(size, total) + 1)]
+    return min(1.0, 2 * min(sum(ways[: count + 1]), sum(ways[count:])) / sum(ways))
 
 
 def t_95(degrees_of_freedom: int) -> float:
