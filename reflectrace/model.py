@@ -90,7 +90,8 @@ class Step:
 
     `content` holds what the user's program said, as tagged values, under these keys: `input`, `result`
     (the whole return value), `output` (the part of it that matters, if that differs), `feedback`, `draft`,
-    `lessons`, `error` and `traceback`. `attributes` holds everything else.
+    `lessons`, `owner` (the object of an episode's method), `error` and `traceback`.
+    `attributes` holds everything else.
     """
 
     id: str

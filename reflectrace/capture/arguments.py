@@ -14,6 +14,9 @@ _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 class Signature:
     """A function's signature, read once."""
 
+    # For an episode's function, its name as `attr.FUNCTION` gives it.
+    function: str | None = None
+
     def __init__(self, function: Callable[..., Any] | None = None) -> None:
         try:
             parameters = list(inspect.signature(function).parameters.values()) if function else []

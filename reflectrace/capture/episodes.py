@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from reflectrace.capture import interception, randomness, settings
+from reflectrace.capture import definitions, interception, randomness, settings
 from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity
@@ -13,7 +13,7 @@ from reflectrace.capture.specs import FAILED, Picker, Spec, run_option
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.numbers import count
-from reflectrace.core.values import Json, digest, hidden, text_of
+from reflectrace.core.values import Json, digest, hidden, known, text_of
 from reflectrace.recorded.credentials import MASK
 from reflectrace.recorded.snapshot import Snapshots
 from reflectrace.recorded.tasks import task_digest
@@ -62,12 +62,16 @@ class EpisodeSpec(Spec):
             attr.VARIANT: variant,
             attr.TASK: task if recording.settings.content else hidden(task),
             attr.SERIES: series,
+            attr.FUNCTION: arguments.signature.function,
             attr.MAX_ATTEMPTS: count(option("max_attempts")),
             attr.NO_CONTENT: None if recording.settings.content else True,
             **{attr.LABEL_PREFIX + key: _label(value) for key, value in labels.items()},
             **rerun,
         }
         content = {"input": given} if given else {}
+        if arguments.signature.is_method and recording.settings.content:
+            with faults.guarded("record the object of an episode's method"):
+                content |= known({"owner": definitions.owner_of(arguments, recording.settings.mask)})
         frame = Frame.open(
             recording, parent, "other", agent, role="episode", attributes=about, content=content
         )

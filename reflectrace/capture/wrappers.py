@@ -7,11 +7,12 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import nullcontext
 from typing import Any
 
-from reflectrace.capture import frames, steps
+from reflectrace.capture import definitions, frames, steps
 from reflectrace.capture.arguments import Arguments, Signature
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.core import attributes as attr
+from reflectrace.core import faults
 
 Function = Callable[..., Any]
 Start = Callable[[tuple[Any, ...], dict[str, Any]], OpenStep | None]
@@ -28,6 +29,9 @@ def wrap(spec: Spec, target: Any) -> Any:
         return steps.start(spec, name, Arguments(signature, args, kwargs), frames.current.get())
 
     wrapper = _wrapper_for(target)(target, start)
+    if spec.role == "episode":
+        with faults.guarded("note where an episode is defined"):
+            signature.function = definitions.register(target, wrapper)
     binds = inspect.isroutine(target) or hasattr(type(target), "__get__")
     if not binds or isinstance(target, functools.partial):
         from reflectrace.capture.proxy import TracedObject

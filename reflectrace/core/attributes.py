@@ -42,6 +42,7 @@ ATTEMPT = "reflectrace.attempt"
 EPISODE_ID = "reflectrace.episode.id"
 TASK = "reflectrace.task"
 SERIES = "reflectrace.series"
+FUNCTION = "reflectrace.function"  # the function that an episode is a call of; a `with` block has none
 MAX_ATTEMPTS = "reflectrace.max_attempts"
 LABEL_PREFIX = "reflectrace.label."
 

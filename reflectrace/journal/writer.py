@@ -60,6 +60,8 @@ class Journal:
         self._segment = 0
         self._file: _File | None = None
         self._mid_line = False
+        # How many episode functions the segment's header lists. A later one needs a new header, and so a new segment.
+        self._functions_listed = 0
         _journals.add(self)
 
     def write(self, steps: Iterable[Step], packer: Packer) -> None:
@@ -106,7 +108,8 @@ class Journal:
     def _make_ready(self) -> None:
         if self._file is not None:
             state = self._file.state()
-            if state is not None and state.st_nlink and state.st_size < SEGMENT_BYTES:
+            header_holds = self._functions_listed == len(launch.functions)
+            if state is not None and state.st_nlink and state.st_size < SEGMENT_BYTES and header_holds:
                 return
             if state is None or not state.st_nlink:
                 faults.warn_once(
@@ -121,6 +124,7 @@ class Journal:
             self._alive = _lock_while_alive(folder / f"{self._writer}.lock")
         self._file = _File(folder / f"{self._writer}.{self._segment + 1:06}.jsonl")
         self._segment, self._mid_line = self._segment + 1, False
+        self._functions_listed = len(launch.functions)
         about = {"launch": launch.stamped(self.launch, self.store)} if self.launch else {}
         self._append(orjson.dumps({"reflectrace": FORMAT_VERSION, **about}, option=orjson.OPT_APPEND_NEWLINE))
 
