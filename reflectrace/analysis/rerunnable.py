@@ -5,15 +5,30 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
 
 
-def check_replayable(episode: Episode) -> None:
-    calls = [step for step in episode.steps if step.role == "episode"]
-    name = f"Episode {episode.id[:8]}"
-    if not calls or attr.UNTIMED in calls[0].attributes:
-        raise ReflectraceError(f"{name} was not recorded by @rt.episode, so no code can be run against it.")
-    if attr.NO_CONTENT in calls[0].attributes:
-        raise ReflectraceError(
-            f"{name} was recorded without its text: record it again without content=False."
+def why_not_replayable(episode: Episode) -> str | None:
+    """Completes "Episode 3f2a ...". None where the recording does not rule out a replay or fork."""
+    call = next((step for step in episode.steps if step.role == "episode"), None)
+    if call is not None and attr.SOURCE in call.attributes:
+        return (
+            "was imported from another instrumentation's trace, and not recorded by @rt.episode."
+            " Such a trace does not hold the exact requests and results, so no code can be run against it."
         )
+    if call is None or attr.UNTIMED in call.attributes:
+        return "was not recorded by @rt.episode, so no code can be run against it."
+    if any(attr.NO_CONTENT in step.attributes for step in episode.steps):
+        return "has no text to replay: it was recorded, exported or imported without its text."
+    return None
+
+
+def check_replayable(episode: Episode) -> None:
+    if reason := why_not_replayable(episode):
+        raise ReflectraceError(f"Episode {episode.id[:8]} {reason}")
+
+
+def check_whole(episode: Episode) -> None:
+    """For a replay, which needs the recording to its end."""
+    if episode.status == "running":
+        raise ReflectraceError(f"Episode {episode.id[:8]} is still running: its recording is not whole yet.")
 
 
 def is_stated(step: Step) -> bool:
@@ -23,5 +38,33 @@ def is_stated(step: Step) -> bool:
     )
 
 
+def why_not_forkable(step: Step) -> str | None:
+    """Completes "Step 7fb10b ...". None for a step at which a fork can start."""
+    if step.role in ("episode", "attempt"):
+        return f"stands for a whole {step.role}"
+    if attr.SOURCE in step.attributes:
+        return "was recorded by another instrumentation, and a fork cannot see it"
+    if attr.UNSEEN in step.attributes:
+        return "is a request through a client that reflectrace cannot read, answer or change"
+    if step.role == "outcome" or is_stated(step):
+        stated_by = step.role or ("usage" if step.kind == "llm" else "review")
+        return f"only states a result, through rt.{stated_by}(), and is no call that a fork could change"
+    return None
+
+
 def can_fork_at(step: Step) -> bool:
-    return step.role is None and not is_stated(step)
+    return why_not_forkable(step) is None
+
+
+def check_forkable(episode: Episode, step: Step) -> None:
+    """The error names the step around this one, or else the nearest that would do."""
+    if (reason := why_not_forkable(step)) is None:
+        return
+    calls = [other for other in episode.steps if can_fork_at(other)]
+    around = [other for other in calls if other.id == step.parent]
+    later = [other for other in calls if other.start_ns >= step.start_ns]
+    nearest = next(iter(around or later or calls[::-1]), None)
+    advice = (
+        f"The nearest that can be forked at is {nearest.id[:6]}." if nearest else "The episode made no call."
+    )
+    raise ReflectraceError(f"Step {step.id[:6]} {reason}. {advice}")

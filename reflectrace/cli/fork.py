@@ -7,10 +7,12 @@ import typer
 from reflectrace.cli.console import note, say, show, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader
 from reflectrace.cli.rerunning import (
+    AloneOption,
+    AnnouncedRunner,
     CommandArgument,
     IgnoreOption,
     NetworkOption,
-    Runner,
+    OutputOption,
     SourceArgument,
     StrictOption,
 )
@@ -50,6 +52,8 @@ def run(
     write_memory: Annotated[
         bool, typer.Option("--write-memory", help="Read and write the real memory.")
     ] = False,
+    alone: AloneOption = False,
+    show_output: OutputOption = False,
     ignore: IgnoreOption = None,
     allow_network: NetworkOption = False,
     strict: StrictOption = False,
@@ -73,9 +77,12 @@ def run(
         write_memory=write_memory,
     )
     rerun = Prepared(name, location.locate(store), ignore or (), allow_network, change, strict=strict)
-    runner, origin = Runner(rerun, command, keep_stdout=as_json or bool(runs)), rerun.origin.id[:8]
-
-    reports = []
+    if runs:
+        rerun.change_to_compare(runs)
+    runner = AnnouncedRunner(
+        rerun, command, alone=alone, show_output=show_output, keep_stdout=as_json or bool(runs)
+    )
+    origin, reports = rerun.origin.id[:8], []
 
     def fork(plan: "Plan") -> str:
         reports.append(report := runner.run(plan))
@@ -101,6 +108,7 @@ def run(
 
 
 def _trial_text(trial: "Trial") -> str:
+    from reflectrace.rerun.trial import FEWEST_RUNS
     from reflectrace.text.phrases import money
 
     def line(name: str, arm: "Arm") -> str:
@@ -117,5 +125,8 @@ def _trial_text(trial: "Trial") -> str:
         meaning = (
             "The change helps." if low > 0 else "The change hurts." if high < 0 else "That may be chance."
         )
-        lines.append(f"difference {points:+.0f} points (95% interval {low:+.0f} to {high:+.0f}). {meaning}")
+        if low <= 0 <= high and len(trial.changed.episode_ids) < FEWEST_RUNS:
+            meaning += f" Fewer than {FEWEST_RUNS} runs can never show more."
+        spread = f"95% interval {low:+.0f} to {high:+.0f}, p = {trial.p_value:.2g}"
+        lines.append(f"difference {points:+.0f} points ({spread}). {meaning}")
     return "\n".join(lines if trial.cost_usd is None else [*lines, f"cost       {money(trial.cost_usd)}"])

@@ -5,10 +5,12 @@ import typer
 from reflectrace.cli.console import say, show_json
 from reflectrace.cli.options import JsonOption, StoreOption
 from reflectrace.cli.rerunning import (
+    AloneOption,
+    AnnouncedRunner,
     CommandArgument,
     IgnoreOption,
     NetworkOption,
-    Runner,
+    OutputOption,
     SourceArgument,
     StrictOption,
 )
@@ -18,6 +20,8 @@ from reflectrace.journal import location
 def run(
     name: SourceArgument,
     command: CommandArgument = None,
+    alone: AloneOption = False,
+    show_output: OutputOption = False,
     ignore: IgnoreOption = None,
     allow_network: NetworkOption = False,
     strict: StrictOption = False,
@@ -29,7 +33,8 @@ def run(
     from reflectrace.rerun.prepared import Prepared
 
     rerun = Prepared(name, location.locate(store), ignore or (), allow_network, strict=strict)
-    report, origin = Runner(rerun, command, keep_stdout=as_json).run(rerun.plan), rerun.origin.id
+    runner = AnnouncedRunner(rerun, command, alone=alone, show_output=show_output, keep_stdout=as_json)
+    report, origin = runner.run(rerun.plan), rerun.origin.id
     new = report.episode_id or ""
     if as_json:
         show_json(

@@ -1,18 +1,12 @@
-"""What `replay` and `fork` share: starting the agent's command, and reading its report."""
+"""What `replay` and `fork` share: their options, and what they say around the agent's process."""
 
-import os
 import shlex
-import subprocess
-import sys
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reflectrace.cli.console import note
-from reflectrace.core.errors import ReflectraceError
 
 if TYPE_CHECKING:
     from reflectrace.rerun.plan import Plan
@@ -37,47 +31,53 @@ NetworkOption = Annotated[
 StrictOption = Annotated[
     bool, typer.Option("--strict", help="Count fresh ids and the time of the run as differences.")
 ]
+AloneOption = Annotated[
+    bool, typer.Option("--alone", help="Call the episode's function, without the rest of its script.")
+]
+OutputOption = Annotated[
+    bool, typer.Option("--show-output", help="Show all that the agent prints, and let it use the terminal.")
+]
+
+_LAST_LINES = 12
+_LAST_BYTES = 4000
 
 
-class Runner:
-    def __init__(self, rerun: "Prepared", command: list[str] | None, *, keep_stdout: bool) -> None:
-        from reflectrace.store.duckdb.reader import Reader
+class AnnouncedRunner:
+    """Says what is about to run, and after a run that never got to the episode, what may be the cause."""
 
-        self._rerun, self._keep_stdout = rerun, keep_stdout
-        self._command, self._folder = command or [], None
-        with closing(Reader(Path(rerun.plan.source))) as reader:
-            launch = reader.launch(rerun.origin.id)
-        self._same = launch is not None and (not command or command[1:] == launch.command[1:])
+    def __init__(
+        self,
+        rerun: "Prepared",
+        command: list[str] | None,
+        *,
+        alone: bool,
+        show_output: bool,
+        keep_stdout: bool,
+    ) -> None:
+        from reflectrace.rerun.child_output import SHOWN_LINES
+        from reflectrace.rerun.runner import Runner
+
+        self._runner = runner = Runner(rerun, command, alone=alone)
+        self._shown_lines, self._stdout = None if show_output else SHOWN_LINES, 2 if keep_stdout else 1
+        self._offers_alone = not alone and runner.could_run_alone()
+        if alone:
+            note(f"Running episode {rerun.origin.id[:8]} alone, in {runner.folder}.")
+            return
         if not command:
-            if launch is None:
-                raise ReflectraceError(
-                    f"This store has no command of its own for episode {rerun.origin.id[:8]}:"
-                    " add the one that runs the agent, as in `-- python agent.py`."
-                )
-            self._command, self._folder = launch.command, launch.folder
-            note(f"Running, in {launch.folder}: {shlex.join(launch.command)}")
+            note(f"Running, in {runner.folder}: {shlex.join(runner.command)}")
+        offer = " --alone would call only this episode's function." if self._offers_alone else ""
+        note(f"The whole command runs, with its side effects, such as the files that it writes.{offer}")
 
     def run(self, plan: "Plan") -> "Report":
-        from reflectrace.rerun.keys import dummy_keys
-        from reflectrace.rerun.plan import VARIABLE
-        from reflectrace.rerun.report import Report, read_report
-        from reflectrace.rerun.session import never_ran
+        ran = self._runner.run(plan, shown_lines=self._shown_lines, stdout=self._stdout)
+        if ran.output and (ran.exit_code or not ran.report.episode_id):
+            note(f"Its output ended with:\n{_end_of(ran.output)}")
+        if self._offers_alone and not ran.report.episode_id:
+            note("If the script skips work that it has done already, try --alone.")
+        return ran.report
 
-        report_file = Path(str(plan.report))
-        report_file.write_bytes(b"")
-        environment = {
-            **os.environ,
-            # For a client that is made before reflectrace is imported.
-            **dummy_keys(plan, self._rerun.origin),
-            VARIABLE: replace(plan, same_command=self._same).as_json(),
-            "REFLECTRACE_STORE": plan.store,
-        }
-        sys.stdout.flush()
-        try:
-            ran = subprocess.run(
-                self._command, cwd=self._folder, env=environment, stdout=2 if self._keep_stdout else None
-            )
-        except OSError as error:
-            raise ReflectraceError(f"Cannot run {shlex.join(self._command)}: {error.strerror}.") from None
-        ending = f" The command exited with code {ran.returncode}." if ran.returncode else ""
-        return read_report(report_file) or Report(None, never_ran(self._rerun.origin) + ending)
+
+def _end_of(output: Path) -> str:
+    with output.open("rb") as file:
+        file.seek(max(0, output.stat().st_size - _LAST_BYTES))
+        return "\n".join(file.read().decode(errors="replace").splitlines()[-_LAST_LINES:])

@@ -85,7 +85,7 @@ def _checked(name: object, build: Callable[[], object]) -> object:
 def _from_value(name: str, value: object) -> object:
     if name in _FROM_VALUE:
         return _FROM_VALUE[name](value)
-    members = {repr(member.value): member for member in _loaded(name, Enum)}
+    members = {repr(member.value): member for member in loaded_class(name, Enum)}
     return members[repr(value)]
 
 
@@ -94,7 +94,7 @@ def _from_fields(name: str, fields: dict[str, Any]) -> object:
         return _FROM_FIELDS[name](fields)
     if name == "dict:any":
         raise NotRebuiltError("holds a dictionary whose keys are neither all text nor all integers")
-    kind = _loaded(name, object)
+    kind = loaded_class(name, object)
     if issubclass(kind, BaseException):
         return _exception(kind, fields)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -141,7 +141,7 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
     for field in raised.keys() - {TYPE}:
         with suppress(NotRebuiltError):
             fields[field] = rebuild(raised[field])
-    kind = _loaded(str(raised.get(TYPE)), BaseException)
+    kind = loaded_class(str(raised.get(TYPE)), BaseException)
     built = _checked(raised[TYPE], lambda: _exception(kind, dict(fields)))
     with suppress(Exception):
         if isinstance(built, BaseException) and str(built) == message:
@@ -151,7 +151,7 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
     return _exception(saying, fields)
 
 
-def _loaded(name: str, base: type) -> Any:
+def loaded_class(name: str, base: type) -> Any:
     module, _, qualified = name.rpartition(":")
     found: Any = sys.modules.get(module or "builtins")
     for part in qualified.split("."):

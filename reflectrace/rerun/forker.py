@@ -1,6 +1,6 @@
 """Replay an episode up to one step, apply a change, and go on live."""
 
-import json
+from functools import partial
 
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
@@ -14,7 +14,8 @@ from reflectrace.providers.api import FOLLOW_UP
 from reflectrace.providers.http import Request
 from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
-from reflectrace.rerun import explain, outputs
+from reflectrace.rerun import explain, outputs, validators
+from reflectrace.rerun.applicable import spellings_of
 from reflectrace.rerun.plan import Change
 from reflectrace.rerun.replayer import Replayer
 from reflectrace.rerun.serving import Given
@@ -101,17 +102,9 @@ class Forker(Replayer):
             ) from None
 
     def _live_step(self, call: StepCall, recorded: Step | None) -> StandIn | None:
-        step, awaited = call.step, recorded is not None and attr.AWAITED in recorded.attributes
+        step = call.step
         if recorded is not None and self._replaces(recorded):
-            if call.is_block:
-                self._answer_inside(recorded)
-                return None
-            self._applied.add("output")
-            output = self.change.output
-            value = (
-                rebuild(outputs.new_result(recorded, output)) if isinstance(output, str | dict) else output
-            )
-            return Given(lambda: value, awaited=awaited)
+            return self._with_new_output(call, recorded)
         if (
             step.kind != "memory"
             or self.change.write_memory
@@ -125,6 +118,22 @@ class Forker(Replayer):
             other for other in self.tape.tree.order if (other.kind, other.name) == (step.kind, step.name)
         )
         return result and Given(result, awaited=any(attr.AWAITED in other.attributes for other in alike))
+
+    def _with_new_output(self, call: StepCall, recorded: Step) -> StandIn | None:
+        output, tree, awaited = self.change.output, self.tape.tree, attr.AWAITED in recorded.attributes
+        if isinstance(output, str) and (rejection := validators.rejection_for(tree, recorded)):
+            error = validators.error_with(rejection, output)
+            self._applied.add("output")
+            if call.is_block:
+                raise error
+            return Given(partial(validators.reject, error, output), awaited=awaited)
+        if call.is_block:
+            self._answer_inside(recorded)
+            return None
+        self._applied.add("output")
+        if isinstance(output, str | dict):
+            output = rebuild(outputs.new_result(validators.example_of_result(tree, recorded), output))
+        return Given(lambda: output, awaited=awaited)
 
     def _answer_inside(self, block: Step) -> None:
         """A block cannot be skipped, but the request that it makes can be answered."""
@@ -182,7 +191,7 @@ class Forker(Replayer):
         kept = {f"\0{number}\0": text for number, text in enumerate(tasks)}
         for mark, text in kept.items():
             body = swapped(body, text, mark, inside=True)
-        for spelling in (lesson, json.dumps(lesson)[1:-1], repr(lesson)[1:-1]):
+        for spelling in spellings_of(lesson):
             body = swapped(body, spelling, "", inside=True)
         for mark, text in kept.items():
             body = swapped(body, mark, text, inside=True)

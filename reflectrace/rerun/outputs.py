@@ -8,9 +8,26 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 from reflectrace.model import Step
+from reflectrace.rerun import validators
 from reflectrace.text.thinking import without_thinking
 
 _REVIEW_FIELDS = {bool: "passed", int: "score", float: "score", str: "feedback"}
+
+
+def check(tree: Tree, step: Step, output: object) -> None:
+    """Refuse an output now, and not once something has been spent."""
+    reply = [step.content.get("result"), step.content.get("chunks")]
+    if step.kind == "llm" and step.text not in set(strings_in(reply)):
+        raise ReflectraceError(
+            f"Step {step.id[:6]} is a request whose reply is not one text, as when it failed or called a tool."
+            " Give the step around it another output instead."
+        )
+    if not isinstance(output, str | dict) or new_reply(tree, step, output) is not None:
+        return
+    if validators.rejection_for(tree, step) is None:
+        new_result(validators.example_of_result(tree, step), output)
+    elif not isinstance(output, str) or not output.strip():
+        raise ReflectraceError(f"Step {step.id[:6]} rejects by raising: give its new feedback as text.")
 
 
 def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
@@ -23,6 +40,7 @@ def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
     if not isinstance(output, str) or not output or step.kind in ("tool", "memory"):
         return None
     words, feedback = _words(step), text_of(step.content.get("feedback"))
+    is_validator = validators.rejection_for(tree, step) is not None
     structured = step.output is not None and not isinstance(step.output, str)
     for request in reversed([one for one in tree.descendants(step) if one.kind == "llm" and one.text]):
         old, fields = _parsed(request.text or ""), _parsed(output)
@@ -35,7 +53,7 @@ def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
         if isinstance(old, dict) and feedback and feedback in strings_in(old) and isinstance(fields, str):
             return with_reply(request, json.dumps(swapped(old, feedback, output)))
         relayed = step.output is None or without_thinking(request.text or "").strip() == (words or "").strip()
-        if relayed and not (structured and not isinstance(fields, str)):
+        if relayed and not is_validator and not (structured and not isinstance(fields, str)):
             return with_reply(request, output)
     return None
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from reflectrace.analysis.loop.lineage import lesson_id
-from reflectrace.analysis.rerunnable import can_fork_at
+from reflectrace.analysis.rerunnable import can_fork_at, check_forkable
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
-from reflectrace.rerun import outputs
+from reflectrace.rerun import applicable, outputs
 from reflectrace.text.phrases import quoted
 
 VARIABLE = "REFLECTRACE_RERUN"
@@ -70,13 +70,14 @@ def change_for(
     episode: Episode,
     at: str | int,
     *,
-    output: object,
-    model: str | None,
-    drop_reflection: bool,
-    drop_lesson: str | None,
-    add_lesson: str | None,
-    write_memory: bool,
+    output: object = None,
+    model: str | None = None,
+    drop_reflection: bool = False,
+    drop_lesson: str | None = None,
+    add_lesson: str | None = None,
+    write_memory: bool = False,
 ) -> Change:
+    """Refuses a change that has nothing to act on, before anything runs."""
     spelled = str(at).strip().lower()
     step, whole_attempt = _step_at(episode, spelled), spelled.isdecimal() and len(spelled) < _LEAST_ID_DIGITS
     if output is not None and (whole_attempt or drop_reflection):
@@ -85,13 +86,23 @@ def change_for(
         )
     if drop_reflection:
         step, output = _reflection_at(episode, step), ""
-    if isinstance(output, str | dict) and outputs.new_reply(Tree(episode.steps), step, output) is None:
-        outputs.new_result(step, output)  # to refuse it now, and not once something has been spent
+    if output is not None:
+        outputs.check(Tree(episode.steps), step, output)
+    # After another output, or past the end of a recording that was cut short, the agent may repeat any of its steps.
+    is_open_ended = output is not None or episode.status != "ok"
+    later = [other for other in episode.steps if is_open_ended or other.start_ns >= step.start_ns]
+    if model is not None:
+        applicable.check_model(episode, later, model)
+    if add_lesson is not None:
+        applicable.check_added_lesson(episode, later, add_lesson, write_memory=write_memory)
+    if drop_lesson is not None:
+        drop_lesson = _lesson_text(episode, drop_lesson)
+        applicable.check_dropped_lesson(episode, later, drop_lesson, write_memory=write_memory)
     return Change(
         at=step.id,
         output=output,
         model=model,
-        drop_lesson=None if drop_lesson is None else _lesson_text(episode, drop_lesson),
+        drop_lesson=drop_lesson,
         add_lesson=add_lesson,
         write_memory=write_memory,
     )
@@ -99,26 +110,35 @@ def change_for(
 
 def _step_at(episode: Episode, at: str) -> Step:
     """By the start of its id, by attempt (its first step), or by attempt and kind or name (the last such)."""
-    steps = [step for step in episode.steps if can_fork_at(step)]
     number, _, kind = at.partition(":")
-    if number.isdecimal() and len(number) < _LEAST_ID_DIGITS:
-        inside = [step for step in steps if step.attempt == int(number)]
-        found = (
-            [step for step in inside if kind in (step.kind, step.name.lower())][-1:] if kind else inside[:1]
+    by_attempt = number.isdecimal() and len(number) < _LEAST_ID_DIGITS
+    if by_attempt:
+        inside = [step for step in episode.steps if step.attempt == int(number) and step.role != "episode"]
+        named = (
+            [step for step in reversed(inside) if kind in (step.kind, step.name.lower())] if kind else inside
         )
     else:
-        found = [step for step in steps if at and step.id.startswith(at)]
-    if len(found) != 1:
+        named = [step for step in episode.steps if at and step.id.startswith(at)]
+    # Where no step of that name can be forked at, the first of them says why.
+    found = [step for step in named if can_fork_at(step)] or named[:1]
+    if not found or (len(found) > 1 and not by_attempt):
         raise ReflectraceError(
-            f'"{at}" names {"several steps" if found else "no step"} at which episode {episode.id[:8]} can be forked:'
+            f'"{at}" names {"several steps" if found else "no step"} of episode {episode.id[:8]}:'
             f" give an attempt from 1 to {episode.attempt_count}, ATTEMPT:KIND, or a step's id from `reflectrace show`."
         )
+    check_forkable(episode, found[0])
     return found[0]
 
 
 def _reflection_at(episode: Episode, step: Step) -> Step:
     """The step itself, or else the reflection that its attempt had to go on."""
-    earlier = [one for one in episode.steps if one.kind == "reflect" and one.start_ns <= step.start_ns]
+    earlier = [
+        other for other in episode.steps if other.kind == "reflect" and other.start_ns <= step.start_ns
+    ]
+    if not any(other.kind == "reflect" for other in episode.steps):
+        raise ReflectraceError(
+            f"Episode {episode.id[:8]} has no reflection to drop: none of its steps is @rt.reflect."
+        )
     if not earlier:
         raise ReflectraceError(
             f"No reflection comes before that point of episode {episode.id[:8]}: fork it later."

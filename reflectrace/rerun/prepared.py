@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from reflectrace.analysis.rerunnable import check_replayable
+from reflectrace.analysis.rerunnable import check_replayable, check_whole
 from reflectrace.capture import settings, sinks
 from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
@@ -50,6 +50,10 @@ class Prepared:
         own = location.locate(store) if store else sinks.journal_for(settings.current().store).store
         source, self.origin = _find(episode, own, Path(self._scratch.name))
         check_replayable(self.origin)
+        if change is None:
+            check_whole(self.origin)
+        if settings.disabled():
+            raise ReflectraceError("Nothing can be replayed under REFLECTRACE_DISABLED: unset it.")
         rules = [ignore] if isinstance(ignore, str | re.Pattern) or callable(ignore) else list(ignore)
         self.rules = [rule for rule in rules if not isinstance(rule, str)]
         self.plan = Plan(
@@ -63,12 +67,16 @@ class Prepared:
             report=str(Path(self._scratch.name) / "report.jsonl"),
         )
 
-    def compare(self, run: Callable[[Plan], str], runs: int) -> Trial:
+    def change_to_compare(self, runs: int) -> Change:
         change = self.plan.change
         if change is None or change.describe() is None or runs < 1:
             raise ReflectraceError(
                 "A trial needs a change to compare with the unchanged forks, and at least one run."
             )
+        return change
+
+    def compare(self, run: Callable[[Plan], str], runs: int) -> Trial:
+        change = self.change_to_compare(runs)
         print(self.announcement(2 * runs), file=sys.stderr)
         # In turn, so that a model that drifts or slows down affects both alike.
         ids = [(run(self.plan), run(replace(self.plan, change=change.control()))) for _ in range(runs)]

@@ -81,6 +81,11 @@ class ShadowMemory:
         return _with(value, [_record_for(text, write, reads) for text in write.lessons])
 
 
+def takes_a_lesson(read: Json) -> bool:
+    """Whether a lesson can be added to what a read gave."""
+    return isinstance(read, str | None) or _items(read) is not None
+
+
 def _record_for(text: str, write: Step | None, reads: list[Step]) -> Json:
     """The lesson as the memory would give it back: in the shape of a record that it has given, or was given."""
     arguments = write.content.get("input") if write else None

@@ -162,9 +162,11 @@ def test_the_code_may_change_from_the_fork_on_and_not_before(client, server, rec
     assert len(server.requests) == 2
 
 
-def test_a_change_that_finds_nothing_to_act_on_is_said(agent, record, warnings):
-    with rt.fork(record(agent)[1], "3:remember", add_lesson=HINT):
-        agent()
+def test_a_change_that_the_changed_code_gives_nothing_to_act_on_is_said(record, warnings):
+    recall, write = rt.memory("read")(lambda: ["old"]), rt.generate(str)
+    solve = rt.episode(lambda reads: [write("draft"), reads and recall()], task="t")
+    with rt.fork(record(solve, True)[1], 1, add_lesson=HINT):
+        solve(False)
     assert "changed nothing" in warnings()[0]
 
 
@@ -177,6 +179,13 @@ def test_a_change_that_finds_nothing_to_act_on_is_said(agent, record, warnings):
         ({"at": 1, "drop_reflection": True}, "No reflection"),
         ({"drop_lesson": "Lesson"}, "3 lessons"),
         ({"drop_lesson": "unheard of"}, "no lesson"),
+        ({"at": "3:remember", "add_lesson": HINT}, "reads no memory from that point on. Fork it earlier"),
+        ({"at": "3:remember", "model": "large"}, "no captured request from that point on. Fork it earlier"),
+        ({"at": "3:remember", "drop_lesson": "Lesson 1"}, "in no memory read or captured prompt"),
+        ({"drop_lesson": "Lesson 3"}, "in no memory read or captured prompt"),
+        ({"add_lesson": HINT, "write_memory": True}, "leave out --write-memory"),
+        ({"add_lesson": " "}, "is empty"),
+        ({"model": ""}, "is empty"),
     ],
 )
 def test_a_change_that_makes_no_sense_is_refused(options, said, agent, record):

@@ -4,13 +4,17 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from reflectrace.analysis.rerunnable import can_fork_at, check_replayable
+from reflectrace.analysis.rerunnable import can_fork_at, check_forkable, check_replayable, check_whole
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
 from reflectrace.model import Episode
 from reflectrace.render.text import one_line
+from reflectrace.rerun.alone import NotAloneError, modules_to_import
+from reflectrace.rerun.plan import Change, change_for
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace_tui.source import Source
 
@@ -22,6 +26,7 @@ _CHANGES = {
     "--add-lesson TEXT": "with this lesson too",
     "--runs N": "N changed forks against N unchanged",
 }
+_ALONE = ("--alone", "only this episode's function, without the rest of its script")
 _LIVE = "From there on, model requests and tool calls are live, and may cost money."
 
 
@@ -34,21 +39,18 @@ class ShellCommand:
 
 
 def replay_command(source: Source, episode_id: str) -> ShellCommand:
-    _rerunnable(source, episode_id)
+    episode = _rerunnable(source, episode_id)
     explanation = (
         "It runs the agent's own code against the whole recording, offline, and fails if it does otherwise."
     )
-    return _command(source, ["replay", episode_id], explanation)
+    return _command(source, episode, ["replay", episode_id], explanation)
 
 
 def fork_command(source: Source, episode_id: str, step_id: str | None, attempt: int | None) -> ShellCommand:
     """At the step, or else at the start of the attempt, or else of the one at which the loop got stuck."""
     episode = _rerunnable(source, episode_id)
     if step := next((step for step in episode.steps if step.id == step_id), None):
-        if not can_fork_at(step):
-            raise ReflectraceError(
-                "This step only states a result, as review(), usage() and outcome() do. Fork at a call near it."
-            )
+        check_forkable(episode, step)
         within = f" in attempt {step.attempt}" if step.attempt else ""
         at, place = step.id, f"the step {one_line(step.name, 40)}{within}"
     else:
@@ -58,9 +60,28 @@ def fork_command(source: Source, episode_id: str, step_id: str | None, attempt: 
             raise ReflectraceError(f"Attempt {attempt} made no call at which it could be forked.")
         # `fork` reads four digits as the start of a step's id.
         at, place = str(attempt) if attempt < 1000 else first.id, f"attempt {attempt}"
-    options = list(_CHANGES.items())[step is None :]
     explanation = f"It replays the episode up to {place}. {_LIVE}"
-    return _command(source, ["fork", episode_id, "--at", at], explanation, options)
+    words = ["fork", episode_id, "--at", at]
+    return _command(source, episode, words, explanation, change_for(episode, at), _changes_at(episode, at))
+
+
+def _changes_at(episode: Episode, at: str) -> list[tuple[str, str]]:
+    """The options that `fork` would accept there, found by trying an example of each."""
+    examples: dict[str, list[dict[str, Any]]] = {
+        "--output TEXT": [{"output": text} for text in ("text", "{}", "[]", "true", "0")],
+        "--model NAME": [{"model": "name"}],
+        "--drop-reflection": [{"drop_reflection": True}],
+        "--drop-lesson LESSON": [{"drop_lesson": text} for text in {use.text for use in episode.lessons}],
+        "--add-lesson TEXT": [{"add_lesson": "text"}],
+    }
+
+    def is_accepted(example: dict[str, Any]) -> bool:
+        with suppress(ReflectraceError):
+            return bool(change_for(episode, at, **example))
+        return False
+
+    options = [option for option, tries in examples.items() if any(map(is_accepted, tries))]
+    return [(option, _CHANGES[option]) for option in (*options, "--runs N")] if options else []
 
 
 def lesson_command(source: Source, fork: str) -> ShellCommand:
@@ -68,9 +89,10 @@ def lesson_command(source: Source, fork: str) -> ShellCommand:
     _, name, start, *options = fork.split()
     with source.reading() as reader:
         episode_id = reader.resolve(start)
-    _rerunnable(source, episode_id)
+    episode, given = _rerunnable(source, episode_id), dict(zip(options[::2], options[1::2], strict=True))
+    change = change_for(episode, given["--at"], drop_lesson=given["--drop-lesson"])
     explanation = f"It tests the lesson, by running an attempt that had it with and without it. {_LIVE}"
-    return _command(source, [name, episode_id, *options], explanation)
+    return _command(source, episode, [name, episode_id, *options], explanation, change)
 
 
 def with_origin(source: Source, episode_id: str) -> tuple[Episode, str]:
@@ -87,13 +109,17 @@ def with_origin(source: Source, episode_id: str) -> tuple[Episode, str]:
 def _rerunnable(source: Source, episode_id: str) -> Episode:
     episode = source.episode(episode_id)
     check_replayable(episode)
-    if episode.status == "running":
-        raise ReflectraceError(f"Episode {episode_id[:8]} is still running: its recording is not whole yet.")
+    check_whole(episode)
     return episode
 
 
 def _command(
-    source: Source, words: list[str], explanation: str, options: Sequence[tuple[str, str]] = ()
+    source: Source,
+    episode: Episode,
+    words: list[str],
+    explanation: str,
+    change: Change | None = None,
+    options: Sequence[tuple[str, str]] = (),
 ) -> ShellCommand:
     with source.reading() as reader:
         if not isinstance(reader, Reader):
@@ -104,8 +130,11 @@ def _command(
         launch = reader.launch(words[1])
     if location.locate(None) != reader.path:
         words = [*words, "--store", str(reader.path)]
+    with suppress(NotAloneError):
+        modules_to_import(episode, launch, change)
+        options = [*options, _ALONE]
     starts = (
-        f"It starts {_quoted(launch.command)}, in {launch.folder}."
+        f"It starts {_quoted(launch.command)}, in {launch.folder}. All of that runs, with its side effects."
         if launch
         else "This store does not know what started the agent: add that at the end, as in -- python agent.py"
     )

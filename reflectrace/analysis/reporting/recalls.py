@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from reflectrace.analysis.loop.lineage import EarlierLesson, lesson_id
-from reflectrace.core import attributes as attr
+from reflectrace.analysis.rerunnable import why_not_replayable
 from reflectrace.core.values import is_hidden
 from reflectrace.model import Episode, Step
 
@@ -28,10 +28,7 @@ class Recall:
 
 
 def recalls_of(episode: Episode, earlier: Sequence[EarlierLesson] = ()) -> list[Recall]:
-    unfit = {attr.UNTIMED, attr.NO_CONTENT}
-    forkable = episode.status != "running" and all(
-        unfit.isdisjoint(step.attributes) for step in episode.steps
-    )
+    forkable = episode.status != "running" and why_not_replayable(episode) is None
     # A fork knows a lesson by its id only if the episode itself wrote or read it.
     droppable = {use.lesson_id for use in episode.lessons if forkable}
     found: dict[tuple[str, int], Recall] = {}

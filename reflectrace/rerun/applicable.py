@@ -1,0 +1,78 @@
+"""Whether a fork's change has anything to act on, as far as the recording shows before any money is spent."""
+
+import json
+from collections.abc import Sequence
+
+from reflectrace.analysis.rerunnable import can_fork_at
+from reflectrace.core import attributes as attr
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.core.values import strings_in
+from reflectrace.model import Episode, Step
+from reflectrace.providers.api import FOLLOW_UP
+from reflectrace.rerun.shadow_memory import takes_a_lesson
+
+
+def spellings_of(lesson: str) -> tuple[str, ...]:
+    """As it is, and as it stands in a prompt that holds a list of lessons as JSON or as Python prints it."""
+    return lesson, json.dumps(lesson)[1:-1], repr(lesson)[1:-1]
+
+
+def check_model(episode: Episode, later: Sequence[Step], model: str) -> None:
+    if not model.strip():
+        raise ReflectraceError("The model's name is empty: give one.")
+    if not any(map(_takes_a_model, later)):
+        unread = any(step.kind == "llm" and not can_fork_at(step) for step in later)
+        if unread:
+            advice = "Its requests go through a client that reflectrace cannot change: change the model in your code."
+        elif any(map(_takes_a_model, episode.steps)):
+            advice = "Fork it earlier."
+        else:
+            advice = "Change the model in your code, and fork with no change."
+        raise _nothing_to_act_on(
+            "Another model", episode, f"has no captured request from that point on. {advice}"
+        )
+
+
+def check_added_lesson(episode: Episode, later: Sequence[Step], lesson: str, *, write_memory: bool) -> None:
+    if not lesson.strip():
+        raise ReflectraceError("The lesson to add is empty: give its text.")
+    if write_memory:
+        raise ReflectraceError(
+            "A lesson is added to the fork's own copy of the memory, which is not used with the real one:"
+            " leave out --write-memory."
+        )
+    reads = [step for step in later if _is_read(step)]
+    if not reads:
+        advice = (
+            "Fork it earlier."
+            if any(map(_is_read, episode.steps))
+            else 'Mark the function that gives the lessons with @rt.memory("read"), and record it again.'
+        )
+        raise _nothing_to_act_on("A new lesson", episode, f"reads no memory from that point on. {advice}")
+    if not any(takes_a_lesson(read.content.get("result")) for read in reads):
+        raise _nothing_to_act_on(
+            "A new lesson", episode, "reads a memory that gives neither text nor one list of lessons."
+        )
+
+
+def check_dropped_lesson(episode: Episode, later: Sequence[Step], lesson: str, *, write_memory: bool) -> None:
+    prompts = [step.content.get("input") for step in later if step.kind == "llm"]
+    reads = [step.content.get("result") for step in later if _is_read(step) and not write_memory]
+    spellings = spellings_of(lesson)
+    if not any(spelling in text for text in strings_in([*prompts, *reads]) for spelling in spellings):
+        raise _nothing_to_act_on(
+            "Dropping the lesson", episode, "has it in no memory read or captured prompt from that point on."
+        )
+
+
+def _takes_a_model(step: Step) -> bool:
+    operation = step.attributes.get(attr.OPERATION)
+    return step.kind == "llm" and can_fork_at(step) and operation not in ("embeddings", FOLLOW_UP)
+
+
+def _is_read(step: Step) -> bool:
+    return step.kind == "memory" and step.memory_operation == "read"
+
+
+def _nothing_to_act_on(change: str, episode: Episode, reason: str) -> ReflectraceError:
+    return ReflectraceError(f"{change} would change nothing: episode {episode.id[:8]} {reason}")

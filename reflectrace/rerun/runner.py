@@ -1,0 +1,138 @@
+"""Carry out a plan in another process: the agent's whole command, or the function of one episode alone."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal.launch import Launch
+from reflectrace.rerun.alone import NotAloneError, modules_to_import
+from reflectrace.rerun.child_output import SHOWN_LINES, ShortenedOutput
+from reflectrace.rerun.keys import dummy_keys
+from reflectrace.rerun.plan import VARIABLE, Plan
+from reflectrace.rerun.prepared import Prepared
+from reflectrace.rerun.report import Report, read_report
+from reflectrace.rerun.session import never_ran
+from reflectrace.store.duckdb.reader import Reader
+
+# The search path is set before reflectrace is imported, since the script may have needed it for that too.
+_CALL_ALONE = (
+    "import json, sys; sys.path[:] = [*json.loads(sys.argv[1]), *filter(None, sys.path)];"
+    " from reflectrace.rerun.calling import main; main(*sys.argv[2:])"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    report: Report
+    exit_code: int
+    # The file with all that the process printed, if some of that was not shown. It is the caller's to delete.
+    output: Path | None
+
+
+class Runner:
+    """Making one refuses what cannot be run, and starts nothing. `run` may be called from several threads at once."""
+
+    def __init__(self, rerun: Prepared, command: Sequence[str] | None = None, *, alone: bool = False) -> None:
+        if alone and command:
+            raise ReflectraceError(
+                "--alone calls the episode's function and runs no command: give one or the other."
+            )
+        self._rerun, self.alone = rerun, alone
+        with closing(Reader(Path(rerun.plan.source))) as reader:
+            self._launch = launch = reader.launch(rerun.origin.id)
+        self._modules = modules_to_import(rerun.origin, launch, rerun.plan.change) if alone else []
+        if command:
+            self.command, self.folder = list(command), None
+        elif launch is None:
+            raise ReflectraceError(
+                f"This store has no command of its own for episode {rerun.origin.id[:8]}:"
+                " add the one that runs the agent, as in `-- python agent.py`."
+            )
+        elif not Path(launch.folder).is_dir():
+            raise ReflectraceError(
+                f"The folder in which episode {rerun.origin.id[:8]} was recorded, {launch.folder}, is gone:"
+                " add the command that runs the agent now, as in `-- python agent.py`."
+            )
+        else:
+            self.command, self.folder = launch.command, launch.folder
+        self._is_recorded_command = (
+            not alone and launch is not None and self.command[1:] == launch.command[1:]
+        )
+
+    def could_run_alone(self) -> bool:
+        try:
+            return bool(modules_to_import(self._rerun.origin, self._launch, self._rerun.plan.change))
+        except NotAloneError:
+            return False
+
+    def run(self, plan: Plan, *, shown_lines: int | None = SHOWN_LINES, stdout: int = 1) -> Ran:
+        """`shown_lines` of the process's output are passed on, its own stdout to the descriptor `stdout`.
+
+        With None it writes there itself, and so sees a terminal. Raises `NotAloneError` for what showed only once
+        the function's module was imported.
+        """
+        with tempfile.TemporaryDirectory(prefix="reflectrace-run-", ignore_cleanup_errors=True) as scratch:
+            report_file, refusal_file = Path(scratch, "report.jsonl"), Path(scratch, "refusal.txt")
+            report_file.touch()
+            plan = replace(plan, same_command=self._is_recorded_command, report=str(report_file))
+            command = (
+                self._call_alone(self._launch, refusal_file) if self.alone and self._launch else self.command
+            )
+            exit_code, output = self._wait_for(command, self._environment(plan), shown_lines, stdout)
+            if refusal_file.exists():
+                raise NotAloneError.of(
+                    self._rerun.origin, refusal_file.read_text(encoding="utf-8").rstrip(".")
+                )
+            ending = f" The command exited with code {exit_code}." if exit_code else ""
+            report = read_report(report_file) or Report(None, never_ran(self._rerun.origin) + ending)
+        return Ran(report, exit_code, output)
+
+    def _call_alone(self, launch: Launch, refusal_file: Path) -> list[str]:
+        modules = json.dumps([asdict(module) for module in self._modules])
+        return [launch.command[0], "-c", _CALL_ALONE, json.dumps(launch.path), modules, str(refusal_file)]
+
+    def _wait_for(
+        self, command: list[str], environment: dict[str, str], shown_lines: int | None, stdout: int
+    ) -> tuple[int, Path | None]:
+        sys.stdout.flush()
+        try:
+            if shown_lines is None:
+                return subprocess.run(
+                    command, cwd=self.folder, env=environment, stdout=stdout
+                ).returncode, None
+            # Python holds back what it prints to a pipe, and would write it in Windows' own code page.
+            environment = {
+                "PYTHONUNBUFFERED": "1",
+                "PYTHONIOENCODING": "utf-8:backslashreplace",
+                **environment,
+            }
+            pipe = subprocess.PIPE
+            process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=pipe, stderr=pipe)
+        except OSError as error:
+            named = command[0] if self.alone else shlex.join(command)
+            raise ReflectraceError(f"Cannot run {named}: {error.strerror}.") from None
+        shortened = ShortenedOutput(process, stdout, shown_lines)
+        try:
+            process.wait()
+        finally:
+            # If we were interrupted, it must not go on spending. This does nothing to a process that has ended.
+            process.kill()
+            output = shortened.finish()
+        return process.wait(), output
+
+    def _environment(self, plan: Plan) -> dict[str, str]:
+        return {
+            **os.environ,
+            # For a client that is made before reflectrace is imported.
+            **dummy_keys(plan, self._rerun.origin),
+            VARIABLE: plan.as_json(),
+            "REFLECTRACE_STORE": plan.store,
+        }
