@@ -10,6 +10,7 @@ from typing import Self
 
 from reflectrace.core.errors import DivergenceError
 from reflectrace.rerun import report
+from reflectrace.rerun.applicable import check_applicable
 from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.prepared import Prepared, warn_if_unapplied
@@ -29,6 +30,7 @@ class Rerun:
         self.checked = Checked()
 
     def __enter__(self) -> Self:
+        check_applicable(self.origin, self._prepared.plan.change)
         if self._prepared.plan.change:
             print(self._prepared.announcement(1), file=sys.stderr)
         return self._start(self._prepared.plan)

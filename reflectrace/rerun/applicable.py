@@ -9,6 +9,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import strings_in
 from reflectrace.model import Episode, Step
 from reflectrace.providers.api import FOLLOW_UP
+from reflectrace.rerun.plan import Change
 from reflectrace.rerun.shadow_memory import takes_a_lesson
 
 
@@ -17,7 +18,22 @@ def spellings_of(lesson: str) -> tuple[str, ...]:
     return lesson, json.dumps(lesson)[1:-1], repr(lesson)[1:-1]
 
 
-def check_model(episode: Episode, later: Sequence[Step], model: str) -> None:
+def check_applicable(episode: Episode, change: Change | None) -> None:
+    if change is None:
+        return
+    cut_ns = next(step.start_ns for step in episode.steps if step.id == change.at)
+    # After another output, or past the end of a recording that was cut short, the agent may repeat any of its steps.
+    is_open_ended = change.output is not None or episode.status != "ok"
+    later = [step for step in episode.steps if is_open_ended or step.start_ns >= cut_ns]
+    if change.model is not None:
+        _check_model(episode, later, change.model)
+    if change.add_lesson is not None:
+        _check_added_lesson(episode, later, change.add_lesson, write_memory=change.write_memory)
+    if change.drop_lesson is not None:
+        _check_dropped_lesson(episode, later, change.drop_lesson, write_memory=change.write_memory)
+
+
+def _check_model(episode: Episode, later: Sequence[Step], model: str) -> None:
     if not model.strip():
         raise ReflectraceError("The model's name is empty: give one.")
     if not any(map(_takes_a_model, later)):
@@ -33,7 +49,7 @@ def check_model(episode: Episode, later: Sequence[Step], model: str) -> None:
         )
 
 
-def check_added_lesson(episode: Episode, later: Sequence[Step], lesson: str, *, write_memory: bool) -> None:
+def _check_added_lesson(episode: Episode, later: Sequence[Step], lesson: str, *, write_memory: bool) -> None:
     if not lesson.strip():
         raise ReflectraceError("The lesson to add is empty: give its text.")
     if write_memory:
@@ -55,7 +71,9 @@ def check_added_lesson(episode: Episode, later: Sequence[Step], lesson: str, *, 
         )
 
 
-def check_dropped_lesson(episode: Episode, later: Sequence[Step], lesson: str, *, write_memory: bool) -> None:
+def _check_dropped_lesson(
+    episode: Episode, later: Sequence[Step], lesson: str, *, write_memory: bool
+) -> None:
     prompts = [step.content.get("input") for step in later if step.kind == "llm"]
     reads = [step.content.get("result") for step in later if _is_read(step) and not write_memory]
     spellings = spellings_of(lesson)

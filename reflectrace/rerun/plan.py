@@ -9,7 +9,7 @@ from reflectrace.analysis.rerunnable import can_fork_at, check_forkable
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
-from reflectrace.rerun import applicable, outputs
+from reflectrace.rerun import outputs
 from reflectrace.text.phrases import quoted
 
 VARIABLE = "REFLECTRACE_RERUN"
@@ -77,7 +77,6 @@ def change_for(
     add_lesson: str | None = None,
     write_memory: bool = False,
 ) -> Change:
-    """Refuses a change that has nothing to act on, before anything runs."""
     spelled = str(at).strip().lower()
     step, whole_attempt = _step_at(episode, spelled), spelled.isdecimal() and len(spelled) < _LEAST_ID_DIGITS
     if output is not None and (whole_attempt or drop_reflection):
@@ -88,21 +87,11 @@ def change_for(
         step, output = _reflection_at(episode, step), ""
     if output is not None:
         outputs.check(Tree(episode.steps), step, output)
-    # After another output, or past the end of a recording that was cut short, the agent may repeat any of its steps.
-    is_open_ended = output is not None or episode.status != "ok"
-    later = [other for other in episode.steps if is_open_ended or other.start_ns >= step.start_ns]
-    if model is not None:
-        applicable.check_model(episode, later, model)
-    if add_lesson is not None:
-        applicable.check_added_lesson(episode, later, add_lesson, write_memory=write_memory)
-    if drop_lesson is not None:
-        drop_lesson = _lesson_text(episode, drop_lesson)
-        applicable.check_dropped_lesson(episode, later, drop_lesson, write_memory=write_memory)
     return Change(
         at=step.id,
         output=output,
         model=model,
-        drop_lesson=drop_lesson,
+        drop_lesson=None if drop_lesson is None else _lesson_text(episode, drop_lesson),
         add_lesson=add_lesson,
         write_memory=write_memory,
     )

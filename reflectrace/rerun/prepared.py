@@ -17,6 +17,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.importers.loading import Loader
 from reflectrace.journal import location
 from reflectrace.model import Episode
+from reflectrace.rerun.applicable import check_applicable
 from reflectrace.rerun.explain import named
 from reflectrace.rerun.plan import Change, Plan
 from reflectrace.rerun.report import Report
@@ -73,6 +74,7 @@ class Prepared:
             raise ReflectraceError(
                 "A trial needs a change to compare with the unchanged forks, and at least one run."
             )
+        check_applicable(self.origin, change)
         return change
 
     def compare(self, run: Callable[[Plan], str], runs: int) -> Trial:

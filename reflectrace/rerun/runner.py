@@ -14,6 +14,7 @@ from pathlib import Path
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal.launch import Launch
 from reflectrace.rerun.alone import NotAloneError, modules_to_import
+from reflectrace.rerun.applicable import check_applicable
 from reflectrace.rerun.child_output import SHOWN_LINES, ShortenedOutput
 from reflectrace.rerun.keys import dummy_keys
 from reflectrace.rerun.plan import VARIABLE, Plan
@@ -45,6 +46,7 @@ class Runner:
             raise ReflectraceError(
                 "--alone calls the episode's function and runs no command: give one or the other."
             )
+        check_applicable(rerun.origin, rerun.plan.change)
         self._rerun, self.alone = rerun, alone
         with closing(Reader(Path(rerun.plan.source))) as reader:
             self._launch = launch = reader.launch(rerun.origin.id)

@@ -189,5 +189,5 @@ def test_a_change_that_the_changed_code_gives_nothing_to_act_on_is_said(record, 
     ],
 )
 def test_a_change_that_makes_no_sense_is_refused(options, said, agent, record):
-    with pytest.raises(rt.ReflectraceError, match=said):
-        rt.fork(record(agent)[1], **options)
+    with pytest.raises(rt.ReflectraceError, match=said), rt.fork(record(agent)[1], **options):
+        pytest.fail("the fork started")

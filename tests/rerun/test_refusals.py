@@ -94,7 +94,12 @@ def test_every_step_that_show_prints_can_be_forked_at_or_says_why_not(client, re
         ({"drop_reflection": True}, "no reflection to drop"),
     ],
 )
-def test_a_change_for_which_the_agent_has_no_step(change, said, record):
+def test_a_change_for_which_the_agent_has_no_step(change, said, record, cli):
     solve = rt.episode(lambda: rt.generate(lambda: rt.usage("m", 1, 1))())
+    origin = record(solve)[1]
     with pytest.raises(rt.ReflectraceError, match=said):
-        rt.fork(record(solve)[1], **change)
+        rt.fork(origin, **change).trial(lambda: pytest.fail("the trial started"), runs=1)
+    [(name, value)] = change.items()
+    option = [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+    refused = cli("fork", origin, *option, "--", "no-such-command")
+    assert (refused.code, bool(re.search(said, refused.err))) == (2, True)

@@ -108,6 +108,14 @@ def test_what_cannot_be_run_again_says_why(source, store_path):
             replay_command(source, rt.episode_id())
 
 
+def test_only_the_changes_that_have_something_to_act_on_are_offered(source):
+    rt.episode(lambda: rt.generate(str)("draft"))()
+    episode = rt.open_store().episode("last")
+    at_the_step = fork_command(source, episode.id, episode.steps[1].id, 1)
+    assert [option for option, _ in at_the_step.options] == ["--output TEXT", "--runs N"]
+    assert fork_command(source, episode.id, None, 1).options == []
+
+
 def test_a_fork_starts_where_the_loop_got_stuck(source, filled):
     command = fork_command(source, id_of("Write median(xs)"), None, None)
     assert command.line == f"reflectrace fork {id_of('Write median(xs)')} --at 3"

@@ -14,6 +14,7 @@ from reflectrace.journal import location
 from reflectrace.model import Episode
 from reflectrace.render.text import one_line
 from reflectrace.rerun.alone import NotAloneError, modules_to_import
+from reflectrace.rerun.applicable import check_applicable
 from reflectrace.rerun.plan import Change, change_for
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace_tui.source import Source
@@ -77,7 +78,8 @@ def _changes_at(episode: Episode, at: str) -> list[tuple[str, str]]:
 
     def is_accepted(example: dict[str, Any]) -> bool:
         with suppress(ReflectraceError):
-            return bool(change_for(episode, at, **example))
+            check_applicable(episode, change_for(episode, at, **example))
+            return True
         return False
 
     options = [option for option, tries in examples.items() if any(map(is_accepted, tries))]
@@ -91,6 +93,7 @@ def lesson_command(source: Source, fork: str) -> ShellCommand:
         episode_id = reader.resolve(start)
     episode, given = _rerunnable(source, episode_id), dict(zip(options[::2], options[1::2], strict=True))
     change = change_for(episode, given["--at"], drop_lesson=given["--drop-lesson"])
+    check_applicable(episode, change)
     explanation = f"It tests the lesson, by running an attempt that had it with and without it. {_LIVE}"
     return _command(source, episode, [name, episode_id, *options], explanation, change)
 
