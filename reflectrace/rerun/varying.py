@@ -20,13 +20,15 @@ MESSAGE_ID = "[message id]"
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{12}[147][0-9a-f]{19}(?![0-9a-f])"
 _ANY_UUID = re.compile(_UUID, re.IGNORECASE)
-_CANDIDATE = re.compile(f"(?i:{_UUID})|{times.PATTERN}")
+# The start of a UUID, as in `uuid4().hex[:8]`. One that has only digits may be a time, which is tried before it.
+_SHORT_ID = r"(?<![0-9a-f])[0-9a-f]{8,31}(?![0-9a-z])"
+_CANDIDATE = re.compile(rf"(?i:{_UUID})|(?=\d{{0,30}}[a-f]){_SHORT_ID}|{times.PATTERN}|{_SHORT_ID}")
 _PLACEHOLDER = "\0"
 _MESSAGE_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
 # A program often reads the clock a little before its episode starts.
 _LEAD_S = 300
-# The last bytes of a random UUID, in which no version is set.
-_TAIL = 7
+# The first digits of a random UUID, which come before its version and are enough to tell it by.
+_HEAD_DIGITS = 8
 # Seconds from the start of a version 1 UUID's calendar to 1970.
 _GREGORIAN_S = 12_219_292_800
 
@@ -58,7 +60,7 @@ class Varying:
     def __init__(self) -> None:
         self._started = time.time()
         self._recorded_runs: set[times.Period] = set()
-        self._random_tails: set[bytes] = set()
+        self._random_heads: set[str] = set()
         self._urandom = os.urandom
 
     def start(self) -> None:
@@ -67,7 +69,7 @@ class Varying:
         def urandom(size: int, /) -> bytes:
             drawn = self._urandom(size)
             if size == 16:
-                self._random_tails.add(drawn[-_TAIL:])
+                self._random_heads.add(drawn.hex()[:_HEAD_DIGITS])
             return drawn
 
         os.urandom = urandom
@@ -90,6 +92,8 @@ class Varying:
                 return now
             if _ANY_UUID.fullmatch(old) and _ANY_UUID.fullmatch(now):
                 kind = UUIDS if self._is_fresh(UUID(now), this_run) else None
+            elif len(old) == len(now) and now[:_HEAD_DIGITS] in self._random_heads:
+                kind = UUIDS
             else:
                 is_time = any(times.are_both_now(old, run, now, this_run) for run in self._recorded_runs)
                 kind = TIMES if is_time else None
@@ -105,4 +109,4 @@ class Varying:
             return this_run.start <= made.time / 1e7 - _GREGORIAN_S <= this_run.end
         if made.version == 7:
             return this_run.start <= (made.int >> 80) / 1e3 <= this_run.end
-        return made.bytes[-_TAIL:] in self._random_tails
+        return made.hex[:_HEAD_DIGITS] in self._random_heads

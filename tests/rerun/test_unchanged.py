@@ -18,6 +18,7 @@ from tests.support.model_server import Reply, ask
 FRESH = {
     "uuid": (lambda: str(uuid4()), "fresh UUIDs"),
     "hex": (lambda: f"run_{uuid4().hex}", "fresh UUIDs"),
+    "short": (lambda: f"job-{uuid4().hex[:8]}", "fresh UUIDs"),
     "object": (uuid4, "fresh UUIDs"),
     "from the clock": (lambda: str(uuid1(node=1)), "fresh UUIDs"),
     "keys": (lambda: {str(uuid4()): number for number in range(9)}, "fresh UUIDs"),
@@ -47,12 +48,13 @@ def test_what_is_fresh_matches_everywhere_unless_strict(make, kind, client, reco
     ("old", "new"),
     [
         (uuid4(), uuid4()),
+        ("c92f7842", "d97dd89b"),
         ("2024-03-01", "2024-03-02"),
         (date.today(), date.today() + timedelta(2)),
         (datetime.now().replace(microsecond=0), datetime.now().replace(microsecond=0) + timedelta(hours=2)),
         (1700000000, 1700000001),
     ],
-    ids=["id", "date", "today", "later", "number"],
+    ids=["id", "commit", "date", "today", "later", "number"],
 )
 def test_an_id_or_date_of_the_task_counts(old, new, client, record):
     solve = rt.episode(lambda part: ask(client, f"Call {uuid4()}: book {part}"), task="t")
