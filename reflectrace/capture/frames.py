@@ -16,6 +16,8 @@ from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.core.values import Json, known
 from reflectrace.model import Kind, Review, Role, Status, Step
+from reflectrace.recorded import pydantic_errors
+from reflectrace.recorded.snapshot import type_name
 from reflectrace.recorded.spellings import SPELLINGS
 
 if TYPE_CHECKING:
@@ -159,6 +161,8 @@ class Frame:
         self.content["error"] = text(_message(error))
         if self.step.role is None and self.step.kind != "llm":
             self.content["raised"] = self.recording.snapshots.take(error)
+            if type_name(type(error)) == pydantic_errors.NAME:
+                self.content["raised"] |= self.recording.snapshots.take(pydantic_errors.state_of(error))
         # The step in which it was raised has the traceback; those that it passed through do not repeat it.
         if self._traceback_recorded != id(error) and isinstance(error, Exception) and self.step.kind != "llm":
             self.content["traceback"] = text(_traceback(error))

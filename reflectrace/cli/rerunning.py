@@ -71,9 +71,13 @@ class AnnouncedRunner:
     def run(self, plan: "Plan") -> "Report":
         ran = self._runner.run(plan, shown_lines=self._shown_lines, stdout=self._stdout)
         if ran.output and (ran.exit_code or not ran.report.episode_id):
-            note(f"Its output ended with:\n{_end_of(ran.output)}")
-        if self._offers_alone and not ran.report.episode_id:
+            note(f"Its output, which is in {ran.output}, ended with:\n{_end_of(ran.output)}")
+        elif ran.output and not self._shown_lines:
+            ran.output.unlink()
+        if self._offers_alone and not ran.report.episode_id and not ran.exit_code:
             note("If the script skips work that it has done already, try --alone.")
+        # Of many runs, only the first shows its output.
+        self._shown_lines = None if self._shown_lines is None else 0
         return ran.report
 
 

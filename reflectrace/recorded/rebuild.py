@@ -18,6 +18,7 @@ from typing import Any
 from uuid import UUID
 
 from reflectrace.core.values import CUT, ESCAPED_KEY, OPAQUE, TYPE, VALUE, Json
+from reflectrace.recorded import pydantic_errors
 from reflectrace.recorded.credentials import MASK
 from reflectrace.recorded.snapshot import type_name
 from reflectrace.recorded.spellings import Spelled
@@ -142,6 +143,10 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
         with suppress(NotRebuiltError):
             fields[field] = rebuild(raised[field])
     kind = loaded_class(str(raised.get(TYPE)), BaseException)
+    if raised[TYPE] == pydantic_errors.NAME and (
+        error := pydantic_errors.rebuilt(fields.get("title", ""), fields.get("problems", []), message)
+    ):
+        return error
     built = _checked(raised[TYPE], lambda: _exception(kind, dict(fields)))
     with suppress(Exception):
         if isinstance(built, BaseException) and str(built) == message:

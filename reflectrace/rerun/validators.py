@@ -1,6 +1,5 @@
 """A critique that rejects a draft by raising. A fork gives it other feedback by raising the same kind of error."""
 
-import sys
 from typing import NoReturn
 
 from reflectrace.analysis.tree import Tree
@@ -8,7 +7,8 @@ from reflectrace.capture import inline
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, strings_in, swapped, text_of
 from reflectrace.model import Step
-from reflectrace.recorded.rebuild import rebuild_error
+from reflectrace.recorded import pydantic_errors
+from reflectrace.recorded.rebuild import loaded_class, rebuild_error
 
 
 def rejection_for(tree: Tree, step: Step) -> Step | None:
@@ -45,11 +45,9 @@ def error_with(rejection: Step, feedback: str) -> BaseException:
     """Raises `NotRebuiltError` if the error's class is not loaded."""
     raised = rejection.content.get("raised")
     name = str(raised.get(TYPE)) if isinstance(raised, dict) else ""
-    if name.startswith("pydantic_core") and (pydantic := sys.modules.get("pydantic_core")):
-        # It is made in Rust, and only this way.
-        problem = {"type": pydantic.PydanticCustomError("value_error", feedback), "loc": (), "input": None}
-        error: BaseException = pydantic.ValidationError.from_exception_data(rejection.name, [problem])
-        return error
+    if isinstance(raised, dict) and name == pydantic_errors.NAME:
+        loaded_class(name, BaseException)
+        return pydantic_errors.with_message(raised.get("title", rejection.name), feedback)
     if isinstance(raised, dict):
         for old in {text_of(rejection.content.get(key)) or "" for key in ("error", "feedback")}:
             raised = swapped(raised, old, feedback) | {TYPE: name}

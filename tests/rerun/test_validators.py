@@ -20,6 +20,13 @@ class OwnError(Exception):
 class Line(pydantic.BaseModel):
     length: int
 
+    @pydantic.field_validator("length")
+    @classmethod
+    def is_short(cls, length):
+        if length > 9:
+            raise ValueError("Too long.")
+        return length
+
 
 def raising(error):
     def reject():
@@ -76,6 +83,17 @@ def test_a_validator_that_passed_rejects_as_it_did_before(record):
     with rt.fork(record(solve)[1], "2:critique", output="New."):
         assert solve() is None
     assert [(type(error), error.message) for error in caught] == [(ModelRetry, "Old."), (ModelRetry, "New.")]
+
+
+@pytest.mark.parametrize("reply", ['{"length": "long"}', '{"length": 10}', "{}", "[]", "no JSON"])
+def test_pydantics_errors_before_the_fork_come_back_as_they_were(reply, record):
+    solve, caught = loop(lambda: Line.model_validate_json(reply), ("bad", "bad", "good"))
+    origin = record(solve)[1]
+    recorded = caught[0]
+    with rt.fork(origin, "2:critique", output="New."):
+        solve()
+    assert (str(caught[0]), caught[0].json()) == (str(recorded), recorded.json())
+    assert [problem["msg"] for problem in caught[1].errors()] == ["New."]
 
 
 def test_feedback_never_becomes_the_answer(record):
