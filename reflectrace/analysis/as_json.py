@@ -33,7 +33,7 @@ def episode_json(episode: Episode) -> dict[str, Json]:
 def _attempt_json(attempt: Attempt) -> dict[str, Json]:
     return {
         **named_fields(attempt, "index", "output", "passed", "score", "scores", "feedback", "reflection"),
-        **named_fields(attempt, "correct", "duration_s"),
+        **named_fields(attempt, "correct", "duration_s", "inferred"),
         **asdict(attempt.usage),
     }
 

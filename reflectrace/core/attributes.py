@@ -51,7 +51,7 @@ SCORE = "reflectrace.review.score"
 SCORES_PREFIX = "reflectrace.review.scores."
 FEEDBACK = "reflectrace.review.feedback"
 PASS_AT = "reflectrace.review.pass_at"
-PASS_PATTERN = "reflectrace.review.pass_pattern"  # with PASS_AT on an episode's step: for the critiques that are inferred
+PASS_PATTERN = "reflectrace.review.pass_pattern"  # on an episode's step, for its inferred critiques
 CORRECT = "reflectrace.outcome.correct"
 MEMORY_OPERATION = "reflectrace.memory.operation"
 

@@ -100,16 +100,23 @@ class Call:
         ids = [normalized(call.id) for call in self.reply.tool_calls if call.id] if self.reply else []
         return list(dict.fromkeys([*found, *ids]))
 
+    @cached_property
+    def needles(self) -> list[str]:
+        """The excerpts, and the pieces that are too short to have any."""
+        return [*self.excerpts, *(piece for piece in self.pieces if piece.count(" ") <= TELLING_WORDS)]
+
     def quotes(self, earlier: "Call") -> bool:
         """Whether the prompt holds the earlier reply, or a part of it that the earlier prompt did not hold already."""
-        whole = earlier.pieces[:1]
-        if whole and whole[0] in self.texts:
-            return self.texts.count(whole[0]) > earlier.texts.count(whole[0]) or self.texts == earlier.texts
-        excerpts = earlier.excerpts or earlier.pieces
-        return any(self._count(excerpt) > earlier._count(excerpt) for excerpt in excerpts) or (
-            # A draft that repeats the one before is in both prompts.
-            bool(whole) and whole[0].count(" ") > TELLING_WORDS and self._count(whole[0]) > 0
-        )
+        whole = next(iter(earlier.pieces), "\0")
+        # A draft that repeats the one before is in both prompts.
+        if whole == self.question or (whole.count(" ") > TELLING_WORDS and self._count(whole)):
+            return True
+        if whole in self.texts and self.texts == earlier.texts:
+            return True
+        return any(self._count(text) > earlier._count(text) for text in earlier.needles)
+
+    def quotes_at_length(self, earlier: "Call") -> bool:
+        return any(map(self._count, earlier.excerpts))
 
     def _count(self, excerpt: str) -> int:
         return sum(text.count(excerpt) for text in self.texts)
@@ -151,7 +158,7 @@ class Part:
     attributes: dict[str, Any] | None = None
 
 
-def resemble(drafts: Sequence[str], share: float = 0.4) -> bool:
+def resemble(drafts: Sequence[str], share: float = 0.25) -> bool:
     """Whether most of the texts read as revisions of the one before: they keep that share of its pairs of words."""
     pairs = [shingles(normalized(draft[:20_000]), 2) for draft in drafts]
     alike = [overlap(before, after) >= share for before, after in pairwise(pairs)]

@@ -1,4 +1,4 @@
-"""Loops whose critic is a model: a reply goes into a request with other instructions, and that one's reply comes back."""
+"""Loops whose critic is a model: a reply goes into a request with other instructions, and the answer comes back."""
 
 import re
 from collections.abc import Sequence
@@ -7,14 +7,18 @@ from dataclasses import dataclass, field
 from reflectrace.analysis.loop.inference.calls import Call, Part, overlap, resemble, shingles
 from reflectrace.analysis.loop.inference.feedback import STATES_FAILURE, failure_in
 from reflectrace.model import Kind, Review, Step
+from reflectrace.providers.messages import Message
+from reflectrace.text.similarity import looks_like_code
 
 # A request is searched for this many of the replies before it, and compared with this many kinds of request.
 _REACH = 8
 # The least overlap between the instructions of two requests of one kind: in a row, and with others between them.
 _SAME_IN_A_ROW, _SAME_AGAIN = 0.75, 0.3
+_NUMBER = re.compile(r"\d+")
 # Only needed where the critic's replies cannot be read, and the drafts do not resemble each other.
 _ASKS_FOR_A_REVIEW = re.compile(
-    r" (?:criti|kriti|review|evalu|évalu|judg|grad(?:e|ing)|assess|verif|check|feedback|editor|bewert|prüf|avali"
+    r" (?:criti|kriti|review|evalu|évalu|judg|grad(?:e|ing)|assess|verif|check|feedback|editor|problems"
+    r"|flaws|approv|bewert|prüf|avali"
     r"|оцен|провер|критик|评|評|审|審|批|평가|검토)"
 )
 
@@ -68,7 +72,7 @@ def with_model_critic(requests: Sequence[tuple[Step, Call]], pass_at: float | No
 
 def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list[_Turn]:
     turns: list[_Turn] = []
-    task = shingles(requests[0][1].question, 2)
+    task = shingles(_NUMBER.sub("0", requests[0][1].question), 2)
     for step, call in requests:
         if (
             turns
@@ -83,7 +87,7 @@ def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list
         own_words = f"{call.system} {call.question}"
         for piece in sorted((piece for turn in sources for piece in turn.call.pieces), key=len, reverse=True):
             own_words = own_words.replace(piece, " ")
-        instructions = shingles(own_words, 2) - task
+        instructions = shingles(_NUMBER.sub("0", own_words), 2) - task
         stage = _stage_of(call, instructions, turns)
         turn = _Turn(
             step, call, call, sources, own_words, stage, call.review(pass_at) if sources else Review()
@@ -131,27 +135,45 @@ def _critics(turns: list[_Turn]) -> set[_Stage]:
             critics.add(stage)
     if critics:
         return critics
-    answered = [stage for stage in judging if any(_is_answered(stage, turn) for turn in turns)]
-    asked = [stage for stage in answered if _ASKS_FOR_A_REVIEW.search(stage.turns[0].own_words)]
-    for stage in asked[:1] or answered[:1]:
-        drafts = [turn.sources[-1].call.answer for turn in stage.turns if turn.sources]
-        revision = next(turn for turn in turns if _is_answered(stage, turn))
-        # Two models in a conversation also answer each other in turn, but each keeps the whole of it in view.
-        forgets = len(stage.turns) > 1 and all(len(turn.sources) <= 2 for turn in turns) and len(turns) > 4
-        is_like_the_first = revision.stage is turns[0].stage or revision.first_call.has_task_of(
-            turns[0].first_call
-        )
-        if len(stage.turns) == 1:
-            drafts.append(turns[-1].call.answer)
-        if (
-            resemble(drafts)
-            or (asked and (len(stage.turns) > 1 or is_like_the_first))
-            or (forgets and is_like_the_first)
-        ):
-            return {stage}
-        if failure_in(stage.turns[0].own_words) and is_like_the_first:
-            return {stage}
-    return set()
+    answered = [
+        stage
+        for stage in judging
+        if any(_is_answered(stage, turn) for turn in turns) and not _most([*map(_is_revision, stage.turns)])
+    ]
+    asked = [
+        stage
+        for stage in answered
+        if _ASKS_FOR_A_REVIEW.search(stage.turns[0].own_words)
+        # A reviser is told of the feedback too.
+        and not resemble([turns[0].call.answer, stage.turns[0].call.answer])
+    ]
+    return {stage for stage in (asked or answered)[:1] if _goes_round(stage, turns, is_asked=bool(asked))}
+
+
+def _goes_round(critic: _Stage, turns: list[_Turn], *, is_asked: bool) -> bool:
+    """Whether the traffic alone shows a loop. A pipeline, a chat and two models in a dialogue come close to one."""
+    opening, revision = turns[0], next(turn for turn in turns if _is_answered(critic, turn))
+    drafts = [turn.sources[-1].call.answer for turn in critic.turns if turn.sources]
+    are_revisions = resemble(drafts if len(drafts) > 1 else [*drafts, turns[-1].call.answer])
+    # In a conversation, each request holds all the replies before it.
+    sees_only_the_draft = not any(message.role == "assistant" for message in _own_messages(critic))
+    if len(critic.turns) > 1:
+        return is_asked or are_revisions or sees_only_the_draft
+    if critic.turns[0].call.texts[: len(opening.call.texts)] == opening.call.texts:
+        return is_asked and are_revisions
+    is_like_the_first = revision.stage is opening.stage or revision.first_call.has_task_of(opening.first_call)
+    is_told_to = is_asked or failure_in(critic.turns[0].own_words)
+    return are_revisions or (is_like_the_first and (is_told_to or revision.stage is opening.stage))
+
+
+def _own_messages(stage: _Stage) -> list[Message]:
+    """The messages that the stage's last request has beyond its first, which may hold worked examples."""
+    return stage.turns[-1].first_call.messages[len(stage.turns[0].first_call.messages) :]
+
+
+def _is_revision(turn: _Turn) -> bool:
+    texts = [source.call.answer for source in turn.sources[-1:]] + [turn.call.answer]
+    return resemble(texts, 0.4) or (len(texts) > 1 and all(map(looks_like_code, texts)))
 
 
 def _most(votes: list[bool]) -> bool:
@@ -170,8 +192,8 @@ def _is_review(turn: _Turn) -> bool:
         or bool(_ASKS_FOR_A_REVIEW.search(turn.own_words))
         or " scor" in turn.own_words
     )
-    is_revision = bool(turn.sources) and resemble([turn.sources[-1].call.answer, answer], 0.6)
-    return (review.passed is not None or is_score) and not is_revision
+    is_rewritten = bool(turn.sources) and resemble([turn.sources[-1].call.answer, answer], 0.6)
+    return (review.passed is not None or is_score) and not is_rewritten
 
 
 def _is_answered(stage: _Stage, turn: _Turn) -> bool:
@@ -251,7 +273,7 @@ def _after_the_last_review(
             turn
             for turn in work
             if last_review in turn.sources or turn is not work[0]
-            if resemble([drafts[-1].content["result"], turn.call.answer], 0.25)
+            if resemble([drafts[-1].content["result"], turn.call.answer])
             or turn.first_call.has_task_of(opening.first_call)
             or len(turn.sources) > 1
         ]

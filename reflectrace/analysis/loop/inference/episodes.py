@@ -121,7 +121,9 @@ def _fit(task: Task, call: Call, is_current: bool) -> tuple[bool, ...] | None:
     same_form = (call.system, call.options) == (opening.system, opening.options)
     # A word or two prove nothing by themselves.
     if not (has_task or (is_current and not same_form)):
-        quoted = [earlier for earlier in quoted if earlier.excerpts or _stands_alone(earlier, call)]
+        quoted = [
+            earlier for earlier in quoted if call.quotes_at_length(earlier) or _stands_alone(earlier, call)
+        ]
     if quoted:
         return has_task, latest in quoted, is_current, True
     added = len(call.words - opening.words)
@@ -142,8 +144,7 @@ def _was_rejected(call: Call) -> bool:
 def _stands_alone(earlier: Call, call: Call) -> bool:
     """Whether a short reply is a whole message of the prompt, or ends a line of its last."""
     lines = map(normalized, call.messages[-1].text.splitlines())
-    reply = earlier.pieces[0]
-    return reply in call.texts or any(line.endswith(reply) for line in lines)
+    return earlier.pieces[0] in call.texts or any(line.endswith(tuple(earlier.pieces)) for line in lines)
 
 
 def _is_another_task(task: Task, call: Call, quoted: list[Call]) -> bool:

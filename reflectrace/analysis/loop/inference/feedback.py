@@ -17,7 +17,8 @@ _FAILURE = re.compile(
     r" (?:fail\w*|\w*errors?|\w*exception|traceback|wrong|incorrect|invalid|rejected|unsuccessful|mismatch|violat\w+"
     r"|too (?:long|short|many|few|high|low)|missing|expected|must|try again|fix|not (?:valid|correct|right|allowed)"
     r"|(?:did|does|do) ?(?:not|n t) (?:pass|match|work|compile|parse|contain|include|meet|use)"
-    r"|\w*fehler|falsch|erreur|échec|échoué|fall[oó]|errado|erro|ошибк\w+|неверн\w+|错 误|失 败|失 敗|不 正 确|エ ラ ー|오류|실패) "
+    r"|\w*fehler|falsch|erreur|échec|échoué|fall[oó]|errado|erro"
+    r"|ошибк\w+|неверн\w+|错 误|失 败|失 敗|不 正 确|エ ラ ー|오류|실패) "
 )
 STATES_FAILURE = re.compile(
     r"(?<! what)(?<! if)(?<! whether)(?<! anything) (?:was|were) (?:wrong|incorrect|unsuccessful|rejected) "
@@ -57,6 +58,8 @@ def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
     for (step, before), (next_step, call) in pairwise(requests):
         if (step.end_ns or 0) > next_step.start_ns or not (call.quotes(before) or call.has_task_of(opening)):
             return []
+        if call.options != opening.options:
+            return []  # it asks for something else than a draft
         additions.append(_addition(step, before, call, opening))
     feedback = _feedback_among(additions, requests)
     parts = []
@@ -112,10 +115,14 @@ def _feedback_among(additions: list[_Addition], requests: Sequence[tuple[Step, C
         is_short = all(len(addition.text) <= _LONGEST_WORDLESS for addition in said)
         texts = [addition.text for addition in said]
         is_form = len(set(texts)) == 1 or (
-            resemble(texts) and not any(addition.continues for addition in said)
+            resemble(texts, 0.4) and not any(addition.continues for addition in said)
         )
         is_observed = any(_OBSERVATION.match(normalized(text)) for text in texts)
-        return said if len(said) > 1 and is_short and is_form and resemble(drafts) and not is_observed else []
+        return (
+            said
+            if len(said) > 1 and is_short and is_form and resemble(drafts, 0.4) and not is_observed
+            else []
+        )
     turns = [addition for addition in said if addition.continues]
     if not any(addition.continues for addition in cued):
         return cued
@@ -123,9 +130,9 @@ def _feedback_among(additions: list[_Addition], requests: Sequence[tuple[Step, C
     if 3 * sum(addition in cued for addition in turns) < 2 * len(turns):
         return [addition for addition in cued if not addition.continues]
     openings = {" ".join(normalized(addition.text).split()[:2]) for addition in cued}
-    is_form = len(cued) > 1 and (len(openings) == 1 or resemble([addition.text for addition in cued]))
+    is_form = len(cued) > 1 and (len(openings) == 1 or resemble([addition.text for addition in cued], 0.4))
     same_sort = all(
         looks_like_code(draft) or len(draft.split()) <= _SHORT_ANSWER_WORDS or draft.startswith("{")
         for draft in drafts
     )
-    return cued if is_form or same_sort or resemble(drafts, 0.25) else []
+    return cued if is_form or same_sort or resemble(drafts) else []

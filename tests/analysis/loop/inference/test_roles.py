@@ -45,7 +45,8 @@ RUNS = {
 def replies_for(agent, drafts, critiques):
     rounds = [[draft, critique] for draft, critique in zip(drafts, critiques, strict=True)]
     for number, replies in enumerate(rounds[:-1] if agent is agents.separate_reflection else ()):
-        replies.append(f"I failed before, so next time I will mind point {number}.")
+        lesson = "Nitazingatia jambo" if critiques[0] in IN_SWAHILI else "I failed, so I will mind point"
+        replies.append(f"{lesson} {number}.")
     return [reply for replies in rounds for reply in replies]
 
 
