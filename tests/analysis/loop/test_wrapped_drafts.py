@@ -115,7 +115,9 @@ def test_a_state_that_was_changed_in_place_is_given_as_it_was():
         assert [item["content"] for item in rt.best()["messages"]] == ["When?", "First."]
 
 
-@pytest.mark.parametrize("result", [state("Lunch?"), thought("A page about tags.")])
+@pytest.mark.parametrize(
+    "result", [state("Lunch?"), thought("A page about tags.")], ids=lambda value: type(value).__name__
+)
 def test_a_tool_result_stays_whole(result, last):
     with rt.episode():
         rt.tool(lambda: result)()
