@@ -63,6 +63,7 @@ def _arm(episodes: Sequence[Episode]) -> Arm:
 def _passed(episode: Episode) -> bool | None:
     """By its last judged attempt. An outcome counts before a review, since a changed critic may only be kinder."""
     for attempt in reversed(episode.attempts):
-        if attempt.correct is not None or attempt.passed is not None:
+        # A critique whose verdict cannot be read leaves the result unknown: an earlier rejection says nothing of it.
+        if attempt.correct is not None or attempt.passed is not None or attempt.critiques:
             return attempt.passed if attempt.correct is None else attempt.correct
     return None

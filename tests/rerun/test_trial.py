@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 from scipy.stats import binom, fisher_exact
 
+import reflectrace as rt
 from reflectrace.rerun.trial import ERROR_RATE, FEWEST_RUNS, Arm, compared
 
 
@@ -38,3 +39,10 @@ def test_arms_of_one_size_get_scipys_p_value():
     for passed, other in product(range(8), repeat=2):
         expected = fisher_exact([[passed, 7 - passed], [other, 7 - other]]).pvalue
         assert trial(passed, 7, other, 7).p_value == pytest.approx(expected)
+
+
+def test_a_last_verdict_that_cannot_be_read_is_no_failure(record):
+    write, judge = rt.generate(str), rt.critique(lambda draft: False if draft == "bad" else {"answer": draft})
+    solve = rt.episode(lambda: [judge(write("bad")), judge(write("bad"))])
+    result = rt.fork(record(solve)[1], "2:generate", output="other").trial(solve, runs=1)
+    assert (result.changed.rate, result.unchanged.rate, result.interval) == (None, 0, None)
