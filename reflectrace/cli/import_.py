@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from reflectrace.importers.mapping import KindMapping
     from reflectrace.store.selection import Selection
 
-_ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp")
+_ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp", ".traj")
 _PANEL = "Spans of other instrumentations"
 
 KindOption = Annotated[
@@ -70,7 +70,7 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Load OTLP, Jaeger and Tempo files, our own exports and plain episode logs. A file adds nothing twice."""
+    """Load OTLP, Jaeger and Tempo files, transcripts, our exports and episode logs. A file adds nothing twice."""
     from reflectrace.importers.mapping import read_mapping
     from reflectrace.store.selection import Selection
     from reflectrace.text.phrases import counted

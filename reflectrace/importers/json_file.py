@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, cast
@@ -37,13 +37,14 @@ def read_entries(binary: IO[bytes]) -> Iterator[Entry]:
     return entries_of(Source(binary))
 
 
-def entries_of(source: Source) -> Iterator[Entry]:
+def entries_of(source: Source, is_whole: Callable[[Json], bool] = lambda _: False) -> Iterator[Entry]:
+    """An array comes item by item, unless `is_whole` says that it is one thing."""
     lines = _lines(source.text)
     head = list(islice(lines, 3))
     one_a_line = len(head) < 2 or is_one_a_line([text for _, text in head])
     rest = chain(head, lines)
     for entry in _by_the_line(rest) if one_a_line else _documents(rest):
-        if isinstance(entry.value, list):
+        if isinstance(entry.value, list) and not is_whole(entry.value):
             yield from (Entry(entry.line, item) for item in entry.value)
         else:
             yield entry

@@ -22,8 +22,9 @@ from reflectrace.importers.source import READ_ERRORS, Source
 from reflectrace.importers.traces.convert import Converter
 from reflectrace.importers.traces.waiting import Waiting
 from reflectrace.importers.traces.write import write_traces
+from reflectrace.importers.transcripts import reading as transcripts
+from reflectrace.importers.transcripts.steps import HistoryPacker, transcript_steps
 from reflectrace.journal import location, records
-from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
 from reflectrace.store.duckdb.reader import Reader
@@ -34,7 +35,10 @@ _BATCH_BYTES = 4 * 1024 * 1024
 # A file that opens with this many bad lines is no trace, and is not read to its end.
 _MOST_BAD_AT_START = 100
 _MOST_PROBLEMS_SHOWN = 10
-_FORMATS = "OTLP, the JSON of Jaeger, Tempo or the Python SDK, a reflectrace export or a plain episode log"
+_FORMATS = (
+    "OTLP, the JSON of Jaeger, Tempo or the Python SDK, a transcript,"
+    " a reflectrace export or a plain episode log"
+)
 
 
 @dataclass(slots=True)
@@ -124,7 +128,7 @@ class Loader:
         elif large_json.is_large_document(source):
             yield from ((None, self._take_span(span)) for span in large_json.spans_of_large(source))
         else:
-            for entry in entries_of(source):
+            for entry in transcripts.gathered(entries_of(source, transcripts.is_message_list)):
                 if not plain_log.is_episode(entry.value) and documents.holds_spans(entry.value):
                     yield from (
                         (entry.line, self._take_span(span)) for span in documents.spans_in(entry.value)
@@ -151,7 +155,7 @@ class Loader:
             ):
                 self._take_record(records.checked(value))
             else:
-                self._take_episode(value, repeats)
+                self._take_episode(name, value, repeats)
         except (records.MalformedError, plain_log.NotAnEpisodeError, orjson.JSONEncodeError) as error:
             return str(error)
         return None
@@ -163,11 +167,15 @@ class Loader:
         if "episode" in record:
             self._in_lines.add(record["episode"])
 
-    def _take_episode(self, episode: Json, repeats: Counter[str]) -> None:
+    def _take_episode(self, name: str, episode: Json, repeats: Counter[str]) -> None:
         # Two equal lines in one file are two runs that went alike. The same file again is nothing new.
         fingerprint = plain_log.fingerprint(episode)
         episode_id = digest(f"{fingerprint}/{repeats[fingerprint]}", 16)
-        steps = plain_log.episode_steps(episode, episode_id, max(time.time_ns(), self._clock))
+        start_ns = max(time.time_ns(), self._clock)
+        if transcripts.is_transcript(episode) and not plain_log.is_episode(episode):
+            steps = transcript_steps(transcripts.read_transcript(episode, name), episode_id, start_ns)
+        else:
+            steps = plain_log.episode_steps(episode, episode_id, start_ns)
         repeats[fingerprint] += 1
         self._episodes[episode_id] = steps
         self._clock = steps[-1].end_ns or 0
@@ -184,7 +192,7 @@ class Loader:
             known = reader.known_ids(arrived)
             for episode_id, steps in self._episodes.items():
                 if episode_id in arrived and episode_id not in known:
-                    self._journal.write(steps, Packer(episode_id))
+                    self._journal.write(steps, HistoryPacker(episode_id))
             if self._lines:
                 self._journal.write_lines(b"".join(self._lines))
         self.imported.added += len(arrived) - len(known)

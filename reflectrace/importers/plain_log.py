@@ -15,7 +15,7 @@ from reflectrace.recorded.digests import without_text
 from reflectrace.recorded.snapshot import Limits, Snapshots
 
 # A file's own limits have been checked, and nothing is cut from what passed them.
-_UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=64)
+UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=64)
 _EPISODE_KEYS = {"agent", "variant", "task", "labels", "input", "max_attempts", "attempts"}
 _ATTEMPT_KEYS = {
     "steps",
@@ -48,9 +48,11 @@ def fingerprint(episode: Json) -> str:
 def episode_steps(episode: Json, episode_id: str, start_ns: int) -> list[Step]:
     """The log has no times, so the steps are a microsecond apart from `start_ns`, to keep their order."""
     if not is_episode(episode):
-        raise NotAnEpisodeError('it has neither spans in a known format, nor an episode\'s "attempts"')
+        raise NotAnEpisodeError(
+            'it has neither spans in a known format, nor "messages", nor an episode\'s "attempts"'
+        )
     current = settings.current()
-    builder = _Builder(episode_id, start_ns, Snapshots(current.mask, _UNCUT))
+    builder = _Builder(episode_id, start_ns, Snapshots(current.mask, UNCUT))
     builder.add_episode(episode)
     return builder.steps if current.content else [without_text(step) for step in builder.steps]
 
@@ -101,14 +103,14 @@ class _Builder:
         self._add(own, "generate", "output", {}, {"result": attempt.get("output")})
         scores = _typed(attempt, "scores", dict, "an object") or {}
         review = {
-            attr.PASSED: _truth(attempt, "passed"),
+            attr.PASSED: truth(attempt, "passed"),
             attr.SCORE: _number(attempt, "score"),
             **{f"{attr.SCORES_PREFIX}{self._text(name)}": _number(scores, name) for name in scores},
         }
         feedback = attempt.get("feedback")
         if feedback is not None or any(value is not None for value in review.values()):
             self._add(own, "critique", "review", review, {"feedback": feedback, "result": feedback})
-        if (correct := _truth(attempt, "correct")) is not None:
+        if (correct := truth(attempt, "correct")) is not None:
             self._add(own, "other", "outcome", {attr.CORRECT: correct}, {}, "outcome")
         if attempt.get("reflection"):
             self._add(own, "reflect", "reflection", {}, {"result": attempt["reflection"]})
@@ -169,7 +171,7 @@ def _typed(record: dict[str, Json], key: str, kind: type, wanted: str) -> Json:
     return value
 
 
-def _truth(record: dict[str, Json], key: str) -> bool | None:
+def truth(record: dict[str, Json], key: str) -> bool | None:
     value = record.get(key)
     spelled = str(value).strip().lower()
     if value is not None and spelled not in (*_TRUTHS, "", "nan"):

@@ -69,13 +69,20 @@ def _implied(attempt: Attempt, passed: bool) -> Attempt:
 
 
 def _is_unread(attempt: Attempt) -> bool:
-    return attempt.result is None and attempt.score is None and any(step.text for step in attempt.critiques)
+    is_open = attempt.result is None and attempt.score is None
+    return is_open and any(step.text for step in _critiques_that_decide(attempt))
+
+
+def _critiques_that_decide(attempt: Attempt) -> list[Step]:
+    """A coding agent may go on after a check that passed, and stop after one that failed."""
+    return [step for step in attempt.critiques if attr.CHECK not in step.attributes]
 
 
 def _is_by_unseen_code(attempt: Attempt) -> bool:
     """Whether its review is only known from the next request. The last attempt of such a loop shows none."""
     return any(
-        attr.INFERRED_ROLE in step.attributes and step.start_ns == step.end_ns for step in attempt.critiques
+        attr.INFERRED_ROLE in step.attributes and step.start_ns == step.end_ns
+        for step in _critiques_that_decide(attempt)
     )
 
 

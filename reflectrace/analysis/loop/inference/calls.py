@@ -47,9 +47,13 @@ class Call:
     """All texts are normalized: words in lower case, with a space at each end."""
 
     def __init__(self, body: Json, reply: Message | None = None) -> None:
-        self.messages = prompt_messages(body)
+        self._body = body
         self.reply = reply
         self.options = str([first(body, key) for key in _FORM_KEYS])
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return prompt_messages(self._body)
 
     @cached_property
     def texts(self) -> list[str]:

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from reflectrace.analysis.loop.inference.calls import Call, Part
+from reflectrace.analysis.loop.inference.coding.rounds import with_checks
 from reflectrace.analysis.loop.inference.critics import with_model_critic
 from reflectrace.analysis.loop.inference.feedback import with_code_critic
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import digest, known, strings_in
+from reflectrace.core.values import digest, first, known, strings_in
 from reflectrace.model import Step
 from reflectrace.providers.messages import Message
-from reflectrace.providers.registry import reply_messages
+from reflectrace.providers.registry import CONVERSATION_KEYS, reply_messages
 from reflectrace.reviews.critiques import review_attributes
 
 _REVIEW_KEYS = (attr.PASSED, attr.SCORE, attr.SCORES_PREFIX)
@@ -69,13 +70,16 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
         if any(inner.kind == "llm" and inner.text == step.text for inner in tree.descendants(step)):
             continue
         replies = reply_messages(step.content.get("result")) or [Message("assistant", step.text or "")]
-        if (call := Call(step.content["input"], replies[0])).messages and call.answer:
+        call = Call(step.content["input"], replies[0])
+        if first(step.content["input"], *CONVERSATION_KEYS) and call.answer:
             yield step, call
 
 
 def _parts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
     if len(requests) < 2:
         return []
+    if checked := with_checks(tree, requests):
+        return checked
     rules = tree.roots[0].attributes
     parts = with_model_critic(requests, rules.get(attr.PASS_AT)) or with_code_critic(requests)
     if (pattern := rules.get(attr.PASS_PATTERN)) is None:

@@ -1,0 +1,171 @@
+"""Group edits and checks into attempts: the edits between two runs of a check, and that check's result."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from reflectrace.analysis.loop.inference.calls import Call, Part
+from reflectrace.analysis.loop.inference.coding.actions import Action, actions_of
+from reflectrace.analysis.loop.inference.coding.exchanges import SHELL, Exchange, exchanges
+from reflectrace.analysis.loop.inference.coding.files import Files
+from reflectrace.analysis.loop.inference.coding.results import (
+    Reading,
+    exit_code,
+    read_check,
+    timed_out,
+    was_refused,
+)
+from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
+from reflectrace.model import Review, Step
+
+_CHECKS = ("test", "run", "evaluate")
+_EDITS = ("write", "change")
+
+
+@dataclass(frozen=True, slots=True)
+class _Event:
+    exchange: Exchange
+    action: Action
+    # The whole call, as a person would read it.
+    shown: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Check:
+    event: _Event
+    reading: Reading
+
+
+@dataclass(slots=True)
+class _Round:
+    edits: list[_Event]
+    # The latest run of each check, in the order of those runs.
+    checks: dict[str, _Check] = field(default_factory=dict)
+
+    @property
+    def deciding(self) -> _Check | None:
+        checks = list(self.checks.values())
+        return next(reversed([check for check in checks if check.reading.is_firm] or checks), None)
+
+    @property
+    def has_failed(self) -> bool:
+        return (check := self.deciding) is not None and check.reading.passed is False
+
+
+def with_checks(tree: Tree, requests: Sequence[tuple[Step, Call]]) -> list[Part]:
+    """Empty unless the agent both edits files and runs checks."""
+    files = Files()
+    events = list(_events(list(exchanges(tree, requests)), files))
+    if not any(event.action.verb in _CHECKS for event in events):
+        return []
+    rounds = _Rounds(files)
+    for event in events:
+        rounds.add(event)
+    return list(_parts(rounds.found, rounds.before))
+
+
+def _events(made: list[Exchange], files: Files) -> Iterator[_Event]:
+    in_text = [
+        exchange for exchange in made if exchange.tool == SHELL and isinstance(exchange.arguments, str)
+    ]
+    with_code = sum(exit_code(exchange.result or "") is not None for exchange in in_text)
+    for exchange in made:
+        if (result := exchange.result) is None:
+            continue
+        # Where commands are answered with exit codes, an answer without one means that the command was not run.
+        expects_code = 2 * with_code > len(in_text) and isinstance(exchange.arguments, str)
+        if expects_code and exit_code(result) is None and not timed_out(result):
+            continue
+        actions, shown = actions_of(exchange.tool, exchange.arguments)
+        if actions and all(action.verb in _EDITS for action in actions) and was_refused(result):
+            continue
+        resolved = [files.resolve(action) for action in actions]
+        # A command's checks share one output and one exit code, so they count once.
+        last_check = next((action for action in reversed(resolved) if action.verb in _CHECKS), None)
+        for given, action in zip(actions, resolved, strict=True):
+            if given.verb in _CHECKS and action.verb == "change":
+                if last_check or not was_refused(result):
+                    yield _Event(exchange, action, action.source or shown)
+            elif action.verb not in _CHECKS or action is last_check:
+                yield _Event(exchange, action, shown)
+
+
+class _Rounds:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self.found: list[_Round] = []
+        # What each check printed before the first edit.
+        self.before: dict[str, str] = {}
+        # Changes to the agent's own scripts after a failure. They are an attempt once a check follows.
+        self._mending: list[_Event] = []
+        self._changed: set[str] = set()
+        self._is_stashed = False
+
+    def add(self, event: _Event) -> None:
+        verb, target = event.action.verb, event.action.target
+        if verb in ("stash", "unstash"):
+            self._is_stashed = verb == "stash"
+        elif verb == "revert":
+            self._changed -= self._changed if target in (".", "checkout") else {target}
+        elif verb in _EDITS and not self._files.is_scratch(target):
+            self._changed.add(target)
+            self._is_stashed = False
+            self._mending = []
+            self._add_edits([event])
+        elif verb in _EDITS and self.found and self.found[-1].has_failed:
+            self._mending.append(event)
+        elif verb in _CHECKS and (reading := read_check(event.action, event.exchange.result or "")):
+            self._add_check(_Check(event, reading))
+
+    def _add_edits(self, edits: list[_Event]) -> None:
+        current = self.found[-1] if self.found else None
+        checks = list(current.checks.values()) if current else []
+        # Calls in one reply were all chosen before any result was seen.
+        if current is None or (checks and checks[0].event.exchange.request is not edits[0].exchange.request):
+            self.found.append(_Round(edits))
+        else:
+            current.edits += edits
+            current.checks.clear()
+
+    def _add_check(self, check: _Check) -> None:
+        action = check.event.action
+        if not self.found:
+            self.before[action.target] = check.reading.output
+        elif self._is_stashed or not self._changed:
+            # The edits are undone. Tests that fail just as much without them did not fail because of them.
+            earlier = self.found[-1].checks.get(action.target)
+            is_alike = earlier and earlier.reading.score == check.reading.score
+            if is_alike and action.verb == "test" and check.reading.passed is False:
+                del self.found[-1].checks[action.target]
+        else:
+            # A new script that looks into a failure mends nothing.
+            known = " ".join(self.found[-1].checks) if self._mending else ""
+            if self._mending and (action.target in known or check.reading.is_firm):
+                self._add_edits(self._mending)
+                self._mending = []
+            self.found[-1].checks.pop(action.target, None)
+            self.found[-1].checks[action.target] = check
+
+
+def _parts(rounds: list[_Round], before: dict[str, str]) -> Iterator[Part]:
+    deciding = [attempt.deciding for attempt in rounds]
+    # Shares of passing tests compare only if they are shares of the same tests.
+    is_scored = len({check.event.action.target for check in deciding if check}) == 1 and len(rounds) > 1
+    failing = None
+    for attempt, check in zip(rounds, deciding, strict=True):
+        calls = {(id(edit.exchange), edit.shown): edit.shown.strip() for edit in attempt.edits}
+        yield Part("generate", attempt.edits[-1].exchange.request, {"result": "\n\n".join(calls.values())})
+        if check is None:
+            continue
+        reading, target = check.reading, check.event.action.target
+        passed = reading.passed
+        # A script that merely ends has passed only if the agent left it at that, and if it shows a change.
+        is_unchanged = bool(reading.output) and before.get(target) == reading.output
+        if passed and not reading.is_firm:
+            is_trusted = attempt is rounds[-1] and not is_unchanged and failing in (None, target)
+            passed = True if is_trusted else None
+        failing = target if passed is False else None if passed else failing
+        review = Review(passed, reading.score if is_scored else None, feedback=reading.feedback or None)
+        content = {"input": {"command": check.event.shown}, "result": reading.output}
+        last_step = list(attempt.checks.values())[-1].event.exchange.last_step
+        yield Part("critique", last_step, content, review, after="check", attributes={attr.CHECK: True})

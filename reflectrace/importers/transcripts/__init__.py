@@ -1,0 +1,1 @@
+"""Transcripts: the messages of one conversation, as agents and benchmarks save them."""
