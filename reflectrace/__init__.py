@@ -40,6 +40,7 @@ __all__ = [
     "flush",
     "fork",
     "generate",
+    "instrument",
     "memory",
     "open_store",
     "outcome",
@@ -51,6 +52,33 @@ __all__ = [
     "tool",
     "usage",
 ]
+
+
+def instrument(
+    *,
+    agent: str | None = None,
+    variant: str | None = None,
+    kinds: str | Iterable[str] = (),
+    passes: str | None = None,
+    pass_at: float | None = None,
+) -> None:
+    """From now on, record the model requests of this process and its Python children, with an episode for each task.
+
+    It is `reflectrace run` from the inside. A second call ends the open episodes and replaces the options.
+
+    Args:
+        agent: Defaults to the name of the script or module.
+        variant: The variant of episodes that name none.
+        kinds: Rules such as "tool=search.lookup", which mark functions as a decorator would.
+        passes: A regular expression. A critique passes if this is in its output, and fails if not.
+        pass_at: The least score that passes.
+
+    Raises:
+        ReflectraceError: A rule, pattern or score is not valid. Nothing has then been changed.
+    """
+    from reflectrace.integrations import instrumentation
+
+    instrumentation.instrument(agent, variant, kinds, passes, pass_at)
 
 
 def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
@@ -128,6 +156,11 @@ def fork(
     )
     return Rerun(Prepared(episode, store, ignore, allow_network, change, strict=strict))
 
+
+if "REFLECTRACE_RUN" in os.environ:
+    from reflectrace.integrations.instrumentation import start_from_environment
+
+    start_from_environment()
 
 if "REFLECTRACE_RERUN" in os.environ:
     from reflectrace.rerun.report import join_as_child

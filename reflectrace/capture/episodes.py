@@ -31,9 +31,12 @@ class EpisodeSpec(Spec):
     series: Label = None
     max_attempts: int | Picker | None = None
     labels: Mapping[str, object] | Picker | None = None
+    # No call stands for it. Thousands may be open at once, and each may be ended and opened again.
+    is_automatic: bool = False
 
     def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
-        recording = Recording(settings.current(), new_id(16), History())
+        recording = Recording(settings.current(), new_id(16), None if self.is_automatic else History())
+        recording.joins_host = not self.is_automatic
 
         def option(key: str) -> Json:
             given = getattr(self, key)
@@ -66,6 +69,8 @@ class EpisodeSpec(Spec):
             attr.MAX_ATTEMPTS: count(option("max_attempts")),
             attr.NO_CONTENT: None if recording.settings.content else True,
             **{attr.LABEL_PREFIX + key: _label(value) for key, value in labels.items()},
+            attr.AUTOMATIC: self.is_automatic or None,
+            **(interception.automatic.episode_attributes(recording) if interception.automatic else {}),
             **rerun,
         }
         content = {"input": given} if given else {}
@@ -76,7 +81,7 @@ class EpisodeSpec(Spec):
             recording, parent, "other", agent, role="episode", attributes=about, content=content
         )
         frame.identity = identity
-        if recording.settings.content:
+        if recording.settings.content and not self.is_automatic:
             frame.random_states = randomness.current()
         return frame
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     from reflectrace.capture.posts import Posts
     from reflectrace.capture.randomness import States
+    from reflectrace.providers.messages import Message
 
 # Our own variable rather than OpenTelemetry's: an application's spans in between must not hide the episode.
 current: ContextVar["Frame | None"] = ContextVar("reflectrace", default=None)
@@ -58,6 +59,8 @@ class Frame:
     random_states: "States | None" = None
     # Set when the step has returned a response that was still unread. It is called with the reply's text.
     on_reply: Callable[[str], None] | None = None
+    # For a model request: called with the unmasked reply.
+    on_message: "Callable[[Message], None] | None" = None
     # Something inside has reported its own usage, or will.
     has_usage = False
     # The id of the exception whose traceback a step inside has recorded already.

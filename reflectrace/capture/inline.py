@@ -40,7 +40,7 @@ def review(
     with guarded("record a review"):
         if not _is_on():
             return
-        parent = frames.current.get()
+        parent = interception.parent_for_note()
         known = {name: real for name, value in (scores or {}).items() if (real := number(value)) is not None}
         recording = recording_for(parent)
         words = feedback if isinstance(feedback, str | None) else text_of(recording.snapshots.take(feedback))
@@ -66,7 +66,9 @@ def outcome(correct: bool | None, episode: str | None = None) -> None:
         parent = frames.current.get()
         if not _is_on():
             return
-        if episode is None and episode_id() is None:
+        if episode is None:
+            parent = interception.parent_for_note()
+        if episode is None and (parent is None or parent.recording.episode_id is None):
             faults.warn_once(
                 "reflectrace cannot tell what outcome() grades", "outside an episode, pass episode="
             )
@@ -112,7 +114,7 @@ def usage(
     """
     with guarded("record usage"):
         if _is_on():
-            parent = frames.current.get()
+            parent = interception.parent_for_note()
             tokens = Tokens(
                 count(input_tokens),
                 count(output_tokens),

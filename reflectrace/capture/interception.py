@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakSet
 
 from reflectrace.capture import frames, settings, unseen
+from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.recording import Recording
 from reflectrace.core import faults
 from reflectrace.core.values import Json
 from reflectrace.providers.http import Request, Response
-from reflectrace.providers.registry import recognise
+from reflectrace.providers.registry import ModelRequest, recognise
 
 # From the name and message of a recorded error, the HTTP library's own exception. None if it has no such one.
 MakeError: TypeAlias = Callable[[str, str], Exception | None]
@@ -67,6 +68,29 @@ class Session(Protocol):
         """As the function `route`, but raises for a request that must not be sent."""
 
 
+class Automatic(Protocol):
+    """Under `run` or `instrument`, finds an episode for what happens outside any."""
+
+    def episode_attributes(self, recording: Recording) -> dict[str, Any]:
+        """Called for each episode that starts, automatic or not."""
+
+    def route(
+        self, asked: ModelRequest, parent: Frame | None, send: Callable[[Frame], Route]
+    ) -> Route | None:
+        """Calls `send` with the step that the request belongs in."""
+
+    def parent_for_step(self, spec: Any, name: str, arguments: Arguments) -> Frame: ...
+
+    def parent_for_note(self) -> Frame:
+        """For what shows nothing of its task, such as a `review()`."""
+
+    def writing(self, data: bytes | bytearray | memoryview) -> None: ...
+
+    def leave(self) -> None:
+        """This thread has finished a pool's job."""
+
+
+automatic: Automatic | None = None
 # The connections on which this process is the server. A replay leaves those alone.
 accepted: WeakSet[object] = WeakSet()
 # For the whole process and not in a context variable: a request from any thread must be caught.
@@ -79,28 +103,49 @@ def route(convert: Callable[[], Request]) -> Route | None:
     """None for a request that the hook is to send as it is, unrecorded. `convert` gives it as our own type."""
     if session is not None:
         return session.route(convert())
-    if (parent := frames.current.get()) is not None:
+    if is_recording():
         with faults.guarded("record a model request"):
             if asked := recognise(convert()):
-                return Route(Exchange(parent, asked), asked.http)
+                return in_its_step(asked, lambda parent: Route(Exchange(parent, asked), asked.http))
     return None
+
+
+def is_recording() -> bool:
+    """Whether a model request that is made here would be recorded, or replayed."""
+    return frames.current.get() is not None or automatic is not None or session is not None
+
+
+def in_its_step(asked: ModelRequest, send: Callable[[Frame], Route]) -> Route | None:
+    """Call `send` with the step that a request belongs in. None if it belongs in none."""
+    parent = frames.current.get()
+    if automatic is not None:
+        return automatic.route(asked, parent, send)
+    return send(parent) if parent else None
+
+
+def parent_for_note() -> Frame | None:
+    """The current step, or else the automatic episode that this thread works on."""
+    return frames.current.get() or (automatic.parent_for_note() if automatic else None)
 
 
 def writing(connection: object, data: Any) -> None:
     """Called with what is about to be written to a socket, before any encryption. A replay may refuse it."""
     if session is not None:
         session.traffic.writing(connection, memoryview(data))
-    if (frame := frames.current.get()) is not None and isinstance(data, bytes | bytearray | memoryview):
+    if is_recording() and isinstance(data, bytes | bytearray | memoryview):
         with faults.guarded("look at what a step sends"):
-            unseen.note_bytes(frame, data)
+            if (frame := frames.current.get()) is not None:
+                unseen.note_bytes(frame, data)
+            elif automatic is not None:
+                automatic.writing(data)
 
 
 def calling(method: str) -> None:
     """Called with the name of a gRPC method that is about to be called. A replay may refuse it."""
     if session is not None:
         session.traffic.calling(method)
-    if (frame := frames.current.get()) is not None:
-        with faults.guarded("look at what a step sends"):
+    with faults.guarded("look at what a step sends"):
+        if frame := parent_for_note() if unseen.is_model_method(method) else frames.current.get():
             unseen.note_call(frame, method)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -94,6 +94,9 @@ class Director(Protocol):
     def stand_in(self, call: StepCall) -> StandIn | None:
         """None lets the step run. Raises for a block that must not run."""
 
+    def expects(self, kind: str, name: str, given: Json) -> bool:
+        """Whether the recording has such a step still to come."""
+
     def call_ended(self, step: Step) -> None:
         """A call of the episode's function has ended."""
 
@@ -115,6 +118,7 @@ class Recording:
         self.silent = False
         # False once its first step has found no `TracerProvider`: later ones would have no root in that trace.
         self.joins_host = True
+        self.on_write: Callable[[Step], None] | None = None
         self._packer: Packer | None = None
 
     def kept(self, content: dict[str, Json]) -> dict[str, Json]:
@@ -130,6 +134,8 @@ class Recording:
         """Journal the step's state. Of its content, only what has not been written yet."""
         if self.history is not None:
             self.history.add(step)
+        if self.on_write is not None:
+            self.on_write(step)
         if self.silent:
             return
         try:

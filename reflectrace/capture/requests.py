@@ -100,6 +100,8 @@ class RequestStep:
         }
         message = next(iter(reply.messages), None)
         frame.content["output"] = take(message.summary) if message else None
+        if message and frame.on_message is not None:
+            frame.on_message(message)
         # A reply with nothing to read must not leave an earlier one to pass for it.
         if message or self._target.operation in ("chat", "text_completion", "generate_content"):
             for around in frame.outwards():

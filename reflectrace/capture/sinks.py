@@ -1,7 +1,7 @@
 """Where recorded steps go: to a journal and, if the settings name an endpoint, to the live export as well."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
 
@@ -24,6 +24,7 @@ class Sink(Protocol):
     def write(self, steps: Iterable[Step], packer: Packer) -> None: ...
 
 
+before_flush: list[Callable[[], None]] = []
 _journals: dict[str | None, Journal] = {}
 _latest: tuple[Settings, Sink] | None = None
 
@@ -54,6 +55,8 @@ def flush() -> None:
     that have ended to be sent.
     """
     with faults.guarded("flush its journal"):
+        for end_episodes in before_flush:
+            end_episodes()
         if live := sys.modules.get("reflectrace_exporters.otlp.live"):
             live.flush()
         for journal in list(_journals.values()):

@@ -42,6 +42,8 @@ def start(
             if settings.disabled():
                 return None
             set_up()
+            if interception.automatic is not None and spec.role != "episode":
+                parent = interception.automatic.parent_for_step(spec, name, arguments)
         frame = spec.open(parent, name, arguments)
     except Exception as error:
         # In a replay, going on untraced would mean going on live.

@@ -13,6 +13,8 @@ from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 from reflectrace.providers.api import Target
 
+HTTP = "an HTTP client"
+
 _MODEL_METHOD = re.compile(r"Generat|Predict|Chat|Complet|Infer|Embed|Sample")
 # The first byte of a WebSocket's data frame: text or binary, compressed or not.
 _WEBSOCKET_DATA = (0x81, 0x82, 0xC1, 0xC2)
@@ -25,7 +27,7 @@ def note_bytes(frame: Frame, written: bytes | bytearray | memoryview) -> None:
         return  # a request that a hook is recording
     frame.posts = frame.posts or Posts()
     if frame.posts.is_for_a_model(written):
-        _add(frame, "an HTTP client")
+        add(frame, HTTP)
     # A client masks what it sends, so only the kind of step tells what a WebSocket is for.
     elif is_websocket_frame(bytes(written[:256])) and _is_for_a_model(frame):
         _add_once(frame, "a WebSocket")
@@ -34,7 +36,7 @@ def note_bytes(frame: Frame, written: bytes | bytearray | memoryview) -> None:
 def note_call(frame: Frame, method: str) -> None:
     """A gRPC method is about to be called."""
     if is_model_method(method) or (_is_for_a_model(frame) and "opentelemetry" not in method):
-        _add(frame, "gRPC")
+        add(frame, "gRPC")
 
 
 def latest_open(frame: Frame) -> Frame | None:
@@ -70,10 +72,10 @@ def _is_for_a_model(frame: Frame) -> bool:
 def _add_once(frame: Frame, route: str) -> None:
     """One request may take many messages, so they make one step."""
     if (latest := latest_open(frame)) is None or latest.parent is not frame:
-        _add(frame, route)
+        add(frame, route)
 
 
-def _add(frame: Frame, route: str) -> None:
+def add(frame: Frame, route: str) -> None:
     request = RequestStep(frame.recording, frame, Target("chat", None)).frame
     request.attributes[attr.UNSEEN] = route
     request.end()

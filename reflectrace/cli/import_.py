@@ -14,7 +14,7 @@ from reflectrace.journal import location
 
 if TYPE_CHECKING:
     from reflectrace.importers.loading import Imported
-    from reflectrace.importers.mapping import KindMapping
+    from reflectrace.integrations.mapping import KindMapping
     from reflectrace.store.selection import Selection
 
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp", ".traj")
@@ -71,7 +71,7 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Load OTLP, Jaeger and Tempo files, transcripts, our exports and episode logs. A file adds nothing twice."""
-    from reflectrace.importers.mapping import read_mapping
+    from reflectrace.integrations.mapping import read_mapping
     from reflectrace.store.selection import Selection
     from reflectrace.text.phrases import counted
 

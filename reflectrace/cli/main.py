@@ -25,6 +25,7 @@ from reflectrace.cli import (
     prune,
     replay,
     report,
+    run,
     serve,
     show,
     sql,
@@ -44,6 +45,7 @@ app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option
 
 # The headings of `--help`. A command is named after its module, without the `_` that avoids a Python name.
 _COMMANDS = {
+    "Record": (run,),
     "Look": (ui, demo, list_, show, diff),
     "Judge many episodes": (report, compare, lessons, check, tune),
     "Run again": (replay, fork),
@@ -52,7 +54,10 @@ _COMMANDS = {
 }
 for heading, modules in _COMMANDS.items():
     for module in modules:
-        app.command(module.__name__.rpartition(".")[2].removesuffix("_"), rich_help_panel=heading)(module.run)
+        name = module.__name__.rpartition(".")[2].removesuffix("_")
+        # The options of `run` end where its command starts, so that `--` may be left out.
+        settings = {"allow_interspersed_args": module is not run}
+        app.command(name, rich_help_panel=heading, context_settings=settings)(module.run)
 
 
 @app.callback(invoke_without_command=True)

@@ -31,8 +31,8 @@ def run(
     store: StoreOption = None,
 ) -> None:
     """Receive spans over OTLP/HTTP, as protobuf or JSON, until Ctrl+C. A body may have 16 MiB and 120 levels."""
-    from reflectrace.importers.mapping import read_mapping
     from reflectrace.importers.receiver.server import serve
+    from reflectrace.integrations.mapping import read_mapping
     from reflectrace.text.phrases import counted
 
     target = location.locate(store)

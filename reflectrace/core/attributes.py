@@ -69,7 +69,11 @@ SERVICE = "service.name"
 # On a step whose kind the analysis inferred. It is never in a journal, unless an export was imported.
 INFERRED_ROLE = "reflectrace.inferred_role"
 
+# On an episode's step: the options of the `run` or `instrument` that it was recorded under, as JSON.
+INSTRUMENTED = "reflectrace.instrumented"
+
 # Flags, present only when true.
+AUTOMATIC = "reflectrace.automatic"  # no function stands for this episode: its requests were grouped by task
 OUTPUT_PICKED = (
     "reflectrace.output.picked"  # the user's `output=` chose what a critique's review is read from
 )

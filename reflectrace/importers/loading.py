@@ -17,13 +17,13 @@ from reflectrace.importers import plain_log
 from reflectrace.importers.formats import documents, large_json, otlp_protobuf
 from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.json_file import entries_of
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.source import READ_ERRORS, Source
 from reflectrace.importers.traces.convert import Converter
 from reflectrace.importers.traces.waiting import Waiting
 from reflectrace.importers.traces.write import write_traces
 from reflectrace.importers.transcripts import reading as transcripts
 from reflectrace.importers.transcripts.steps import HistoryPacker, transcript_steps
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal import location, records
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step

@@ -108,6 +108,10 @@ class Replayer:
                     raise
                 return refusal(error)
 
+    def expects(self, kind: str, name: str, given: Json) -> bool:
+        alike = (step for step in self.tape.unused() if (step.kind, step.name) == (kind, name))
+        return any(self.tape.matcher.same(self.tape.content_of(step).get("input"), given) for step in alike)
+
     def _count(self, call: StepCall, recorded: Step | None, stand_in: StandIn | None) -> None:
         if recorded is not None and isinstance(stand_in, Served):
             inside = self.tape.tree.descendants(recorded)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from reflectrace.importers.formats import documents, otlp_protobuf
 from reflectrace.importers.json_file import read_entries
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import Converter
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.spans.encoding import step_span
 from tests.exporters.agents import rhymes
 from tests.exporters.backends import protobuf_request

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from reflectrace.importers.loading import Loader
-from reflectrace.importers.mapping import read_mapping
 from reflectrace.importers.receiver.batches import BatchWriter
 from reflectrace.importers.traces import waiting
+from reflectrace.integrations.mapping import read_mapping
 from reflectrace.spans.encoding import episode_spans
 from reflectrace.store.duckdb.reader import Reader
 from tests.exporters.agents import run_loop, stored

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reflectrace.analysis.episode import analyse
-from reflectrace.importers.mapping import read_mapping
 from reflectrace.importers.traces.assign import assign
 from reflectrace.importers.traces.convert import Converter
+from reflectrace.integrations.mapping import read_mapping
 from reflectrace.providers.messages import Message, ToolCall
 from reflectrace.providers.registry import prompt_messages, reply_messages
 from reflectrace.spans.span import Event

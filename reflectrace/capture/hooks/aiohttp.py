@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from reflectrace.capture import frames, interception
+from reflectrace.capture import interception
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.hooks.errors import recorded_error
 from reflectrace.providers.http import Request, Response
@@ -29,8 +29,7 @@ def hook(aiohttp: ModuleType) -> None:
 
     @functools.wraps(request)
     async def watched(session: Any, *args: Any, **kwargs: Any) -> Any:
-        is_traced = frames.current.get() is not None or interception.session is not None
-        if is_traced and not interception.is_sending.get():
+        if interception.is_recording() and not interception.is_sending.get():
             given = kwargs.get("middlewares")
             theirs = getattr(session, "_middlewares", None) if given is None else given
             kwargs["middlewares"] = (*(theirs or ()), middleware)

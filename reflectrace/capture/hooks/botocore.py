@@ -11,7 +11,7 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from reflectrace.capture import frames, interception, signatures
+from reflectrace.capture import interception, signatures
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.hooks.errors import recorded_error
 from reflectrace.capture.interception import Route
@@ -67,7 +67,7 @@ def _hook_signer(kind: Any) -> None:
     @functools.wraps(add_auth)
     def watched(signer: Any, request: Any) -> Any:
         result = add_auth(signer, request)
-        if frames.current.get() is not None:
+        if interception.is_recording():
             with faults.guarded("note the credentials of a request to AWS"):
                 # The secret key is in no request, so this is the one place to learn it.
                 remember_secret(str(signer.credentials.secret_key))

@@ -40,6 +40,8 @@ class _InStep:
                 return self.__wrapped__(*args, **kwargs)
         finally:
             frames.current.reset(token)
+            if interception.automatic is not None:
+                interception.automatic.leave()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._frame is None:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from reflectrace.core import faults
 from reflectrace.importers.formats.fields import Found, Refused
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import Converter, NewStep
 from reflectrace.importers.traces.waiting import Waiting
 from reflectrace.importers.traces.write import write_traces
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal import location
 from reflectrace.journal.writer import Journal
 from reflectrace.store.duckdb.reader import Reader

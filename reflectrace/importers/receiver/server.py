@@ -13,10 +13,10 @@ import uvicorn
 
 from reflectrace.core import faults
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.importers.mapping import KindMapping, Rule
 from reflectrace.importers.receiver.access import check_settings
 from reflectrace.importers.receiver.app import STORE_ERRORS, Receiver
 from reflectrace.importers.receiver.batches import BatchWriter
+from reflectrace.integrations.mapping import KindMapping, Rule
 
 _RELEASE_EVERY_S = 60
 # Within the ten seconds after which Docker kills a container.

@@ -8,10 +8,10 @@ from reflectrace.core.numbers import count, number
 from reflectrace.core.values import Json, digest, first, known, structured
 from reflectrace.importers.conventions import by_hand, genai
 from reflectrace.importers.conventions.table import ALL
-from reflectrace.importers.mapping import EPISODE, KindMapping
 from reflectrace.importers.steps import conversation
 from reflectrace.importers.steps.conversation import Attributes
 from reflectrace.importers.steps.requests import has_tokens, take_request
+from reflectrace.integrations.mapping import EPISODE, KindMapping
 from reflectrace.journal import records
 from reflectrace.model import Kind, Step
 from reflectrace.providers.prices import PriceTable

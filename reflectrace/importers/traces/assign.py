@@ -14,9 +14,9 @@ import orjson
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.convert import NewStep
 from reflectrace.importers.traces.inference import completed, without_inferred
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.model import Step
 
 # A long-running worker may have one endless trace, so a span stops waiting once others end this much later.

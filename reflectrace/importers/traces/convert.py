@@ -10,8 +10,8 @@ from reflectrace.core import faults
 from reflectrace.core.values import ESCAPED_KEY, RESERVED, Json
 from reflectrace.importers.formats.fields import Found, Refused, refusal
 from reflectrace.importers.json_file import MOST_CHARACTERS
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.steps.foreign import foreign_steps
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal import records
 from reflectrace.model import Step
 from reflectrace.recorded.digests import without_text

@@ -12,8 +12,8 @@ from reflectrace.capture import settings
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, first, is_digest, known
 from reflectrace.importers.conventions.table import ALL
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.steps.requests import has_tokens, take_usage
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.model import Kind, Step
 from reflectrace.providers.registry import prompt_messages
 from reflectrace.recorded.tasks import task_digest

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from reflectrace.core import attributes as attr
-from reflectrace.importers.mapping import KindMapping
 from reflectrace.importers.traces.assign import assign
 from reflectrace.importers.traces.convert import NewStep
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
