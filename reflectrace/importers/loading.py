@@ -148,11 +148,7 @@ class Loader:
         try:
             if records.is_header(value):
                 records.check_header(value, name)
-            elif (
-                isinstance(value, dict)
-                and not plain_log.is_episode(value)
-                and ("span" in value or "in" in value)
-            ):
+            elif records.is_record(value) and not plain_log.is_episode(value):
                 self._take_record(records.checked(value))
             else:
                 self._take_episode(name, value, repeats)

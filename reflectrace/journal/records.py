@@ -43,6 +43,11 @@ class MalformedError(ValueError):
     """The message completes a sentence that names the file and line."""
 
 
+def is_record(value: Json) -> bool:
+    """Whether it is meant as a step or as a piece of content. `checked` says whether it is a sound one."""
+    return isinstance(value, dict) and ("span" in value or "in" in value)
+
+
 def is_header(line: Json) -> bool:
     return isinstance(line, dict) and type(line.get("reflectrace")) is int and "attempts" not in line
 

@@ -8,6 +8,7 @@ from reflectrace.core.values import Json, first, known, structured
 from reflectrace.importers.formats.fields import shown
 from reflectrace.importers.json_file import Entry
 from reflectrace.importers.plain_log import NotAnEpisodeError, truth
+from reflectrace.journal.records import is_record
 from reflectrace.providers.messages import is_message
 
 _LIST_KEYS = ("messages", "history")
@@ -49,7 +50,8 @@ def gathered(entries: Iterator[Entry]) -> Iterator[Entry]:
     messages: list[Json] = []
     line, has_reply = 0, False
     for entry in entries:
-        if not is_message(entry.value) and not _is_item(entry.value):
+        # A step in one of our exports has a "role" too.
+        if is_record(entry.value) or not (is_message(entry.value) or _is_item(entry.value)):
             yield entry
             continue
         role = entry.value.get("role")
