@@ -9,7 +9,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import hidden
 from reflectrace.model import FINDING_KINDS, STUCK, VERDICTS
 from reflectrace.recorded.snapshot import encodable
-from reflectrace.store.queries.dialect import IN_LIST, as_list
+from reflectrace.store.dialect import IN_LIST, as_list
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: ago)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

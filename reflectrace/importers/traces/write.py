@@ -11,9 +11,9 @@ from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
+from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.duckdb import units
 from reflectrace.store.duckdb.reader import Reader
-from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 
 @dataclass(slots=True)

@@ -11,12 +11,12 @@ from typing import Any
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
 from reflectrace.spans.summary import SHORT_ID_LENGTH
+from reflectrace.store import listing
 from reflectrace.store.clickhouse import lessons, spans, summaries
 from reflectrace.store.clickhouse.address import parse
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.split_episodes import SplitEpisodes
 from reflectrace.store.clickhouse.summaries import EPISODE_ID, IS_CALL, IS_OUTCOME, MOMENT, Clause
-from reflectrace.store.queries import listing
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection, parse_time

@@ -13,8 +13,8 @@ from reflectrace.core.values import hidden
 from reflectrace.spans.summary import ABOUT, FACTS, SHORT_ID_LENGTH
 from reflectrace.store.clickhouse.connection import TABLE, Connection
 from reflectrace.store.clickhouse.search import contains, span_contains
+from reflectrace.store.dialect import Dialect
 from reflectrace.store.duckdb import schema
-from reflectrace.store.queries.dialect import Dialect
 from reflectrace.store.selection import Selection
 
 # SQL, and the values for its `?`s.

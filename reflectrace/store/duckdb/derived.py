@@ -21,7 +21,7 @@ from reflectrace.core.values import RESERVED, strings_in
 from reflectrace.model import Episode, Step, named_fields
 from reflectrace.store.duckdb import habits, schema
 from reflectrace.store.duckdb.units import Unit, load
-from reflectrace.store.queries.listing import SUMMARY_FIELDS, USAGE_FIELDS
+from reflectrace.store.listing import SUMMARY_FIELDS, USAGE_FIELDS
 
 Row = dict[str, Any]
 

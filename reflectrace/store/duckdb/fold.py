@@ -12,9 +12,9 @@ from duckdb import DuckDBPyConnection
 from reflectrace.analysis.episode import ANALYSIS_VERSION
 from reflectrace.core import faults
 from reflectrace.journal import location
+from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.duckdb import backlog, derived, schema, units
 from reflectrace.store.duckdb.database import Database
-from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 # Called with the bytes done and the total.
 Progress = Callable[[int, int], None]

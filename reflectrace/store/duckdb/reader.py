@@ -13,9 +13,9 @@ from reflectrace.analysis.loop.implied import Habit
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import launch, location
 from reflectrace.model import Edge, Episode
+from reflectrace.store import listing
 from reflectrace.store.duckdb import derived, fold, habits, schema, units
 from reflectrace.store.duckdb.database import Database
-from reflectrace.store.queries import listing
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection

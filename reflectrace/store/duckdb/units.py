@@ -11,8 +11,8 @@ from reflectrace.core import attributes as attr
 from reflectrace.journal.packing import Unpacker
 from reflectrace.journal.records import Record, as_step, merged
 from reflectrace.model import Step
+from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.duckdb import schema
-from reflectrace.store.queries.dialect import IN_LIST, as_list
 
 
 @dataclass(slots=True)

@@ -9,8 +9,8 @@ from reflectrace.analysis.reporting.checks import Limit
 from reflectrace.analysis.reporting.figures import Case
 from reflectrace.analysis.reporting.tallies import Counts, Flip, Pairing, Side, Tally, Trend
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.store.dialect import DUCKDB, Dialect
 from reflectrace.store.queries import measures
-from reflectrace.store.queries.dialect import DUCKDB, Dialect
 from reflectrace.store.queries.measures import BILLED, FINISHED, TOKENS, number, summing, sums_in, when
 
 Key = tuple[str | None, ...]

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from reflectrace.analysis.intervals import Sums
 from reflectrace.analysis.reporting.lessons import LessonTally, Source
-from reflectrace.store.queries.dialect import IN_LIST, as_list
+from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.queries.measures import sums_in
 
 _SUMS = "count(*) AS n, sum(x) AS x, sum(y) AS y, sum(x * x) AS xx, sum(x * y) AS xy, sum(y * y) AS yy"
