@@ -248,7 +248,7 @@ def test_interactions(way, cloud, last):
     agent()
     episode, sent = last(), len(cloud.requests)
     assert (episode.steps[1].output, episode.output_tokens, episode.cost_usd) == (
-        "a heron",
+        "a heron" if way == "streamed" else 'a heron\nlook_up({"word": "heron"})',
         20,
         pytest.approx(80e-6),
     )

@@ -42,7 +42,8 @@ def _attempt(tree: Tree, attempt: Attempt) -> dict[str, Json]:
         "feedback": attempt.feedback,
         "score": attempt.score,
         "scores": attempt.scores,
-        "passed": attempt.passed,
+        # Whatever the log states is taken as a fact, so an inference stays out. It is made again on import.
+        "passed": None if attempt.inferred else attempt.passed,
         "correct": attempt.correct,
         "reflection": attempt.reflection,
     }

@@ -53,9 +53,7 @@ def with_implied_reviews(attempts: Sequence[Attempt], root: Step, habit: Habit) 
     has_ended = root.status == "ok" and attr.ADVISED_STOP not in root.attributes
     if has_ended and (_is_unread(last) or _ends_unseen(attempts)):
         rejected = [attempt for attempt in earlier if attempt.result is False]
-        if any(
-            likeness(last.output, old.output) or likeness(last.feedback, old.feedback) for old in rejected
-        ):
+        if any(_is_rejected_again(last, old) for old in rejected):
             last = _implied(last, False)
         elif longest and len(attempts) < longest:
             last = _implied(last, True)
@@ -66,6 +64,13 @@ def with_implied_reviews(attempts: Sequence[Attempt], root: Step, habit: Habit) 
 
 def _implied(attempt: Attempt, passed: bool) -> Attempt:
     return replace(attempt, passed=passed, inferred=True)
+
+
+def _is_rejected_again(last: Attempt, rejected: Attempt) -> bool:
+    # A critic that rejected plainly, and now answers in another form, may have changed its mind about the draft.
+    answers_alike = rejected.inferred or not last.critiques
+    is_same_draft = answers_alike and likeness(last.output, rejected.output)
+    return bool(is_same_draft or likeness(last.feedback, rejected.feedback))
 
 
 def _is_unread(attempt: Attempt) -> bool:

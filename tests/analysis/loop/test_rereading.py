@@ -19,19 +19,21 @@ REJECTION = "NOT APPROVED\nScore: 3/10"
 def upgrade(monkeypatch, cli):
     """Until the function that this gives is called, every review is misread as a pass, and every reply as "?"."""
     monkeypatch.setattr(Reader, "read", lambda *given: Reading(frozenset({True}), score=9))
-    monkeypatch.setattr(Message, "summary", "?")
+    for name in TEXTS:
+        monkeypatch.setattr(Message, name, "?")
 
     def to_a_newer_reader():
         assert cli("list").code == 0
-        for mended in ((Reader, "read", READ), (Message, "summary", SUMMARY)):
-            monkeypatch.setattr(*mended)
+        monkeypatch.setattr(Reader, "read", READ)
+        for name, original in TEXTS.items():
+            monkeypatch.setattr(Message, name, original)
         monkeypatch.setattr(rereading, "READER_VERSION", rereading.READER_VERSION + 1)
         assert cli("status", "--reanalyse").code == 0
 
     return to_a_newer_reader
 
 
-READ, SUMMARY = Reader.read, Message.summary
+READ, TEXTS = Reader.read, {"summary": Message.summary, "full_text": Message.full_text}
 
 
 def stored_attempts():

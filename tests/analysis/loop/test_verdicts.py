@@ -39,11 +39,12 @@ DOCUMENTED = (
         ("ab", [T, F], "regressing", 2),
         ("abc", [F, F, F], "churning", 2),
         ("abc", [4, 4, 4], "churning", 2),
-        ("abc", [], "unknown", None),
+        ("abc", [], "churning", 2),  # the loop went on after "hm", so the last "hm" is a rejection too
+        ("abc", ["hm", "oh", "!"], "unknown", None),
         ("a", [F], "unknown", None),
         ("ab", [F], "unknown", None),
         ("", [], "unknown", None),
-        ([None, None], ["hm", "hm"], "unknown", None),
+        ([None, None], ["hm", "oh"], "unknown", None),
     ],
 )
 def test_verdicts(drafts, reviews, verdict, stuck_at):
