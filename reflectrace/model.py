@@ -90,7 +90,7 @@ class Step:
 
     `content` holds what the user's program said, as tagged values, under these keys: `input`, `result`
     (the whole return value), `output` (the part of it that matters, if that differs), `feedback`, `draft`,
-    `lessons`, `owner` (the object of an episode's method), `error` and `traceback`.
+    `lessons`, `owner` (the object of an episode's method), `random`, `random_after`, `error` and `traceback`.
     `attributes` holds everything else.
     """
 

@@ -1,4 +1,4 @@
-"""The state of the global random generators at the start of an episode. Recording only ever reads it."""
+"""The state of the global random generators, where a replay needs it. Recording only ever reads it."""
 
 import base64
 import importlib
@@ -6,7 +6,7 @@ import struct
 import sys
 from contextlib import suppress
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from reflectrace.core import faults
 from reflectrace.core.values import Json
@@ -19,6 +19,9 @@ States: TypeAlias = dict[str, State]
 _WORDS = struct.Struct("<625I")
 # For a generator that is loaded in the middle of an episode, as NumPy's is by the first use of `numpy.random`.
 _when_loaded: States = {}
+
+# A window on each generator's memory, beside the generator, which must stay alive as long.
+_views: dict[str, tuple[object, Any]] = {}
 
 
 def install() -> None:
@@ -59,7 +62,7 @@ def _python_memory(random: ModuleType) -> bytes | None:
     if sys.implementation.name != "cpython" or type(generator) is not random.Random:
         return None
     start, end = object.__basicsize__, type(generator).__mro__[1].__basicsize__
-    return _read(id(generator) + start, end - start)
+    return _read("random", generator, id(generator) + start, end - start)
 
 
 def _numpy_state(random: ModuleType) -> State | None:
@@ -74,15 +77,24 @@ def _numpy_memory(random: ModuleType) -> bytes | None:
     generator = random.get_bit_generator() if hasattr(random, "get_bit_generator") else None
     if generator is None or type(generator) is not random.MT19937:
         return None
-    return _read(generator.ctypes.state_address, _WORDS.size)
+    return _read("numpy.random", generator, generator.ctypes.state_address, _WORDS.size)
 
 
-def _read(address: int, size: int) -> bytes | None:
-    try:
-        import ctypes
-    except ImportError:
-        return None
-    return ctypes.string_at(address, size)
+def _read(name: str, generator: object, address: int, size: int) -> bytes | None:
+    global _views
+    if name not in _views or _views[name][0] is not generator:
+        try:
+            import ctypes
+        except ImportError:
+            return None
+        # A new dictionary, since another thread may be going through the old one.
+        _views = {**_views, name: (generator, (ctypes.c_char * size).from_address(address))}
+    return bytes(_views[name][1].raw)
+
+
+def memories() -> dict[str, bytes]:
+    """Quick enough for every step. They differ from earlier ones if a number was drawn in between."""
+    return {name: view.raw for name, (_, view) in _views.items()}
 
 
 # Asking for a state takes as long as recording an episode does. So a generator's memory is compared, as mere bytes,
@@ -97,10 +109,20 @@ _latest: dict[str, tuple[bytes | None, State | None]] = {}
 def of_those_used(start: States) -> dict[str, Json]:
     """The starting states to record: those of the generators that have been drawn from since."""
     now, start = current(), _when_loaded | start
-    used = {name: state for name, state in start.items() if now.get(name, state) != state}
+    return _recorded({name: state for name, state in start.items() if now.get(name, state) != state})
+
+
+def after_drawing(before: dict[str, bytes]) -> dict[str, Json]:
+    """The present states to record: those of the generators whose `memories` have changed."""
+    if (now := memories()) == before:
+        return {}
+    return _recorded({name: state for name, state in current().items() if now.get(name) != before.get(name)})
+
+
+def _recorded(states: States) -> dict[str, Json]:
     return {
         name: [base64.b64encode(words if isinstance(words, bytes) else _WORDS.pack(*words)).decode(), deviate]
-        for name, (words, deviate) in used.items()
+        for name, (words, deviate) in states.items()
     }
 
 

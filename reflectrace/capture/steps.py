@@ -72,6 +72,7 @@ class OpenStep:
         self.arguments = arguments
         self.scope = Scope(frame)
         self.stand_in: StandIn | None = None
+        self._random_before = randomness.memories()
 
     @cached_property
     def _yields(self) -> Yields:
@@ -160,6 +161,14 @@ class OpenStep:
         for write_so_far in list(self.frame.streams.values()):
             write_so_far()
 
+    def _may_be_served(self) -> bool:
+        """Whether a replay may skip it at one go. While a generator is open, its caller draws numbers too."""
+        frame, spec = self.frame, self.spec
+        if frame.requests and spec.kind not in ("tool", "memory") and spec.replay != "recorded":
+            return False
+        is_replayable = frame.step.episode_id is not None and frame.recording.settings.content
+        return is_replayable and spec.role is None and "yielded" not in frame.content
+
     def _end(self) -> None:
         try:
             if self.frame.parent is None or self.spec.role == "episode":
@@ -169,6 +178,8 @@ class OpenStep:
                 used := randomness.of_those_used(states)
             ):
                 self.frame.content["random"] = used
+            elif self._may_be_served() and (after := randomness.after_drawing(self._random_before)):
+                self.frame.content["random_after"] = after
             self.frame.end()
             if self.spec.role == "episode" and self.frame.recording.director is not None:
                 self.frame.recording.director.call_ended(self.frame.step)

@@ -1,6 +1,8 @@
 """Start the global random generators where the recording did, and give the program its own states back."""
 
 import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from reflectrace.capture import randomness
 from reflectrace.core import faults
@@ -10,8 +12,11 @@ from reflectrace.model import Step
 class Generators:
     def __init__(self) -> None:
         self._own: dict[str, randomness.State | None] = {}
+        # Of the served steps that drew numbers and ran at the same time, the one that ended last.
+        self._last_to_draw: Step | None = None
 
     def start_as_in(self, call: Step | None) -> None:
+        self._last_to_draw = None
         if call is None or "random" not in call.content:
             return
         try:
@@ -24,6 +29,17 @@ class Generators:
             faults.warn_once(
                 "reflectrace cannot read the recorded state of `random`", "the replay may diverge"
             )
+
+    def skip_draws(self, served: Step, still_to_come: Callable[[], Iterable[Step]]) -> None:
+        """A served step draws nothing, so the generators are put where it left them in the recording."""
+        drew = [self._last_to_draw, served if "random_after" in served.content else None]
+        ends = {step.end_ns: step for step in drew if step and step.end_ns and step.end_ns >= served.start_ns}
+        self._last_to_draw = last = ends[max(ends)] if ends else None
+        # That state also holds the draws of the code that started other steps meanwhile, so it waits for those.
+        if last is not None and all(step.start_ns > max(ends) for step in still_to_come()):
+            self._last_to_draw = None
+            with suppress(ValueError, TypeError):
+                randomness.restore(randomness.from_recorded(last.content["random_after"]))
 
     def release(self) -> None:
         """At the end of a replay, and where a fork goes live: the runs of a trial must not all draw alike."""

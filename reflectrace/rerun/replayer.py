@@ -186,6 +186,8 @@ class Replayer:
                 self._hint = (
                     f'\nIf {asked.name}, which was served, changes the agent\'s state, give it replay="live".'
                 )
+            if not self.spends:
+                self.generators.skip_draws(recorded, self.tape.unused)
             return Served(call, recorded, self.tape, self.diverge)
         self._run(call, recorded)
         return None

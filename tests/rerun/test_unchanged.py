@@ -1,5 +1,6 @@
 """Unchanged code does not diverge, and a change to the task still does."""
 
+import asyncio
 import os
 import random
 import time
@@ -104,6 +105,43 @@ def test_random_starts_from_its_recorded_state(draw, client, record):
     with rt.replay(episode_id):
         assert solve() == result
     assert random.getstate() == own
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand], ids=["random", "numpy"])
+def test_numbers_after_a_served_step_that_drew_some(draw, client, record):
+    sample = rt.tool(lambda: [draw() for _ in range(700)][-1], name="sample")
+
+    @rt.tool
+    def words():
+        yield from "ab"
+
+    @rt.episode
+    def solve():
+        between = [draw() for _ in words()]
+        return [between, sample(), draw(), sample(), ask(client, f"Example {draw()}")]
+
+    result, episode_id = record(solve)
+    with rt.replay(episode_id):
+        assert solve() == result
+
+
+def test_numbers_around_served_steps_that_ran_at_the_same_time(record):
+    @rt.tool
+    async def fetch(turns, given):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return random.random()
+
+    async def branch(turns):
+        return await fetch(turns, random.random())
+
+    @rt.episode
+    async def solve():
+        return [await asyncio.gather(branch(3), branch(1), branch(2)), random.random()]
+
+    result, episode_id = record(lambda: asyncio.run(solve()))
+    with rt.replay(episode_id):
+        assert asyncio.run(solve()) == result
 
 
 def test_recording_leaves_random_alone_and_stores_it_only_if_used(last):
