@@ -59,7 +59,8 @@ def owner_of(arguments: Arguments, mask: Callable[[str], str]) -> Json:
     if isinstance(owner, type):
         return {"class": type_name(owner), "is_class": True}
     fields, about = fields_of(owner), {"class": type_name(type(owner))}
-    taken = Snapshots(mask, _OWNER_LIMITS).take(fields)
+    secret = _kept_out_of_repr(type(owner))
+    taken = Snapshots(mask, _OWNER_LIMITS).take({name: fields[name] for name in fields if name not in secret})
     if any(CUT in text for text in strings_in(taken)):
         return about
     kept = {name: value for name, value in taken.items() if _is_whole(value)}
@@ -77,6 +78,12 @@ def owner_of(arguments: Arguments, mask: Callable[[str], str]) -> Json:
             *(["*"] if constructor.variadic else []),
         ],
     }
+
+
+def _kept_out_of_repr(kind: type) -> set[str]:
+    """This is how dataclasses and pydantic models mark a field as secret."""
+    declared = getattr(kind, "__dataclass_fields__", None) or getattr(kind, "__pydantic_fields__", {})
+    return {name for name, field in declared.items() if not field.repr}
 
 
 def _is_whole(value: Json) -> bool:

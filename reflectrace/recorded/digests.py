@@ -27,6 +27,11 @@ def without_content(episode: Episode) -> Episode:
     )
 
 
+def for_export(content: Mapping[str, Json]) -> dict[str, Json]:
+    """Without a method's object. The user did not ask to record that, and only this store can replay it alone."""
+    return {key: value for key, value in content.items() if key != "owner"}
+
+
 def digest_of(value: Json) -> Json:
     return value if is_digest(value) else hidden(value)
 

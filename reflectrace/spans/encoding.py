@@ -10,6 +10,7 @@ import orjson
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_digest, text_of
 from reflectrace.model import Episode, Step
+from reflectrace.recorded.digests import for_export
 from reflectrace.spans.attributes import readable_texts, span_name, standard_attributes, text_keys
 from reflectrace.spans.decoding import is_added, texts_on, uncorrected_attributes, uncorrected_content
 from reflectrace.spans.round_trip import differences, parsed
@@ -31,7 +32,8 @@ def episode_spans(
     links, with_summary = _links(episode, without, trace_of), _summary_steps(steps)
     for step in steps:
         if step.id not in without:
-            span = replace(step_span(step, latest_ns), links=tuple(links[step.id]))
+            sent = replace(step, content=for_export(step.content)) if step.role == "episode" else step
+            span = replace(step_span(sent, latest_ns), links=tuple(links[step.id]))
             if step.id in with_summary:
                 attributes = {**span.attributes, **summary_attributes(episode)}
                 span = replace(span, attributes=attributes, events=(*span.events, *summary_events(episode)))
