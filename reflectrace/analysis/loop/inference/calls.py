@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 from reflectrace.analysis.loop.prompts import normalized
-from reflectrace.core.values import Json, first, strings_in, structured
+from reflectrace.core.values import Json, first, plain, strings_in, structured
 from reflectrace.model import Kind, Review, Step
-from reflectrace.providers.messages import Message
-from reflectrace.providers.registry import prompt_messages
+from reflectrace.providers.messages import Message, read_messages
+from reflectrace.providers.registry import PROMPT_KEYS, prompt_messages
 from reflectrace.reviews.critiques import review_in
 from reflectrace.text.thinking import without_thinking
 
@@ -134,6 +134,18 @@ class Call:
 
     def review(self, pass_at: float | None = None) -> Review:
         return review_in(self.reply.as_chat(), None, pass_at) if self.reply else Review()
+
+
+def last_turn(body: Json) -> tuple[Message | None, list[Message]]:
+    """A prompt's last reply and what follows it. The history before it is not read, which keeps the work linear."""
+    prompt = first(body, *PROMPT_KEYS)
+    added: list[Message] = []
+    for item in reversed(prompt) if isinstance(prompt, list) else ():
+        for message in reversed(read_messages(plain(item))):
+            if message.role == "assistant":
+                return message, added[::-1]
+            added.append(message)
+    return None, added[::-1]
 
 
 def _parts(reply: Message | None, answer: str) -> Iterator[str]:

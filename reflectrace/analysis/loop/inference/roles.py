@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from reflectrace.analysis.loop.inference.calls import Call, Part
+from reflectrace.analysis.loop.inference.chats import is_chat
 from reflectrace.analysis.loop.inference.coding.rounds import with_checks
 from reflectrace.analysis.loop.inference.critics import with_model_critic
 from reflectrace.analysis.loop.inference.feedback import with_code_critic
@@ -80,6 +81,8 @@ def _parts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
         return []
     if checked := with_checks(tree, requests):
         return checked
+    if is_chat(requests):
+        return []
     rules = tree.roots[0].attributes
     parts = with_model_critic(requests, rules.get(attr.PASS_AT)) or with_code_critic(requests)
     if (pattern := rules.get(attr.PASS_PATTERN)) is None:

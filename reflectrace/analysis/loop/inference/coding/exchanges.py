@@ -5,12 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from reflectrace.analysis.loop.inference.calls import Call
+from reflectrace.analysis.loop.inference.calls import Call, last_turn
 from reflectrace.analysis.tree import Tree
-from reflectrace.core.values import Json, first, plain, structured
+from reflectrace.core.values import Json, structured
 from reflectrace.model import Step
-from reflectrace.providers.messages import Message, ToolCall, read_messages
-from reflectrace.providers.registry import PROMPT_KEYS
+from reflectrace.providers.messages import Message, ToolCall
 
 # The name that a command in a reply's text gets, as if it were a tool call.
 SHELL = "bash"
@@ -85,22 +84,10 @@ def _results(
     asked: Sequence[ToolCall], command: str | None, following: list[Step]
 ) -> list[str | None] | None:
     for request in following:
-        reply, added = _last_turn(request)
+        reply, added = last_turn(request.content["input"])
         if command is None:
             if any(answer is not None for answer in answers_to(asked, added)):
                 return answers_to(asked, added)
         elif reply is not None and command in reply.text and added:
             return ["\n".join(message.text for message in added)]
     return None
-
-
-def _last_turn(request: Step) -> tuple[Message | None, list[Message]]:
-    """A prompt's last reply and what follows it. The history before it is not read, which keeps the work linear."""
-    prompt = first(request.content["input"], *PROMPT_KEYS)
-    added: list[Message] = []
-    for item in reversed(prompt) if isinstance(prompt, list) else ():
-        for message in reversed(read_messages(plain(item))):
-            if message.role == "assistant":
-                return message, added[::-1]
-            added.append(message)
-    return None, added[::-1]

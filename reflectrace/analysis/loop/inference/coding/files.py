@@ -55,7 +55,7 @@ class Files:
     def is_scratch(self, path: str) -> bool:
         if path not in self._created:
             return False
-        if _SCRATCH_NAME.search("/".join(PurePosixPath(path).parts[-2:]).lower()):
+        if is_named_as_check(path):
             return True
         # An agent that changes no existing file is writing a new program, and running that is its check.
         is_removed = not self._removed.isdisjoint(_with_folders(path))
@@ -85,6 +85,10 @@ class Files:
                 return str(other)
         seen.append(path)
         return str(path)
+
+
+def is_named_as_check(path: str) -> bool:
+    return bool(_SCRATCH_NAME.search("/".join(PurePosixPath(path).parts[-2:]).lower()))
 
 
 def _with_folders(path: str) -> Iterable[str]:

@@ -34,7 +34,7 @@ _FAILED_COUNT = re.compile(r"\b([1-9]\d{0,8}) (?:failed|failing|failures?|errors
 _PASSED_COUNT = re.compile(r"\b(\d{1,9}) (?:passed|passing)\b")
 _STATES_FAILURE = re.compile(
     r"\bFAIL(?:ED|URE)?\b|^\W*(?:Fail(?:ed|ure)?\b|not ok\b)|[❌✗]|(?i:\b(?:tests?|check|verification|build) failed)"
-    r"|(?i:(?<!not )(?<!not be )\breproduced\b)"
+    r"|^(?!.*(?i:expected|correctly)).*(?<!\d )\bfailed\b(?![=:] ?0)|(?i:(?<!not )(?<!not be )\breproduced\b)"
 )
 _CRASH = re.compile(
     r"^Traceback \(most|^(?:E +)?[\w.]*(?:Error|Exception)\b(?::|$)"
@@ -48,7 +48,7 @@ _LONGEST_LINE = 300
 @dataclass(frozen=True, slots=True)
 class Reading:
     passed: bool | None
-    # False where the result proves little: a script that merely ends, or a line of code that was tried out.
+    # False where the result proves little: a script that merely ends or crashes, or a line of code that was tried out.
     is_firm: bool
     output: str
     # The lines that tell the result.
@@ -103,8 +103,11 @@ def read_check(action: Action, result: str) -> Reading | None:
     feedback = "\n".join(list(dict.fromkeys(telling or lines[-3:]))[:_MOST_FEEDBACK_LINES])
     if action.verb == "evaluate":
         is_firm = "assert" in action.source
+    elif action.verb == "test":
+        is_firm = passed is not None
     else:
-        is_firm = passed is False or (passed is True and (action.verb == "test" or bool(successes)))
+        # A script that crashes may itself be at fault.
+        is_firm = bool(successes if passed else failures or not crashes or "AssertionError" in read)
     return Reading(passed, is_firm, output, feedback, _share_passed(lines) if action.verb == "test" else None)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from reflectrace.analysis.loop.inference.calls import Call, Part
 from reflectrace.analysis.loop.inference.coding.actions import Action, actions_of
 from reflectrace.analysis.loop.inference.coding.exchanges import SHELL, Exchange, exchanges
-from reflectrace.analysis.loop.inference.coding.files import Files
+from reflectrace.analysis.loop.inference.coding.files import Files, is_named_as_check
 from reflectrace.analysis.loop.inference.coding.results import (
     Reading,
     exit_code,
@@ -44,12 +44,21 @@ class _Round:
 
     @property
     def deciding(self) -> _Check | None:
+        """The last check if it failed, else the last that proves something, else the last."""
         checks = list(self.checks.values())
+        if checks and checks[-1].reading.passed is False and checks[-1].event.action.verb != "evaluate":
+            return checks[-1]
         return next(reversed([check for check in checks if check.reading.is_firm] or checks), None)
 
     @property
-    def has_failed(self) -> bool:
-        return (check := self.deciding) is not None and check.reading.passed is False
+    def failure(self) -> _Check | None:
+        return check if (check := self.deciding) and check.reading.passed is False else None
+
+    @property
+    def output(self) -> str:
+        # One call may change several files.
+        calls = {(id(edit.exchange), edit.shown): edit.shown.strip() for edit in self.edits}
+        return "\n\n".join(calls.values())
 
 
 def with_checks(tree: Tree, requests: Sequence[tuple[Step, Call]]) -> list[Part]:
@@ -58,10 +67,19 @@ def with_checks(tree: Tree, requests: Sequence[tuple[Step, Call]]) -> list[Part]
     events = list(_events(list(exchanges(tree, requests)), files))
     if not any(event.action.verb in _CHECKS for event in events):
         return []
+    # A test that is added before any other edit is meant to fail, like a script that reproduces the bug.
+    work = (
+        position
+        for position, event in enumerate(events)
+        if event.action.verb in _EDITS
+        and not (files.is_scratch(event.action.target) or is_named_as_check(event.action.target))
+    )
+    start = next(work, 0)
     rounds = _Rounds(files)
-    for event in events:
-        rounds.add(event)
-    return list(_parts(rounds.found, rounds.before))
+    for position, event in enumerate(events):
+        if position >= start or event.action.verb in _CHECKS:
+            rounds.add(event)
+    return list(_parts(_without_controls(rounds.found), rounds.before))
 
 
 def _events(made: list[Exchange], files: Files) -> Iterator[_Event]:
@@ -100,6 +118,8 @@ class _Rounds:
         self._mending: list[_Event] = []
         self._changed: set[str] = set()
         self._is_stashed = False
+        # The last check ran with the edits undone.
+        self._was_undone = False
 
     def add(self, event: _Event) -> None:
         verb, target = event.action.verb, event.action.target
@@ -108,16 +128,18 @@ class _Rounds:
         elif verb == "revert":
             self._changed -= self._changed if target in (".", "checkout") else {target}
         elif verb in _EDITS and not self._files.is_scratch(target):
+            is_put_back = self._was_undone and any(edit.shown == event.shown for edit in self.found[-1].edits)
             self._changed.add(target)
-            self._is_stashed = False
-            self._mending = []
-            self._add_edits([event])
-        elif verb in _EDITS and self.found and self.found[-1].has_failed:
+            self._is_stashed, self._mending = False, []
+            if not is_put_back:
+                self._add_edits([event])
+        elif verb in _EDITS and self.found and self.found[-1].failure:
             self._mending.append(event)
         elif verb in _CHECKS and (reading := read_check(event.action, event.exchange.result or "")):
             self._add_check(_Check(event, reading))
 
     def _add_edits(self, edits: list[_Event]) -> None:
+        self._was_undone = False
         current = self.found[-1] if self.found else None
         checks = list(current.checks.values()) if current else []
         # Calls in one reply were all chosen before any result was seen.
@@ -133,18 +155,41 @@ class _Rounds:
             self.before[action.target] = check.reading.output
         elif self._is_stashed or not self._changed:
             # The edits are undone. Tests that fail just as much without them did not fail because of them.
+            self._was_undone = True
             earlier = self.found[-1].checks.get(action.target)
             is_alike = earlier and earlier.reading.score == check.reading.score
-            if is_alike and action.verb == "test" and check.reading.passed is False:
+            is_suite = action.verb == "test" and not self._runs_own_script(action)
+            if is_alike and is_suite and check.reading.passed is False:
                 del self.found[-1].checks[action.target]
         else:
-            # A new script that looks into a failure mends nothing.
-            known = " ".join(self.found[-1].checks) if self._mending else ""
-            if self._mending and (action.target in known or check.reading.is_firm):
+            self._was_undone = False
+            # A new script that looks into a failure mends nothing: the check that failed has to run again.
+            failure = self.found[-1].failure
+            if self._mending and failure and failure.event.action.target == action.target:
                 self._add_edits(self._mending)
-                self._mending = []
+            self._mending = []
             self.found[-1].checks.pop(action.target, None)
             self.found[-1].checks[action.target] = check
+
+    def _runs_own_script(self, action: Action) -> bool:
+        return any(map(self._files.is_scratch, action.target.split()))
+
+
+def _without_controls(rounds: list[_Round]) -> list[_Round]:
+    """An agent may undo its edit by hand, see the tests fail as before, and make the edit again. That is one attempt."""
+    kept: list[_Round] = []
+    for attempt in rounds:
+        made, undone = kept[-2:] if len(kept) > 1 else (None, None)
+        if made and undone and made.failure and undone.failure and not attempt.failure:
+            target = made.failure.event.action.target
+            is_same_check = target == undone.failure.event.action.target and target not in attempt.checks
+            if is_same_check and made.output == attempt.output != undone.output:
+                del made.checks[target]
+                made.checks |= attempt.checks
+                kept.pop()
+                continue
+        kept.append(attempt)
+    return kept
 
 
 def _parts(rounds: list[_Round], before: dict[str, str]) -> Iterator[Part]:
@@ -153,8 +198,7 @@ def _parts(rounds: list[_Round], before: dict[str, str]) -> Iterator[Part]:
     is_scored = len({check.event.action.target for check in deciding if check}) == 1 and len(rounds) > 1
     failing = None
     for attempt, check in zip(rounds, deciding, strict=True):
-        calls = {(id(edit.exchange), edit.shown): edit.shown.strip() for edit in attempt.edits}
-        yield Part("generate", attempt.edits[-1].exchange.request, {"result": "\n\n".join(calls.values())})
+        yield Part("generate", attempt.edits[-1].exchange.request, {"result": attempt.output})
         if check is None:
             continue
         reading, target = check.reading, check.event.action.target
@@ -162,7 +206,8 @@ def _parts(rounds: list[_Round], before: dict[str, str]) -> Iterator[Part]:
         # A script that merely ends has passed only if the agent left it at that, and if it shows a change.
         is_unchanged = bool(reading.output) and before.get(target) == reading.output
         if passed and not reading.is_firm:
-            is_trusted = attempt is rounds[-1] and not is_unchanged and failing in (None, target)
+            mended = {key for key, other in attempt.checks.items() if other.reading.passed}
+            is_trusted = attempt is rounds[-1] and not is_unchanged and (failing is None or failing in mended)
             passed = True if is_trusted else None
         failing = target if passed is False else None if passed else failing
         review = Review(passed, reading.score if is_scored else None, feedback=reading.feedback or None)
