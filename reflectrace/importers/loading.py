@@ -168,8 +168,9 @@ class Loader:
         fingerprint = plain_log.fingerprint(episode)
         episode_id = digest(f"{fingerprint}/{repeats[fingerprint]}", 16)
         start_ns = max(time.time_ns(), self._clock)
-        if transcripts.is_transcript(episode) and not plain_log.is_episode(episode):
-            steps = transcript_steps(transcripts.read_transcript(episode, name), episode_id, start_ns)
+        if transcripts.is_transcript(episode):
+            transcript = transcripts.read_transcript(episode, name)
+            steps = transcript_steps(transcript, episode_id, start_ns, self._converter.mapping)
         else:
             steps = plain_log.episode_steps(episode, episode_id, start_ns)
         repeats[fingerprint] += 1

@@ -41,6 +41,13 @@ class KindMapping:
     def names_episodes(self) -> bool:
         return any(rule.kind == EPISODE for rule in self.rules)
 
+    @property
+    def pass_rules(self) -> dict[str, Json]:
+        """As attributes of an episode's own step, where the inference of its critiques finds them."""
+        return known(
+            {attr.PASS_PATTERN: self.passes and self.passes.pattern, attr.PASS_AT: number(self.pass_at)}
+        )
+
     def rule_for(self, name: str) -> Rule | None:
         return next((rule for rule in self.rules if rule.fits(name)), None)
 

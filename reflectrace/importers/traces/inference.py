@@ -91,6 +91,8 @@ def _complete(tree: Tree, step: Step, mapping: KindMapping, kind: Kind, *, is_he
         attributes |= take_usage(dict(step.attributes), step.start_ns, settings.current().prices)
     if is_head:
         attributes |= _labels(tree, step)
+        # These are not listed as inferred, so they stay when more of the trace comes without the options.
+        step = replace(step, attributes={**step.attributes, **mapping.pass_rules})
     # One of several orphans is not the whole episode, and a step of the loop keeps its own role.
     is_whole = (
         is_head and (step.parent is None or len(tree.roots) == 1) and step.kind in ("other", "llm", "tool")

@@ -41,7 +41,9 @@ def is_message_list(value: Json) -> bool:
 
 def is_transcript(value: Json) -> bool:
     if isinstance(value, dict):
-        return "messages" in value or "trajectory" in value or is_message_list(value.get("history"))
+        has_messages = "messages" in value or "trajectory" in value or is_message_list(value.get("history"))
+        # A plain episode log may keep its messages too.
+        return has_messages and not isinstance(value.get("attempts"), list)
     return is_message_list(value)
 
 

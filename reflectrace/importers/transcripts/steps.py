@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from reflectrace.analysis.loop.inference.coding.exchanges import SHELL, answers_to, command_in
-from reflectrace.analysis.loop.inference.coding.results import exit_code
+from reflectrace.analysis.loop.inference.coding.results import exit_code, printed
 from reflectrace.analysis.loop.inference.roles import with_roles
 from reflectrace.capture import settings
 from reflectrace.core import attributes as attr
@@ -13,6 +13,7 @@ from reflectrace.core.values import RESERVED, Json, digest, first, hidden, known
 from reflectrace.importers.plain_log import UNCUT, NotAnEpisodeError
 from reflectrace.importers.transcripts.reading import Transcript
 from reflectrace.importers.transcripts.turns import Turn, split_turns
+from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal.packing import Packer
 from reflectrace.model import Kind, Role, Step, moment
 from reflectrace.providers.messages import Message
@@ -28,14 +29,16 @@ MOST_MESSAGES = 10_000
 _LONGEST_TASK = 200
 
 
-def transcript_steps(transcript: Transcript, episode_id: str, start_ns: int) -> list[Step]:
+def transcript_steps(
+    transcript: Transcript, episode_id: str, start_ns: int, mapping: KindMapping
+) -> list[Step]:
     """A transcript has no times, so the steps are a microsecond apart from `start_ns`, to keep their order."""
     messages, turns = split_turns(transcript)
     if not turns:
         raise NotAnEpisodeError('none of its messages has the role "assistant"')
     if len(messages) > MOST_MESSAGES:
         raise NotAnEpisodeError(f"it has more than the limit of {MOST_MESSAGES:,} messages")
-    steps = _Builder(transcript, messages, episode_id, start_ns).build(turns)
+    steps = _Builder(transcript, messages, episode_id, start_ns).build(turns, mapping)
     return steps if settings.current().content else _without_texts(steps)
 
 
@@ -52,7 +55,7 @@ class _Builder:
         self._request = self._snapshots.take(transcript.request)
         self._steps: list[Step] = []
 
-    def build(self, turns: list[Turn]) -> list[Step]:
+    def build(self, turns: list[Turn], mapping: KindMapping) -> list[Step]:
         transcript = self._transcript
         ends = [*(turn.position for turn in turns[1:]), len(self._messages)]
         for turn, end in zip(turns, ends, strict=True):
@@ -60,6 +63,9 @@ class _Builder:
             reply, later = self._messages[turn.position], self._messages[turn.position + 1 : end]
             for name, given, result in self._tool_calls(reply, later):
                 content = {"input": self._snapshots.take(given), "result": self._snapshots.take(result)}
+                if result is not None and result.startswith("<returncode>"):
+                    # The tags would fill the one line that a step gets on the screen.
+                    content["output"] = self._text(f"exit {exit_code(result)}\n{printed(result)}".strip())
                 self._add("tool", self._snapshots.text(name), {}, content)
         if transcript.correct is not None:
             self._add(
@@ -68,6 +74,7 @@ class _Builder:
         asked = self._text(next((message.text for message in self._messages if message.role == "user"), None))
         agent = self._text(transcript.agent) or "transcript"
         about = {
+            **mapping.pass_rules,
             attr.AGENT: agent,
             attr.VARIANT: self._text(transcript.variant),
             attr.TASK: self._text(transcript.task) or squeezed(asked or "")[:_LONGEST_TASK] or None,

@@ -79,17 +79,16 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
 def _parts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
     if len(requests) < 2:
         return []
-    if checked := with_checks(tree, requests):
-        return checked
-    if is_chat(requests):
-        return []
-    rules = tree.roots[0].attributes
-    parts = with_model_critic(requests, rules.get(attr.PASS_AT)) or with_code_critic(requests)
+    rules = {key: value for root in reversed(tree.roots) for key, value in root.attributes.items()}
+    parts = with_checks(tree, requests)
+    if not parts and not is_chat(requests):
+        parts = with_model_critic(requests, rules.get(attr.PASS_AT)) or with_code_critic(requests)
     if (pattern := rules.get(attr.PASS_PATTERN)) is None:
         return parts
     return [
         replace(part, review=replace(part.review, passed=bool(re.search(pattern, part.content["result"]))))
-        if part.review and not part.after
+        # Feedback that is only known from the next request never holds the pass.
+        if part.review and (not part.after or attr.CHECK in (part.attributes or {}))
         else part
         for part in parts
     ]

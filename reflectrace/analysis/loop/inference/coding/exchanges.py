@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from reflectrace.analysis.loop.inference.calls import Call, last_turn
 from reflectrace.analysis.tree import Tree
-from reflectrace.core.values import Json, structured
+from reflectrace.core.values import Json, structured, text_of
 from reflectrace.model import Step
 from reflectrace.providers.messages import Message, ToolCall
 
@@ -74,7 +74,8 @@ def exchanges(tree: Tree, requests: Sequence[tuple[Step, Call]]) -> Iterator[Exc
         asked = reply.tool_calls or (ToolCall(None, SHELL, command or ""),)
         results = _results(asked, command, following)
         if results is None:
-            results = [tool.text for tool in ran] if len(ran) == len(asked) else [None] * len(asked)
+            recorded = [text_of(tool.content.get("result")) or tool.text for tool in ran]
+            results = recorded if len(ran) == len(asked) else [None] * len(asked)
         for tool_call, result in zip(asked, results, strict=True):
             arguments = command or structured(tool_call.arguments)
             yield Exchange(step, last_step, tool_call.name, arguments, result)

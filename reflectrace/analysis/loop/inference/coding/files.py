@@ -8,6 +8,8 @@ from pathlib import PurePosixPath
 from reflectrace.analysis.loop.inference.coding.actions import Action
 
 _SCRATCH_NAME = re.compile(r"(?<![a-z])(?:repro|debug|verif|tests?(?![a-z])|check_|scratch|demo(?![a-z]))")
+_SCRATCH_FOLDER = re.compile(r"tests?|testing|__tests__|spec|repro(?:duc\w*|_\w*)?|scratch")
+_REPRODUCES = re.compile(r"(?<![a-z])(?:repro|bug|issue|debug)")
 _WRITES_FILE = re.compile(
     r"open\([^\n]{0,200}['\"](?:[wa]|r\+)[bt]?['\"]|write_text\(|writeFile|inplace=True"
 )
@@ -27,10 +29,11 @@ class Files:
         self._removed: set[str] = set()
         self._open = ""
         self._changes_existing = False
+        self._creates_program = False
 
     def resolve(self, action: Action) -> Action:
         """The action with its file's one name. Running a script that patches a file becomes a change of that file."""
-        if action.verb in ("test", "stash", "unstash"):
+        if action.verb in ("test", "unknown", "stash", "unstash"):
             return action
         if action.verb == "evaluate":
             return self._as_patch(action, action.source, "")
@@ -42,6 +45,7 @@ class Files:
             self._removed.add(path)
         elif action.verb == "write" and path not in self._existing:
             self._created[path] = action.source
+            self._creates_program |= not is_named_as_check(path)
         elif path in self._created:
             if action.verb == "change":
                 self._created[path] += f"\n{action.source}"
@@ -56,7 +60,8 @@ class Files:
         if path not in self._created:
             return False
         if is_named_as_check(path):
-            return True
+            # Where the agent writes nothing else, `check_links.py` or a file of tests is what it was asked for.
+            return self._changes_existing or self._creates_program or is_named_as_reproduction(path)
         # An agent that changes no existing file is writing a new program, and running that is its check.
         is_removed = not self._removed.isdisjoint(_with_folders(path))
         return self._changes_existing and (path in self._run or is_removed or path.startswith("/tmp/"))
@@ -88,7 +93,12 @@ class Files:
 
 
 def is_named_as_check(path: str) -> bool:
-    return bool(_SCRATCH_NAME.search("/".join(PurePosixPath(path).parts[-2:]).lower()))
+    *folders, name = path.lower().split("/")
+    return bool(_SCRATCH_NAME.search(name)) or any(map(_SCRATCH_FOLDER.fullmatch, folders))
+
+
+def is_named_as_reproduction(path: str) -> bool:
+    return bool(_REPRODUCES.search(PurePosixPath(path).name.lower()))
 
 
 def _with_folders(path: str) -> Iterable[str]:

@@ -1,25 +1,29 @@
 """Group edits and checks into attempts: the edits between two runs of a check, and that check's result."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reflectrace.analysis.loop.inference.calls import Call, Part
-from reflectrace.analysis.loop.inference.coding.actions import Action, actions_of
+from reflectrace.analysis.loop.inference.coding.actions import CHECKS, EDITS, Action
 from reflectrace.analysis.loop.inference.coding.exchanges import SHELL, Exchange, exchanges
-from reflectrace.analysis.loop.inference.coding.files import Files, is_named_as_check
+from reflectrace.analysis.loop.inference.coding.files import (
+    Files,
+    is_named_as_check,
+    is_named_as_reproduction,
+)
 from reflectrace.analysis.loop.inference.coding.results import (
     Reading,
     exit_code,
+    is_failure_of_code,
+    is_report,
     read_check,
     timed_out,
     was_refused,
 )
+from reflectrace.analysis.loop.inference.coding.tools import actions_of
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.model import Review, Step
-
-_CHECKS = ("test", "run", "evaluate")
-_EDITS = ("write", "change")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,19 +69,19 @@ def with_checks(tree: Tree, requests: Sequence[tuple[Step, Call]]) -> list[Part]
     """Empty unless the agent both edits files and runs checks."""
     files = Files()
     events = list(_events(list(exchanges(tree, requests)), files))
-    if not any(event.action.verb in _CHECKS for event in events):
+    if not any(event.action.verb in CHECKS for event in events):
         return []
     # A test that is added before any other edit is meant to fail, like a script that reproduces the bug.
     work = (
         position
         for position, event in enumerate(events)
-        if event.action.verb in _EDITS
+        if event.action.verb in EDITS
         and not (files.is_scratch(event.action.target) or is_named_as_check(event.action.target))
     )
     start = next(work, 0)
     rounds = _Rounds(files)
     for position, event in enumerate(events):
-        if position >= start or event.action.verb in _CHECKS:
+        if position >= start or event.action.verb in CHECKS:
             rounds.add(event)
     return list(_parts(_without_controls(rounds.found), rounds.before))
 
@@ -87,25 +91,45 @@ def _events(made: list[Exchange], files: Files) -> Iterator[_Event]:
         exchange for exchange in made if exchange.tool == SHELL and isinstance(exchange.arguments, str)
     ]
     with_code = sum(exit_code(exchange.result or "") is not None for exchange in in_text)
-    for exchange in made:
+    calls = [actions_of(exchange.tool, exchange.arguments) for exchange in made]
+    checks = _checks_among_unknown(made, [actions for actions, _ in calls])
+    for exchange, (called, shown) in zip(made, calls, strict=True):
         if (result := exchange.result) is None:
             continue
         # Where commands are answered with exit codes, an answer without one means that the command was not run.
         expects_code = 2 * with_code > len(in_text) and isinstance(exchange.arguments, str)
         if expects_code and exit_code(result) is None and not timed_out(result):
             continue
-        actions, shown = actions_of(exchange.tool, exchange.arguments)
-        if actions and all(action.verb in _EDITS for action in actions) and was_refused(result):
+        actions = [replace(action, verb="test") if action in checks else action for action in called]
+        if actions and all(action.verb in EDITS for action in actions) and was_refused(result):
             continue
         resolved = [files.resolve(action) for action in actions]
         # A command's checks share one output and one exit code, so they count once.
-        last_check = next((action for action in reversed(resolved) if action.verb in _CHECKS), None)
+        last_check = next((action for action in reversed(resolved) if action.verb in CHECKS), None)
         for given, action in zip(actions, resolved, strict=True):
-            if given.verb in _CHECKS and action.verb == "change":
+            if given.verb in CHECKS and action.verb == "change":
                 if last_check or not was_refused(result):
                     yield _Event(exchange, action, action.source or shown)
-            elif action.verb not in _CHECKS or action is last_check:
+            elif action.verb not in CHECKS or action is last_check:
                 yield _Event(exchange, action, shown)
+
+
+def _checks_among_unknown(made: list[Exchange], calls: list[list[Action]]) -> set[Action]:
+    """A call that we do not know is a check if it prints a report, or if it fails and is made again after an edit."""
+    found: set[Action] = set()
+    failed_at: dict[Action, int] = {}
+    edits = 0
+    for exchange, actions in zip(made, calls, strict=True):
+        edits += any(action.verb in EDITS for action in actions)
+        unknown = [action for action in actions if action.verb == "unknown"]
+        if not unknown or exchange.result is None or any(action.verb in CHECKS for action in actions):
+            continue
+        action = unknown[-1]
+        if is_report(exchange.result) or failed_at.get(action, edits) < edits:
+            found.add(action)
+        elif is_failure_of_code(exchange.result):
+            failed_at.setdefault(action, edits)
+    return found
 
 
 class _Rounds:
@@ -127,15 +151,15 @@ class _Rounds:
             self._is_stashed = verb == "stash"
         elif verb == "revert":
             self._changed -= self._changed if target in (".", "checkout") else {target}
-        elif verb in _EDITS and not self._files.is_scratch(target):
+        elif verb in EDITS and not self._files.is_scratch(target):
             is_put_back = self._was_undone and any(edit.shown == event.shown for edit in self.found[-1].edits)
             self._changed.add(target)
             self._is_stashed, self._mending = False, []
             if not is_put_back:
                 self._add_edits([event])
-        elif verb in _EDITS and self.found and self.found[-1].failure:
+        elif verb in EDITS and self.found and self.found[-1].failure:
             self._mending.append(event)
-        elif verb in _CHECKS and (reading := read_check(event.action, event.exchange.result or "")):
+        elif verb in CHECKS and (reading := read_check(event.action, event.exchange.result or "")):
             self._add_check(_Check(event, reading))
 
     def _add_edits(self, edits: list[_Event]) -> None:
@@ -161,7 +185,7 @@ class _Rounds:
             is_suite = action.verb == "test" and not self._runs_own_script(action)
             if is_alike and is_suite and check.reading.passed is False:
                 del self.found[-1].checks[action.target]
-        else:
+        elif not self._is_meant_to_fail(check):
             self._was_undone = False
             # A new script that looks into a failure mends nothing: the check that failed has to run again.
             failure = self.found[-1].failure
@@ -171,12 +195,22 @@ class _Rounds:
             self.found[-1].checks.pop(action.target, None)
             self.found[-1].checks[action.target] = check
 
+    def _is_meant_to_fail(self, check: _Check) -> bool:
+        """After a pass, a new script that reproduces the next bug says nothing of the edits so far."""
+        target, deciding = check.event.action.target, self.found[-1].deciding
+        is_new = target not in self.before and all(target not in attempt.checks for attempt in self.found)
+        reproduces = any(
+            is_named_as_reproduction(word) and self._files.is_scratch(word) for word in target.split()
+        )
+        has_passed = deciding is not None and deciding.reading.passed is True
+        return is_new and reproduces and has_passed and check.reading.passed is False
+
     def _runs_own_script(self, action: Action) -> bool:
         return any(map(self._files.is_scratch, action.target.split()))
 
 
 def _without_controls(rounds: list[_Round]) -> list[_Round]:
-    """An agent may undo its edit by hand, see the tests fail as before, and make the edit again. That is one attempt."""
+    """To undo an edit by hand, see the tests fail as before, and make the edit again is one attempt."""
     kept: list[_Round] = []
     for attempt in rounds:
         made, undone = kept[-2:] if len(kept) > 1 else (None, None)
