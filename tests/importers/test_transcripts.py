@@ -70,7 +70,7 @@ def test_mini_swe_agent(bring, cli):
     assert (episode.agent, episode.task, episode.verdict) == ("mini-swe-agent", "slugs__slugs-7", "converged")
     assert (tokens(episode), episode.usage.cost_usd) == ((500, 35), pytest.approx(0.25))
     assert "pytest -q → exit 1 FAILED" in cli("show", "last").out
-    assert "fold(text)" in cli("diff", "last").out
+    assert "{+fold(text" in cli("diff", "last", "--view", "output").out
 
 
 def test_swe_agent_has_its_task_in_the_name_and_only_totals(cli, tmp_path):
