@@ -2,7 +2,7 @@
 
 OVERALL = (
     "gesamt|insgesamt|end|global[e]?|g[eé]n[eé]rale?|geral|finale?|totale?|complessiv[oa]|eind|totaal|genel|toplam"
-    "|общ(?:ая|ий)|итогов(?:ая|ый)|итого|загальна|og[oó]lna|końcowa|celkov[áé]|samlet|helhets|keseluruhan|akhir"
+    "|общ(?:ая|ий)|итогов(?:ая|ый)|итого|загальна|og[oó]lna|końcowa|celkov[áé]|samlet|helhets|kokonais|keseluruhan|akhir"
     "|tổng(?: thể)?|कुल|समग्र|الإجمالي|النهائي|[总總総][体體合]?|[综綜]合|整体|全体|最[终終]|合計|종합|총|최종"
 )
 # These name the overall score without a word for "score".
@@ -13,7 +13,7 @@ TOTAL = (
 SCORE = (
     "not[ae]|(?:be)?wertung|punktzahl|punkte|puntuaci[oó]n|puntaje|calificaci[oó]n|valoraci[oó]n|[eé]valua(?:tion|ción)"
     "|pontuação|avaliação|punteggio|voto|valutazione|cijfer|beoordeling|puan|оценка|балл|оцінка|ocena|hodnocení"
-    "|betyg|skor|score|nilai|điểm|स्कोर|अंक|التقييم|[评評得打]?分|分[数數]|[评評][价価價]|スコア|[得評]?点数?|평?점수?|평가"
+    "|arvosana|betyg|skor|score|nilai|điểm|स्कोर|अंक|التقييم|[评評得打]?分|分[数數]|[评評][价価價]|スコア|[得評]?点数?|평?점수?|평가"
 )
 RESULT = (
     "urteil|ergebnis|entscheidung|fazit|eindruck|veredic?to|resultado|d[eé]cisi[oó]n|decisão|decisione|résultat"

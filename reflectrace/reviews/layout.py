@@ -34,6 +34,11 @@ _SPELLINGS = (
     (lazy_pattern(r"\\boxed\{([\w ./]{1,30})\}"), r"\1"),
     (lazy_pattern(r"(?<![\d,])(\d{1,2}),(\d{1,2})(?= ?/ ?\d| von | sur | sobre |$)", re.MULTILINE), r"\1.\2"),
     (lazy_pattern(r"(\d) (?:von|sur|sobre|de|su|из) (?=(?:5|10|20|100)\b)"), r"\1/"),
+    # DSPy's fields, a line that was broken after "not", and boxes to tick.
+    (lazy_pattern(r"\[\[ ## (\w{1,40}) ## \]\]\s{0,4}"), r"\1: "),
+    (lazy_pattern(r"(?<!or )\b(not) ?\r?\n(?=\w)"), r"\1 "),
+    (lazy_pattern(r"(?:\[ \]|☐) ?(?=[^\W\d])"), "\nnot "),
+    (lazy_pattern(r"(?:\[[x✓✔]\]|[☑☒]) (?=\w)"), "\n"),
     (lazy_pattern(r"(\d) ?(?:[分点점]|punkten?|puntos|баллов)(?!\w)"), r"\1"),
 )
 _STARS = lazy_pattern("(?=[★☆]{5}(?![★☆]))(?<![★☆])(★+)☆*")
@@ -45,7 +50,7 @@ _LOOSE_KEY = lazy_pattern(r"""[{,]\s{0,20}["']?(\w{1,40})["']?: ?""")
 _LABEL = lazy_pattern(
     r"[^\w\"'`]{0,4}(\w[\w /&'-]{0,58}?) ?(?:\([^()]{0,30}\))? ?(?:[:=]|\?:?| is:?(?= )) ?(.*)"
 )
-_SENTENCE_END = lazy_pattern(r"(?<=[.!]) ")
+_SENTENCE_END = lazy_pattern(r'(?<=[.!]) |(?<=[.!]") (?=\w{1,20}: )')
 _HEADINGS = {Role.VERDICT, Role.STATUS, Role.TOTAL, Role.SCORE, Role.ISSUES}
 
 

@@ -31,7 +31,9 @@ WORK = (
     "answer|response|draft|code|solution|output|essay|text|work|submission|implementation|plan|report|article"
     "|summary|story|post|translation|query|content|document|function|result|version|revision|task"
 )
-_WHOLE = "(?:(?:my|the|final|overall|total|review|reviewer|critic|judge|critique|evaluation|eval|qa) )*"
+_WHOLE = (
+    "(?:(?:my|the|current|final|overall|total|review|reviewer|critic|judge|critique|evaluation|eval|qa) )*"
+)
 _IS = rf"(?:(?:is|was|has|did|are|the|all|overall|final|tests?|checks?|quality|review|validation|{WORK}) )*"
 _GOALS = (
     "(?:all )?(?:the |success )?(?:criteria|requirements?|standards?|threshold|bar|spec|constraints|goal)"
@@ -62,8 +64,9 @@ _NAMES = {
     rf"|{_IS}(?:incorrect|invalid|wrong|incomplete)|(?:should )?continue(?: {_CHANGE})?",
     Role.SUCCESS: rf"{_IS}(?:success|successful|succeeded|ok|okay)",
     Role.EXIT_CODE: "return ?code|exit ?(?:code|status)",
-    Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined) )+"
-    r"(?:quality )?(?:score|rating|grade|points|quality|mark|impression)|bottom line|total|overall|average|final",
+    Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined|holistic"
+    r"|global|general|summary|cumulative) )+(?:quality )?(?:score|rating|grade|points|quality|mark|impression)"
+    r"|bottom line|all in all|altogether|in (?:total|sum|summary)|total|overall|average|final|holistic|combined",
     Role.SCORE: rf"{_WHOLE}(?:(?:quality|numeric|{WORK}) )?(?:score|rating|grade|reward|stars)",
     Role.STATUS: rf"{_WHOLE}(?:(?:test|validation|verification) )?"
     "(?:status|result|outcome|evaluation|assessment|conclusion|label|(?:next )?action)",

@@ -53,7 +53,8 @@ _SUBJECT = (
     r"|i(?: am|'m)? mark(?:ing)? (?:it|this) (?:as )?"
 )
 _ADVERBS = (
-    "(?:(?:now|still|yet|quite|fully|hereby|therefore|clearly|completely|entirely|factually|already) ){0,2}"
+    "(?:(?:now|still|yet|quite|fully|hereby|therefore|clearly|completely|entirely|factually|already"
+    "|strong(?:ly)?|weak(?= reject)) ){0,2}"
 )
 _NOT = r"(?:(?:does |do |did |has |will )?not|can ?not|can't|(?:is|does|do|did|wo)n't|(?:am |are )?unable to)"
 _PHRASE = lazy_pattern(
@@ -70,7 +71,7 @@ _FOREIGN_PHRASE = lazy_pattern(
     rf"[^\w\"'`]{{0,8}}(?:(?P<passed>{languages.PASSED})[^\w?]{{0,4}}"
     rf"|(?:(?:{languages.NOT})(?:{languages.PASSED})|{languages.FAILED})(?P<rest> ?(?:[.!,;:(\]].*)?))"
 )
-# The classes that graders are asked to choose from. They are verdicts only as the whole value of a label.
+# The classes that graders are asked to choose from. They are verdicts only as a whole text, or a label's value.
 _CLASS = lazy_pattern(
     r"(?P<negated>not |un|ir|in|non.?)?(?:funny|relevant|factual|grounded|supported|faithful|helpful|useful|accurate)"
     r"|(?P<failed>hallucinated|major revisions?|(?-i:I))"
@@ -94,7 +95,8 @@ RESERVATION = lazy_pattern(
     r"(?<!no )(?<!without )\b(?:but|however|(?:al)?though|except|unless|yet|still|should|must|needs?|could|consider"
     r"|please|not|never|only|too|instead|missing|miss(?:es|ed)|lack\w*|omit\w*|ignor\w+|wrong|incorrect\w*|unclear"
     r"|vague|weak|fail\w*|crash\w*|break\w*|broken|bugs?|errors?|issues?|problems?|typos?|fix|add|remove|rewrite"
-    r"|shorten|replace|improve|suggest\w*)\b|n't|[❌✗✘]|[:?] (?:no|false)\W{0,3}(?:\n|$)"
+    r"|shorten|replace|improve|suggest\w*|hallucinat\w+|fabricat\w+|mistakes?|inaccura\w+|unsupported|flaw\w*"
+    r"|contradict\w*|violat\w+|misleading|unsafe|toxic|harmful)\b|n't|[❌✗✘]|[:?] (?:no|false)\W{0,3}(?:\n|$)"
 )
 
 

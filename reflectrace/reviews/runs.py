@@ -11,7 +11,8 @@ _SUMMARY = lazy_pattern(
 _COUNT = lazy_pattern(r"(\d{1,9}) (?:(?:unit )?tests? |test cases? |checks? )?(pass|fail|error)")
 _TESTS = "(?:(?:unit )?tests?|test cases|checks|assertions)"
 _SHARE = lazy_pattern(
-    rf"\W{{0,4}}(?:only )?(?P<before>(?:{_TESTS} )?(?:passed|failed):? )?(?P<some>\d{{1,9}})(?: ?/ ?| of | out of )"
+    rf"\W{{0,4}}(?:results?: )?(?:only )?(?P<before>(?:{_TESTS} )?(?:passed|failed):? )?"
+    r"(?P<some>\d{1,9})(?: ?/ ?| of | out of )"
     rf"(?P<all>\d{{1,9}})(?: {_TESTS})?(?P<after> (?:are )?(?:pass|fail)(?:ed|ing)?)?(?:$|[.,;:!]| \()"
 )
 _ALL = lazy_pattern(
@@ -24,8 +25,9 @@ _SECTION = lazy_pattern(
     r"|(pass|fail)(?:ed|ing)(?: tests)?)\W{0,2}:\W{0,3}(.*)"
 )
 _NOTHING = lazy_pattern(r"\W*+(?:none|0|n/a|nothing)?\W*+$")
+# An error of a model's API is the critic's own, and says nothing of the work.
 _CRASH = lazy_pattern(
-    r"Traceback \(most recent call last\)|(?:E +)?[A-Z]\w{2,30}Error(?::|$)|error\[E\d+\]", 0
+    r"Traceback \(most recent call last\)|(?:E +)?(?!API|RateLimit)[A-Z]\w{2,30}Error(?::|$)|error\[E\d+\]", 0
 )
 _ASSERTION = lazy_pattern(
     r"assert .{1,2000}?(?:==| is ) ?([^#]{1,2000})#[\w ]{0,30}\b(?:output|got|actual|returned):(.*)"

@@ -30,6 +30,7 @@ _AWARDED = lazy_pattern(
     rf"|overall,?|(?:is|it's) an?) (?:(?:as|at|an?|solid) ){{0,3}}(?P<named>(?:score|rating) of )?"
     rf"|(?P<marked>\[result\]:? \(?)){_SCORE}"
 )
+_FIRST_LINE = lazy_pattern(r"\d\.\d")
 _BRACKETED = lazy_pattern(r"\[\[[\d.]+\]\]\.?")
 _FRENCH_SCORE = lazy_pattern(r"\bnote ?: ?[\d.]+ ?/ ?(?:5|10|20|100)\W{0,2}$")
 _ENGLISH = lazy_pattern(r"\b(?:the|and|with|this)\b|(?:ness|ity|ery|ency|acy|ship)\b")
@@ -65,6 +66,9 @@ def read_scores(lines: list[str]) -> Reading:
     scores = _dimensions(parts)
     if len(plain) > 1 and len(dict(plain)) == len(plain) and all(_names_a_part(name) for name, _ in plain):
         scores, plain = scores | dict(plain), []
+    # Some judges are asked for the score alone on the first line, and their reasons below it.
+    if len(lines) > 1 and _FIRST_LINE().fullmatch(lines[0]) and " " in lines[1] and not (awarded or scores):
+        awarded.append(float(lines[0]))
     overall = totals or [score for _, score in plain] or awarded
     if not overall and _may_include_overall(scores, lines):
         scores = {}
@@ -145,7 +149,8 @@ def _awarded(line: str, is_first_or_last: bool, is_only_line: bool) -> Iterator[
                 yield float(found["number"])
         elif found := _within_scale(_AWARDED().search(sentence)):
             is_hypothetical = " if " in sentence or _NOT_AWARDED().search(sentence, 0, found.start())
-            if not is_hypothetical and (found["named"] or found["marked"] or _on_usual_scale(found)):
+            has_scale = _on_usual_scale(found) or "on a scale" in sentence.lower()
+            if not is_hypothetical and (found["named"] or found["marked"] or has_scale):
                 yield float(found["number"])
 
 

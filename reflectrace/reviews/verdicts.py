@@ -30,7 +30,7 @@ class _Rank(IntEnum):
 _CLAUSE = lazy_pattern(r"(?:[,;:]| [-–—]) (?:(?:but|so|and|therefore|hence) )?| (?:but|so|and) ")
 _ITEM = lazy_pattern(r"[ .](?:(PASS(?:ED)?|ok)|FAIL(?:ED)?)\W{0,3}$", 0)
 # A heading over a list, such as "Passed:", and a count, such as "FAILED: 0", decide nothing.
-_HEADS_A_LIST = lazy_pattern(r": ?(?:$|\d+$|\d+ ?/|none\b)")
+_HEADS_A_LIST = lazy_pattern(r" ?[:=] ?(?:$|\d+$|\d+ ?/|none\b)")
 _NOT_A_CHECK = lazy_pattern(r"\b(?:if|previous|earlier|last|expected|actual|example|reply|respond|say)\b")
 _FILLER = lazy_pattern(r"ok(?:ay)?\b")
 _NONE = lazy_pattern(r"(?:none|0)(?: found)?\W{0,2}$")
@@ -95,6 +95,8 @@ def _sentence_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tu
     label, value = labelled(sentence) or ("", "")
     if label and (vote := _label_vote(label, value, sentence)):
         yield vote
+    elif is_first and is_last and (passed := class_verdict(sentence)) is not None:
+        yield _Rank.PROSE, passed
     elif is_last and sentence in ("Y", "N"):
         yield _Rank.MARKER, sentence == "Y"
     elif votes := list(_clause_votes(sentence, is_first, is_last)):
@@ -120,8 +122,8 @@ def _label_vote(label: str, value: str, sentence: str) -> tuple[_Rank, bool | No
     if is_grade and class_verdict(value) is not None:
         return _Rank.PROSE if word else _Rank.MARKER, word
     phrase = phrase_of(value)
-    if role is Role.DIMENSION and label.lower() == "correctness" and phrase and not phrase.passed:
-        return _Rank.PROSE, False
+    if label.lower() == "correctness" and phrase and (not phrase.passed or value.lower() == "correct"):
+        return _Rank.PROSE, phrase.passed
     if phrase is None or word is None or role in _POSITIVE:
         return None
     is_marker = phrase.in_capitals or phrase.strength == "firm"

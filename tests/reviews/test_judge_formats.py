@@ -42,3 +42,30 @@ from reflectrace.reviews import read_review
 def test_verdict_and_score(text, passed, score):
     review = read_review(text)
     assert (review.passed, review.score) == (passed, score)
+
+
+@pytest.mark.parametrize(
+    ("text", "passed", "score"),
+    [
+        ("- [ ] Approved\n- [x] Needs changes", False, None),
+        ("- [x] Approved\n- [ ] Needs changes", True, None),
+        ("☐ PASS ☑ FAIL", False, None),
+        ("APPROVED\n- [ ] Rename the variable some day", True, None),
+        ("NOT\nAPPROVED", False, None),
+        ("I checked whether it rhymes or not\nAPPROVED", True, None),
+        ("PASSED = 0", None, None),
+        ("Yes. The summary contains a hallucination.", None, None),
+        ("RateLimitError: 429", None, None),
+        ("irrelevant", False, None),
+        ("<correctness>correct</correctness>", True, None),
+        ("Result: 3 of 5 tests passed", False, None),
+        ("[[ ## passed ## ]]\nFalse\n\n[[ ## score ## ]]\n0.4\n\n[[ ## completed ## ]]", False, 0.4),
+        ("Clarity: 8/10\nAccuracy: 4/10\nAll in all: 5/10", None, 5),
+        ("Clarity: 8/10\nAccuracy: 4/10\nHolistic score: 5/10", None, 5),
+        ("4.0\nIt names the same figures, at greater length.", None, 4),
+        ("On a scale of 1 to 10, I would give it a 6.", None, 6),
+    ],
+)
+def test_boxes_broken_lines_and_other_names_for_the_total(text, passed, score):
+    review = read_review(text)
+    assert (review.passed, review.score) == (passed, score)
