@@ -16,7 +16,7 @@ _BODY_KEYS = ("parts", "contents", "content", "text", "message", "refusal")
 # An object with none of these is no message, but data that the model was given.
 _MESSAGE_KEYS = {"role", "content", "tool_calls", "function_call", "finish_reason"}
 
-_TEXTS = ("text", "input_text", "output_text", "refusal")
+_TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking", "thought")
 _MEDIA = ("image", "image_url", "input_audio", "file", "document")
 # Each is either the `type` of a part, or the key under which a part without one has its fields.
@@ -35,6 +35,9 @@ _TYPE_BY_KEY = {
     **dict.fromkeys(("executableCode", "executable_code"), "code_execution_call"),
     **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "code_execution_tool_result"),
 }
+_UNTYPED_PARTS = {"text", "reasoningContent", "toolUse", "function_call", "functionCall"}
+_BESIDE_UNTYPED_PARTS = ("thought_signature", "thoughtSignature")
+_KEYS_OF_A_TEXT = {"type", "text", "citations", "annotations", "parsed_output", "index", "id", "extras"}
 _LONGEST_PART = 2000
 # JSON in a string may be nested deeper than a file may be, and lists are walked by recursion.
 _MOST_DEPTH = 8
@@ -99,6 +102,25 @@ def is_message(value: Json) -> bool:
     record = _unwrapped(value)
     has_role = "role" in record or record.get("type") in _LANGCHAIN_TYPES
     return has_role and not record.keys().isdisjoint(("content", "parts", "tool_calls"))
+
+
+def is_reply_part(value: Json) -> bool:
+    """Whether it is one of a reply's parts or calls, and cannot well be the agent's own data."""
+    if not isinstance(value, dict):
+        return False
+    kind = value.get("type")
+    if kind is None:
+        given = {key for key, item in value.items() if item is not None}
+        given -= {"thought"} if isinstance(value.get("thought"), bool) else set()
+        return bool(given & _UNTYPED_PARTS) and given <= {*_UNTYPED_PARTS, *_BESIDE_UNTYPED_PARTS}
+    if kind == "text":
+        return isinstance(value.get("text"), str) and value.keys() <= _KEYS_OF_A_TEXT
+    if kind in ("function", "custom"):
+        return "id" in value and isinstance(value.get(kind), dict)
+    if kind in _THOUGHTS:
+        return not value.keys().isdisjoint(("thinking", "reasoning", "signature", "summary", "data"))
+    is_call = kind in _CALLS or bool(_SERVER_WORK.search(str(kind)))
+    return _call_id(value) is not None and (is_call or kind == "message")
 
 
 def read_messages(value: Json, role: str = "user", *, parts_as_json: bool = False) -> list[Message]:
@@ -181,6 +203,8 @@ def _with_results(role: str, record: dict[str, Json], given_parts: list[Json]) -
             results.append(Message("tool", answer, answers=_call_id(result)))
         elif first(part, "cachePoint") is None:  # Bedrock's mark for its cache says nothing to the model
             parts.append(_content_part(part))
+    # Ollama has a message's images beside its text.
+    parts += [{"type": "image"} for image in _flattened(record.get("images"), 0) if isinstance(image, str)]
     if results and not parts and not calls:
         return results
     message = Message(
@@ -207,6 +231,8 @@ def _content_part(part: Json) -> dict[str, Json]:
         return {"type": "reasoning", "text": _spelled(first(first(thought, "reasoningText"), "text"))}
     if (cited := part.get("citationsContent")) is not None:  # Bedrock
         return {"type": "text", "text": _text_in(first(cited, "content"))}
+    if (guarded := first(part.get("guardContent"), "text")) is not None:  # Bedrock
+        return {"type": "text", "text": _spelled(first(guarded, "text"))}
     keyed = (kind for key, kind in _TYPE_BY_KEY.items() if isinstance(part.get(key), dict))
     if "type" not in part and (told := next(keyed, None)):
         return {**part, "type": told}
@@ -240,6 +266,8 @@ def _with_content(part: dict[str, Json]) -> str:
 
 def _text_in(value: Json) -> str:
     """A tool's result, or a thought, may itself be a list of parts."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and [*value[0]] == ["json"]:
+        return _spelled(value[0]["json"])  # Bedrock
     if isinstance(value, list) and all(map(_is_part, value)):
         return "\n".join(
             _spelled(part["text"]) if "text" in part else f"[{part.get('type')}]" for part in value

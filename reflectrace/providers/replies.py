@@ -4,9 +4,10 @@ import ast
 import re
 from contextlib import suppress
 
-from reflectrace.core.values import TYPE, VALUE, Json, first, plain
-from reflectrace.providers.messages import Message, is_message, read_messages
+from reflectrace.core.values import TYPE, VALUE, Json, first, known, plain
+from reflectrace.providers.messages import Message, is_message, is_reply_part, read_messages
 from reflectrace.providers.registry import read_response
+from reflectrace.providers.streams import objects_in
 from reflectrace.text.thinking import split_thinking
 
 # Older instrumentations of LangChain write a message as Python prints it.
@@ -20,6 +21,7 @@ _RUN_OUTPUTS = {"agents": ("final_output",), "pydantic_ai": ("output", "data")}
 # Fields of a message or of a DSPy prediction that hold thinking, and the fields that lead to a message.
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking", "rationale")
 _MESSAGE_FIELDS = ("choices", "message", "additional_kwargs")
+_MOST_PARTS = 200
 
 
 def reply_in(value: Json) -> Message | None:
@@ -31,6 +33,33 @@ def reply_in(value: Json) -> Message | None:
     # A message class whose role is not one of its fields.
     is_named_so = str(value.get(TYPE)).endswith(("Message", "MessageChunk")) and "content" in value
     return read_messages(plain(value), "assistant")[-1] if is_named_so or is_message(value) else None
+
+
+def reply_in_parts(value: Json) -> Message | None:
+    """The reply, if the value is a piece of a response: its content, its tool calls, or one of Gemini's candidates."""
+    if not isinstance(value, dict | list):
+        return None
+    if isinstance(content := first(value, "content"), dict) and content.get("role") == "model":
+        value = content.get("parts")
+    items = value if isinstance(value, list) else [value]
+    if not items or len(items) > _MOST_PARTS or not all(map(_is_part, items)):
+        return None
+    parts = [known(item) for item in plain(items)]
+    # A text under the key "text" may be anyone's.
+    if all(part.keys() == {"text"} for part in parts):
+        return None
+    calls = [part for part in parts if part.get("type") in ("function", "custom")]
+    content = [
+        inner
+        for part in parts
+        if part not in calls
+        for inner in (objects_in(part.get("content")) if part.get("type") == "message" else [part])
+    ]
+    return read_messages({"role": "assistant", "content": content, "tool_calls": calls})[-1]
+
+
+def _is_part(value: Json) -> bool:
+    return isinstance(value, dict) and is_reply_part({key: value[key] for key in value if key != TYPE})
 
 
 def last_message(value: Json) -> Message | None:
@@ -64,7 +93,7 @@ def run_output(value: Json) -> Json:
 
 def thinking_in(value: Json) -> list[str]:
     """The thinking in a recorded result, whether it came in fields, as parts or at the start of the text."""
-    output, message = run_output(value), last_message(value)
+    output, message = run_output(value), reply_in_parts(value) or last_message(value)
     found = _thinking_fields(value) if message or output is not value else []
     if message:
         found += message.thinking

@@ -1,14 +1,18 @@
 """Pick a step's output, the text that is compared between attempts, out of what it returned."""
 
+from operator import is_
+
 from reflectrace.core.values import TYPE, Json, first, strings_in
 from reflectrace.model import Kind
-from reflectrace.providers.replies import last_message, reply_in, run_output, thinking_in
+from reflectrace.providers.replies import last_message, reply_in, reply_in_parts, run_output, thinking_in
 from reflectrace.reviews.reading import lazy_pattern
 from reflectrace.text.thinking import without_thinking
 
 _WRAPPERS = ("update", "outputs", "inputs")  # LangGraph's Command, and OpenLLMetry's record of a call
 _OUTPUT_NAMES = ("draft", "answer", "output", "result", "response", "generation", "solution", "code", "text")
 _COUNTER_NAME = lazy_pattern(r"iter|attempt|round|step|count|tries|retry|revision|loop|turn|calls|^[in]$")
+# These bound the search for replies inside a draft.
+_DEEPEST_REPLY, _MOST_ITEMS = 3, 200
 
 
 def output_in(result: Json, kind: Kind = "generate") -> Json:
@@ -24,7 +28,7 @@ def output_in(result: Json, kind: Kind = "generate") -> Json:
             output = _without_history(result)
         elif isinstance(output, dict) and len(output) == 1 and TYPE not in output:
             [output] = output.values()
-    output = answer_in(output)
+    output = _answers_in(output, _DEEPEST_REPLY) if kind == "generate" else answer_in(output)
     return None if output is result else output
 
 
@@ -32,7 +36,7 @@ def answer_in(value: Json) -> Json:
     """A text, a response or a message as its text without thinking. Any other value as it is."""
     if isinstance(value, str):
         return without_thinking(value)
-    reply = reply_in(value)
+    reply = reply_in(value) or reply_in_parts(value)
     if reply is None:
         return value
     # A reply that was cut off while thinking has no text, and must not pass for a repeat of another.
@@ -40,6 +44,22 @@ def answer_in(value: Json) -> Json:
         return "\n".join(["<think>", *thinking])
     # The same preamble may stand before different tool calls.
     return without_thinking(reply.full_text)
+
+
+def _answers_in(value: Json, depth: int) -> Json:
+    """As `answer_in`, also for replies inside a tuple, a list or fields. The value itself where it has none."""
+    answer = answer_in(value)
+    if answer is not value or not depth or not isinstance(value, dict | list) or len(value) > _MOST_ITEMS:
+        return answer
+    if isinstance(value, list):
+        first_said, last_said = (reply_in(value[0]), reply_in(value[-1])) if value else (None, None)
+        if first_said and last_said and first_said.role != "assistant":
+            # A history, in which only a closing reply can be the draft.
+            return answer_in(value[-1]) if last_said.role == "assistant" else value
+        items = [_answers_in(item, depth - 1) for item in value]
+        return value if all(map(is_, items, value)) else items
+    fields = {key: _answers_in(item, depth - 1) for key, item in value.items()}
+    return value if all(map(is_, fields.values(), value.values())) else fields
 
 
 def as_draft(value: Json) -> Json:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from reflectrace.core.values import CUT, TYPE, VALUE, Json, strings_in
 from reflectrace.providers.messages import Message
-from reflectrace.providers.replies import reply_in
+from reflectrace.providers.replies import reply_in, reply_in_parts
 from reflectrace.reviews import fields as by_name
 from reflectrace.reviews.fields import Fields, all_passed, number, untagged
 from reflectrace.reviews.layout import WINDOW, json_in, lines_of, window, without_code
@@ -46,6 +46,8 @@ class Reader:
         if isinstance(value, str):
             is_enum = ":" in str(tag)
             return Reading(frozenset({verdict_word(value[:100])})) if is_enum else self._text(value, depth)
+        if reply := reply_in_parts(value):
+            return self._reply(reply, depth)
         if isinstance(value, list):
             return self._tuple(value, depth) if tag == "tuple" else self._list(value, depth)
         if isinstance(value, dict):

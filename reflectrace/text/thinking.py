@@ -3,7 +3,10 @@
 import re
 from functools import cache
 
-_TAG = r"(?:\w{1,10}:)?(?:think|thinking|thoughts?|thought_process|reasoning|scratch_?pad|inner_monologue)"
+_TAG = (
+    r"(?:\w{1,10}:)?(?:think|thinking|thoughts?|thought_process|reasoning(?:_content)?|scratch_?pad"
+    r"|(?:inner|internal)_(?:monologue|thoughts?)|chain[_-]of[_-]thought)"
+)
 _HARMONY_START = r"(?:<\|start\|>assistant)?<\|channel\|>"
 # Patterns for what opens and what closes the thinking.
 _MARKERS = (
@@ -11,6 +14,10 @@ _MARKERS = (
     (rf"\[{_TAG}\]", rf"\[/{_TAG}\]"),  # Mistral
     ("◁think▷", "◁/think▷"),  # Kimi
     (r"<\|(?:begin_of|start)_(?:thought|thinking)\|>", r"<\|end_(?:of_)?(?:thought|thinking)\|>"),
+    (rf"<\|{_TAG}\|>", rf"<\|/{_TAG}\|>|<\|end\|><\|begin\|>assistant<\|content\|>"),  # Solar
+    (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
+    ("<unused94>thought", "<unused95>"),  # MedGemma
+    ("here are my reasoning steps:", r"\[begin final response\]"),  # Apriel
     (r"<\|channel>thought", r"<channel\|>"),  # Gemma
     # gpt-oss, also from a server that has dropped the special tokens and left their words.
     (
@@ -20,6 +27,9 @@ _MARKERS = (
     ("here is my thought process:", "here is my response:"),  # Granite
     (r"thinking\.\.\.\n", r"\.\.\.done thinking\."),  # Ollama's command line
 )
+# These end in ways that much else does, so their end alone tells nothing.
+_BLOCKS = (("```think(?:ing)?\n", r"\n```(?!\w)"), ('<details type="reasoning"[^<>]{0,100}>', "</details>"))
+_OPENED = (*_MARKERS, *_BLOCKS)
 # A closing marker that may come without its opening one contains one of these. Most texts have none.
 _SIGNS = ("</", "[/", "◁/", "|>", "assistantfinal")
 _ANSWER_TOKENS = r"<\|(?:(?:begin|end)_of_solution|(?:start|end)_response|return|end)\|>"
@@ -35,7 +45,7 @@ def _compiled(source: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
     return re.compile(source, flags)
 
 
-_ANY_OPENING = r"\s*+(?:" + "|".join(f"({opening})" for opening, _ in _MARKERS) + ")"
+_ANY_OPENING = r"\s*+(?:" + "|".join(f"({opening})" for opening, _ in _OPENED) + ")"
 _ANY_CLOSING = "|".join(f"({closing})" for _, closing in _MARKERS)
 
 
@@ -78,7 +88,7 @@ def _opened(text: str) -> tuple[str, str] | None:
     opening = _compiled(_ANY_OPENING).match(text)
     if opening is None or opening.lastindex is None:
         return None
-    closing = _compiled(_MARKERS[opening.lastindex - 1][1]).search(text, opening.end())
+    closing = _compiled(_OPENED[opening.lastindex - 1][1]).search(text, opening.end())
     if closing is None:
         return text[opening.end() :], ""
     if _sentence_goes_on(text, opening.end()) and _sentence_goes_on(text, closing.end()):

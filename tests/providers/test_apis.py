@@ -186,3 +186,16 @@ def test_a_returned_response_is_unwrapped_to_its_text(way, client, server, last)
         rt.generate(lambda: WAYS[way](client))()
         assert rt.best() == SAID
     assert last().attempts[0].output == SAID
+
+
+@pytest.mark.parametrize(
+    ("message", "texts"),
+    [
+        ({"content": [{"guardContent": {"text": {"text": "Checked"}}}]}, ["Checked"]),
+        ({"content": [{"toolResult": {"toolUseId": "t", "content": [{"json": {"n": 2}}]}}]}, ['{"n": 2}']),
+        ({"content": "What is this?", "images": ["aGVsbG8="]}, ["What is this?\n[image]"]),
+    ],
+    ids=["Bedrock's guarded text", "Bedrock's JSON result", "Ollama's image"],
+)
+def test_parts_of_a_prompt(message, texts):
+    assert [read.text for read in prompt_messages({"messages": [{"role": "user", **message}]})] == texts
