@@ -1,10 +1,13 @@
 """Keep a client that we cannot see from going live, from inside a step that has to run."""
 
+import os
+import re
 import socket
 import sys
 import traceback
 from collections.abc import Callable
 from functools import cache
+from pathlib import PurePath
 from typing import Any
 
 from reflectrace.capture import frames, interception
@@ -38,6 +41,12 @@ _INFRASTRUCTURE = tuple(
 
 # A client fetches a cloud's credentials for its first request, which in a fork may be one that is replayed.
 _CREDENTIAL_MODULES = ("google.auth.", "google.oauth2.", "botocore.credentials", "botocore.tokens")
+
+# Programs whose work is to ask a model or a server, by their names without folder or ending.
+_MODEL_PROGRAMS = {"claude", "codex", "gemini", "aider", "llm", "ollama", "llama-cli"}
+_HTTP_PROGRAMS = {"curl", "wget"}
+_SHELLS = {"sh", "bash", "zsh", "cmd"}
+_COMMAND_WORD = re.compile(r"(?:^|[|;&(]|\s/c\s)[\s\"']*([^\s|;&()\"']+)")
 
 
 @cache
@@ -88,9 +97,21 @@ def _is_fetching_credentials() -> bool:
     return any(name.startswith(_CREDENTIAL_MODULES) and ".transport" not in name for name in modules)
 
 
+def _programs_in(command: Any) -> list[str]:
+    """The names of the programs in a list of arguments, or in a line for a shell."""
+    if isinstance(command, str | bytes | os.PathLike):
+        return [PurePath(word).stem for word in _COMMAND_WORD.findall(os.fsdecode(command))]
+    name = PurePath(os.fsdecode(command[0])).stem if command else ""
+    return _programs_in(command[-1]) if name in _SHELLS else [name]
+
+
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("subprocess.Popen", "os.system") and (session := interception.session):
-        refuse(Replayer.may_start_a_program, "started a program", session.traffic.frame())
+        frame = session.traffic.frame()
+        for name in _programs_in(arguments[1] if event == "subprocess.Popen" else arguments[0]):
+            if name in _MODEL_PROGRAMS or name in _HTTP_PROGRAMS:
+                refuse(Replayer.may_connect, f"started {name}", frame, is_for_a_model=name in _MODEL_PROGRAMS)
+        refuse(Replayer.may_start_a_program, "started a program", frame)
     elif event == "socket.connect" and arguments[0].family in (socket.AF_INET, socket.AF_INET6):
         # On Windows an event loop talks to itself through a pair of sockets.
         if "socketpair" in sys._getframe(1).f_code.co_name or arguments[0].type != socket.SOCK_STREAM:

@@ -7,6 +7,7 @@ import logging.handlers
 import queue
 import socket
 import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
@@ -364,3 +365,19 @@ def test_telemetry_event_loops_and_servers_go_on_working(record):
         handler.close()
     assert (run.checked.live_connections, len(spans.got)) == (0, 2)
     assert b"working" in logs.got[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [(["missing/ollama", "run"], "ollama"), ("echo hi | missing/llm", "llm"), (["missing/curl"], "curl")],
+)
+def test_a_program_that_asks_a_model_is_not_started(command, name, record):
+    @rt.episode
+    def solve():
+        subprocess.run("echo curl", shell=True, check=True)
+        with suppress(FileNotFoundError):
+            subprocess.run(command, shell=isinstance(command, str), check=False)
+
+    episode_id = record(solve)[1]
+    with pytest.raises(rt.DivergenceError, match=f"started {name} in"), rt.replay(episode_id):
+        solve()
