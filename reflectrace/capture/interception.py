@@ -64,6 +64,9 @@ class Session(Protocol):
     def adopt(self, recording: Recording, ticket: Json = None) -> None:
         """The same for steps outside any episode, and for those that another process handed over."""
 
+    def awaits(self, identity: Identity) -> bool:
+        """Whether there is a recording of such an episode that has not been run yet."""
+
     def route(self, request: Request) -> Route | None:
         """As the function `route`, but raises for a request that must not be sent."""
 
@@ -75,7 +78,7 @@ class Automatic(Protocol):
         """Called for each episode that starts, automatic or not."""
 
     def route(
-        self, asked: ModelRequest, parent: Frame | None, send: Callable[[Frame], Route]
+        self, asked: ModelRequest, parent: Frame | None, send: Callable[[Frame], Route | None]
     ) -> Route | None:
         """Calls `send` with the step that the request belongs in."""
 
@@ -85,6 +88,9 @@ class Automatic(Protocol):
         """For what shows nothing of its task, such as a `review()`."""
 
     def writing(self, data: bytes | bytearray | memoryview) -> None: ...
+
+    def sending(self) -> set[Frame]:
+        """This thread's requests that a hook is recording. Their bytes on a socket are no further request."""
 
     def leave(self) -> None:
         """This thread has finished a pool's job."""
@@ -115,7 +121,7 @@ def is_recording() -> bool:
     return frames.current.get() is not None or automatic is not None or session is not None
 
 
-def in_its_step(asked: ModelRequest, send: Callable[[Frame], Route]) -> Route | None:
+def in_its_step(asked: ModelRequest, send: Callable[[Frame], Route | None]) -> Route | None:
     """Call `send` with the step that a request belongs in. None if it belongs in none."""
     parent = frames.current.get()
     if automatic is not None:

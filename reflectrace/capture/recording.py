@@ -100,6 +100,9 @@ class Director(Protocol):
     def call_ended(self, step: Step) -> None:
         """A call of the episode's function has ended."""
 
+    def call_paused(self) -> None:
+        """An automatic episode may be over, and its process may be ended before that is certain."""
+
     def ticket(self) -> Json:
         """What a worker in another process needs to go on with this episode."""
 

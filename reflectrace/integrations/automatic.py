@@ -16,11 +16,13 @@ from reflectrace.capture import interception, settings, sinks, steps, unseen
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.episodes import EpisodeSpec
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.interception import Route
+from reflectrace.capture.interception import Identity, Route
 from reflectrace.capture.posts import Posts
 from reflectrace.capture.recording import Recording
 from reflectrace.capture.specs import Spec
+from reflectrace.core import attributes as attr
 from reflectrace.core import faults
+from reflectrace.core.errors import DivergenceError
 from reflectrace.core.values import Json, first, strings_in
 from reflectrace.integrations import process
 from reflectrace.integrations.episode import AutomaticEpisode, Undecided
@@ -66,7 +68,7 @@ class AutomaticEpisodes:
         return self._attributes
 
     def route(
-        self, asked: ModelRequest, parent: Frame | None, send: Callable[[Frame], Route]
+        self, asked: ModelRequest, parent: Frame | None, send: Callable[[Frame], Route | None]
     ) -> Route | None:
         waiting = parent.recording if parent and isinstance(parent.recording, Undecided) else None
         if (parent is not None and waiting is None) or settings.disabled():
@@ -88,9 +90,10 @@ class AutomaticEpisodes:
             episode.size = len(asked.http.body)
             route = send(parent or episode.root)
             self._forget_the_oldest()
-        if task is not None:
+        if route is not None:
+            self.sending().add(route.exchange.frame)
+        if route is not None and task is not None:
             route.exchange.frame.on_message = lambda reply: self._replies.append((task, call, reply))
-        self._sending().add(route.exchange.frame)
         return route
 
     def parent_for_step(self, spec: Spec, name: str, arguments: Arguments) -> Frame:
@@ -114,14 +117,13 @@ class AutomaticEpisodes:
             return self._enter(self._current.get(process.worker()) or self._start(None, {})).root
 
     def writing(self, data: bytes | bytearray | memoryview) -> None:
-        if self._sending():
+        if self.sending():
             return
         posts = vars(self._thread).setdefault("posts", Posts())
         if posts.is_for_a_model(data) and not settings.disabled():
             unseen.add(self.parent_for_note(), unseen.HTTP)
 
-    def _sending(self) -> set[Frame]:
-        """This thread's requests that a hook is recording. Their bytes on a socket are no further request."""
+    def sending(self) -> set[Frame]:
         requests = self._thread.requests = {
             request for request in getattr(self._thread, "requests", ()) if request.running
         }
@@ -147,12 +149,25 @@ class AutomaticEpisodes:
                 return episode or self._by_task[task]
             # Neither a critique nor a reflection begins a task.
             follows = waiting is not None and waiting.kind in ("critique", "reflect")
+            follows = follows or (current is not None and self._is_retry_in_a_fork(current, task))
             episode = episode or (current if current and (follows or current.task is None) else None)
             if episode is None or episode.task is None:
                 return self._begin(task, episode, asked, waiting)
             self._finder.close(task)
         episode.task.recent.append(call)
         return episode
+
+    def _is_retry_in_a_fork(self, current: AutomaticEpisode, task: Task) -> bool:
+        """With its feedback taken out, a revision looks like a new run of the task. The recordings tell them apart."""
+        director, session, about = (
+            current.root.recording.director,
+            interception.session,
+            current.root.attributes,
+        )
+        if not (session and director and director.spends and current.task):
+            return False
+        run = Identity(about[attr.AGENT], about.get(attr.VARIANT), task.name, None, {"prompt": task.question})
+        return task.opening.has_task_of(current.task.opening) and not session.awaits(run)
 
     def _begin(
         self, task: Task, episode: AutomaticEpisode | None, asked: ModelRequest, waiting: Undecided | None
@@ -162,7 +177,7 @@ class AutomaticEpisodes:
         name = Task(Call(Snapshots(settings.current().mask).take(asked.body))).name
         if episode is None:
             try:
-                episode = self._start(None, {}, waiting, name)
+                episode = self._start(None, {"prompt": task.question}, waiting, name)
             except BaseException:
                 self._finder.close(task)
                 raise
@@ -281,7 +296,9 @@ class AutomaticEpisodes:
 
     def _exit(self) -> None:
         if self._open:
-            self.close_all(process.uncaught_error())
+            error = process.uncaught_error()
+            # A divergence has failed its own request, which may belong to none of the open episodes.
+            self.close_all(None if isinstance(error, DivergenceError) else error)
             # The live export may have done its own waiting at exit already.
             if live := sys.modules.get("reflectrace_exporters.otlp.live"):
                 live.flush()

@@ -43,19 +43,18 @@ def start_from_environment() -> None:
             start(_from_environment)
 
 
-def start(options: Options) -> Callable[[], None]:
-    """Returns a function that ends the open episodes, and puts back what was there before."""
+def start(options: Options | None) -> Callable[[], None]:
+    """None turns it off. Returns a function that ends the open episodes, and puts back what was there before."""
     before = interception.automatic
     if isinstance(before, AutomaticEpisodes):
         before.close_all()
     steps.set_up()
-    episodes = interception.automatic = AutomaticEpisodes(options)
-    functions.mark(options)
-    options.note("loaded")
+    interception.automatic = options and AutomaticEpisodes(options)
+    functions.mark(options or Options())
+    if options is not None:
+        options.note("loaded")
 
     def stop() -> None:
-        episodes.close_all()
-        interception.automatic = before
-        functions.mark(before.options if isinstance(before, AutomaticEpisodes) else Options())
+        start(before.options if isinstance(before, AutomaticEpisodes) else None)
 
     return stop

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.numbers import number
 from reflectrace.core.values import Json, known
 from reflectrace.integrations.mapping import KindMapping, read_mapping
+from reflectrace.model import Step
 
 VARIABLE = "REFLECTRACE_RUN"
 _STARTUP = str(Path(__file__).with_name("startup"))
@@ -34,6 +35,12 @@ class Options:
         except (TypeError, ValueError, AttributeError):
             raise ReflectraceError(f"These are not options that `reflectrace run` wrote: {text}") from None
         return options
+
+    @classmethod
+    def recorded_in(cls, steps: Iterable[Step]) -> "Options | None":
+        """Those of an episode's recording, for its replay. A trace from elsewhere must name no file to write to."""
+        text = next(filter(None, (step.attributes.get(attr.INSTRUMENTED) for step in steps)), None)
+        return None if text is None else replace(cls.from_json(text), notes=None)
 
     def as_json(self) -> str:
         return json.dumps(asdict(self))

@@ -59,6 +59,8 @@ def modules_to_import(episode: Episode, launch: Launch | None, change: Change | 
 
 def _why_not_called(call: Step, launch: Launch) -> str | None:
     name = call.attributes.get(attr.FUNCTION)
+    if attr.AUTOMATIC in call.attributes:
+        return "its requests were grouped by task, and no function stands for it. Put @rt.episode on one"
     if name is None:
         return "it is a `with` block, which cannot be called. Put @rt.episode on a function"
     if name not in (launch.functions or ()):

@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 
 from rapidfuzz import fuzz
 
+from reflectrace.core import attributes as attr
 from reflectrace.analysis.diff.lines import diff_lines, edits
 from reflectrace.core.values import Json
 from reflectrace.model import Step
@@ -22,6 +23,8 @@ _ABSENT = object()
 
 def named(step: Step) -> str:
     what = f"the request to {step.model}" if step.kind == "llm" else f"{step.role or step.kind} {step.name}"
+    if attr.INFERRED_ROLE in step.attributes and step.name == step.kind:
+        what = f"the inferred {step.kind}"
     return f"{what} (step {step.id[:6]}{f', attempt {step.attempt}' if step.attempt else ''})"
 
 

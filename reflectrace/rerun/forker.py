@@ -16,6 +16,7 @@ from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.rerun import explain, outputs, validators
 from reflectrace.rerun.applicable import spellings_of
+from reflectrace.rerun.feedback import NewFeedback
 from reflectrace.rerun.plan import Change
 from reflectrace.rerun.replayer import Replayer
 from reflectrace.rerun.serving import Given
@@ -30,12 +31,17 @@ class Forker(Replayer):
         self.change = change
         self._past_the_fork = live
         self._applied: set[str] = set()
-        at = tape.tree.by_id.get(change.at)
+        tree = tape.with_inferred
+        at = tree.by_id.get(change.at)
         # The request at which to fork, with its new reply in it, where the output goes in that way.
-        self._reply = at and change.output is not None and outputs.new_reply(tape.tree, at, change.output)
+        self._reply = at and change.output is not None and outputs.new_reply(tree, at, change.output)
+        self._feedback = None
+        if at and outputs.is_inferred(at) and isinstance(change.output, str) and not self._reply:
+            self._feedback = NewFeedback(at, change.output)
+        self._last_sent: Frame | None = None
         self._at = self._reply or at
         self._cut_ns = self._at.start_ns if self._at else 0
-        self._around = {step.id for step in tape.tree.ancestors(self._at)} if self._at else set()
+        self._around = {step.id for step in tree.ancestors(self._at)} if self._at else set()
         self._memory = ShadowMemory(tape, self._cut_ns, change.drop_lesson, change.add_lesson)
 
     @property
@@ -165,11 +171,16 @@ class Forker(Replayer):
                 f"Cannot change the request to {asked.target.model}: it is signed for AWS, and not by botocore,"
                 " so it cannot be signed again. Make the change in the code, and fork without it."
             )
-        return Route(Exchange(parent, recognise(changed) or asked), changed)
+        exchange = Exchange(parent, recognise(changed) or asked)
+        self._last_sent = exchange.frame
+        return Route(exchange, changed)
 
     def _changed(self, asked: ModelRequest) -> Request:
         request, change = asked.http, self.change
-        if change.model and asked.target.operation not in ("embeddings", FOLLOW_UP):
+        asks_for_text = asked.target.operation not in ("embeddings", FOLLOW_UP)
+        if self._feedback and asks_for_text:
+            request = self._with_feedback(request, self._feedback)
+        if change.model and asks_for_text:
             self._applied.add("model")
             request = asked.api.with_model(request, change.model)
         if (
@@ -180,13 +191,23 @@ class Forker(Replayer):
             request = request.with_json(shorter)
         return request
 
+    def _with_feedback(self, request: Request, feedback: NewFeedback) -> Request:
+        is_retry = self._last_sent is not None and self._last_sent.step.status == "error"
+        if (body := feedback.put_in(request.json, is_retry=is_retry)) is None:
+            raise self.diverge(
+                "Cannot replace the feedback: the next request no longer holds the recorded one."
+            )
+        self._applied.add("output")
+        return request if body == request.json else request.with_json(body)
+
     def _without_lesson(self, body: Json, lesson: str) -> Json:
         """Remove the lesson, JSON-escaped too, except where it is a part of the task's own words."""
         tasks = [
             text
             for call in self.tape.tree.roots
             for text in strings_in(call.input)
-            if lesson in text != lesson
+            # An automatic episode's input is a whole prompt, with the lessons in it.
+            if lesson in text != lesson and attr.AUTOMATIC not in call.attributes
         ]
         kept = {f"\0{number}\0": text for number, text in enumerate(tasks)}
         for mark, text in kept.items():

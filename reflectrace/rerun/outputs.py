@@ -4,11 +4,13 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
+from reflectrace.analysis.loop.inference.roles import ADDED
 from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 from reflectrace.model import Step
-from reflectrace.rerun import validators
+from reflectrace.rerun import feedback, validators
 from reflectrace.text.thinking import without_thinking
 
 _REVIEW_FIELDS = {bool: "passed", int: "score", float: "score", str: "feedback"}
@@ -16,6 +18,9 @@ _REVIEW_FIELDS = {bool: "passed", int: "score", float: "score", str: "feedback"}
 
 def check(tree: Tree, step: Step, output: object) -> None:
     """Refuse an output now, and not once something has been spent."""
+    if is_inferred(step):
+        _check_inferred(tree, step, output)
+        return
     reply = [step.content.get("result"), step.content.get("chunks")]
     if step.kind == "llm" and step.text not in set(strings_in(reply)):
         raise ReflectraceError(
@@ -30,6 +35,25 @@ def check(tree: Tree, step: Step, output: object) -> None:
         raise ReflectraceError(f"Step {step.id[:6]} rejects by raising: give its new feedback as text.")
 
 
+def is_inferred(step: Step) -> bool:
+    """No call stands for such a step, so only the requests in and after it can be changed."""
+    return step.attributes.get(attr.INFERRED_ROLE) == ADDED
+
+
+def _check_inferred(tree: Tree, step: Step, output: object) -> None:
+    if requests := _requests_in(tree, step):
+        check(tree, requests[-1], output)
+    elif not feedback.lines_of(step) or not isinstance(output, str):
+        raise ReflectraceError(
+            f"Step {step.id[:6]} is inferred, and only text that it put into the next request can be replaced."
+            " Mark its function, as with --kind critique=NAME, and record it again."
+        )
+
+
+def _requests_in(tree: Tree, step: Step) -> list[Step]:
+    return [inner for inner in tree.descendants(step) if inner.kind == "llm" and inner.text]
+
+
 def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
     """The request behind the step with the output as its reply, if that is where the old one came from.
 
@@ -37,12 +61,19 @@ def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
     """
     if step.kind == "llm":
         return with_reply(step, str(output))
+    if is_inferred(step) and (requests := _requests_in(tree, step)):
+        text = json.dumps(output) if isinstance(output, dict) else str(output)
+        return _relayed_reply(tree, step, text) or with_reply(requests[-1], text)
+    return _relayed_reply(tree, step, output)
+
+
+def _relayed_reply(tree: Tree, step: Step, output: object) -> Step | None:
     if not isinstance(output, str) or not output or step.kind in ("tool", "memory"):
         return None
-    words, feedback = _words(step), text_of(step.content.get("feedback"))
+    words, said = _words(step), text_of(step.content.get("feedback"))
     is_validator = validators.rejection_for(tree, step) is not None
     structured = step.output is not None and not isinstance(step.output, str)
-    for request in reversed([one for one in tree.descendants(step) if one.kind == "llm" and one.text]):
+    for request in reversed(_requests_in(tree, step)):
         old, fields = _parsed(request.text or ""), _parsed(output)
         if (
             isinstance(old, dict)
@@ -50,8 +81,8 @@ def new_reply(tree: Tree, step: Step, output: object) -> Step | None:
             and (words == request.text or fields.keys() <= old.keys())
         ):
             return with_reply(request, json.dumps(old | fields))
-        if isinstance(old, dict) and feedback and feedback in strings_in(old) and isinstance(fields, str):
-            return with_reply(request, json.dumps(swapped(old, feedback, output)))
+        if isinstance(old, dict) and said and said in strings_in(old) and isinstance(fields, str):
+            return with_reply(request, json.dumps(swapped(old, said, output)))
         relayed = step.output is None or without_thinking(request.text or "").strip() == (words or "").strip()
         if relayed and not is_validator and not (structured and not isinstance(fields, str)):
             return with_reply(request, output)

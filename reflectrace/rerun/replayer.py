@@ -254,6 +254,9 @@ class Replayer:
             self.diverge(sentence)
         self.on_change()
 
+    def call_paused(self) -> None:
+        self.on_change()
+
     def _different_ending(self, now: Step) -> str | None:
         calls = [step for step in self.tape.tree.by_time if step.role == "episode"]
         if self.calls_ended > len(calls):

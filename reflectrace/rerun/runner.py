@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.integrations.options import Options
 from reflectrace.journal.launch import Launch
 from reflectrace.rerun.alone import NotAloneError, modules_to_import
 from reflectrace.rerun.applicable import check_applicable
@@ -131,8 +132,12 @@ class Runner:
         return process.wait(), output
 
     def _environment(self, plan: Plan) -> dict[str, str]:
+        options, variant = Options.recorded_in(self._rerun.origin.steps), self._rerun.origin.variant
         return {
+            **({"REFLECTRACE_VARIANT": variant} if options and variant else {}),
             **os.environ,
+            # The agent may never import reflectrace by itself.
+            **(options.variables(os.environ) if options else {}),
             # For a client that is made before reflectrace is imported.
             **dummy_keys(plan, self._rerun.origin),
             VARIABLE: plan.as_json(),

@@ -10,16 +10,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reflectrace.capture import frames, interception, settings, sinks, steps
+from reflectrace.capture import interception, settings, sinks, steps
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Identity, Route
 from reflectrace.capture.recording import Recording
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.core.values import Json
+from reflectrace.integrations import instrumentation
+from reflectrace.integrations.options import Options
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.providers.http import Request
-from reflectrace.providers.registry import recognise
+from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.rerun import guard, keys, varying
 from reflectrace.rerun import plan as plans
 from reflectrace.rerun.checked import Checked
@@ -60,6 +62,9 @@ class Session:
         self._remote: dict[str, Replayer] = {}
         self._recorded = {self.target.episode_id}
         self._environment: dict[str, str | None] = {}
+        # Set where `run` or `instrument` was recording, which then has to group the requests in the same way.
+        self._options = Options.recorded_in(self.origin.steps)
+        self._stop_instrumenting: Callable[[], None] = lambda: None
 
     def start(self) -> None:
         if settings.disabled():
@@ -68,9 +73,12 @@ class Session:
             raise ReflectraceError("A replay or fork is already running in this process: end it first.")
         changes = keys.dummy_keys(self.plan, self.origin)
         changes[plans.VARIABLE] = self.plan.as_json()
+        changes |= self._options.variables(os.environ) if self._options else {}
         self._environment = {name: os.environ.get(name) for name in changes}
         os.environ.update(changes)
         steps.set_up()
+        if self._options or interception.automatic:
+            self._stop_instrumenting = instrumentation.start(self._options)
         keys.install()
         self._module_client.start()
         guard.install()
@@ -81,6 +89,7 @@ class Session:
         interception.session = self
 
     def stop(self) -> None:
+        self._stop_instrumenting()
         interception.session = None
         self.traffic.stop()
         self._module_client.stop()
@@ -144,14 +153,12 @@ class Session:
             self._attach(recording, self._remote[key])
 
     def route(self, request: Request) -> Route | None:
-        asked, frame = recognise(request), frames.current.get()
-        director = frame.recording.director if frame else None
-        if asked is None:
+        if (asked := recognise(request)) is None:
             # Here too, since a connection that is kept open makes no new socket.
             guard.refuse(Replayer.may_connect, "sent an HTTP request")
             return None
-        if frame is not None and isinstance(director, Replayer):
-            return director.route(frame, asked)
+        if route := interception.in_its_step(asked, lambda parent: _route_in(parent, asked)):
+            return route
         running = self.target.calls_begun > self.target.calls_ended
         if running and self.target.spends:
             self.live.live_requests += 1
@@ -161,6 +168,11 @@ class Session:
         )
         raise self.target.diverge(sentence) if running else DivergenceError(sentence)
 
+    def awaits(self, identity: Identity) -> bool:
+        with self._lock:
+            chosen = self._recording_of(identity)
+            return chosen is not None and chosen.id not in self._taken
+
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
         director.live, director.generators = self.live, self._generators
@@ -169,7 +181,7 @@ class Session:
         recording.sink = sinks.journal_for(self.plan.store)
 
     def _director_for(self, identity: Identity, outer: object) -> Replayer:
-        chosen = self._recording_of(identity)
+        chosen = self._recording_of(identity) or self._automatic_recording_of(identity)
         if chosen is None:
             what = f"{identity.agent} on {quoted(identity.task or 'no task')}"
             sentence = (
@@ -178,7 +190,7 @@ class Session:
             raise outer.diverge(sentence) if isinstance(outer, Replayer) else DivergenceError(sentence)
         fresh = chosen.id not in self._taken
         self._taken.add(chosen.id)
-        if chosen is self.origin and fresh:
+        if chosen.id == self.origin.id and fresh:
             return self.target
         return Replayer(
             chosen.id, Tape(chosen.steps, self._matcher), outer if isinstance(outer, Replayer) else None
@@ -216,6 +228,30 @@ class Session:
         ):
             return next((run for run in self._runs_nearby(identity) if is_its_task(run)), None)
         return max(found, key=fit, default=None)
+
+    def _automatic_recording_of(self, identity: Identity) -> Episode | None:
+        """One that began with a tool or an embedding got its task's name later, so only its input can be compared."""
+        left = (
+            run
+            for run, given in self._automatic_inputs
+            if run not in self._taken and self._matcher.same(given, identity.given)
+        )
+        return None if (found := next(left, None)) is None else self._load(found)
+
+    @cached_property
+    def _automatic_inputs(self) -> list[tuple[str, Json]]:
+        """Those that began nearest to the one to replay come first."""
+        if self._options is None:
+            return []
+        selection = Selection(agent=self.origin.agent, reruns=False, **self._same_day())
+        found = self._read(
+            lambda reader: [
+                (abs(run.started_at - self.origin.started_at), run.id, run.steps[0].content.get("input", {}))
+                for run in reader.episodes(selection)
+                if attr.AUTOMATIC in run.steps[0].attributes
+            ]
+        )
+        return [(run, given) for _, run, given in sorted(found)]
 
     def _runs_nearby(self, identity: Identity) -> Iterator[Episode]:
         """The agent's recordings that are left, whatever their task, which may hold a fresh id or the time."""
@@ -274,6 +310,11 @@ class Session:
             return ask(reader)
         finally:
             reader.close()
+
+
+def _route_in(parent: Frame, asked: ModelRequest) -> Route | None:
+    director = parent.recording.director
+    return director.route(parent, asked) if isinstance(director, Replayer) else None
 
 
 def _runs_of(identity: Identity) -> Selection:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
+from reflectrace.analysis.loop.inference.roles import as_recorded
 from reflectrace.analysis.rerunnable import is_stated
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
@@ -121,7 +122,9 @@ class Tape:
     def __init__(
         self, steps: Iterable[Step], matcher: Matcher, order: Callable[[Step], int] | None = None
     ) -> None:
-        self.tree = Tree(steps)
+        # A fork's point may be an inferred step, but the code never asks for one.
+        self.with_inferred = Tree(steps)
+        self.tree = Tree(as_recorded(self.with_inferred.order))
         self.matcher = matcher
         self.notes = notes_in(step.content for step in self.tree.order)
         asked = [

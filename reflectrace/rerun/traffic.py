@@ -58,7 +58,8 @@ class Traffic:
             interception.accepted.add(connection)  # before we were watching
         if _is_housekeeping(head) or not self._is_to_a_server(connection):
             return
-        if (frame := frames.current.get()) is not None and frame.streams and _spends(frame):
+        frame, automatic = frames.current.get(), interception.automatic
+        if any(map(_spends, frame.streams if frame else automatic.sending() if automatic else ())):
             return  # a fork's request, which a hook has counted
         is_for_a_model = self._posts.setdefault(connection, Posts()).is_for_a_model(data)
         if _HTTP_REQUEST.match(head):

@@ -32,14 +32,18 @@ class Task:
     keys: set[str] = field(default_factory=set)
 
     @property
+    def question(self) -> str:
+        """As it was asked."""
+        return next((said.text for said in reversed(self.opening.messages) if said.role == "user"), "")
+
+    @property
     def name(self) -> str | None:
         """Readable, and different for different questions, even inside one long template."""
-        asked = [message.text for message in self.opening.messages if message.role == "user"]
-        whole = " ".join(asked[-1].split()) if asked else ""
+        whole = " ".join(self.question.split())
         if len(whole) <= _NAME_WIDTH:
             return whole or None
         # The last such line, since worked examples come before the task.
-        labelled = _TASK_LINE.findall(asked[-1])
+        labelled = _TASK_LINE.findall(self.question)
         text, half = " ".join(labelled[-1].split()) if labelled else whole, _NAME_WIDTH // 2 - 6
         short = text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"
         return f"{short} #{digest(whole, 4)}"
