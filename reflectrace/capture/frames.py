@@ -59,8 +59,8 @@ class Frame:
     random_states: "States | None" = None
     # Set when the step has returned a response that was still unread. It is called with the reply's text.
     on_reply: Callable[[str], None] | None = None
-    # For a model request: called with the unmasked reply.
-    on_message: "Callable[[Message], None] | None" = None
+    # For a model request: called with the unmasked reply, and its id.
+    on_message: "Callable[[Message, str | None], None] | None" = None
     # Something inside has reported its own usage, or will.
     has_usage = False
     # The id of the exception whose traceback a step inside has recorded already.

@@ -101,7 +101,7 @@ class RequestStep:
         message = next(iter(reply.messages), None)
         frame.content["output"] = take(message.summary) if message else None
         if message and frame.on_message is not None:
-            frame.on_message(message)
+            frame.on_message(message, reply.id if isinstance(reply.id, str) else None)
         # A reply with nothing to read must not leave an earlier one to pass for it.
         if message or self._target.operation in ("chat", "text_completion", "generate_content"):
             for around in frame.outwards():

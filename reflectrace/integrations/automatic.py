@@ -59,7 +59,7 @@ class AutomaticEpisodes:
         self._current: dict[Any, AutomaticEpisode] = {}
         self._size = 0
         # Replies wait here for the lock, since the garbage collector may end a request at any point.
-        self._replies: deque[tuple[Task, Call, Message]] = deque()
+        self._replies: deque[tuple[Task, Call, Message, str | None]] = deque()
         self._thread = threading.local()
         self._is_watched = False
 
@@ -93,7 +93,7 @@ class AutomaticEpisodes:
         if route is not None:
             self.sending().add(route.exchange.frame)
         if route is not None and task is not None:
-            route.exchange.frame.on_message = lambda reply: self._replies.append((task, call, reply))
+            route.exchange.frame.on_message = lambda *reply: self._replies.append((task, call, *reply))
         return route
 
     def parent_for_step(self, spec: Spec, name: str, arguments: Arguments) -> Frame:

@@ -50,6 +50,8 @@ class Call:
         self._body = body
         self.reply = reply
         self.options = str([first(body, key) for key in _FORM_KEYS])
+        # The id of the reply before it, in a history that the provider keeps.
+        self.follows = first(body, "previous_response_id", "previous_interaction_id")
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -118,6 +120,12 @@ class Call:
         if whole in self.texts and self.texts == earlier.texts:
             return True
         return any(self._count(text) > earlier._count(text) for text in earlier.needles)
+
+    def passes_on(self, earlier: "Call", opening: "Call") -> bool:
+        """As `quotes`, but also for a part that the earlier prompt had too, unless the task began with that."""
+        return self.quotes(earlier) or any(
+            self._count(text) and not opening._count(text) for text in earlier.excerpts
+        )
 
     def quotes_at_length(self, earlier: "Call") -> bool:
         return any(map(self._count, earlier.excerpts))

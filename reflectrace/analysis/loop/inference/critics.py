@@ -83,7 +83,7 @@ def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list
             turns[-1].step, turns[-1].call, turns[-1].review = step, call, call.review(pass_at)
             continue
         finished = [turn for turn in turns[-_REACH:] if (turn.step.end_ns or 0) <= step.start_ns]
-        sources = [turn for turn in finished if call.quotes(turn.call)]
+        sources = [turn for turn in finished if call.passes_on(turn.call, requests[0][1])]
         own_words = f"{call.system} {call.question}"
         for piece in sorted((piece for turn in sources for piece in turn.call.pieces), key=len, reverse=True):
             own_words = own_words.replace(piece, " ")
@@ -223,6 +223,8 @@ def _drafting(
 ) -> list[Part]:
     """The turns between two critiques. The last is the draft, and so are its rivals, which build on none of them."""
     judged = next((turn for turn in reversed(work) if turn in critique.sources), work[-1])
+    # A critic may be shown the whole trail, and the draft is at the end of that.
+    judged = next(turn for turn in reversed(work) if turn is judged or _continues(turn, judged))
     parts = []
     for turn in work:
         is_rival = turn.stage is judged.stage and not any(turn in later.sources for later in work)
@@ -240,6 +242,11 @@ def _drafting(
             parts.append(_part("plan", turn))
         drafters.add(turn.stage)
     return parts
+
+
+def _continues(turn: _Turn, earlier: _Turn) -> bool:
+    before = earlier.call.texts
+    return len(turn.call.texts) > len(before) and turn.call.texts[: len(before)] == before
 
 
 def _leads_to(turn: _Turn, draft: _Turn) -> bool:

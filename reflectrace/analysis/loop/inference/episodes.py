@@ -3,7 +3,7 @@
 import re
 from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import combinations, islice
 
 from reflectrace.analysis.loop.inference.calls import TELLING_WORDS, Call, overlap, shingles
 from reflectrace.analysis.loop.prompts import normalized
@@ -13,11 +13,13 @@ from reflectrace.providers.messages import Message
 # A task that has had no request while this many others have is over.
 MOST_OPEN_TASKS = 5000
 # A request is compared with this many of a task's latest replies, and with this many likely tasks.
-_RECENT_CALLS = 4
+_RECENT_CALLS = 5
 _MOST_CANDIDATES = 8
 # Three words that more tasks than this share are a part of the prompt's template, and tell none of them apart.
 _MOST_SHARING = 16
 _MOST_KEYS = 64
+# A request that has this many fewer pairs of words from one task's question than from another's is not about it.
+_FEWER_PAIRS = 2
 _NAME_WIDTH = 100
 _TASK_LINE = re.compile(r"^\W*(?:question|task|problem|topic|query|request|input)\W*: *(\S.*)", re.I | re.M)
 
@@ -61,14 +63,15 @@ class TaskFinder:
         current = current if current in self._open else None
         keys = {key for text in call.texts[:3] + call.texts[3:][-4:] for key in shingles(text, TELLING_WORDS)}
         keys |= {text.strip() for text in call.texts[-4:] if text.count(" ") <= TELLING_WORDS}
-        votes = Counter(task for key in keys for task in self._index.get(key, ()))
-        candidates = [
-            *([current] if current else []),
-            *(task for task, _ in votes.most_common(_MOST_CANDIDATES)),
-        ]
-        ranked = [(rank, task) for task in candidates if (rank := _fit(task, call, task is current))]
-        task = max(ranked, key=lambda pair: pair[0])[1] if ranked else Task(call)
-        if not ranked:
+        votes = Counter(task for key in sorted(keys) for task in self._index.get(key, ()))
+        likely = [task for task, _ in votes.most_common(_MOST_CANDIDATES) if task is not current]
+        # Where the provider keeps the history, the request names the reply that it follows.
+        followed = self._index.get(f"id:{call.follows}") if call.follows else None
+        task = (
+            followed[-1] if followed else _best_fit([current, *likely] if current else likely, call, current)
+        )
+        if task is None:
+            task = Task(call)
             words = call.question.split()
             self._add_keys(task, " ".join(words[: _MOST_KEYS // 2]), " ".join(words[-_MOST_KEYS // 2 :]))
         task.recent.append(call)
@@ -76,10 +79,10 @@ class TaskFinder:
         self._open.move_to_end(task)
         return task
 
-    def answered(self, task: Task, call: Call, reply: Message | None) -> None:
+    def answered(self, task: Task, call: Call, reply: Message | None, reply_id: str | None = None) -> None:
         call.reply = reply
         if task in self._open:
-            self._add_keys(task, *(call.excerpts or call.pieces))
+            self._add_keys(task, *(call.excerpts or call.pieces), f"id:{reply_id}" if reply_id else "")
 
     def overdue(self) -> list[Task]:
         """The tasks that are now given up as over, so that memory stays bounded."""
@@ -105,6 +108,18 @@ class TaskFinder:
                 sharing.pop(0).keys.discard(key)
 
 
+def _best_fit(candidates: list[Task], call: Call, current: Task | None) -> Task | None:
+    ranks = {task: rank for task in candidates if (rank := _fit(task, call, task is current))}
+    if len(ranks) > 1:
+        # Their questions have the template in common, so what one has more of is its subject.
+        pairs = {pair for text in call.texts for pair in shingles(text, 2)}
+        shared = {task: len(shingles(task.opening.question, 2) & pairs) for task in ranks}
+        ranks = {
+            task: rank for task, rank in ranks.items() if shared[task] > max(shared.values()) - _FEWER_PAIRS
+        }
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
 def _fit(task: Task, call: Call, is_current: bool) -> tuple[bool, ...] | None:
     """How well a request fits a task, to be compared with other tasks. None if it is no part of it."""
     opening, latest = task.opening, task.recent[-1]
@@ -112,14 +127,14 @@ def _fit(task: Task, call: Call, is_current: bool) -> tuple[bool, ...] | None:
         # The client tries again after an error. In another thread, it is a second run of the same task.
         return (True, True, True, True) if is_current else None
     if call.texts == opening.texts:
-        # The task once more is a new run of it, unless a critic has just rejected the last.
-        return (
-            (True, False, True, True)
-            if is_current and len(task.recent) > 1 and _was_rejected(latest)
-            else None
+        # The task once more is a new run of it, unless this agent answers a rejection in that way, or has
+        # drawn the very lesson that it began with.
+        goes_on = (
+            is_current and len(task.recent) > 1 and (call.quotes_at_length(latest) or _drops_feedback(task))
         )
+        return (True, True, True, True) if goes_on else None
     has_task = call.has_task_of(opening)
-    quoted = [earlier for earlier in task.recent if earlier.reply and call.quotes(earlier)]
+    quoted = [earlier for earlier in task.recent if earlier.reply and call.passes_on(earlier, opening)]
     if not has_task and _is_another_task(task, call, quoted):
         return None
     same_form = (call.system, call.options) == (opening.system, opening.options)
@@ -129,20 +144,25 @@ def _fit(task: Task, call: Call, is_current: bool) -> tuple[bool, ...] | None:
             earlier for earlier in quoted if call.quotes_at_length(earlier) or _stands_alone(earlier, call)
         ]
     if quoted:
-        return has_task, latest in quoted, is_current, True
+        return has_task, any(map(call.quotes_at_length, quoted)), is_current, latest in quoted
     added = len(call.words - opening.words)
     if latest.reply and has_task and (added >= TELLING_WORDS or not same_form):
         return True, False, is_current, False
     # Another stage of the work, which was given the task and not the reply.
     return (
-        (False, False, True, False)
+        (False, False, False, False)
         if is_current and not same_form and _shares_a_line(opening, call)
         else None
     )
 
 
-def _was_rejected(call: Call) -> bool:
-    return call.review().passed is False
+def _drops_feedback(task: Task) -> bool:
+    """Whether a critic has just rejected a draft, and no earlier rejection went into a request."""
+    rejections = [call for call in task.recent if call is not task.opening and call.review().passed is False]
+    return task.recent[-1] in rejections and not any(
+        earlier in rejections and later.quotes_at_length(earlier)
+        for earlier, later in combinations(task.recent, 2)
+    )
 
 
 def _stands_alone(earlier: Call, call: Call) -> bool:
@@ -156,7 +176,8 @@ def _is_another_task(task: Task, call: Call, quoted: list[Call]) -> bool:
     opening = task.opening
     if len(call.messages) != len(opening.messages) or call.options != opening.options:
         return False
-    if not call.system.startswith(opening.system.rstrip()):
+    # Lessons may follow the instructions.
+    if not call.system.startswith(_first_instruction(opening).rstrip()):
         return False
     in_question = [
         earlier
@@ -174,6 +195,16 @@ def _is_another_task(task: Task, call: Call, quoted: list[Call]) -> bool:
     return (
         is_lesson and starts_alike and not seen_before and not _is_like_first_draft(in_question[0], opening)
     )
+
+
+def _first_instruction(call: Call) -> str:
+    lines = (
+        line
+        for said in call.messages
+        if said.role in ("system", "developer")
+        for line in said.text.splitlines()
+    )
+    return next((normalized(line) for line in lines if line.strip()), "")
 
 
 def _is_like_first_draft(call: Call, opening: Call) -> bool:

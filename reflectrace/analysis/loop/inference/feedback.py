@@ -56,7 +56,8 @@ def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
     opening, (last_step, last_call) = requests[0][1], requests[-1]
     additions = []
     for (step, before), (next_step, call) in pairwise(requests):
-        if (step.end_ns or 0) > next_step.start_ns or not (call.quotes(before) or call.has_task_of(opening)):
+        goes_on = call.follows or call.quotes(before) or call.has_task_of(opening)
+        if (step.end_ns or 0) > next_step.start_ns or not goes_on:
             return []
         if call.options != opening.options:
             return []  # it asks for something else than a draft
@@ -77,7 +78,10 @@ def _addition(step: Step, before: Call, call: Call, opening: Call) -> _Addition:
     )
     added = call.messages[replies[-1] + 1 :] if continues else call.messages
     text = "\n".join(message.text for message in added if message.role != "assistant")
-    if not continues:
+    if call.follows:
+        continues = True
+        text = "\n".join(message.text for message in added if message.role in ("user", "tool"))
+    elif not continues:
         earlier = "\n".join(message.text for message in before.messages if message.role != "assistant")
         grows = len(text) > len(earlier) and text.startswith(earlier) and before is not opening
         text = _without(text[len(earlier) :] if grows else text, before, opening)
