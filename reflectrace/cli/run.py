@@ -1,6 +1,8 @@
 import json
+import math
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -58,6 +60,8 @@ def run(
     """Record a command's model requests with no edit to its code, as one episode for each task."""
     from reflectrace.integrations.options import Options
 
+    if pass_at is not None and not math.isfinite(pass_at):
+        raise ReflectraceError(f"--pass-at takes a number, not {pass_at}.")
     # Named once for all its processes, which may start in other folders.
     target = location.to_record_in(store or os.environ.get("REFLECTRACE_STORE"))
     with tempfile.TemporaryDirectory(prefix="reflectrace-run-", ignore_cleanup_errors=True) as folder:
@@ -101,7 +105,11 @@ def _run_command(command: list[str], environment: dict[str, str]) -> int:
     }
     try:
         try:
-            started.append(subprocess.Popen(command, env=environment, close_fds=False))
+            # Windows would find only an .exe, and not the .cmd that many tools are.
+            program = shutil.which(command[0]) if sys.platform == "win32" else None
+            started.append(
+                subprocess.Popen([program or command[0], *command[1:]], env=environment, close_fds=False)
+            )
         except OSError as error:
             note(f"Cannot run {shlex.join(command)}: {error.strerror}.")
             raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_STARTED) from None
@@ -174,9 +182,9 @@ def _outcome(store: Path, ids: list[str]) -> str:
     with closing(open_reader(store)) as reader:
         episodes = reader.summaries(Selection(ids=ids))
     counts = Counter(map(_ending, episodes))
-    parts = [
-        f"{counts[ending]:,} {ending}" for ending in sorted(counts, key=lambda ending: ending == "stuck")
-    ]
+    # What being stuck has cost follows, so those come last.
+    order = sorted(counts, key=lambda ending: (ending == "stuck", -counts[ending], ending))
+    parts = [f"{counts[ending]:,} {ending}" for ending in order]
     wasted = [episode.stuck_cost_usd for episode in episodes if episode.stuck and episode.stuck_cost_usd]
     is_partial = any(
         episode.usage.cost_partial or episode.cost_usd is None for episode in episodes if episode.stuck

@@ -6,8 +6,8 @@ from itertools import islice, zip_longest
 
 from rapidfuzz import fuzz
 
-from reflectrace.core import attributes as attr
 from reflectrace.analysis.diff.lines import diff_lines, edits
+from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json
 from reflectrace.model import Step
 from reflectrace.rerun.tape import Tape, family
