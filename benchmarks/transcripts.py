@@ -1,5 +1,10 @@
-"""Print the figures of docs/coding-agents.md: `python benchmarks/transcripts.py [FOLDER] [--each]`."""
+"""Print the figures of docs/coding-agents.md: `python benchmarks/transcripts.py [FOLDER] [--each]`.
 
+The folder has `mini-swe-agent/*.json`, `mini-swe-agent-resolved.txt` (a task and true or false on each line)
+and `chat-messages.jsonl`. Without a folder, only the timings are printed.
+"""
+
+import argparse
 import json
 import sys
 import tempfile
@@ -13,8 +18,6 @@ from reflectrace.model import Episode
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "transcripts"
-
 
 def imported(path: Path) -> list[Episode]:
     with tempfile.TemporaryDirectory() as folder:
@@ -26,7 +29,8 @@ def imported(path: Path) -> list[Episode]:
 
 def stated_tokens(file: Path) -> tuple[str, tuple[int, int]]:
     run = json.loads(file.read_bytes())
-    usages = [message["extra"]["response"]["usage"] for message in run["messages"] if "extra" in message]
+    responses = [message.get("extra", {}).get("response") for message in run["messages"]]
+    usages = [response["usage"] for response in responses if response]
     given, made = (sum(usage[key] for usage in usages) for key in ("prompt_tokens", "completion_tokens"))
     return run["instance_id"], (given, made)
 
@@ -81,12 +85,13 @@ def long_conversation(turns: int) -> None:
 
 
 def main() -> None:
-    data = Path(next((given for given in sys.argv[1:] if given != "--each"), DATA))
-    if data.is_dir():
-        coding_runs(data, each="--each" in sys.argv)
-        customer_conversations(data)
-    else:
-        print(f"There are no transcripts in {data}, so only the timings follow.")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--each", action="store_true", help="list every run, not only the stuck ones")
+    given = parser.parse_args()
+    if given.folder:
+        coding_runs(given.folder, each=given.each)
+        customer_conversations(given.folder)
     for turns in (300, 1200):
         long_conversation(turns)
 

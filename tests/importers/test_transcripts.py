@@ -104,8 +104,9 @@ CACHED = {"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 5}
         (MESSAGES, (None, None)),
         ({**RECORD, "usage": {"prompt_tokens": 1000, "completion_tokens": 31}}, (1000, 31)),
         (with_each_reply(as_anthropic(RETRY), {"usage": CACHED}), (600, 30)),
+        ({**RECORD, "usage": {"prompt_tokens": "n/a", "completion_tokens": 31}}, (None, 31)),
     ],
-    ids=["none", "of the run", "of each reply"],
+    ids=["none", "of the run", "of each reply", "in part"],
 )
 def test_usage(data, expected, bring):
     bring(data)
@@ -143,11 +144,12 @@ def test_a_secret_is_not_stored(variable, bring, monkeypatch, cli):
         ([*MESSAGES[:3], 7], "message 4 must be an object"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, 'message 1 has no "role"'),
         ({"messages": [{"role": 3, "content": "Hi"}]}, '"role" must be a name'),
+        ([*MESSAGES, {"role": "user.", "content": "Hi"}], '"role" must be a name'),
         ({"trajectory": []}, 'no "history" or "messages"'),
         ({"dialogue": MESSAGES}, 'nor "messages"'),
         (json.dumps(RECORD)[:-30], "not valid JSON"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_is_not_understood_is_refused(data, reason, bring, store_path):
     ran = bring(data)

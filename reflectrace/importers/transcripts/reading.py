@@ -1,5 +1,6 @@
-"""Find the conversation, its task and its totals in a JSON value. docs/importing.md lists the forms."""
+"""Find the conversation, its task and its totals in a JSON value. docs/coding-agents.md lists the forms."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -11,6 +12,8 @@ from reflectrace.importers.plain_log import NotAnEpisodeError, truth
 from reflectrace.journal.records import is_record
 from reflectrace.providers.messages import is_message
 
+# Agents add roles of their own. Anything else is a damaged "user" or "assistant", which would be misread.
+_ROLE = re.compile(r" *[A-Za-z][\w -]*", re.ASCII)
 _LIST_KEYS = ("messages", "history")
 _TASK_KEYS = ("instance_id", "task_id", "task", "id")
 # What a request has besides its messages.
@@ -124,6 +127,6 @@ def _checked(messages: list[Json]) -> list[dict[str, Json]]:
             raise NotAnEpisodeError(f"message {number} must be an object, not {shown(message)}")
         if not (is_message(message) or _is_item(message) or isinstance(message.get("role"), str)):
             raise NotAnEpisodeError(f'message {number} has no "role"')
-        if "role" in message and not (isinstance(message["role"], str) and message["role"].strip()):
+        if "role" in message and not (isinstance(message["role"], str) and _ROLE.fullmatch(message["role"])):
             raise NotAnEpisodeError(f'message {number}: "role" must be a name, not {shown(message["role"])}')
     return messages

@@ -93,7 +93,7 @@ def _share_totals(transcript: Transcript, messages: list[Message], turns: list[T
     sent = list(accumulate(lengths, initial=1))
     prompts, replies = [sent[turn.position] for turn in turns], [lengths[turn.position] for turn in turns]
     totals = _tokens(transcript.usage)
-    if totals.input and all(turn.tokens.input is None for turn in turns):
+    if (totals.input or totals.output) and all(turn.tokens.input is None for turn in turns):
         columns = (
             _shares(totals.input, prompts),
             _shares(totals.output, replies),

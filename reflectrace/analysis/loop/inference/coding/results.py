@@ -41,6 +41,7 @@ _PASSED_OF = re.compile(
     r"\b(\d{1,9}) ?(?:/|(?:out )?of) ?(\d{1,9}) (?:\w+ ){0,2}pass|passed:? (\d{1,9}) ?(?:/|(?:out )?of) ?(\d{1,9})",
     re.IGNORECASE,
 )
+_TOTAL = re.compile(r"(?:^Ran |Tests run: )(\d{1,9})|^(\d{1,9}) (?:examples|tests|runs),")
 # A runner's summary is within this many lines of the end.
 _SUMMARY_LINES = 8
 _VERDICT = re.compile(
@@ -97,13 +98,18 @@ def printed(result: str) -> str:
     """Without colours, and without what the agent put around it. JSON becomes its texts and a line of its counts."""
     fields = structured(result)
     if isinstance(fields, dict):
-        counts = [f"{key}: {value}" for key, value in fields.items() if _is_count(key, value)]
-        result = "\n".join([*strings_in(fields), ", ".join(counts)]).strip() or result
+        result = "\n".join([*strings_in(fields), _counts_in_words(fields)]).strip() or result
     return _WRAPPING.sub("", _COLOUR.sub("", result).replace("\r\n", "\n")).strip()
 
 
-def _is_count(key: str, value: Json) -> bool:
-    return type(value) is int and key.startswith(("pass", "fail", "error"))
+def _counts_in_words(fields: dict[str, Json]) -> str:
+    sizes = {key: len(value) if isinstance(value, list) else value for key, value in fields.items()}
+    counts = {key: size for key, size in sizes.items() if type(size) is int}
+    if "passed" in counts and "total" in counts and "failed" not in counts:
+        return f"{counts['passed']} of {counts['total']} passed"
+    return ", ".join(
+        f"{key}: {size}" for key, size in counts.items() if key.startswith(("pass", "fail", "error"))
+    )
 
 
 def is_report(result: str) -> bool:
@@ -157,16 +163,16 @@ def read_check(action: Action, result: str) -> Reading | None:
     else:
         # A script that crashes may itself be at fault.
         is_firm = bool(successes if passed else failures or not crashes or "AssertionError" in read)
-    # Some runners count only the failures, which gives no share.
-    has_share = action.verb == "test" and counts is not None and counts[0] > 0
-    score = counts[0] / sum(counts) if counts and has_share else None
+    score = counts[0] / sum(counts) if action.verb == "test" and counts and any(counts) else None
     return Reading(passed, is_firm, output, feedback, score)
 
 
 def _counts(lines: list[str]) -> tuple[int, int] | None:
     """How many tests passed and how many failed, by the last line that says each."""
-    good = bad = None
+    good = bad = ran = None
     for line in lines:
+        if stated := _TOTAL.search(line):
+            ran = int(stated[1] or stated[2])
         if part := _PASSED_OF.search(line):
             good, total = map(int, filter(None, part.groups()))
             bad = max(0, total - good)
@@ -178,4 +184,6 @@ def _counts(lines: list[str]) -> tuple[int, int] | None:
         good = sum(passes) if passes else good
         # A later "0 errors" does not undo the failures.
         bad = sum(failures) or bad or 0 if failures else bad
+    if good is None and ran is not None and bad is not None:
+        good = max(0, ran - bad)
     return None if good is None and bad is None else (good or 0, bad or 0)

@@ -230,6 +230,8 @@ def _parts(rounds: list[_Round], before: dict[str, str]) -> Iterator[Part]:
     deciding = [attempt.deciding for attempt in rounds]
     # Shares of passing tests compare only if they are shares of the same tests.
     is_scored = len({check.event.action.target for check in deciding if check}) == 1 and len(rounds) > 1
+    # A runner that counts only its failures seems to pass nothing.
+    is_scored = is_scored and any(check and check.reading.score for check in deciding)
     failing = None
     for attempt, check in zip(rounds, deciding, strict=True):
         yield Part("generate", attempt.edits[-1].exchange.request, {"result": attempt.output})

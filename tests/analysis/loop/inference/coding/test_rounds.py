@@ -48,6 +48,17 @@ SHAPES = {
     "back and forth": ([A, FAILS, B, FAILS] * 2, "----", "oscillating"),
     "no gain": ([A, FAILS, B, FAILS, C, FAILS], "---", "churning"),
     "more tests pass": ([A, bash("pytest -q", "3 failed, 1 passed", 1), B, FAILS], "--", "improving"),
+    "the first tests pass": ([A, bash("pytest -q", "4 failed", 1), B, FAILS], "--", "improving"),
+    "fewer failures of a total": (
+        [
+            A,
+            bash("tox", "Ran 9 tests\nFAILED (failures=2, errors=1)", 1),
+            B,
+            bash("tox", "Ran 9 tests\nFAILED (failures=1)", 1),
+        ],
+        "--",
+        "improving",
+    ),
     "a pass is lost": ([A, PASSES, B, FAILS], "+-", "regressing"),
     "an edit that is never checked": ([A, FAILS, B], "-?", "unknown"),
     "an edit and its check in one command": (
@@ -176,6 +187,8 @@ CHECKS = [
     ("grade", {}, "3/5 tests passed", "5/5 tests passed"),
     ("ci", {}, "Passed 0 of 2", "Passed 2 of 2"),
     ("pruefen", {}, json.dumps({"passed": 3, "failed": 1}), json.dumps({"passed": 4, "failed": 0})),
+    ("score", {}, json.dumps({"passed": 3, "total": 4}), json.dumps({"passed": 4, "total": 4})),
+    ("suite", {}, json.dumps({"failures": ["accents"]}), json.dumps({"failures": []})),
     ("judge", {}, json.dumps({"passed": False, "why": "accent"}), json.dumps({"passed": True})),
     ("harness", {"suite": "unit"}, "FAIL: accents", "PASS"),
     ("try_it", {}, CRASH, json.dumps({"stdout": "e", "exit_code": 0})),
