@@ -147,9 +147,10 @@ def test_a_secret_is_not_stored(variable, bring, monkeypatch, cli):
         ([*MESSAGES, {"role": "user.", "content": "Hi"}], '"role" must be a name'),
         ({"trajectory": []}, 'no "history" or "messages"'),
         ({"dialogue": MESSAGES}, 'nor "messages"'),
+        (lines(MESSAGES[:4]) + '{"role"\n' + lines(MESSAGES[5:]), "line 5: not valid JSON"),
         (json.dumps(RECORD)[:-30], "not valid JSON"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_that_is_not_understood_is_refused(data, reason, bring, store_path):
     ran = bring(data)

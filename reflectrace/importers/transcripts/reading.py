@@ -51,22 +51,28 @@ def is_transcript(value: Json) -> bool:
 
 
 def gathered(entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Messages that come one a line are joined into lists. A system message after a reply starts the next."""
+    """Messages that come one a line are joined into lists. A system message after a reply starts the next.
+
+    A list with a bad line inside is left out: it would be misread, and be there twice once the line is mended.
+    """
     messages: list[Json] = []
-    line, has_reply = 0, False
+    line, has_reply, after_bad_line, has_gap = 0, False, False, False
     for entry in entries:
         # A step in one of our exports has a "role" too.
         if is_record(entry.value) or not (is_message(entry.value) or _is_item(entry.value)):
+            after_bad_line = after_bad_line or entry.problem is not None
             yield entry
             continue
         role = entry.value.get("role")
         if role == "system" and has_reply:
-            yield Entry(line, messages)
-            messages, has_reply = [], False
+            if not has_gap:
+                yield Entry(line, messages)
+            messages, has_reply, has_gap = [], False, False
+        has_gap, after_bad_line = has_gap or (after_bad_line and bool(messages)), False
         line = line if messages else entry.line
         has_reply = has_reply or role == "assistant"
         messages.append(entry.value)
-    if messages:
+    if messages and not has_gap:
         yield Entry(line, messages)
 
 
