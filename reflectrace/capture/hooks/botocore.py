@@ -4,15 +4,13 @@
 """
 
 import functools
-import io
 import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from reflectrace.capture import interception, signatures
-from reflectrace.capture.exchange import Exchange
+from reflectrace.capture.hooks.bodies import Copied, Served
 from reflectrace.capture.hooks.errors import recorded_error
 from reflectrace.capture.interception import Route
 from reflectrace.core import faults
@@ -39,7 +37,7 @@ def hook(httpsession: ModuleType) -> None:
             raise
         route.exchange.answered(response.status_code, response.headers)
         if request.stream_output:
-            response.raw = _Copied(response.raw, route.exchange)
+            response.raw = Copied(response.raw, route.exchange)
         else:
             route.exchange.received(response.content)
             route.exchange.finish()
@@ -103,7 +101,7 @@ def _to_send(route: Route, request: Any) -> Any:
 
 
 def _as_theirs(ours: Response, request: Any) -> Any:
-    response = _awsrequest().AWSResponse(request.url, ours.status, ours.headers, _Served(ours.body))
+    response = _awsrequest().AWSResponse(request.url, ours.status, ours.headers, Served(ours.body))
     if not request.stream_output:
         _ = response.content  # reads the body, as `send` does
     return response
@@ -113,69 +111,3 @@ def _error(name: str, message: str) -> Exception | None:
     # While a stream is being read, botocore lets the errors of urllib3 through.
     modules = ("botocore.exceptions", "urllib3.exceptions")
     return recorded_error([vars(sys.modules[module]).get(name) for module in modules], message)
-
-
-class _Served(io.RawIOBase):
-    """A recorded body, with the methods of urllib3's response that botocore uses."""
-
-    def __init__(self, body: Iterable[bytes]) -> None:
-        self._chunks = iter(body)
-        self._left = b""
-
-    def stream(self) -> Iterator[bytes]:
-        return self._chunks
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(-1 if size is None else size) or b""
-
-    def readinto(self, buffer: Any, /) -> int:
-        data = self._left or next(self._chunks, b"")
-        size = min(len(buffer), len(data))
-        buffer[:size], self._left = data[:size], data[size:]
-        return size
-
-
-class _Copied:
-    """The body of a response, with a copy going to the exchange."""
-
-    def __init__(self, raw: Any, exchange: Exchange) -> None:
-        self._raw = raw
-        self._exchange = exchange
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._raw, name)
-
-    def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        return self._exchange.copied(self._raw.stream(*args, **kwargs))
-
-    def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
-        try:
-            data: bytes = self._raw.read(amt, *args, **kwargs)
-        except BaseException as error:
-            self._exchange.finish(error)
-            raise
-        self._exchange.received(data)
-        if amt is None or amt < 0 or (amt and not data):
-            self._exchange.finish()
-        return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readlines(self) -> list[bytes]:
-        return io.BytesIO(self.read()).readlines()
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._exchange.copied(self._raw)
-
-    def close(self) -> None:
-        self._exchange.finish()
-        self._raw.close()
-
-    def __del__(self) -> None:
-        self._exchange.finish()

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from types import ModuleType
 
-from reflectrace.capture.hooks import aiohttp, botocore, httpx, sockets
+from reflectrace.capture.hooks import aiohttp, botocore, httpx, requests, sockets
 from reflectrace.core import faults
 
 _HOOKS: dict[str, Callable[[ModuleType], None]] = {
     "httpx": httpx.hook,
     "httpx2": httpx.hook,
     "aiohttp": aiohttp.hook,
+    "requests.adapters": requests.hook,
     "botocore.httpsession": botocore.hook,
     "botocore.auth": botocore.hook_signers,
     "socket": sockets.hook_socket,
