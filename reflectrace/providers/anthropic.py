@@ -46,7 +46,9 @@ class Anthropic(Api):
         )
         # What the model that declined before a fallback is charged, the response does not say.
         fell_back = any(iteration.get("type") == "fallback_message" for iteration in iterations)
-        tokens = replace(tokens, extra=extra, has_other_fees=fell_back)
+        # Keeping the work in one country has a surcharge, which the price table lacks.
+        is_regional = first(body.get("usage"), "inference_geo") == "us"
+        tokens = replace(tokens, extra=extra, has_other_fees=fell_back or is_regional)
         messages = read_messages(body, "assistant") if "content" in body else []
         return Reply(
             messages, tokens, body.get("id"), body.get("model"), [body.get("stop_reason")], body.get("error")

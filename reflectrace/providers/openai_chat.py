@@ -52,7 +52,11 @@ class OpenAIChat(Api):
         choices, tokens = objects_in(body.get("choices")), read_tokens(body)
         replies = [first(choice, "message", "text") for choice in choices]
         # These models search the web for every request, and the response does not say so.
-        tokens = replace(tokens, has_other_fees="-search-" in str(body.get("model")))
+        searches = "-search-" in str(body.get("model"))
+        # xAI charges for each source that a search used.
+        tokens = replace(
+            tokens, has_other_fees=searches or bool(first(body.get("usage"), "num_sources_used"))
+        )
         embeds = "data" in body and not choices
         return Reply(
             [message for reply in replies for message in read_messages(reply, "assistant")],

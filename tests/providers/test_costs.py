@@ -258,6 +258,17 @@ def test_a_rate_is_used_where_the_table_has_it_and_is_otherwise_unknown():
     assert (billed("gpt-5", **flex)[2], billed("gpt-5", DAY, **flex)[2]) == (0.001125, None)
 
 
+def test_a_surcharge_that_the_table_lacks_makes_a_lower_bound():
+    assert [from_anthropic("claude-opus-4-8", inference_geo=geo)[3] for geo in ("global", "us")] == [
+        False,
+        True,
+    ]
+    replies = [
+        {"object": "chat.completion", "choices": [], "usage": USED | {"num_sources_used": n}} for n in (0, 9)
+    ]
+    assert [billed("grok-4", **reply)[3] for reply in replies] == [False, True]
+
+
 def test_fees_of_hosted_tools(client, server, last):
     search = {"type": "web_search_call", "status": "completed", "action": {"type": "search"}}
     opened = {**search, "action": {"type": "open_page"}}
