@@ -117,3 +117,19 @@ def test_a_validator_passes_by_not_raising(give, passed, content, last):
             with suppress(ModelRetry):
                 validate(rt.generate(lambda value: value)(text))
     assert [attempt.passed for attempt in last().attempts] == [False, False, passed]
+
+
+@pytest.mark.parametrize(("accept", "passed", "score"), [(int, True, None), (lambda draft: 7, None, 7)])
+def test_a_validator_that_returns_the_draft_as_a_number_gives_no_score(accept, passed, score, last):
+    @rt.critique
+    def validate(draft):
+        if not draft.isdigit():
+            raise ValueError("Use digits.")
+        return accept(draft)
+
+    with rt.episode():
+        for draft in ("forty-two", "42"):
+            with suppress(ValueError):
+                validate(rt.generate(str, name="write")(draft))
+    review = last().steps[-1].review
+    assert (review.passed, review.score) == (passed, score)

@@ -125,7 +125,9 @@ def _says_nothing(critique: Step, drafts: list[Json]) -> bool:
     result, given = critique.content.get("result"), critique.input
     arguments = list(given.values()) if isinstance(given, dict) else []
     if result is None or isinstance(result, int | float):
-        return result is None
+        # A number is a score, unless it is the draft, parsed.
+        is_the_draft = any(str(draft).strip() == str(result) for draft in drafts if draft in arguments)
+        return result is None or (is_the_draft and type(result) is not bool)
     return result in drafts or plain(result) in [*arguments, *map(structured, arguments)]
 
 
