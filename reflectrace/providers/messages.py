@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from reflectrace.core.values import Json, digest, first, structured
+from reflectrace.core.values import TYPE, Json, digest, first, structured
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
@@ -36,8 +36,8 @@ _TYPE_BY_KEY = {
     **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "code_execution_tool_result"),
 }
 _UNTYPED_PARTS = {"text", "reasoningContent", "toolUse", "function_call", "functionCall"}
-_BESIDE_UNTYPED_PARTS = ("thought_signature", "thoughtSignature")
-_KEYS_OF_A_TEXT = {"type", "text", "citations", "annotations", "parsed_output", "index", "id", "extras"}
+_BESIDE_UNTYPED_PARTS = (TYPE, "thought_signature", "thoughtSignature")
+_KEYS_OF_A_TEXT = {TYPE, "type", "text", "citations", "annotations", "parsed_output", "index", "id", "extras"}
 _LONGEST_PART = 2000
 # JSON in a string may be nested deeper than a file may be, and lists are walked by recursion.
 _MOST_DEPTH = 8
@@ -110,6 +110,8 @@ def is_reply_part(value: Json) -> bool:
         return False
     kind = value.get("type")
     if kind is None:
+        if _UNTYPED_PARTS.isdisjoint(value):
+            return False
         given = {key for key, item in value.items() if item is not None}
         given -= {"thought"} if isinstance(value.get("thought"), bool) else set()
         return bool(given & _UNTYPED_PARTS) and given <= {*_UNTYPED_PARTS, *_BESIDE_UNTYPED_PARTS}

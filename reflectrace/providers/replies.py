@@ -42,7 +42,7 @@ def reply_in_parts(value: Json) -> Message | None:
     if isinstance(content := first(value, "content"), dict) and content.get("role") == "model":
         value = content.get("parts")
     items = value if isinstance(value, list) else [value]
-    if not items or len(items) > _MOST_PARTS or not all(map(_is_part, items)):
+    if not items or len(items) > _MOST_PARTS or not all(map(is_reply_part, items)):
         return None
     parts = [known(item) for item in plain(items)]
     # A text under the key "text" may be anyone's.
@@ -56,10 +56,6 @@ def reply_in_parts(value: Json) -> Message | None:
         for inner in (objects_in(part.get("content")) if part.get("type") == "message" else [part])
     ]
     return read_messages({"role": "assistant", "content": content, "tool_calls": calls})[-1]
-
-
-def _is_part(value: Json) -> bool:
-    return isinstance(value, dict) and is_reply_part({key: value[key] for key in value if key != TYPE})
 
 
 def last_message(value: Json) -> Message | None:

@@ -48,8 +48,10 @@ def answer_in(value: Json) -> Json:
 
 def _answers_in(value: Json, depth: int) -> Json:
     """As `answer_in`, also for replies inside a tuple, a list or fields. The value itself where it has none."""
+    if not isinstance(value, dict | list):
+        return without_thinking(value) if isinstance(value, str) and len(value) > len("</think>") else value
     answer = answer_in(value)
-    if answer is not value or not depth or not isinstance(value, dict | list) or len(value) > _MOST_ITEMS:
+    if answer is not value or not depth or len(value) > _MOST_ITEMS:
         return answer
     if isinstance(value, list):
         first_said, last_said = (reply_in(value[0]), reply_in(value[-1])) if value else (None, None)
