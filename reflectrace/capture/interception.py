@@ -1,6 +1,7 @@
 """Where a hook hands in an HTTP request, and where a replay or fork takes over. Otherwise `session` is None."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakSet
@@ -92,8 +93,8 @@ class Automatic(Protocol):
     def sending(self) -> set[Frame]:
         """This thread's requests that a hook is recording. Their bytes on a socket are no further request."""
 
-    def leave(self) -> None:
-        """This thread has finished a pool's job."""
+    def job(self) -> AbstractContextManager[None]:
+        """Called as a job is given to a pool. The job is run inside what this returns."""
 
 
 automatic: Automatic | None = None

@@ -201,5 +201,5 @@ def _ending(episode: "EpisodeSummary") -> str:
     if episode.status != "ok":
         return "failed" if episode.status == "error" else episode.status
     if episode.verdict == "unknown":
-        return "with no loop" if episode.attempt_count <= 1 else "unknown"
+        return "with one attempt" if episode.attempt_count <= 1 else "unknown"
     return "passed at once" if episode.verdict == "first_try" else episode.verdict

@@ -6,8 +6,10 @@ import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from reflectrace.analysis.loop.inference.calls import Call
@@ -38,6 +40,8 @@ IDLE_S, FORGOTTEN_S = 120.0, 3600.0
 # The oldest tasks are forgotten sooner when their latest requests add up to more than this.
 MOST_BYTES = 32 * 1024 * 1024
 _TICK_S = 1.0
+# Of a step's arguments, this many texts are looked at to find its task.
+_MOST_TEXTS = 8
 _DRAFTING = ("plan", "generate")
 
 
@@ -99,7 +103,7 @@ class AutomaticEpisodes:
     def parent_for_step(self, spec: Spec, name: str, arguments: Arguments) -> Frame:
         given = arguments.given()
         with self._lock:
-            current = self._current.get(process.worker())
+            current = self._source_of(given, spec.kind in _DRAFTING) or self._current.get(process.worker())
             director = current and current.root.recording.director
             # A replay has to know a step's episode before it can serve the step from the recording.
             if current and director and given:
@@ -136,11 +140,21 @@ class AutomaticEpisodes:
                 episode = self._episode_for_step(step.name, waiting.given, waiting, step.kind in _DRAFTING)
                 self._enter(episode, waiting)
 
+    def _take_replies(self) -> None:
+        while self._replies:
+            self._finder.answered(*self._replies.popleft())
+
+    def _source_of(self, given: dict[str, Any], drafts: bool) -> AutomaticEpisode | None:
+        """The episode whose reply a step is given. A step that drafts may be given a lesson from another task."""
+        self._take_replies()
+        current = self._current.get(process.worker())
+        task = None if drafts else self._finder.source_of(_texts_in(given), current.task if current else None)
+        return self._by_task.get(task) if task else None
+
     def _episode_for_request(
         self, call: Call, asked: ModelRequest, waiting: Undecided | None
     ) -> AutomaticEpisode:
-        while self._replies:
-            self._finder.answered(*self._replies.popleft())
+        self._take_replies()
         current = self._current.get(process.worker())
         episode = waiting.episode if waiting else None
         if episode is None or episode.task is None:
@@ -189,7 +203,9 @@ class AutomaticEpisodes:
     def _episode_for_step(
         self, name: str, given: dict[str, Any], waiting: Undecided | None = None, drafts: bool = False
     ) -> AutomaticEpisode:
-        """The current one, unless that began with this very step, and the step now has another subject."""
+        """By default the current one, unless that began with this very step, which now has another subject."""
+        if source := self._source_of(given, drafts):
+            return source
         current = self._current.get(process.worker())
         if current is None:
             return self._start(name, given, waiting)
@@ -235,6 +251,9 @@ class AutomaticEpisodes:
         if waiting is not None and waiting.episode is None:
             waiting.join(episode)
         return episode
+
+    def job(self) -> AbstractContextManager[None]:
+        return process.job(self.leave)
 
     def leave(self, worker: object = None) -> None:
         """The worker has finished, or has turned to another task."""
@@ -304,9 +323,13 @@ class AutomaticEpisodes:
                 live.flush()
 
 
-def _subject_of(given: dict[str, Any]) -> str | None:
+def _texts_in(given: dict[str, Any]) -> list[str]:
     recorded: Json = Snapshots(mask=str).arguments(given) if given else None
-    return next((text for text in strings_in(recorded) if text.strip()), None)
+    return list(islice((text for text in strings_in(recorded) if text.strip()), _MOST_TEXTS))
+
+
+def _subject_of(given: dict[str, Any]) -> str | None:
+    return next(iter(_texts_in(given)), None)
 
 
 def _after_fork() -> None:

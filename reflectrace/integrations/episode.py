@@ -86,6 +86,8 @@ class AutomaticEpisode:
         if self._shown_as_running and not recording.silent:
             journal = recording.sink if recording.director else sinks.journal_for(recording.settings.store)
             journal.write((self._ended(),), Packer(self.root.step.unit))
+        # A finished request is only kept for a `usage()` that follows it, or for a warning.
+        self.root.requests = [request for request in self.root.requests if attr.UNSEEN in request.attributes]
         if self._shown_as_running and recording.director is not None:
             recording.director.call_paused()
         self._shown_as_running = False

@@ -3,10 +3,15 @@
 import atexit
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
+
+_thread = threading.local()
+_waiting_for_a_job: WeakSet[Any] = WeakSet()
 
 
 def name() -> str:
@@ -29,16 +34,38 @@ def module_name(namespace: dict[str, Any]) -> str | None:
 
 
 def worker() -> Any:
-    """The asyncio task that is running, or else the thread."""
+    """The asyncio task that is running or that this thread works for, or else the thread."""
     with suppress(RuntimeError, KeyError, AttributeError):  # no loop runs, or asyncio is not imported
         if task := sys.modules["asyncio"].current_task():
             return task
-    return threading.current_thread()
+    return getattr(_thread, "works_for", None) or threading.current_thread()
+
+
+def job(on_end: Callable[[], None]) -> AbstractContextManager[None]:
+    """A pool's job is a worker of its own, which ends with it.
+
+    But an asyncio task that has one job at a time, as with `to_thread`, only goes on in another thread.
+    """
+    task = worker()
+    if isinstance(task, threading.Thread) or task in _waiting_for_a_job:
+        return _working_for(None, on_end)
+    _waiting_for_a_job.add(task)
+    return _working_for(task, partial(_waiting_for_a_job.discard, task))
+
+
+@contextmanager
+def _working_for(task: Any, on_end: Callable[[], None]) -> Iterator[None]:
+    _thread.works_for = task
+    try:
+        yield
+    finally:
+        _thread.works_for = None
+        on_end()
 
 
 def when_done(worker: Any, callback: Callable[[Any], None]) -> None:
-    """Only an asyncio task can call back. A thread has to be asked, with `is_done`."""
-    if not isinstance(worker, threading.Thread):
+    """Only an asyncio task can call back, and only its own thread may ask it to. Otherwise there is `is_done`."""
+    if not isinstance(worker, threading.Thread) and worker is not getattr(_thread, "works_for", None):
         worker.add_done_callback(callback)
 
 

@@ -74,6 +74,36 @@ def test_a_batch_that_goes_stage_by_stage(poet, server, episodes):
     assert_one_stalled_episode_each(episodes())
 
 
+def test_a_marked_check_finds_its_draft_in_a_batch_and_in_its_replay(poet, server, episodes):
+    check = rt.critique(lambda draft: "drums" in draft, name="check")
+
+    def batch():
+        drafts = [poet.write(topic, None, None) for topic in ("rain", "snow", "rain drums")]
+        return list(map(check, drafts))
+
+    rt.instrument()
+    assert batch() == [False, False, True]
+    assert [one.results for one in episodes()] == [(False,), (False,), (True,)]
+    with rt.replay(episodes()[0].id) as replay:
+        assert batch() == [False, False, True]
+    assert replay.checked.steps_served == 1
+
+
+async def test_an_asyncio_task_goes_on_in_a_thread(poet, server, episodes):
+    server.answer = same_for_all
+    lookup, check = rt.tool(lambda topic: None, name="lookup"), rt.critique(lambda draft: False, name="check")
+    rt.instrument()
+
+    async def solve(topic):
+        lookup(topic)
+        draft = None
+        for _ in range(4):
+            check(draft := await asyncio.to_thread(poet.write, topic, draft, "No."))
+
+    await asyncio.gather(*map(solve, TOPICS))
+    assert_one_stalled_episode_each(episodes())
+
+
 def test_a_retry_after_an_error_stays_in_its_task(client, server, episodes):
     rt.instrument(agent="asker")
     server.will_say(Reply(status=429), "Paris.", Reply(status=400))

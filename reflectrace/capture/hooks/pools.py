@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -26,22 +27,24 @@ _SUBMITTERS = {
 class _InStep:
     """A function, and the step in which it was submitted."""
 
-    def __init__(self, function: Callable[..., Any], frame: Frame | None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        frame: Frame | None,
+        job: AbstractContextManager[None] | None = None,
+    ) -> None:
         self.__wrapped__ = function
         self._frame = frame
+        self._job = job
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Cleared first: a forked worker starts out inside the step that forked it.
         token = frames.current.set(None)
         try:
-            if self._frame is None:
-                return self.__wrapped__(*args, **kwargs)
-            with Scope(self._frame):
+            with self._job or _job() or nullcontext(), Scope(self._frame) if self._frame else nullcontext():
                 return self.__wrapped__(*args, **kwargs)
         finally:
             frames.current.reset(token)
-            if interception.automatic is not None:
-                interception.automatic.leave()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._frame is None:
@@ -53,6 +56,10 @@ class _InStep:
             self._frame.recording.director,
         )
         return _unpickled, (self.__wrapped__, around, director and director.ticket())
+
+
+def _job() -> AbstractContextManager[None] | None:
+    return interception.automatic.job() if interception.automatic else None
 
 
 def _unpickled(function: Callable[..., Any], around: Step, ticket: Json) -> _InStep:
@@ -98,7 +105,9 @@ def _keeping_the_step(submit: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(submit)
     def submit_in_step(pool: object, /, *args: Any, **kwargs: Any) -> Any:
         if args and callable(args[0]):
-            args = (_InStep(args[0], frames.current.get()), *args[1:])
+            # Only a thread's `submit` runs its function once, and in this process.
+            job = _job() if submit.__module__ == "concurrent.futures.thread" else None
+            args = (_InStep(args[0], frames.current.get(), job), *args[1:])
         elif not args and callable(kwargs.get("func")):
             kwargs["func"] = _InStep(kwargs["func"], frames.current.get())
         return submit(pool, *args, **kwargs)

@@ -30,6 +30,12 @@ _FORM_KEYS = ("response_format", "text", "tools", "toolConfig", "format", "outpu
 _normalized = lru_cache(maxsize=2048)(normalized)
 
 
+# A set of words takes twenty times the memory of its text, too much to keep for each of thousands of open tasks.
+@lru_cache(maxsize=32)
+def _words_in(texts: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(word for text in texts for word in text.split())
+
+
 def shingles(text: str, size: int) -> set[str]:
     """Each run of `size` words in a normalized text. A shorter text is its own."""
     words = text.split()
@@ -79,9 +85,9 @@ class Call:
         """What the user said last."""
         return next(reversed(self._texts_of("user")), "")
 
-    @cached_property
-    def words(self) -> set[str]:
-        return {word for text in self.texts for word in text.split()}
+    @property
+    def words(self) -> frozenset[str]:
+        return _words_in(tuple(self.texts))
 
     @cached_property
     def answer(self) -> str:

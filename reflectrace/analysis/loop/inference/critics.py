@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from reflectrace.analysis.loop.inference.calls import Call, Part, overlap, resemble, shingles
 from reflectrace.analysis.loop.inference.feedback import STATES_FAILURE, failure_in
@@ -42,7 +43,12 @@ class _Turn:
     sources: list["_Turn"]
     own_words: str
     stage: _Stage
-    review: Review
+    pass_at: float | None
+
+    @cached_property
+    def review(self) -> Review:
+        """Read only when it is asked for, since that is slow and most turns are drafts."""
+        return self.call.review(self.pass_at) if self.sources else Review()
 
 
 def with_model_critic(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list[Part]:
@@ -80,7 +86,7 @@ def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list
             and call.system == turns[-1].call.system
             and call.quotes(turns[-1].call)
         ):
-            turns[-1].step, turns[-1].call, turns[-1].review = step, call, call.review(pass_at)
+            turns[-1].step, turns[-1].call = step, call
             continue
         finished = [turn for turn in turns[-_REACH:] if (turn.step.end_ns or 0) <= step.start_ns]
         sources = [turn for turn in finished if call.passes_on(turn.call, requests[0][1])]
@@ -89,9 +95,7 @@ def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list
             own_words = own_words.replace(piece, " ")
         instructions = shingles(_NUMBER.sub("0", own_words), 2) - task
         stage = _stage_of(call, instructions, turns)
-        turn = _Turn(
-            step, call, call, sources, own_words, stage, call.review(pass_at) if sources else Review()
-        )
+        turn = _Turn(step, call, call, sources, own_words, stage, pass_at)
         stage.instructions = instructions
         stage.turns.append(turn)
         turns.append(turn)

@@ -18,6 +18,7 @@ _MOST_CANDIDATES = 8
 # Three words that more tasks than this share are a part of the prompt's template, and tell none of them apart.
 _MOST_SHARING = 16
 _MOST_KEYS = 64
+_LONGEST_SEARCHED = 20_000
 # A request that has this many fewer pairs of words from one task's question than from another's is not about it.
 _FEWER_PAIRS = 2
 _NAME_WIDTH = 100
@@ -63,8 +64,7 @@ class TaskFinder:
         current = current if current in self._open else None
         keys = {key for text in call.texts[:3] + call.texts[3:][-4:] for key in shingles(text, TELLING_WORDS)}
         keys |= {text.strip() for text in call.texts[-4:] if text.count(" ") <= TELLING_WORDS}
-        votes = Counter(task for key in sorted(keys) for task in self._index.get(key, ()))
-        likely = [task for task, _ in votes.most_common(_MOST_CANDIDATES) if task is not current]
+        likely = [task for task in self._likely(keys) if task is not current]
         # Where the provider keeps the history, the request names the reply that it follows.
         followed = self._index.get(f"id:{call.follows}") if call.follows else None
         task = (
@@ -84,6 +84,27 @@ class TaskFinder:
         if task in self._open:
             self._add_keys(task, *(call.excerpts or call.pieces), f"id:{reply_id}" if reply_id else "")
 
+    def source_of(self, texts: list[str], current: Task | None) -> Task | None:
+        """The task that one of these texts is a reply in, such as the draft that a check is given."""
+        texts = [normalized(text[:_LONGEST_SEARCHED]) for text in texts]
+
+        def has_replied(task: Task) -> bool:
+            return any(
+                text in call.pieces or any(excerpt in text for excerpt in call.excerpts)
+                for call in task.recent
+                if call.reply
+                for text in texts
+            )
+
+        if current is not None and has_replied(current):
+            return current
+        keys = {key for text in texts for key in shingles(text, TELLING_WORDS)}
+        return next(filter(has_replied, self._likely(keys)), None)
+
+    def _likely(self, keys: set[str]) -> list[Task]:
+        votes = Counter(task for key in sorted(keys) for task in self._index.get(key, ()))
+        return [task for task, _ in votes.most_common(_MOST_CANDIDATES)]
+
     def overdue(self) -> list[Task]:
         """The tasks that are now given up as over, so that memory stays bounded."""
         over = list(islice(self._open, max(0, len(self._open) - MOST_OPEN_TASKS)))
@@ -100,12 +121,20 @@ class TaskFinder:
                 self._index.pop(key, None)
 
     def _add_keys(self, task: Task, *texts: str) -> None:
-        for key in {key for text in texts for key in shingles(text, TELLING_WORDS)} - task.keys:
+        for key in {key for text in texts for key in _runs_of_words(text)} - task.keys:
             sharing = self._index.setdefault(key, [])
             sharing.append(task)
             task.keys.add(key)
             if len(sharing) > _MOST_SHARING:
                 sharing.pop(0).keys.discard(key)
+
+
+def _runs_of_words(text: str) -> set[str]:
+    """They need not overlap, since a request is looked up by all of its own."""
+    words = text.split()
+    last = max(0, len(words) - TELLING_WORDS)
+    starts = (*range(0, last, TELLING_WORDS), last) if words else ()
+    return {" ".join(words[at : at + TELLING_WORDS]) for at in starts}
 
 
 def _best_fit(candidates: list[Task], call: Call, current: Task | None) -> Task | None:
