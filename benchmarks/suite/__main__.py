@@ -9,9 +9,12 @@ from pathlib import Path
 
 import against_peers
 import growth
+import running
 
 parser = argparse.ArgumentParser(prog="python benchmarks/suite")
-parser.add_argument("parts", nargs="*", help="calls, imports, stores, agent, growth (default: all)")
+parser.add_argument(
+    "parts", nargs="*", help="calls, imports, stores, agent, growth, start-up, requests (default: all)"
+)
 parser.add_argument(
     "--spans", type=int, default=1_000_000, help="the largest store; a million needs 5 GB of disk"
 )
@@ -29,6 +32,8 @@ with tempfile.TemporaryDirectory(prefix="reflectrace-bench-") as folder:
         "stores": lambda: against_peers.stores(pythons(), scratch, backends / "phoenix"),
         "agent": lambda: growth.agent(scratch),
         "growth": lambda: growth.store(scratch, options.spans),
+        "start-up": lambda: running.start_up(scratch),
+        "requests": lambda: running.growth(scratch),
     }
     if unknown := set(options.parts) - parts.keys():
         parser.error(f"there is no part {unknown.pop()}")

@@ -35,6 +35,7 @@ class Ran:
     seconds: float
     peak_mb: float | None
     out: str
+    cpu_seconds: float | None = None
 
     @property
     def json(self):
@@ -54,22 +55,22 @@ def run(*command, python=sys.executable, keep=True):
             env=environment,
             cwd=HERE,
         )
-        peak = _wait(process)
+        peak, cpu_seconds = _wait(process)
         seconds = time.perf_counter() - start
         out.seek(0), err.seek(0)
         if process.returncode:
             sys.exit(f"{command} failed:\n{err.read().decode()[-3000:]}")
-        return Ran(seconds, peak, out.read().decode())
+        return Ran(seconds, peak, out.read().decode(), cpu_seconds)
 
 
 def _wait(process):
-    """Its peak memory in MB, where the system tells."""
+    """Its peak memory in MB and its CPU time, where the system tells."""
     if not hasattr(os, "wait4"):
         process.wait()
-        return None
+        return None, None
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), usage.ru_utime + usage.ru_stime
 
 
 def cli(*arguments):

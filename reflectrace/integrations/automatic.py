@@ -97,7 +97,7 @@ class AutomaticEpisodes:
         if route is not None:
             self.sending().add(route.exchange.frame)
         if route is not None and task is not None:
-            route.exchange.frame.on_message = lambda *reply: self._replies.append((task, call, *reply))
+            route.exchange.frame.on_message = partial(self._on_reply, task, call)
         return route
 
     def parent_for_step(self, spec: Spec, name: str, arguments: Arguments) -> Frame:
@@ -139,6 +139,9 @@ class AutomaticEpisodes:
             with self._lock:
                 episode = self._episode_for_step(step.name, waiting.given, waiting, step.kind in _DRAFTING)
                 self._enter(episode, waiting)
+
+    def _on_reply(self, task: Task, call: Call, reply: Message, reply_id: str | None) -> None:
+        self._replies.append((task, call, reply, reply_id))
 
     def _take_replies(self) -> None:
         while self._replies:

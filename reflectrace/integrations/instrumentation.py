@@ -49,7 +49,7 @@ def start(options: Options | None) -> Callable[[], None]:
     if isinstance(before, AutomaticEpisodes):
         before.close_all()
     steps.set_up()
-    interception.automatic = options and AutomaticEpisodes(options)
+    interception.automatic = AutomaticEpisodes(options) if options else None
     functions.mark(options or Options())
     if options is not None:
         options.note("loaded")

@@ -9,7 +9,7 @@ import json
 import sys
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -55,7 +55,7 @@ class Agent:
     arguments: tuple = ()
     rounds: int = 4
     pass_at: float | None = None
-    courses: tuple = field(default=COURSES)
+    courses: tuple = COURSES
 
     def replies(self, number):
         drafts, passes = self.courses[number]
@@ -161,6 +161,14 @@ NO_LOOPS = {
     },
     "tool_user": Agent(_tool_call, courses=_FOUR_REPLIES),
 }
+# Where the critic is code, the name of its function.
+CODE_CRITICS = {
+    "code_tests": "check",
+    "reflexion": "grade",
+    **dict.fromkeys(
+        ("validation_retry", "stored_validation", "sql_repair", "tests_and_reflection"), "validate"
+    ),
+}
 AGENTS = EXAMPLES | OTHER_LOOPS | NO_LOOPS
 
 
@@ -182,7 +190,7 @@ def run_batch(name, *, marked, at_once):
     code = compile(tree if marked else _Plain().visit(tree), agent.file, "exec")
 
     def load():
-        exec(code, names := {"__name__": name})
+        exec(code, names := {"__name__": name, "__file__": str(agent.file)})
         return names
 
     def solve(names, number):
