@@ -83,6 +83,8 @@ class _Marker:
         self._packages = {
             rule.pattern.partition(".")[0] for rule in self._mapping.rules if "." in rule.pattern
         }
+        # Now, since finding them imports a module, for which the audit hook would ask for them again.
+        self._libraries = _library_folders()
         self._wrapped: list[tuple[Any, str, object]] = []
 
     def undo(self) -> None:
@@ -91,12 +93,12 @@ class _Marker:
 
     def _may_apply(self, file: str) -> bool:
         path = file.removesuffix(".py").replace("\\", "/")
-        return not file.startswith(_library_folders()) or not self._packages.isdisjoint(path.split("/"))
+        return not file.startswith(self._libraries) or not self._packages.isdisjoint(path.split("/"))
 
     def _rule_for(self, module: str, qualified: str, file: str) -> Rule | None:
         """A rule may give the end of a dotted name. For a library's function it must give the whole."""
         parts = f"{module}.{qualified}".split(".")
-        if file.startswith(_library_folders()):
+        if file.startswith(self._libraries):
             rules = (rule for rule in self._mapping.rules if rule.pattern.startswith(f"{parts[0]}."))
             return next((rule for rule in rules if rule.fits(".".join(parts))), None)
         for rule in self._mapping.rules:
@@ -205,7 +207,6 @@ def _assign(owner: Any, name: str, value: object) -> None:
         setattr(owner, name, value)
 
 
-@cache
 def _library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     ours = Path(__file__).parents[1]
