@@ -3,7 +3,9 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: bench demo test test-real lint format
+FRAMEWORKS := $(patsubst tests/frameworks/%/requirements.txt,%,$(wildcard tests/frameworks/*/requirements.txt))
+
+.PHONY: bench demo test test-frameworks test-real lint format
 
 demo: $(VENV)/installed ## Open the UI on the sample traces
 	$(BIN)/reflectrace demo
@@ -11,6 +13,9 @@ demo: $(VENV)/installed ## Open the UI on the sample traces
 test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph $(VENV)/chdb ## Needs no key, model or network beyond the first install
 	@# With bytecode, or each of the many subprocesses would compile the source anew.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
+
+test-frameworks: $(VENV)/installed-dev $(FRAMEWORKS:%=$(VENV)/frameworks/%/installed) ## Each framework in an environment of its own
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto tests/frameworks
 
 test-real: $(VENV)/installed-dev $(VENV)/jaeger2/jaeger ## Jaeger and Phoenix, and their UIs in Chromium: see docs/exporting.md
 	$(INSTALL) -e '.[browser]'
@@ -49,6 +54,12 @@ $(VENV)/oldest-openai: | $(VENV)/installed-dev
 # An instrumented LangGraph agent, which a test points at `reflectrace serve`.
 $(VENV)/langgraph: tests/importers/langgraph_agent/requirements.txt | $(VENV)/installed-dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $@ -r $<
+	@touch $@
+
+# The requirements pin every package, reflectrace's own dependencies included.
+$(VENV)/frameworks/%/installed: tests/frameworks/%/requirements.txt | $(VENV)/installed-dev
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	$(BIN)/python -m pip --python $(@D) install --quiet --disable-pip-version-check -r $< -e .
 	@touch $@
 
 # Jaeger 2 is released under the tags of Jaeger 1. It takes minutes to build. Without Go, its tests are skipped.

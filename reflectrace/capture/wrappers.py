@@ -28,7 +28,7 @@ def wrap(spec: Spec, target: Any) -> Any:
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
         return steps.start(spec, name, Arguments(signature, args, kwargs), frames.current.get())
 
-    wrapper = _wrapper_for(target)(target, start)
+    wrapper = traced(target, start)
     if spec.role == "episode":
         with faults.guarded("note where an episode is defined"):
             signature.function = definitions.register(target, wrapper)
@@ -53,15 +53,16 @@ def _name_of(target: Any, *, qualified: bool) -> str:
     return str(name).rpartition("<locals>.")[2]
 
 
-def _wrapper_for(target: Any) -> Callable[[Function, Start], Function]:
+def traced(target: Any, start: Start) -> Function:
+    """A function of the same sort as `target`, whose calls are the steps that `start` opens."""
     for is_such, wrapper in (
         (inspect.isasyncgenfunction, _async_generator_function),
         (inspect.isgeneratorfunction, _generator_function),
         (inspect.iscoroutinefunction, _coroutine_function),
     ):
         if is_such(target) or is_such(type(target).__call__):
-            return wrapper
-    return _plain_function
+            return wrapper(target, start)
+    return _plain_function(target, start)
 
 
 def _plain_function(target: Function, start: Start) -> Function:

@@ -17,6 +17,8 @@ _ids = count(1)
 class Reply:
     text: str = "ok"
     status: int = 200
+    # Tools to call, as pairs of a name and its arguments. Only OpenAI's two APIs send them.
+    calls: tuple = ()
     # Given, these are sent in place of what `text` would make.
     body: dict | None = None
     events: list | None = None
@@ -143,10 +145,19 @@ def _chat(request, reply):
     about = {"id": f"chatcmpl-{next(_ids)}", "created": 1, "model": request.get("model")}
     choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": "stop"}
     events = [chunk({"role": "assistant", "content": ""}, **about)]
-    events += [
-        *(chunk({"content": piece}, **about) for piece in _pieces(reply.text)),
-        chunk({}, "stop", **about),
-    ]
+    events += [chunk({"content": piece}, **about) for piece in _pieces(reply.text)]
+    if calls := [
+        {
+            "id": f"call_{next(_ids)}",
+            "type": "function",
+            "function": {"name": name, "arguments": json.dumps(given)},
+        }
+        for name, given in reply.calls
+    ]:
+        choice["message"] |= {"content": reply.text or None, "tool_calls": calls}
+        choice["finish_reason"] = "tool_calls"
+        events += [chunk({"tool_calls": [{"index": at, **call}]}, **about) for at, call in enumerate(calls)]
+    events.append(chunk({}, choice["finish_reason"], **about))
     if request.get("stream_options"):
         events.append(chunk(usage=_chat_usage(reply), **about))
     return {**about, "object": "chat.completion", "choices": [choice], "usage": _chat_usage(reply)}, [
@@ -177,6 +188,8 @@ def _responses(request, reply):
     usage = reply.usage or {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     begun = {"id": f"resp_{next(_ids)}", "object": "response", "model": request["model"], "output": []}
     body = {**begun, "status": "completed", "output": [item], "usage": usage}
+    if reply.calls:
+        return _function_calls(reply, begun, body)
     at = {"output_index": 0, "content_index": 0, "item_id": "msg", "sequence_number": 0}
     return body, [
         {"type": "response.created", "response": {**begun, "status": "in_progress"}},
@@ -187,6 +200,28 @@ def _responses(request, reply):
             for piece in _pieces(reply.text)
         ),
         {"type": "response.output_item.done", **at, "item": item},
+        {"type": "response.completed", "response": body},
+    ]
+
+
+def _function_calls(reply, begun, body):
+    items = [
+        {
+            "type": "function_call",
+            "call_id": f"call_{next(_ids)}",
+            "name": name,
+            "arguments": json.dumps(given),
+        }
+        for name, given in reply.calls
+    ]
+    body = {**body, "output": items}
+    return body, [
+        {"type": "response.created", "response": {**begun, "status": "in_progress"}},
+        *(
+            {"type": f"response.output_item.{stage}", "output_index": at, "item": item, "sequence_number": 0}
+            for at, item in enumerate(items)
+            for stage in ("added", "done")
+        ),
         {"type": "response.completed", "response": body},
     ]
 

@@ -1,0 +1,1 @@
+"""A module for each agent framework. It gives the structure: runs, nodes, tools and validators."""

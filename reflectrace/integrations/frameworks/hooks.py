@@ -1,0 +1,95 @@
+"""How an integration attaches to a framework: whole or not at all, and never in the agent's way."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from reflectrace.capture import frames, interception, steps, wrappers
+from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Signature
+from reflectrace.capture.specs import Spec
+from reflectrace.capture.steps import OpenStep
+from reflectrace.capture.wrappers import Function
+from reflectrace.core import faults
+
+
+class Described(NamedTuple):
+    """A call of the framework's, as the step that it is recorded as."""
+
+    spec: Spec
+    name: str
+    given: dict[str, Any]
+
+
+# From a call's arguments by name, `self` and the defaults included. None leaves the call unrecorded.
+Describe: TypeAlias = Callable[[dict[str, Any]], Described | None]
+
+
+class Hooks:
+    """The changes that one integration makes. None is made until all are known to fit the installed version."""
+
+    def __init__(self, framework: str) -> None:
+        self._framework = framework
+        self._changes: list[tuple[Any, str, object]] = []
+        self._has_given_up = False
+
+    @property
+    def is_active(self) -> bool:
+        return interception.automatic is not None and not self._has_given_up
+
+    def step(self, owner: Any, name: str, describe: Describe, *, takes: Iterable[str] = ()) -> None:
+        """Record each call of `owner.name` as a step, as a decorator would. A replay can thus serve it."""
+
+        def traced(target: Function) -> Function:
+            signature = Signature(target)
+
+            def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
+                described = None
+                if self.is_active:
+                    with self.guarded():
+                        described = describe(Arguments(signature, args, kwargs).everything())
+                return start_step(described) if described else None
+
+            return wrappers.traced(target, start)
+
+        self.replace(owner, name, traced, takes=takes)
+
+    def replace(
+        self, owner: Any, name: str, wrap: Callable[[Function], Function], *, takes: Iterable[str] = ()
+    ) -> None:
+        """Put `wrap(owner.name)` in its place. `takes` names the parameters that the integration relies on."""
+        found = inspect.getattr_static(owner, name)
+        is_bound_to_class = isinstance(found, staticmethod | classmethod)
+        target = found.__func__ if is_bound_to_class else found
+        if missing := set(takes) - inspect.signature(target).parameters.keys():
+            raise TypeError(f"{name} has no parameter {min(missing)}")
+        wrapper = functools.update_wrapper(wrap(target), target)
+        self._changes.append((owner, name, type(found)(wrapper) if is_bound_to_class else wrapper))
+
+    def attach(self, integration: Callable[["Hooks"], None]) -> None:
+        with self.guarded():
+            integration(self)
+            for owner, name, wrapper in self._changes:
+                setattr(owner, name, wrapper)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """For code that reads the framework's objects. If they are not as expected, the integration is given up."""
+        try:
+            yield
+        except Exception as error:
+            if os.environ.get("REFLECTRACE_STRICT") == "1":
+                raise
+            self._has_given_up = True
+            faults.warn_once(
+                f"reflectrace does not understand {self._framework}",
+                "its model requests are recorded, but not its own steps and tools, so a replay would run its"
+                f" tools ({type(error).__name__}). docs/frameworks.md has the versions that were tested",
+            )
+
+
+def start_step(described: Described) -> OpenStep | None:
+    arguments = Arguments(NO_ARGUMENTS.signature, (), described.given)
+    return steps.start(described.spec, described.name, arguments, frames.current.get())
