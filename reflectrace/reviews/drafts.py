@@ -2,8 +2,9 @@
 
 from operator import is_
 
-from reflectrace.core.values import TYPE, Json, first, strings_in
+from reflectrace.core.values import TYPE, Json, first, strings_in, structured
 from reflectrace.model import Kind
+from reflectrace.providers.registry import read_response
 from reflectrace.providers.replies import last_message, reply_in, reply_in_parts, run_output, thinking_in
 from reflectrace.reviews.reading import lazy_pattern
 from reflectrace.text.thinking import without_thinking
@@ -48,6 +49,8 @@ def answer_in(value: Json) -> Json:
 
 def _answers_in(value: Json, depth: int) -> Json:
     """As `answer_in`, also for replies inside a tuple, a list or fields. The value itself where it has none."""
+    if isinstance(value, str) and value.startswith("{") and read_response(parsed := structured(value)):
+        return answer_in(parsed)  # such as `response.text`, or `model_dump_json()`
     if not isinstance(value, dict | list):
         return without_thinking(value) if isinstance(value, str) and len(value) > len("</think>") else value
     answer = answer_in(value)

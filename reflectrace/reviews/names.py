@@ -66,7 +66,8 @@ _NAMES = {
     Role.EXIT_CODE: "return ?code|exit ?(?:code|status)",
     Role.TOTAL: r"(?:(?:final|overall|total|average|avg|mean|weighted|aggregate|composite|combined|holistic"
     r"|global|general|summary|cumulative) )+(?:quality )?(?:score|rating|grade|points|quality|mark|impression)"
-    r"|bottom line|all in all|altogether|in (?:total|sum|summary)|total|overall|average|final|holistic|combined",
+    r"|bottom line|all in all|altogether|in (?:total|sum|summary)|total|overall|average|final|holistic|combined"
+    r"|summary",
     Role.SCORE: rf"{_WHOLE}(?:(?:quality|numeric|{WORK}) )?(?:score|rating|grade|reward|stars)",
     Role.STATUS: rf"{_WHOLE}(?:(?:test|validation|verification) )?"
     "(?:status|result|outcome|evaluation|assessment|conclusion|label|(?:next )?action)",

@@ -1,5 +1,7 @@
 """One answer is one draft, whichever piece of a response holds it."""
 
+import json
+
 import pytest
 from anthropic.types import TextBlock, ThinkingBlock, ToolUseBlock
 from google.genai.types import Candidate, Content, Part
@@ -65,3 +67,9 @@ def test_calls_and_replies_inside_a_draft(result, draft):
 )
 def test_the_agents_own_data_stays_whole(result):
     assert output_in(result) is None
+
+
+def test_a_response_as_json_text_is_its_reply():
+    assert as_draft(json.dumps(RESPONSE)) == ANSWER
+    own = json.dumps({"id": 1, "role": "admin", "content": "Hello"})
+    assert as_draft(own) == own

@@ -62,6 +62,8 @@ def test_verdict_and_score(text, passed, score):
         ("[[ ## passed ## ]]\nFalse\n\n[[ ## score ## ]]\n0.4\n\n[[ ## completed ## ]]", False, 0.4),
         ("Clarity: 8/10\nAccuracy: 4/10\nAll in all: 5/10", None, 5),
         ("Clarity: 8/10\nAccuracy: 4/10\nHolistic score: 5/10", None, 5),
+        ("Clarity: 8/10\nAccuracy: 4/10\nSummary: 5/10", None, 5),
+        ("Score: 7/10\nSummary: 3 of the claims lack a source.", None, 7),
         ("4.0\nIt names the same figures, at greater length.", None, 4),
         ("On a scale of 1 to 10, I would give it a 6.", None, 6),
     ],
