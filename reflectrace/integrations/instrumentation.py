@@ -9,6 +9,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.numbers import number
 from reflectrace.integrations import functions
 from reflectrace.integrations.automatic import AutomaticEpisodes
+from reflectrace.integrations.frameworks import loading
 from reflectrace.integrations.options import VARIABLE, Options
 
 # What `reflectrace run` or a parent process was told. It stays, unless `instrument` says otherwise.
@@ -52,6 +53,7 @@ def start(options: Options | None) -> Callable[[], None]:
     interception.automatic = AutomaticEpisodes(options) if options else None
     functions.mark(options or Options())
     if options is not None:
+        loading.install()
         options.note("loaded")
 
     def stop() -> None:

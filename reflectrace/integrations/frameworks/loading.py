@@ -16,7 +16,16 @@ class Integration(NamedTuple):
     module: str
 
 
-INTEGRATIONS: tuple[Integration, ...] = ()
+INTEGRATIONS = (
+    Integration("langchain_core.tools.base", "langchain-core", "langchain"),
+    Integration("langgraph.pregel", "langgraph", "langgraph"),
+    Integration("agents", "openai-agents", "agents_sdk"),
+    Integration("pydantic_ai", "pydantic-ai-slim", "pydantic_ai"),
+    Integration("instructor", "instructor", "instructor"),
+    Integration("dspy", "dspy", "dspy"),
+    Integration("google.adk.runners", "google-adk", "adk"),
+    Integration("autogen_agentchat.agents", "autogen-agentchat", "autogen"),
+)
 
 
 @cache

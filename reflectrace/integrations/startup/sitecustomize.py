@@ -9,7 +9,12 @@ import sys
 
 # A process that imports none of these asks no model, and is spared loading reflectrace. A pool is among them
 # because its workers may import a client later, and only the parent can mark where their jobs end.
-_LOADED_BEFORE = ("httpx", "httpx2", "aiohttp", "botocore", "grpc", "http.client", "multiprocessing.pool")
+_CLIENTS = ("httpx", "httpx2", "aiohttp", "botocore", "grpc", "http.client", "multiprocessing.pool")
+# The frameworks too: if one of them imported the first client, we would find it half imported.
+_FRAMEWORKS = (
+    "agents autogen_agentchat autogen_core dspy google.adk instructor langchain_core langgraph pydantic_ai"
+)
+_LOADED_BEFORE = (*_CLIENTS, *_FRAMEWORKS.split())
 
 
 def _note(topic: str, *details: str) -> None:
