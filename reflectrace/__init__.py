@@ -6,18 +6,27 @@ The names in `__all__` are the public API, and are kept from release to release.
 import os
 from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from reflectrace.analysis.stopping.advice import Advice
-from reflectrace.capture.advice import best, should_stop
-from reflectrace.capture.decorators import attempt, critique, episode, generate, memory, plan, reflect, tool
-from reflectrace.capture.inline import episode_id, outcome, review, usage
-from reflectrace.capture.settings import configure
-from reflectrace.capture.sinks import flush
-from reflectrace.core.errors import DivergenceError, ReflectraceError
-from reflectrace.model import Episode, EpisodeSummary, Review
-
 if TYPE_CHECKING:
+    from reflectrace.analysis.stopping.advice import Advice
+    from reflectrace.capture.advice import best, should_stop
+    from reflectrace.capture.decorators import (
+        attempt,
+        critique,
+        episode,
+        generate,
+        memory,
+        plan,
+        reflect,
+        tool,
+    )
+    from reflectrace.capture.inline import episode_id, outcome, review, usage
+    from reflectrace.capture.settings import configure
+    from reflectrace.capture.sinks import flush
+    from reflectrace.core.errors import DivergenceError, ReflectraceError
+    from reflectrace.model import Episode, EpisodeSummary, Review
     from reflectrace.rerun.api import Rerun
     from reflectrace.rerun.prepared import Ignored
     from reflectrace.store.public import Store
@@ -52,6 +61,36 @@ __all__ = [
     "tool",
     "usage",
 ]
+
+# These are imported when the first is used, so that `reflectrace run` does not load what only decorators need.
+_HOMES = {
+    "analysis.stopping.advice": ("Advice",),
+    "capture.advice": ("best", "should_stop"),
+    "capture.decorators": ("attempt", "critique", "episode", "generate", "memory", "plan", "reflect", "tool"),
+    "capture.inline": ("episode_id", "outcome", "review", "usage"),
+    "capture.settings": ("configure",),
+    "capture.sinks": ("flush",),
+    "core.errors": ("DivergenceError", "ReflectraceError"),
+    "model": ("Episode", "EpisodeSummary", "Review"),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if not any(name in names for names in _HOMES.values()):
+            raise AttributeError(f"module 'reflectrace' has no attribute {name!r}")
+        from reflectrace.core.import_lock import importing
+
+        # All at once, so that nothing is left to import in the middle of an episode or in a signal handler.
+        with importing:
+            for home, names in _HOMES.items():
+                module = import_module(f"reflectrace.{home}")
+                for public in names:
+                    globals().setdefault(public, getattr(module, public))
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 def instrument(

@@ -14,7 +14,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 from processes import HERE, bytes_in, cli, quickest, run, sink
 from workloads import SPANS_AN_EPISODE
 
-_MODULES = {"phoenix": "phoenix.otel"}
+# reflectrace loads its modules when the first name is used, so the import alone would flatter it.
+_MODULES = {"phoenix": "phoenix.otel", "reflectrace": "reflectrace; reflectrace.generate"}
 _TIMED_IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
 _PHOENIX_URL = "http://127.0.0.1:26006"
 _OUR_EPISODES = 1000

@@ -26,8 +26,6 @@ from reflectrace.providers.registry import unread_body
 def set_up() -> None:
     """At the first step, so that importing reflectrace changes nothing in the process."""
     with importing:
-        import portalocker  # noqa: F401 (the journal's, loaded here where a fork cannot interrupt it)
-
         for install in (transports.install, pools.install, randomness.install):
             with faults.guarded("hook into a library, so some steps may be missing"):
                 install()

@@ -1,8 +1,5 @@
 """The `reflectrace` command. Exit codes: 0 done, 1 a check failed, 2 bad input."""
 
-import gc
-import io
-import logging
 import os
 import sys
 from collections.abc import Callable
@@ -33,12 +30,10 @@ from reflectrace.cli import (
     tune,
     ui,
 )
-from reflectrace.cli.console import note
+from reflectrace.cli.exits import run_and_exit
 from reflectrace.cli.options import StoreOption
-from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
 
-_INTERRUPTED = 130
 _HELP = ["-h", "--help"]
 
 app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": _HELP})
@@ -77,27 +72,7 @@ def _root(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # Windows would write a pipe in a code page that has none of our marks.
-            stream.reconfigure(encoding="utf-8", errors="replace")
-    logging.basicConfig(format="%(message)s")
-    for name in ("clickhouse_connect", "urllib3.connectionpool"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)  # we say what went wrong ourselves
-    # Folds and exports build millions of small objects and no cycles; the default threshold costs them a fifth.
-    gc.set_threshold(50_000)
-    try:
-        _run()
-    except ReflectraceError as error:
-        note(str(error))
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
-    except Exception as error:
-        if os.environ.get("REFLECTRACE_STRICT") == "1":
-            raise
-        note(f"reflectrace failed with {type(error).__name__}: {error}. REFLECTRACE_STRICT=1 shows where.")
-        sys.exit(2)
+    run_and_exit(_run)
 
 
 def _command() -> Callable[..., object]:

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.numbers import number
 from reflectrace.core.values import Json, known
-from reflectrace.integrations.mapping import KindMapping, read_mapping
-from reflectrace.model import Step
+
+if TYPE_CHECKING:
+    from reflectrace.integrations.mapping import KindMapping
+    from reflectrace.model import Step
 
 VARIABLE = "REFLECTRACE_RUN"
 _STARTUP = str(Path(__file__).with_name("startup"))
@@ -37,7 +40,7 @@ class Options:
         return options
 
     @classmethod
-    def recorded_in(cls, steps: Iterable[Step]) -> "Options | None":
+    def recorded_in(cls, steps: Iterable["Step"]) -> "Options | None":
         """Those of an episode's recording, for its replay. A trace from elsewhere must name no file to write to."""
         text = next(filter(None, (step.attributes.get(attr.INSTRUMENTED) for step in steps)), None)
         return None if text is None else replace(cls.from_json(text), notes=None)
@@ -49,7 +52,9 @@ class Options:
         """With the other's values where this has none, and with the rules of both."""
         return Options(**{**asdict(other), **known(asdict(self)), "kinds": [*self.kinds, *other.kinds]})
 
-    def mapping(self) -> KindMapping:
+    def mapping(self) -> "KindMapping":
+        from reflectrace.integrations.mapping import read_mapping  # here, so that `run` starts sooner
+
         return read_mapping(self.kinds, self.passes, self.pass_at)
 
     def attributes(self) -> dict[str, Json]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 
 from reflectrace.core import faults
+from reflectrace.core.import_lock import importing
 from reflectrace.journal import launch, location
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.records import FORMAT_VERSION, span_record
@@ -140,7 +141,8 @@ class Journal:
 
 def _lock_while_alive(path: Path) -> _File:
     """A lock that lasts as long as this process: it is how readers tell running from interrupted."""
-    import portalocker
+    with importing:
+        import portalocker
 
     file = _File(path)
     try:

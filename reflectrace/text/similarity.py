@@ -5,7 +5,7 @@ A high share of common words proves little: a one-character fix, or a new answer
 """
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Literal
 
@@ -15,8 +15,10 @@ Likeness = Literal["exact", "near"]
 
 # Scripts written without spaces (Thai, Lao, Burmese, Khmer, kana, Han) are compared by character.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:['’][^\W{UNSPACED}]+)?")
-_TERM = re.compile(rf"{_WORD.pattern}|[-+−](?=\d)|[^\w\s.,;:!?'\"’“”‘`–—…。，、；：！？-]")
+_WORD_SOURCE = rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:['’][^\W{UNSPACED}]+)?"
+# Compiled at their first use, since such wide ranges take 10 ms.
+_WORD = cache(lambda: re.compile(_WORD_SOURCE))
+_TERM = cache(lambda: re.compile(rf"{_WORD_SOURCE}|[-+−](?=\d)|[^\w\s.,;:!?'\"’“”‘`–—…。，、；：！？-]"))
 _SENTENCE_END = re.compile(r"[.!?。！？]\s|[。！？\n]")
 _CODE_LINE = re.compile(
     r"^\s*(?:def |class |import |from \S+ import |return\b|fn |let |const |func |#include|SELECT |```)"
@@ -54,12 +56,12 @@ CODE_SYMBOL_SHARE = 0.05
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text)
+    return _WORD().findall(text)
 
 
 def is_complaint(feedback: str | None) -> bool:
     """Whether it says more than a verdict does. Under `content=False` that cannot be seen."""
-    found = () if feedback is None or is_hidden(feedback) else _WORD.finditer(feedback, 0, 500)
+    found = () if feedback is None or is_hidden(feedback) else _WORD().finditer(feedback, 0, 500)
     return len(list(islice(found, COMPLAINT_WORDS))) == COMPLAINT_WORDS
 
 
@@ -126,10 +128,10 @@ class _ParsedText:
         # Indentation stays, since moving a line out of a loop is a fix. Blank lines and comments go.
         lines = (line.rstrip() for line in text.strip("\n").splitlines() if not _COMMENT_LINE.match(line))
         self.code = tuple(line for line in lines if line) if _contains_code(text) else None
-        self.terms: list[str] = [] if self.code is not None else _TERM.findall(text)
+        self.terms: list[str] = [] if self.code is not None else _TERM().findall(text)
         self.folded = [term.casefold() for term in self.terms]
         ending = _SENTENCE_END.split(text.rstrip(" \n.!?。！？"))[-1] if self.terms else ""
-        self.last_sentence = len(self.terms) - len(_TERM.findall(ending))
+        self.last_sentence = len(self.terms) - len(_TERM().findall(ending))
 
 
 _parse = lru_cache(maxsize=256)(_ParsedText)

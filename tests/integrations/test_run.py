@@ -1,5 +1,6 @@
 """`reflectrace run`, on real processes."""
 
+import inspect
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import httpx
 import pytest
 
 import reflectrace as rt
+from reflectrace.cli import launch, run
 from tests.support.plain_agent import TASKS
 
 VERDICTS = {
@@ -241,3 +243,42 @@ def test_a_program_that_asks_no_model_does_not_load_reflectrace(cli, tmp_path):
     source = "import json, sys; json.dump(list(sys.modules), open(sys.argv[1], 'w'))"
     cli("run", "--", sys.executable, "-c", source, tmp_path / "modules")
     assert "reflectrace" not in json.loads((tmp_path / "modules").read_text())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        [],
+        ["--agent", "a", "--variant", "-b", "--store", "s", "--agent", "c"],
+        ["--kind", "tool=x", "--pass", "OK", "--kind", "critique=y", "--pass-at", "7"],
+    ],
+)
+def test_the_quick_start_reads_the_options_as_the_full_one_does(options, cli, monkeypatch):
+    arguments, started = ["run", *options, "--", "python", "--", "--agent"], []
+    monkeypatch.setattr(run, "launch", lambda *given: started.append(given))
+    cli(*arguments)
+
+    quick = inspect.signature(launch.launch).bind(**launch.plain_arguments(arguments))
+    quick.apply_defaults()
+    assert started == [quick.args]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["list -- x", "run --", "run x", "run --help -- x", "run --pass-at high -- x", "run python a -- b"],
+)
+def test_any_other_command_line_is_left_to_the_full_start(line):
+    assert launch.plain_arguments(line.split()) is None
+
+
+def test_the_command_starts_before_the_heavy_imports(script):
+    source = """
+        import subprocess, sys
+        from reflectrace.__main__ import main
+        def report(*arguments, **options):
+            print(sorted({"typer", "rich", "duckdb", "reflectrace.capture"} & sys.modules.keys()))
+            sys.exit()
+        subprocess.Popen, sys.argv = report, ["reflectrace", "run", "--", "true"]
+        main()
+    """
+    assert script(source).out == "[]\n"
