@@ -45,6 +45,8 @@ class CloudServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies = deque()
+        # Used when no reply is queued: from the request's body to a Say.
+        self.answer = lambda request: Say()
         self.requests = []
 
     def will_say(self, *replies):
@@ -75,8 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.requests.append(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, raw))
-        say = self.server.replies.popleft() if self.server.replies else Say()
         path, request = unquote(self.path), json.loads(raw) if raw.startswith(b"{") else {}
+        say = self.server.replies.popleft() if self.server.replies else self.server.answer(request)
         make, encode = next(api for sign, *api in _APIS if sign in path)
         body, events = make(path, request, say)
         streams = say.status == 200 and ("stream" in path.partition("?")[0] or request.get("stream"))
