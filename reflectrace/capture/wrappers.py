@@ -3,8 +3,9 @@
 import functools
 import inspect
 import sys
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from contextlib import nullcontext
+import weakref
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator
+from contextlib import aclosing, nullcontext
 from typing import Any
 
 from reflectrace.capture import definitions, frames, steps
@@ -81,7 +82,7 @@ def _plain_function(target: Function, start: Start) -> Function:
             # An async function behind a plain decorator, such as a retry: its work is still to come.
             call.frame.attributes[attr.AWAITED] = True
             return _awaited(call, lambda: result)
-        call.returned(result)
+        _returned(call, result)
         return result
 
     return traced
@@ -95,8 +96,31 @@ async def _awaited(call: OpenStep, work: Callable[[], Coroutine[Any, Any, Any]])
     except BaseException as error:
         call.raised(error)
         raise
-    call.returned(result)
+    _returned(call, result)
     return result
+
+
+def _returned(call: OpenStep, result: Any) -> None:
+    """An endpoint that returns a streaming response has its work still to do, so its episode ends with the stream."""
+    if call.spec.role == "episode" and (responses := sys.modules.get("starlette.responses")):
+        with faults.guarded("follow a streaming response"):
+            if issubclass(type(result), responses.Response) and "body_iterator" in vars(result):
+                result.body_iterator = _as_part_of(call, result.body_iterator)
+                return
+    call.returned(result)
+
+
+def _as_part_of(call: OpenStep, body: AsyncIterable[Any]) -> AsyncGenerator[Any, Any]:
+    async def relay() -> AsyncGenerator[Any, Any]:
+        unsent.detach()
+        async with aclosing(body) if isinstance(body, AsyncGenerator) else nullcontext():
+            async for item in body:
+                yield item
+
+    stream: AsyncGenerator[Any, Any] = traced(relay, lambda args, kwargs: call)()
+    # The client may be gone before the first item is asked for.
+    unsent = weakref.finalize(stream, call.exhausted, abandoned=True)
+    return stream
 
 
 def _coroutine_function(target: Function, start: Start) -> Function:
