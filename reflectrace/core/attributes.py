@@ -72,7 +72,11 @@ INFERRED_ROLE = "reflectrace.inferred_role"
 # On an episode's step: the options of the `run` or `instrument` that it was recorded under, as JSON.
 INSTRUMENTED = "reflectrace.instrumented"
 
+# On a framework's validation of a reply: the class of the error with which it asks for another.
+VALIDATOR = "reflectrace.validator"
+
 # Flags, present only when true.
+REJECTED = "reflectrace.validator.rejected"  # the validator asked for another reply, and did not break down
 AUTOMATIC = "reflectrace.automatic"  # no function stands for this episode: its requests were grouped by task
 OUTPUT_PICKED = (
     "reflectrace.output.picked"  # the user's `output=` chose what a critique's review is read from

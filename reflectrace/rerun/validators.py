@@ -3,7 +3,8 @@
 from typing import NoReturn
 
 from reflectrace.analysis.tree import Tree
-from reflectrace.capture import inline
+from reflectrace.capture import frames, inline
+from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, strings_in, swapped, text_of
 from reflectrace.model import Step
@@ -13,6 +14,8 @@ from reflectrace.recorded.rebuild import loaded_class, rebuild_error
 
 def rejection_for(tree: Tree, step: Step) -> Step | None:
     """The recorded rejection whose error carries new feedback for the step: its own, or another call's."""
+    if attr.VALIDATOR in step.attributes:
+        return step
     if step.kind != "critique":
         return None
     if step.status == "error" and step.review:
@@ -43,6 +46,10 @@ def example_of_result(tree: Tree, step: Step) -> Step:
 
 def error_with(rejection: Step, feedback: str) -> BaseException:
     """Raises `NotRebuiltError` if the error's class is not loaded."""
+    if stated := rejection.attributes.get(attr.VALIDATOR):
+        kind: type[BaseException] = loaded_class(stated, BaseException)
+        is_pydantics = stated == pydantic_errors.NAME
+        return pydantic_errors.with_message(rejection.name, feedback) if is_pydantics else kind(feedback)
     raised = rejection.content.get("raised")
     name = str(raised.get(TYPE)) if isinstance(raised, dict) else ""
     if isinstance(raised, dict) and name == pydantic_errors.NAME:
@@ -58,7 +65,8 @@ def error_with(rejection: Step, feedback: str) -> BaseException:
 
 def reject(error: BaseException, feedback: str) -> NoReturn:
     """Runs in the place of the validator. The review is stated, since not every class of error reads as one."""
-    inline.review(passed=False, feedback=feedback)
+    if (frame := frames.current.get()) is None or attr.VALIDATOR not in frame.attributes:
+        inline.review(passed=False, feedback=feedback)
     raise error
 
 

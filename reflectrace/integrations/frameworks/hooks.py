@@ -46,10 +46,7 @@ class Hooks:
             signature = Signature(target)
 
             def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
-                described = None
-                if self.is_active:
-                    with self.guarded():
-                        described = describe(Arguments(signature, args, kwargs).everything())
+                described = self.described(lambda: describe(Arguments(signature, args, kwargs).everything()))
                 return start_step(described) if described else None
 
             return wrappers.traced(target, start)
@@ -63,10 +60,21 @@ class Hooks:
         found = inspect.getattr_static(owner, name)
         is_bound_to_class = isinstance(found, staticmethod | classmethod)
         target = found.__func__ if is_bound_to_class else found
-        if missing := set(takes) - inspect.signature(target).parameters.keys():
-            raise TypeError(f"{name} has no parameter {min(missing)}")
+        self.require(owner, name, takes=takes)
         wrapper = functools.update_wrapper(wrap(target), target)
         self._changes.append((owner, name, type(found)(wrapper) if is_bound_to_class else wrapper))
+
+    def require(self, owner: Any, name: str, *, takes: Iterable[str] = ()) -> None:
+        """Raises unless `owner.name` is there, with these parameters."""
+        if missing := set(takes) - inspect.signature(getattr(owner, name)).parameters.keys():
+            raise TypeError(f"{name} has no parameter {min(missing)}")
+
+    def described(self, describe: Callable[..., Described | None], *given: Any) -> Described | None:
+        """None too if nothing is being recorded, or if the framework's objects are not as expected."""
+        if self.is_active:
+            with self.guarded():
+                return describe(*given)
+        return None
 
     def attach(self, integration: Callable[["Hooks"], None]) -> None:
         with self.guarded():

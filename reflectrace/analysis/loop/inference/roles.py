@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from reflectrace.analysis.loop.inference import validators
 from reflectrace.analysis.loop.inference.calls import Call, Part
 from reflectrace.analysis.loop.inference.chats import is_chat
 from reflectrace.analysis.loop.inference.coding.rounds import with_checks
@@ -51,8 +52,14 @@ def with_roles(steps: Iterable[Step]) -> list[Step]:
         return steps
     tree = Tree(steps)
     requests = list(_requests(tree))
-    parts = _judged_drafts(tree, requests) if "critique" in marked else _parts(tree, requests)
     new = {step.id: step for step in steps}
+    runs = validators.runs_in(tree, requests)
+    if "critique" in marked:
+        parts = _judged_drafts(tree, requests)
+    else:
+        parts = _parts(tree, validators.without_retries(requests, runs))
+        if runs and not parts and sum(step.kind == "generate" for step in steps) < 2:
+            return _with_validators(tree, validators.rounds_of_the_loop(runs, requests[-1][0]), new)
     for part in parts:
         is_free = part.after or all(outer.kind == "other" for outer in tree.ancestors(part.step))
         if part.kind not in marked and is_free:
@@ -60,12 +67,22 @@ def with_roles(steps: Iterable[Step]) -> list[Step]:
     return list(new.values())
 
 
+def _with_validators(tree: Tree, rounds: list[validators.Round], new: dict[str, Step]) -> list[Step]:
+    for step in validators.as_critiques(rounds):
+        new[step.id] = replace(step, attributes={**step.attributes, attr.INFERRED_ROLE: RELABELLED})
+    for part in validators.parts_of(rounds):
+        new |= {step.id: step for step in _steps_for(part, tree, new, is_inside_its_step=True)}
+    return list(new.values())
+
+
 def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
-    """The requests that may be a part of the loop. One that a tool makes is that tool's business."""
+    """The requests that may be a part of the loop. One that a tool or a validator makes is its own business."""
     for step in tree.by_time:
         if step.kind != "llm" or step.status != "ok" or not isinstance(step.content.get("input"), dict):
             continue
-        if any(outer.kind in ("tool", "memory") for outer in tree.ancestors(step)):
+        if any(
+            up.kind in ("tool", "memory") or attr.VALIDATOR in up.attributes for up in tree.ancestors(step)
+        ):
             continue
         # Two instrumentations may report one request, one inside the other.
         if any(inner.kind == "llm" and inner.text == step.text for inner in tree.descendants(step)):
@@ -110,9 +127,12 @@ def _judged_drafts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
     return parts
 
 
-def _steps_for(part: Part, tree: Tree, new: dict[str, Step]) -> list[Step]:
+def _steps_for(
+    part: Part, tree: Tree, new: dict[str, Step], *, is_inside_its_step: bool = False
+) -> list[Step]:
     """The step for a part, and the recorded one if that has to change."""
-    request, outer = part.step, _own_span(tree, part.step)
+    request = tree.by_id[part.step.id]
+    outer = request if is_inside_its_step else _own_span(tree, request)
     attributes = {**(review_attributes(part.review) if part.review else {}), **(part.attributes or {})}
     content = known(
         {**part.content, "feedback": part.review and (part.review.feedback or part.content.get("result"))}
@@ -124,7 +144,7 @@ def _steps_for(part: Part, tree: Tree, new: dict[str, Step]) -> list[Step]:
         attributes = {**outer.attributes, **attributes, attr.INFERRED_ROLE: RELABELLED}
         return [replace(outer, kind=part.kind, attributes=attributes, content=known(content))]
     flags = {key: True for key in (attr.UNTIMED, attr.REPLAYED) if key in request.attributes}
-    if part.after:
+    if part.after and not is_inside_its_step:
         # What the user marked around the draft has to be over too.
         outer = next((step for step in tree.ancestors(request) if step.kind == "generate"), outer)
     else:
@@ -154,6 +174,10 @@ def _own_span(tree: Tree, request: Step) -> Step:
             break
         inside = [step for step in tree.descendants(outer) if step.kind == "llm" and step.status == "ok"]
         others = [step for step in inside if step is not request and not tree.contains(step, request)]
+        # The retries that a validator asked for, and its own requests, all lead up to one reply.
+        validated = {step.parent for step in tree.descendants(outer) if attr.VALIDATOR in step.attributes}
+        if request.parent in validated:
+            others = [step for step in others if not tree.contains(tree.by_id[request.parent], step)]
         if any(step.start_ns > request.start_ns or not _only_calls_tools(step) for step in others):
             break
         found = outer if outer.kind == "other" else found
