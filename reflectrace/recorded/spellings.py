@@ -24,7 +24,9 @@ _MOST_KNOWN = 10_000
 
 
 def is_ambiguous(recorded: str) -> bool:
-    return MASK in recorded or CUT in recorded or "\\ud" in recorded
+    # Every recorded text comes through here, and one character is found ten times as fast as several.
+    has_marker = "[" in recorded and (MASK in recorded or CUT in recorded)
+    return has_marker or ("\\" in recorded and "\\ud" in recorded)
 
 
 class Spellings:

@@ -30,8 +30,6 @@ _MARKERS = (
 # These end in ways that much else does, so their end alone tells nothing.
 _BLOCKS = (("```think(?:ing)?\n", r"\n```(?!\w)"), ('<details type="reasoning"[^<>]{0,100}>', "</details>"))
 _OPENED = (*_MARKERS, *_BLOCKS)
-# A closing marker that may come without its opening one contains one of these. Most texts have none.
-_SIGNS = ("</", "[/", "◁/", "|>", "assistantfinal")
 _ANSWER_TOKENS = r"<\|(?:(?:begin|end)_of_solution|(?:start|end)_response|return|end)\|>"
 # Around a marker that is only mentioned: a word or an opening quote before it, and the sentence going on after it.
 _MENTION_BEFORE = r"(?:[\w,:=] +|(?:^|[\s(=])[\"'`(])\Z"
@@ -98,7 +96,7 @@ def _opened(text: str) -> tuple[str, str] | None:
 
 def _unopened(text: str) -> tuple[str, str] | None:
     """Many chat templates put the opening marker into the prompt, so the reply has only the closing one."""
-    if not any(sign in text for sign in _SIGNS):
+    if not _may_hold_a_closing(text):
         return None
     closing = _compiled(_ANY_CLOSING).search(text)
     if closing is None or closing.lastindex is None:
@@ -111,6 +109,12 @@ def _unopened(text: str) -> tuple[str, str] | None:
         or _compiled(_MARKERS[closing.lastindex - 1][0]).search(before)
     )
     return None if is_quoted else (before, text[closing.end() :])
+
+
+def _may_hold_a_closing(text: str) -> bool:
+    """A quick test, since every draft comes through here. One character is found ten times as fast as several."""
+    has_end_tag = "/" in text and (("<" in text and "</" in text) or "[/" in text or "◁/" in text)
+    return has_end_tag or ("|" in text and "|>" in text) or "assistantfinal" in text
 
 
 def _is_after_words(text: str, position: int) -> bool:
