@@ -180,7 +180,7 @@ class Step:
     def review(self) -> Review | None:
         """None for a critique that is unfinished, or that raised for another reason than to reject the draft."""
         rejected = self.status == "error" and self.attributes.get(attr.PASSED) is False
-        if self.kind != "critique" or not (self.status == "ok" or rejected):
+        if self.kind != "critique" or not (self.status == "ok" or rejected) or attr.PAUSED in self.attributes:
             return None
         return Review(
             self.attributes.get(attr.PASSED),

@@ -56,6 +56,10 @@ def series_history(episode_id: str) -> History:
     return history
 
 
+def forget_series(episode_id: str) -> None:
+    _series.pop(episode_id, None)
+
+
 def new_id(size: int) -> str:
     return os.urandom(size).hex()
 

@@ -109,6 +109,9 @@ class OpenStep:
         try:
             if isinstance(error, GeneratorExit):
                 self.frame.attributes[attr.ABANDONED] = True
+            elif _is_a_pause(error):
+                self.frame.attributes[attr.PAUSED] = True
+                self.frame.content["raised"] = self.frame.recording.snapshots.take(error)
             elif not (isinstance(error, SystemExit) and error.code in (0, None)):
                 self.frame.fail(error)
                 self.spec.close_with_error(self.frame, error)
@@ -183,6 +186,14 @@ class OpenStep:
                 self.frame.recording.director.call_ended(self.frame.step)
         except Exception as error:
             faults.report("record the end of a step", error)
+
+
+def _is_a_pause(error: BaseException) -> bool:
+    """LangGraph raises to wait for a person, and to hand over to another graph. Decorators alone see that too."""
+    return any(
+        (kind.__module__, kind.__name__) == ("langgraph.errors", "GraphBubbleUp")
+        for kind in type(error).__mro__
+    )
 
 
 class StepsById:

@@ -75,6 +75,9 @@ INSTRUMENTED = "reflectrace.instrumented"
 # On a framework's validation of a reply: the class of the error with which it asks for another.
 VALIDATOR = "reflectrace.validator"
 
+# On a node of a graph. The value is `ROUTES` if what runs next depends on its result, and else `PLAIN`.
+NODE, ROUTES, PLAIN = "reflectrace.node", "routes", "plain"
+
 # Flags, present only when true.
 REJECTED = "reflectrace.validator.rejected"  # the validator asked for another reply, and did not break down
 AUTOMATIC = "reflectrace.automatic"  # no function stands for this episode: its requests were grouped by task
@@ -85,8 +88,10 @@ OF_RESULT = "reflectrace.outcome.of_result"  # the outcome grades the episode's 
 IN_PROMPT = "reflectrace.memory.in_prompt"  # the source says that these lessons were in the prompt
 UNTIMED = "reflectrace.untimed"  # the source had no times: ours only keep the order
 USAGE_SHARED = "reflectrace.usage_shared"  # the tokens or the cost are a share of what a whole run used
-CHECK = "reflectrace.check"  # the critique is a command that the agent chose to run
+CHECK = "reflectrace.check"  # the critique is the agent's own, and does not decide whether it goes on
 ABANDONED = "reflectrace.stream.abandoned"  # the caller stopped reading before the end
+PAUSED = "reflectrace.paused"  # it stopped to wait, as for a person, and has no result yet
+STATE = "reflectrace.state"  # the episode's result is a graph's whole state, and its output a draft in that
 NO_CONTENT = "reflectrace.no_content"  # digests stand in for the text
 ADVISED_STOP = "reflectrace.advised_stop"  # `should_stop` said yes during this episode
 

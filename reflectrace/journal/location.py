@@ -14,6 +14,8 @@ JOURNALS = "journal"
 # What each OTLP endpoint has had, and the spans that `serve` keeps until their ancestors come.
 SENT = "sent"
 WAITING = "waiting.sqlite"
+# For each paused thread of a graph, the series that another process is to go on with.
+PAUSED = "paused"
 
 HOW_TO_RECORD = (
     "Put @rt.episode on your agent's loop, @rt.generate and @rt.critique on its steps, and run it;"

@@ -101,6 +101,8 @@ class Served(Given):
     def _raise_its_error(self) -> None:
         step = self._step
         require_finished(step, self._stop)
+        if attr.PAUSED in step.attributes:
+            raise self._rebuilt(lambda: rebuild(self._content.get("raised")))
         if step.status == "error":
             message = text_of(self._content.get("error")) or ""
             error = self._rebuilt(lambda: rebuild_error(self._content.get("raised"), message))

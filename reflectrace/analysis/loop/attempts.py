@@ -13,6 +13,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import is_opaque, strings_in, text_of
 from reflectrace.model import Attempt, Step
+from reflectrace.reviews.drafts import guessed_output
 from reflectrace.text.similarity import same_text
 from reflectrace.text.thinking import without_thinking
 
@@ -66,8 +67,21 @@ def read_loop(steps: Iterable[Step]) -> Loop:
         for index, group in enumerate(groups, 1)
     )
     calls = [step for step in tree.by_time if step.role == "episode"]
-    loop = Loop(tree, attempts, requests, judged, calls[-1].text if calls else None)
+    loop = Loop(tree, attempts, requests, judged, _output(calls[-1], attempts) if calls else None)
     return _with_episode_outcome(loop)
+
+
+def _output(call: Step, attempts: Sequence[Attempt]) -> str | None:
+    """Of a graph's state, the latest draft in it. One in a field of its own counts before those in the history."""
+    if attr.STATE not in call.attributes or not isinstance(state := call.content.get("result"), dict):
+        return call.text
+    drafts = [attempt.output for attempt in reversed(attempts) if attempt.output]
+    fields = [item for item in state.values() if isinstance(item, str)]
+    for texts in (fields, strings_in(state)):
+        held = {without_thinking(text).strip() for text in texts}
+        if found := next((draft for draft in drafts if draft.strip() in held), None):
+            return found
+    return guessed_output(state, call.content.get("input"), drafts[::-1], is_draft=True) or call.text
 
 
 def draft_text(tree: Tree, step: Step) -> str | None:
@@ -160,7 +174,8 @@ def _drafts(tree: Tree, index: int, loop_level: list[Step]) -> list[Step]:
     drafts = [
         step
         for step in loop_level
-        if step.kind == "generate" and step.status == "ok" and not _spans_attempts(tree, index, step)
+        if step.kind == "generate" and step.status == "ok" and attr.PAUSED not in step.attributes
+        if not _spans_attempts(tree, index, step)
     ]
     outside_plans = [
         step for step in drafts if all(ancestor.kind != "plan" for ancestor in tree.ancestors(step))

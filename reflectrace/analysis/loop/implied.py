@@ -50,7 +50,8 @@ def with_implied_reviews(attempts: Sequence[Attempt], root: Step, habit: Habit) 
     can_stop = habit.longest or last.critiques or any(attempt.result is False for attempt in earlier)
     if can_stop:
         earlier = [_implied(attempt, False) if _is_unread(attempt) else attempt for attempt in earlier]
-    has_ended = root.status == "ok" and attr.ADVISED_STOP not in root.attributes
+    was_stopped = any(key in root.attributes for key in (attr.ADVISED_STOP, attr.PAUSED, attr.ABANDONED))
+    has_ended = root.status == "ok" and not was_stopped
     if has_ended and (_is_unread(last) or _ends_unseen(attempts)):
         rejected = [attempt for attempt in earlier if attempt.result is False]
         if any(_is_rejected_again(last, old) for old in rejected):

@@ -92,7 +92,10 @@ def step_summary(step: Step, width: int = 200) -> Text:
         return Text.assemble(
             one_line(", ".join(parts), _ARGUMENTS_WIDTH), (" → ", "dim") if result else "", result
         )
-    return Text.assemble(("abandoned ", "yellow") if attr.ABANDONED in step.attributes else "", result)
+    stopped = {attr.ABANDONED: "abandoned ", attr.PAUSED: "paused "}
+    return Text.assemble(
+        *((word, "yellow") for key, word in stopped.items() if key in step.attributes), result
+    )
 
 
 def verdict_line(episode: EpisodeSummary) -> Text:
