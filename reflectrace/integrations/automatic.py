@@ -147,10 +147,12 @@ class AutomaticEpisodes:
         while self._replies:
             self._finder.answered(*self._replies.popleft())
 
-    def _source_of(self, given: dict[str, Any], drafts: bool) -> AutomaticEpisode | None:
+    def _source_of(
+        self, given: dict[str, Any], drafts: bool, waiting: Undecided | None = None
+    ) -> AutomaticEpisode | None:
         """The episode whose reply a step is given. A step that drafts may be given a lesson from another task."""
         self._take_replies()
-        current = self._current.get(process.worker())
+        current = self._current.get(_worker(waiting))
         task = None if drafts else self._finder.source_of(_texts_in(given), current.task if current else None)
         return self._by_task.get(task) if task else None
 
@@ -158,7 +160,7 @@ class AutomaticEpisodes:
         self, call: Call, asked: ModelRequest, waiting: Undecided | None
     ) -> AutomaticEpisode:
         self._take_replies()
-        current = self._current.get(process.worker())
+        current = self._current.get(_worker(waiting))
         episode = waiting.episode if waiting else None
         if episode is None or episode.task is None:
             task = self._finder.assign(call, current.task if current else None)
@@ -207,9 +209,9 @@ class AutomaticEpisodes:
         self, name: str, given: dict[str, Any], waiting: Undecided | None = None, drafts: bool = False
     ) -> AutomaticEpisode:
         """By default the current one, unless that began with this very step, which now has another subject."""
-        if source := self._source_of(given, drafts):
+        if source := self._source_of(given, drafts, waiting):
             return source
-        current = self._current.get(process.worker())
+        current = self._current.get(_worker(waiting))
         if current is None:
             return self._start(name, given, waiting)
         if current.opener == name and (drafts or current.task is not None):
@@ -241,9 +243,9 @@ class AutomaticEpisodes:
         return episode
 
     def _enter(self, episode: AutomaticEpisode, waiting: Undecided | None = None) -> AutomaticEpisode:
-        worker = process.worker()
+        worker = _worker(waiting)
         if (before := self._current.get(worker)) is not episode:
-            if before is None:
+            if before is None and worker is process.worker():
                 process.when_done(worker, self.leave)
             self.leave(worker)
             self._current[worker] = episode
@@ -324,6 +326,10 @@ class AutomaticEpisodes:
             # The live export may have done its own waiting at exit already.
             if live := sys.modules.get("reflectrace_exporters.otlp.live"):
                 live.flush()
+
+
+def _worker(waiting: Undecided | None) -> Any:
+    return waiting.worker if waiting else process.worker()
 
 
 def _texts_in(given: dict[str, Any]) -> list[str]:

@@ -14,6 +14,7 @@ from reflectrace.capture.frames import Frame
 from reflectrace.capture.recording import Recording, StepCall, new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, hidden, strings_in
+from reflectrace.integrations import process
 from reflectrace.journal.packing import Packer
 from reflectrace.model import Kind, Step
 
@@ -135,6 +136,8 @@ class Undecided(Recording):
         super().__init__(settings.current())
         self.joins_host = False
         self.kind, self.given = kind, given
+        # A framework makes the request in a task of its own, which has no earlier steps to go by.
+        self.worker = process.worker()
         self.episode: AutomaticEpisode | None = None
         # Stands in for the episode's own step, as the parent.
         step = Step(new_id(8), new_id(16), None, None, "other", "", frames.now())
