@@ -80,6 +80,7 @@ NODE, ROUTES, PLAIN = "reflectrace.node", "routes", "plain"
 
 # Flags, present only when true.
 REJECTED = "reflectrace.validator.rejected"  # the validator asked for another reply, and did not break down
+ENDS_LOOP = "reflectrace.ends_loop"  # the model called this tool to leave the framework's loop
 AUTOMATIC = "reflectrace.automatic"  # no function stands for this episode: its requests were grouped by task
 OUTPUT_PICKED = (
     "reflectrace.output.picked"  # the user's `output=` chose what a critique's review is read from

@@ -9,6 +9,7 @@ from reflectrace.analysis.loop.inference.calls import Call, Part
 from reflectrace.analysis.loop.inference.chats import is_chat
 from reflectrace.analysis.loop.inference.coding.rounds import with_checks
 from reflectrace.analysis.loop.inference.critics import with_model_critic
+from reflectrace.analysis.loop.inference.exits import with_exits
 from reflectrace.analysis.loop.inference.feedback import with_code_critic
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.analysis.tree import Tree
@@ -57,7 +58,9 @@ def with_roles(steps: Iterable[Step]) -> list[Step]:
     if "critique" in marked:
         parts = _judged_drafts(tree, requests)
     else:
-        parts = _parts(tree, validators.without_retries(requests, runs))
+        parts = with_exits(tree, _parts(tree, validators.without_retries(requests, runs)))
+        if runs and _shows_only_their_feedback(parts, runs, requests[-1][0]):
+            parts = []
         if runs and not parts and sum(step.kind == "generate" for step in steps) < 2:
             return _with_validators(tree, validators.rounds_of_the_loop(runs, requests[-1][0]), new)
     for part in parts:
@@ -65,6 +68,15 @@ def with_roles(steps: Iterable[Step]) -> list[Step]:
         if part.kind not in marked and is_free:
             new |= {step.id: step for step in _steps_for(part, tree, new)}
     return list(new.values())
+
+
+def _shows_only_their_feedback(parts: list[Part], runs: list[validators.Run], last_request: Step) -> bool:
+    """The program may itself ask again when a validator objects. The validator's steps then show the pass too."""
+    rounds = validators.rounds_of_the_loop(runs, last_request)
+    rejected = {one.request.id for one in rounds if one.is_rejected}
+    return all(part.after and part.step.id in rejected for part in parts if part.kind == "critique") and bool(
+        rejected
+    )
 
 
 def _with_validators(tree: Tree, rounds: list[validators.Round], new: dict[str, Step]) -> list[Step]:
@@ -174,6 +186,7 @@ def _own_span(tree: Tree, request: Step) -> Step:
             break
         inside = [step for step in tree.descendants(outer) if step.kind == "llm" and step.status == "ok"]
         others = [step for step in inside if step is not request and not tree.contains(step, request)]
+        others = [step for step in others if all(up.kind != "tool" for up in tree.ancestors(step))]
         # The retries that a validator asked for, and its own requests, all lead up to one reply.
         validated = {step.parent for step in tree.descendants(outer) if attr.VALIDATOR in step.attributes}
         if request.parent in validated:
