@@ -1,0 +1,121 @@
+"""AutoGen's AgentChat: a team's run is an episode, and its agents' turns and their tools are steps."""
+
+import importlib
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from reflectrace.capture import frames
+from reflectrace.capture.arguments import Arguments, Signature
+from reflectrace.capture.frames import Frame
+from reflectrace.capture.wrappers import Function
+from reflectrace.integrations.frameworks.agent_steps import (
+    TOOL,
+    Turn,
+    as_episode,
+    is_decorated,
+    replace_overrides,
+    run_tool,
+    turns,
+)
+from reflectrace.integrations.frameworks.hooks import Described, Hooks
+
+# By the id of an agent or an inner team, the step in which its team runs. A runtime that the user has started
+# calls the agents from tasks that are older than that step, and so have not inherited it.
+_teams: WeakValueDictionary[int, Frame] = WeakValueDictionary()
+
+
+def attach(hooks: Hooks) -> None:
+    agents, base, teams = (
+        importlib.import_module(f"autogen_agentchat.{name}") for name in ("agents", "base", "teams")
+    )
+    tools, code = (importlib.import_module(f"autogen_core.{name}") for name in ("tools", "code_executor"))
+    team, turn = partial(_team, base.TaskResult), partial(_turn, base.Response)
+    hooks.replace(teams.BaseGroupChat, "run_stream", turns(hooks, team), takes=("task",))
+    for method in ("on_messages", "on_messages_stream"):
+        replace_overrides(hooks, agents.BaseChatAgent, method, turns(hooks, turn), takes=("messages",))
+    hooks.step(tools.BaseStreamTool, "run_json_stream", _stream_tool, takes=("args",))
+    for owner, method, describe, takes in (
+        (tools.BaseTool, "run_json", _tool, ("args",)),
+        (tools.Workbench, "call_tool", partial(_workbench, tools.StaticWorkbench), ("name", "arguments")),
+        (code.CodeExecutor, "execute_code_blocks", _code, ("code_blocks",)),
+    ):
+        replace_overrides(hooks, owner, method, partial(_as_tool, hooks, describe), takes=takes)
+
+
+def _parent_of(participant: object) -> Frame | None:
+    current, team = frames.current.get(), _teams.get(id(participant))
+    return team if team and team.running and not (current and current.running) else current
+
+
+def _team(task_result: type, call: dict[str, Any]) -> Turn | None:
+    team, task = call["self"], call["task"]
+    # A team has no public list of its agents.
+    participants = [*map(id, team._participants)]
+
+    def on_start(frame: Frame) -> None:
+        _teams.update(dict.fromkeys(participants, frame))
+
+    if parent := _parent_of(team):
+        on_start(parent)
+        return None
+    messages = task if isinstance(task, list) else [] if task is None else [task]
+    texts = [said if isinstance(said, str) else said.to_text() for said in messages if _is_message(said)]
+    given = {"task": "\n".join(texts)} if texts else {}
+    return as_episode(
+        Turn(team.name, given, is_last=lambda item: isinstance(item, task_result), on_start=on_start)
+    )
+
+
+def _is_message(value: object) -> bool:
+    """Anything else is for AutoGen to refuse."""
+    return isinstance(value, str) or hasattr(value, "to_text")
+
+
+def _turn(response: Any, call: dict[str, Any]) -> Turn:
+    # A subclass may have given the parameter another name.
+    agent, messages = call["self"], call.get("messages", ())
+    given = [said.to_text() for said in messages if hasattr(said, "to_text")]
+    return Turn(
+        agent.name,
+        {"messages": given},
+        read=lambda item: item.chat_message.to_text() if isinstance(item, response) else None,
+        is_last=lambda item: isinstance(item, response),
+        parent=_parent_of(agent),
+    )
+
+
+def _as_tool(hooks: Hooks, describe: Any, target: Function) -> Function:
+    signature = Signature(target)
+
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        arguments = Arguments(signature, args, kwargs)
+        return await run_tool(
+            hooks, lambda: describe(args[0], *arguments.given().values()), partial(target, *args, **kwargs)
+        )
+
+    return call
+
+
+def _tool(tool: Any, given: Any, *_: object) -> Described | None:
+    # A function's tool has no public name for the function.
+    return None if is_decorated(getattr(tool, "_func", None)) else Described(TOOL, tool.name, _by_name(given))
+
+
+def _stream_tool(call: dict[str, Any]) -> Described:
+    return Described(TOOL, call["self"].name, _by_name(call["args"]))
+
+
+def _workbench(static: type, workbench: object, name: str, given: Any = None, *_: object) -> Described | None:
+    """A static one holds tools, which are recorded themselves. Others, such as MCP's, have none."""
+    return None if isinstance(workbench, static) else Described(TOOL, name, _by_name(given or {}))
+
+
+def _code(executor: object, blocks: Any, *_: object) -> Described:
+    return Described(TOOL, "execute_code_blocks", {"code": [block.code for block in blocks]})
+
+
+def _by_name(given: Any) -> dict[str, Any]:
+    """A model may have written any JSON in place of the arguments."""
+    return dict(given) if hasattr(given, "keys") else {"arguments": given}
