@@ -1,7 +1,7 @@
 """Give an episode the generate, critique and reflect steps that its requests imply. What the user marked stays."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from reflectrace.analysis.loop.inference import validators
@@ -11,6 +11,8 @@ from reflectrace.analysis.loop.inference.coding.rounds import with_checks
 from reflectrace.analysis.loop.inference.critics import with_model_critic
 from reflectrace.analysis.loop.inference.exits import with_exits
 from reflectrace.analysis.loop.inference.feedback import with_code_critic
+from reflectrace.analysis.loop.inference.nodes import with_node_critic
+from reflectrace.analysis.loop.inference.self_review import with_own_critique
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
@@ -63,10 +65,11 @@ def with_roles(steps: Iterable[Step]) -> list[Step]:
             parts = []
         if runs and not parts and sum(step.kind == "generate" for step in steps) < 2:
             return _with_validators(tree, validators.rounds_of_the_loop(runs, requests[-1][0]), new)
+    taken = {part.step.id for part in parts}
     for part in parts:
         is_free = part.after or all(outer.kind == "other" for outer in tree.ancestors(part.step))
         if part.kind not in marked and is_free:
-            new |= {step.id: step for step in _steps_for(part, tree, new)}
+            new |= {step.id: step for step in _steps_for(part, tree, new, taken)}
     return list(new.values())
 
 
@@ -106,18 +109,23 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
 
 
 def _parts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
-    if len(requests) < 2:
-        return []
     rules = {key: value for root in reversed(tree.roots) for key, value in root.attributes.items()}
-    parts = with_checks(tree, requests)
-    if not parts and not is_chat(requests):
-        parts = with_model_critic(requests, rules.get(attr.PASS_AT)) or with_code_critic(requests)
+    pass_at, parts = rules.get(attr.PASS_AT), list[Part]()
+    if len(requests) > 1:
+        parts = with_checks(tree, requests) or with_own_critique(requests)
+        if not parts and not is_chat(requests):
+            parts = with_model_critic(requests, pass_at) or with_code_critic(requests)
+    # A critic's own step says more than the feedback that it leaves in the next request.
+    if all(part.after == "feedback" for part in parts if part.kind == "critique"):
+        parts = with_node_critic(tree, requests, pass_at, has_feedback=bool(parts)) or parts
     if (pattern := rules.get(attr.PASS_PATTERN)) is None:
         return parts
     return [
         replace(part, review=replace(part.review, passed=bool(re.search(pattern, part.content["result"]))))
         # Feedback that is only known from the next request never holds the pass.
-        if part.review and (not part.after or attr.CHECK in (part.attributes or {}))
+        if part.review
+        and part.content.get("result")
+        and (not part.after or attr.CHECK in (part.attributes or {}))
         else part
         for part in parts
     ]
@@ -140,18 +148,27 @@ def _judged_drafts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
 
 
 def _steps_for(
-    part: Part, tree: Tree, new: dict[str, Step], *, is_inside_its_step: bool = False
+    part: Part,
+    tree: Tree,
+    new: dict[str, Step],
+    taken: Collection[str] = (),
+    *,
+    is_inside_its_step: bool = False,
 ) -> list[Step]:
-    """The step for a part, and the recorded one if that has to change."""
+    """The step for a part, and the recorded one if that has to change. `taken` has the steps of all parts."""
     request = tree.by_id[part.step.id]
-    outer = request if is_inside_its_step else _own_span(tree, request)
+    is_node = attr.NODE in request.attributes
+    outer = request if is_inside_its_step or is_node else _own_span(tree, request, taken)
     attributes = {**(review_attributes(part.review) if part.review else {}), **(part.attributes or {})}
     content = known(
-        {**part.content, "feedback": part.review and (part.review.feedback or part.content.get("result"))}
+        {
+            **part.content,
+            "feedback": part.review and (part.review.feedback or part.content.get("result") or None),
+        }
     )
-    if outer is not request and not part.after and "output" not in outer.content:
+    if is_node or (outer is not request and not part.after and "output" not in outer.content):
         # A framework's node keeps its name and its result.
-        content = {**outer.content, **content, "output": content["result"]}
+        content = {**outer.content, **content, "output": content["result"] or None}
         content["result"] = outer.content.get("result")
         attributes = {**outer.attributes, **attributes, attr.INFERRED_ROLE: RELABELLED}
         return [replace(outer, kind=part.kind, attributes=attributes, content=known(content))]
@@ -178,11 +195,13 @@ def _steps_for(
     return [step] if part.after else [step, replace(new[request.id], parent=step.id)]
 
 
-def _own_span(tree: Tree, request: Step) -> Step:
+def _own_span(tree: Tree, request: Step, taken: Collection[str]) -> Step:
     """The outermost unmarked step that holds this request and no later one, or else the request itself."""
     found = request
     for outer in tree.ancestors(request):
         if outer.kind not in ("other", "llm") or outer.role or tree.parent(outer) is None:
+            break
+        if any(step.id in taken and step is not request for step in tree.descendants(outer)):
             break
         inside = [step for step in tree.descendants(outer) if step.kind == "llm" and step.status == "ok"]
         others = [step for step in inside if step is not request and not tree.contains(step, request)]
