@@ -5,13 +5,14 @@ Such a critic is only known from what it adds to the next request. So it runs as
 
 import json
 
+from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json
 from reflectrace.model import Step
 
 
 def lines_of(critique: Step) -> list[str]:
     """In a prompt that is built anew, the draft may stand between them."""
-    said = critique.content.get("result")
+    said = critique.content.get("feedback" if attr.NODE in critique.attributes else "result")
     return [line.strip() for line in said.splitlines() if line.strip()] if isinstance(said, str) else []
 
 

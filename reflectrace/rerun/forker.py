@@ -74,7 +74,7 @@ class Forker(Replayer):
 
     def _replaces(self, recorded: Step | None) -> bool:
         hit = recorded is not None and self._at is not None and recorded.id == self._at.id
-        return hit and self.change.output is not None
+        return hit and self.change.output is not None and self._feedback is None
 
     def _serves(self, call: StepCall, recorded: Step) -> bool:
         return recorded.id not in self._around and (

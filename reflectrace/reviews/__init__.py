@@ -6,7 +6,7 @@ from reflectrace.model import Review
 from reflectrace.reviews.reader import Reader
 
 # Raise this with any change to how a reply, an output or a review is read. Stored steps are then read again.
-READER_VERSION = 3
+READER_VERSION = 4
 
 
 def read_review(value: Json, pass_at: float | None = None) -> Review:

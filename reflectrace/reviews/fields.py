@@ -65,6 +65,7 @@ def stated_votes(fields: Fields) -> Votes:
         *(_flag(value) for value in fields[Role.CORRECT].values()),
         *(_negated(_flag(value)) for value in fields[Role.INCORRECT].values()),
         *(not value for value in fields[Role.ISSUES].values() if isinstance(value, bool)),
+        *(value == "no" for value in fields[Role.ISSUES].values() if value in ("yes", "no")),
     }
     # Beside `concise: False`, `valid: True` is one criterion among others.
     if True in correctness and any(

@@ -133,6 +133,8 @@ def test_negative_flags(name, flag):
         ({"issues": [WHY]}, False),
         ({"issues": [WHY], "score": 9}, None),
         ({"error": "rate limit"}, None),
+        ({"error": "no", "iterations": 2}, True),
+        ({"error": "yes", "iterations": 1}, False),
         ({"feedback": "APPROVED"}, True),
         ({"checks": {"facts": True, "tone": False}}, False),
         ({"test_a": True, "test_b": True}, True),

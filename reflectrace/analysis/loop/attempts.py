@@ -67,11 +67,11 @@ def read_loop(steps: Iterable[Step]) -> Loop:
         for index, group in enumerate(groups, 1)
     )
     calls = [step for step in tree.by_time if step.role == "episode"]
-    loop = Loop(tree, attempts, requests, judged, _output(calls[-1], attempts) if calls else None)
+    loop = Loop(tree, attempts, requests, judged, _output(calls[-1], attempts, requests) if calls else None)
     return _with_episode_outcome(loop)
 
 
-def _output(call: Step, attempts: Sequence[Attempt]) -> str | None:
+def _output(call: Step, attempts: Sequence[Attempt], requests: list[Step]) -> str | None:
     """Of a graph's state, the latest draft in it. One in a field of its own counts before those in the history."""
     if attr.STATE not in call.attributes or not isinstance(state := call.content.get("result"), dict):
         return call.text
@@ -81,7 +81,8 @@ def _output(call: Step, attempts: Sequence[Attempt]) -> str | None:
         held = {without_thinking(text).strip() for text in texts}
         if found := next((draft for draft in drafts if draft.strip() in held), None):
             return found
-    return guessed_output(state, call.content.get("input"), drafts[::-1], is_draft=True) or call.text
+    replies = [text for request in requests if (text := request.text)]
+    return guessed_output(state, call.content.get("input"), replies, is_draft=True) or call.text
 
 
 def draft_text(tree: Tree, step: Step) -> str | None:

@@ -35,6 +35,8 @@ class _Splitter:
         parent = self._tree.parent(step)
         if parent is not None and (block := self._block_around(step)) is not None:
             block.append(step)
+        elif step.role == "episode" and attr.STATE in step.attributes:
+            pass  # a graph that is resumed goes on in the middle of its attempt
         elif step.role == "episode":
             self._flush_pending()
             self._closed = self._has_draft() or self._has_work()

@@ -71,6 +71,8 @@ def step_summary(step: Step, width: int = 200) -> Text:
         return Text(doing, marks.STATUS_STYLES[step.status])
     if step.status == "error":
         return literal(one_line(step.error or "error", width), "red")
+    if attr.PAUSED in step.attributes:
+        return Text("paused", "yellow")
     if review := step.review:
         mark = marks.attempt_mark(Attempt(0, passed=review.passed, score=review.score))
         return Text.assemble(mark, " ", one_line(review.feedback or "", width))
@@ -92,10 +94,7 @@ def step_summary(step: Step, width: int = 200) -> Text:
         return Text.assemble(
             one_line(", ".join(parts), _ARGUMENTS_WIDTH), (" → ", "dim") if result else "", result
         )
-    stopped = {attr.ABANDONED: "abandoned ", attr.PAUSED: "paused "}
-    return Text.assemble(
-        *((word, "yellow") for key, word in stopped.items() if key in step.attributes), result
-    )
+    return Text.assemble(("abandoned ", "yellow") if attr.ABANDONED in step.attributes else "", result)
 
 
 def verdict_line(episode: EpisodeSummary) -> Text:

@@ -26,8 +26,9 @@ from reflectrace.recorded.snapshot import Snapshots
 class _PartSpec(Spec):
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
         """With no output of its own, the step can be given a role by inference."""
+        is_one_command = isinstance(recorded, list) and len(recorded) == 1 and first(recorded[0], "update")
         if recorded is not None:
-            frame.content["result"] = recorded
+            frame.content["result"] = recorded[0] if is_one_command else recorded
 
 
 PART: Spec = _PartSpec(kind="other")
@@ -86,6 +87,8 @@ class Run:
                 spec = self._episode(checkpoint)
         arguments = Arguments(NO_ARGUMENTS.signature, (), self._given)
         self._step = steps.start(spec, self._name, arguments, self._around, is_block=True)
+        if self._step and spec is not PART:
+            self._step.frame.attributes[attr.STATE] = True
 
     def _episode(self, checkpoint: str | None) -> Spec:
         turn = self._thread.resumed(checkpoint) if self._thread and self._resumes else None
@@ -115,7 +118,7 @@ class Run:
 
     def exhausted(self, result: object = None, *, abandoned: bool = False) -> None:
         if step := self._close(is_finished=not abandoned and self.paused_at is None):
-            flags = {attr.ABANDONED: abandoned, attr.PAUSED: self.paused_at, attr.STATE: step.spec.role}
+            flags = {attr.ABANDONED: abandoned, attr.PAUSED: self.paused_at}
             step.frame.attributes |= {key: True for key, is_so in flags.items() if is_so}
             step.returned(self.result)
 
