@@ -85,9 +85,13 @@ def _critiques_that_decide(attempt: Attempt) -> list[Step]:
 
 
 def _is_by_unseen_code(attempt: Attempt) -> bool:
-    """Whether its review is only known from the next request. The last attempt of such a loop shows none."""
+    """Whether its review is only known from the next request. The last attempt of such a loop shows none.
+
+    A model that gives no verdict may only be explaining what such code has found.
+    """
+    is_unread = attempt.inferred or _is_unread(attempt)
     return any(
-        attr.INFERRED_ROLE in step.attributes and step.start_ns == step.end_ns
+        attr.INFERRED_ROLE in step.attributes and (is_unread or step.start_ns == step.end_ns)
         for step in _critiques_that_decide(attempt)
     )
 

@@ -49,6 +49,12 @@ def overlap(left: set[str], right: set[str]) -> float:
     return 2 * len(left & right) / (len(left) + len(right)) if left or right else 1.0
 
 
+def template_of(texts: Sequence[str]) -> str:
+    """The words that all of these normalized texts have, in order: a program's own, without what it filled in."""
+    shared = set(texts[0].split()).intersection(*(text.split() for text in texts[1:]))
+    return f" {' '.join(word for word in texts[0].split() if word in shared)} "
+
+
 class Call:
     """All texts are normalized: words in lower case, with a space at each end."""
 

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from reflectrace.analysis.loop.inference.calls import Call, Part, overlap, resemble, shingles
-from reflectrace.analysis.loop.inference.feedback import STATES_FAILURE, failure_in
+from reflectrace.analysis.loop.inference.calls import Call, Part, overlap, resemble, shingles, template_of
+from reflectrace.analysis.loop.inference.feedback import ASKS_AGAIN, STATES_FAILURE, failure_in
 from reflectrace.model import Kind, Review, Step
-from reflectrace.providers.messages import Message
 from reflectrace.text.similarity import looks_like_code
 
 # A request is searched for this many of the replies before it, and compared with this many kinds of request.
@@ -31,6 +30,10 @@ class _Stage:
     instructions: set[str]
     turns: list["_Turn"] = field(default_factory=list)
 
+    @cached_property
+    def template(self) -> str:
+        return template_of([turn.own_words for turn in self.turns])
+
 
 @dataclass(eq=False)
 class _Turn:
@@ -42,6 +45,8 @@ class _Turn:
     # The earlier turns whose replies its prompt holds, and what is left of its prompt without those.
     sources: list["_Turn"]
     own_words: str
+    # It has words that no earlier prompt or reply had: a new instruction, or material from outside.
+    brings_news: bool
     stage: _Stage
     pass_at: float | None
 
@@ -61,17 +66,20 @@ def with_model_critic(requests: Sequence[tuple[Step, Call]], pass_at: float | No
     work: list[_Turn] = []
     drafters: set[_Stage] = set()
     last_review: _Turn | None = None
+    reviews: list[_Turn] = []
     for turn in turns:
         if turn.stage not in critics:
             work.append(turn)
             continue
         if work:
-            if last_review and not _goes_on(work, turns[0]):
+            if reviews and (not _goes_on(work, turns[0]) or _moves_on(work, reviews)):
                 return []  # several tasks, whose attempts must not be set against each other
             parts += _drafting(work, turn, last_review, drafters)
+            reviews = []
         parts += _judging(turn, parts)
+        reviews.append(turn)
         work, last_review = [], turn
-    if last_review and work and _goes_on(work, turns[0]):
+    if last_review and work and _goes_on(work, turns[0]) and not _moves_on(work, reviews):
         parts += _after_the_last_review(work, last_review, turns[0], drafters, parts)
     return parts
 
@@ -79,6 +87,7 @@ def with_model_critic(requests: Sequence[tuple[Step, Call]], pass_at: float | No
 def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list[_Turn]:
     turns: list[_Turn] = []
     task = shingles(_NUMBER.sub("0", requests[0][1].question), 2)
+    seen: set[str] = set()
     for step, call in requests:
         if (
             turns
@@ -93,9 +102,13 @@ def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list
         own_words = f"{call.system} {call.question}"
         for piece in sorted((piece for turn in sources for piece in turn.call.pieces), key=len, reverse=True):
             own_words = own_words.replace(piece, " ")
-        instructions = shingles(_NUMBER.sub("0", own_words), 2) - task
+        without_numbers = _NUMBER.sub("0", own_words)
+        seen.update(_NUMBER.sub("0", "".join(turns[-1].call.pieces)).split() if turns else ())
+        news = set(without_numbers.split()) - seen
+        seen |= news
+        instructions = shingles(without_numbers, 2) - task
         stage = _stage_of(call, instructions, turns)
-        turn = _Turn(step, call, call, sources, own_words, stage, pass_at)
+        turn = _Turn(step, call, call, sources, own_words, len(news) > 1, stage, pass_at)
         stage.instructions = instructions
         stage.turns.append(turn)
         turns.append(turn)
@@ -147,9 +160,9 @@ def _critics(turns: list[_Turn]) -> set[_Stage]:
     asked = [
         stage
         for stage in answered
-        if _ASKS_FOR_A_REVIEW.search(stage.turns[0].own_words)
+        if _ASKS_FOR_A_REVIEW.search(stage.template) or _is_sentinel(stage.turns[-1])
         # A reviser is told of the feedback too.
-        and not resemble([turns[0].call.answer, stage.turns[0].call.answer])
+        if not resemble([turns[0].call.answer, stage.turns[0].call.answer])
     ]
     return {stage for stage in (asked or answered)[:1] if _goes_round(stage, turns, is_asked=bool(asked))}
 
@@ -159,20 +172,31 @@ def _goes_round(critic: _Stage, turns: list[_Turn], *, is_asked: bool) -> bool:
     opening, revision = turns[0], next(turn for turn in turns if _is_answered(critic, turn))
     drafts = [turn.sources[-1].call.answer for turn in critic.turns if turn.sources]
     are_revisions = resemble(drafts if len(drafts) > 1 else [*drafts, turns[-1].call.answer])
-    # In a conversation, each request holds all the replies before it.
-    sees_only_the_draft = not any(message.role == "assistant" for message in _own_messages(critic))
+    first = critic.turns[0].first_call
+    is_told_to = is_asked or failure_in(critic.template)
     if len(critic.turns) > 1:
-        return is_asked or are_revisions or sees_only_the_draft
-    if critic.turns[0].call.texts[: len(opening.call.texts)] == opening.call.texts:
+        if is_asked:
+            return True
+        # A loop works on what it has. A chat or a long job takes in something new each time round.
+        later = (turn for turn in (*critic.turns[1:], *revision.stage.turns[1:]) if turn is not revision)
+        if not is_told_to and any(turn.brings_news for turn in later):
+            return False
+        if is_told_to or len(revision.sources) > 1 or ASKS_AGAIN.search(revision.own_words):
+            # In a dialogue, each side is shown its own earlier replies.
+            return are_revisions or not _replies_given(critic.turns[-1], critic)
+        # A planner is shown the growing list of its steps' results.
+        return are_revisions and _replies_given(revision.stage.turns[-1], critic) < 2
+    # One history, as messages or in a single prompt.
+    if _continues(critic.turns[0], opening) or opening.call.words < first.words < revision.first_call.words:
         return is_asked and are_revisions
+    if first.question.startswith(opening.call.question) and len(revision.sources) == 1:
+        return False  # the task, again and again, each time with the last draft
     is_like_the_first = revision.stage is opening.stage or revision.first_call.has_task_of(opening.first_call)
-    is_told_to = is_asked or failure_in(critic.turns[0].own_words)
     return are_revisions or (is_like_the_first and (is_told_to or revision.stage is opening.stage))
 
 
-def _own_messages(stage: _Stage) -> list[Message]:
-    """The messages that the stage's last request has beyond its first, which may hold worked examples."""
-    return stage.turns[-1].first_call.messages[len(stage.turns[0].first_call.messages) :]
+def _replies_given(turn: _Turn, stage: _Stage) -> int:
+    return sum(source.stage is stage for source in turn.sources)
 
 
 def _is_revision(turn: _Turn) -> bool:
@@ -202,7 +226,7 @@ def _is_review(turn: _Turn) -> bool:
 
 def _is_answered(stage: _Stage, turn: _Turn) -> bool:
     """Whether the turn is of another stage, and was given a reply of this one."""
-    return turn.stage is not stage and any(source.stage is stage for source in turn.sources)
+    return turn.stage is not stage and _replies_given(turn, stage) > 0
 
 
 def _goes_on(work: list[_Turn], opening: _Turn) -> bool:
@@ -212,10 +236,25 @@ def _goes_on(work: list[_Turn], opening: _Turn) -> bool:
     is_opening = work[0].stage is opening.stage and len(work[0].first_call.messages) == len(
         opening.first_call.messages
     )
-    in_question = any(
-        piece in work[0].first_call.question for source in work[0].sources for piece in source.call.pieces[:1]
+    return bool(work[0].sources) and (_asks_about_a_reply(work[0]) or not is_opening)
+
+
+def _moves_on(work: list[_Turn], reviews: list[_Turn]) -> bool:
+    """Whether new material follows reviews that asked for nothing, as when each turn of a chat is checked."""
+    if any(
+        review.review.passed is False or any(review in turn.sources for turn in work) for review in reviews
+    ):
+        return False
+    # After a low score, the request to do better is new the first time.
+    if reviews[0] is reviews[0].stage.turns[0] and reviews[0].review.passed is None:
+        work = [turn for turn in work if not (_asks_about_a_reply(turn) or ASKS_AGAIN.search(turn.own_words))]
+    return any(turn.brings_news for turn in work)
+
+
+def _asks_about_a_reply(turn: _Turn) -> bool:
+    return any(
+        piece in turn.first_call.question for source in turn.sources for piece in source.call.pieces[:1]
     )
-    return bool(work[0].sources) and (in_question or not is_opening)
 
 
 def _part(kind: Kind, turn: _Turn, review: Review | None = None) -> Part:
@@ -268,8 +307,20 @@ def _judging(turn: _Turn, parts: list[Part]) -> list[Part]:
         STATES_FAILURE.search(other.own_words) and not other.review.passed for other in turn.stage.turns
     )
     if not told or parts[-1].kind != "generate":
-        return [_part("critique", turn, turn.review)]
+        return [
+            _part("critique", turn, replace(turn.review, passed=True) if _is_sentinel(turn) else turn.review)
+        ]
     return [Part("critique", parts[-1].step, {}, Review(passed=False), after="check"), _part("reflect", turn)]
+
+
+def _is_sentinel(turn: _Turn) -> bool:
+    """Whether a critic ends the loop with words that its instructions dictate, and that it has not used before."""
+    if turn is not turn.stage.turns[-1] or turn.review.passed is not None or turn.review.score is not None:
+        return False
+    *earlier, words = ("".join(other.call.pieces[:1]) for other in turn.stage.turns)
+    # If the earlier replies were dictated too, this may be one more kind of fault.
+    is_new = not any(words in reply or reply in turn.stage.template for reply in earlier)
+    return bool(earlier) and is_new and words in turn.stage.template
 
 
 def _after_the_last_review(

@@ -195,8 +195,10 @@ def _drops_feedback(task: Task) -> bool:
 
 
 def _stands_alone(earlier: Call, call: Call) -> bool:
-    """Whether a short reply is a whole message of the prompt, or ends a line of its last."""
-    lines = map(normalized, call.messages[-1].text.splitlines())
+    """Whether a short reply is a whole message of the prompt, or ends a new line of its last."""
+    # An old line, such as "Say yes or no", ends with the reply by chance.
+    old = {line for message in earlier.messages[-1:] for line in message.text.splitlines()}
+    lines = (normalized(line) for line in call.messages[-1].text.splitlines() if line not in old)
     return earlier.pieces[0] in call.texts or any(line.endswith(tuple(earlier.pieces)) for line in lines)
 
 

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from operator import eq
 
-from reflectrace.analysis.loop.inference.calls import Call, Part, resemble
+from reflectrace.analysis.loop.inference.calls import Call, Part, resemble, template_of
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.model import Review, Step
 from reflectrace.reviews import read_review
 from reflectrace.text.similarity import looks_like_code
 
 # A check's feedback and a person's next message in a chat look the same in the traffic, so here words have to help.
-# Both patterns are for normalized text.
+# The patterns are for normalized text.
 _FAILURE = re.compile(
     r" (?:fail\w*|\w*errors?|\w*exception|traceback|wrong|incorrect|invalid|rejected|unsuccessful|mismatch|violat\w+"
     r"|too (?:long|short|many|few|high|low)|missing|expected|must|try again|fix|not (?:valid|correct|right|allowed)"
@@ -24,14 +25,16 @@ STATES_FAILURE = re.compile(
     r"(?<! what)(?<! if)(?<! whether)(?<! anything) (?:was|were) (?:wrong|incorrect|unsuccessful|rejected) "
     r"| (?:you|tests?|attempt|trial) failed | failed tests? | traceback most recent "
 )
-_ASKS_AGAIN = re.compile(
-    r" (?:feedback|improve\w*|revise|rewrite|previous (?:attempt|draft|answer)|critique) "
+ASKS_AGAIN = re.compile(
+    r" (?:feedback|improve\w*|revise|rewrite|previous (?:attempt|draft|answer)|critique|problems) "
 )
 _OBSERVATION = re.compile(r" (?:observation|returncode) ")
-# With no word to go by, feedback is at most this long. More is new material, as when a summary is extended.
-_LONGEST_WORDLESS = 400
-# An answer this short has too few words to resemble its revision.
-_SHORT_ANSWER_WORDS = 12
+# A longer text has a word such as "must" or "error" by chance, and may be new material, as when a summary is extended.
+_LONGEST_REMARK = 400
+# A shorter text may be in a prompt by chance.
+_SHORTEST_REMOVED = 12
+# A name, a number or a blank in a template. It has too few words to resemble its revision.
+_VALUE_WORDS = 4
 
 
 def failure_in(normalized_text: str) -> bool:
@@ -49,6 +52,8 @@ class _Addition:
     # The conversation goes on, as opposed to a prompt that is built anew.
     continues: bool
     failed: bool
+    # The part of the text that would say what is wrong, normalized.
+    remark: str
 
 
 def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
@@ -83,20 +88,45 @@ def _addition(step: Step, before: Call, call: Call, opening: Call) -> _Addition:
         text = "\n".join(message.text for message in added if message.role in ("user", "tool"))
     elif not continues:
         earlier = "\n".join(message.text for message in before.messages if message.role != "assistant")
-        grows = len(text) > len(earlier) and text.startswith(earlier) and before is not opening
-        text = _without(text[len(earlier) :] if grows else text, before, opening)
-        continues = grows
-    words = normalized(text)
-    failed = not _OBSERVATION.match(words) and (failure_in(words) or read_review(text).passed is False)
+        inserted = _inserted(earlier, text) if before is not opening else None
+        text, continues = _without(inserted or text, before, opening), bool(inserted)
     from_tool = bool(added) and added[0].role == "tool"
-    return _Addition(step, before.answer, text.strip(), from_tool, continues, failed)
+    remark = text = text.strip()
+    if len(text) > _LONGEST_REMARK and not from_tool and not _is_formal(before.answer):
+        # A program says what a long report is, before it or after it.
+        lines = text.splitlines()
+        remark = "\n".join(line for line in (lines[0], lines[-1]) if len(line) <= _LONGEST_REMARK)
+    # What the first request began with too is a template for items, whatever its words.
+    same = _same_up_to(remark, opening.messages[-1].text if opening.messages else "")
+    remark = remark[remark.rfind(" ", 0, same) + 1 :]
+    words = normalized(remark)
+    failed = not _OBSERVATION.match(words) and (failure_in(words) or read_review(remark).passed is False)
+    return _Addition(step, before.answer, text, from_tool, continues, failed, words)
+
+
+def _inserted(earlier: str, later: str) -> str | None:
+    """What a history that is kept in one prompt has grown by, at its end or ahead of a closing instruction."""
+    start = _same_up_to(earlier, later)
+    if len(later) <= len(earlier) or not later.endswith(earlier[start:]):
+        return None
+    inserted = later[start : start + len(later) - len(earlier)]
+    return inserted if start == len(earlier) or "\n" in inserted else None
+
+
+def _same_up_to(left: str, right: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(eq, left, right)))
+
+
+def _is_formal(draft: str) -> bool:
+    """Whether it is the kind of text that programs check."""
+    return "```" in draft or draft.lstrip().startswith(("{", "[")) or looks_like_code(draft)
 
 
 def _without(text: str, before: Call, opening: Call) -> str:
     """A rebuilt prompt, without the draft and without what the first prompt had."""
     known = [before.answer, *(message.text for message in opening.messages)]
     for whole in sorted((whole.strip() for whole in known), key=len, reverse=True):
-        if len(whole) > _SHORT_ANSWER_WORDS:
+        if len(whole) > _SHORTEST_REMOVED:
             text = text.replace(whole, "")
     lines = {line.strip() for whole in known for line in whole.splitlines()}
     return "\n".join(line for line in text.splitlines() if line.strip() not in lines)
@@ -113,30 +143,45 @@ def _feedback_among(additions: list[_Addition], requests: Sequence[tuple[Step, C
             else []
         )
     said = [addition for addition in additions if not addition.from_tool and addition.text]
-    cued = [added for added in said if added.failed or _ASKS_AGAIN.search(normalized(added.text))]
-    drafts = [*(addition.draft for addition in cued or said), requests[-1][1].answer]
-    if not cued:
-        is_short = all(len(addition.text) <= _LONGEST_WORDLESS for addition in said)
-        texts = [addition.text for addition in said]
-        is_form = len(set(texts)) == 1 or (
-            resemble(texts, 0.4) and not any(addition.continues for addition in said)
-        )
-        is_observed = any(_OBSERVATION.match(normalized(text)) for text in texts)
-        return (
-            said
-            if len(said) > 1 and is_short and is_form and resemble(drafts, 0.4) and not is_observed
-            else []
-        )
-    turns = [addition for addition in said if addition.continues]
-    if not any(addition.continues for addition in cued):
-        return cued
-    # In a chat, a complaint comes now and then, in new words each time, and the replies are about different things.
-    if 3 * sum(addition in cued for addition in turns) < 2 * len(turns):
-        return [addition for addition in cued if not addition.continues]
-    openings = {" ".join(normalized(addition.text).split()[:2]) for addition in cued}
-    is_form = len(cued) > 1 and (len(openings) == 1 or resemble([addition.text for addition in cued], 0.4))
-    same_sort = all(
-        looks_like_code(draft) or len(draft.split()) <= _SHORT_ANSWER_WORDS or draft.startswith("{")
-        for draft in drafts
+    last_draft = requests[-1][1].answer
+    if not any(map(_is_cued, said)):
+        return said if _is_wordless_feedback(said, last_draft) else []
+    # In a chat, a complaint comes now and then. An agent that works in steps may still start again after a failure.
+    if not _mostly_cued(said) or not _mostly_cued([added for added in said if added.continues]):
+        said = [added for added in said[1:] if not added.continues]
+    cued = list(filter(_is_cued, said))
+    if not cued or not _mostly_cued(said):
+        return []
+    # A person complains in new words each time, and the replies are about different things.
+    template = template_of([added.remark for added in cued])
+    is_form = (len(cued) > 1 or not cued[0].continues) and (
+        failure_in(template) or ASKS_AGAIN.search(template)
     )
-    return cued if is_form or same_sort or resemble(drafts) else []
+    drafts = [*(added.draft for added in cued), last_draft]
+    are_checkable = all(_is_formal(draft) or len(draft.split()) <= _VALUE_WORDS for draft in drafts)
+    return cued if is_form or are_checkable or resemble(drafts) else []
+
+
+def _is_cued(added: _Addition) -> bool:
+    is_material = len(added.text) > _LONGEST_REMARK and not _is_formal(added.draft)
+    return added.failed or (not is_material and bool(ASKS_AGAIN.search(added.remark)))
+
+
+def _mostly_cued(additions: list[_Addition]) -> bool:
+    return 3 * sum(map(_is_cued, additions)) >= 2 * len(additions)
+
+
+def _is_wordless_feedback(said: list[_Addition], last_draft: str) -> bool:
+    """With no word to go by, it takes the same short remark, time after time, on drafts that are alike."""
+    if len(said) < 2 or any(
+        len(added.text) > _LONGEST_REMARK or _OBSERVATION.match(added.remark) for added in said
+    ):
+        return False
+    remarks = [added.remark for added in said]
+    filled_in = max(map(len, map(str.split, remarks))) - len(template_of(remarks).split())
+    is_form = len(set(remarks)) == 1 or (
+        resemble(remarks, 0.4)
+        and not any(added.continues for added in said)
+        and (filled_in <= _VALUE_WORDS or _is_formal(last_draft))
+    )
+    return is_form and resemble([*(added.draft for added in said), last_draft], 0.4)

@@ -2,6 +2,10 @@
 
 import json
 
+from reflectrace.analysis.loop.inference.calls import Call
+from reflectrace.analysis.loop.inference.episodes import TaskFinder
+from reflectrace.providers.messages import Message
+
 POEMS = [
     "Rain taps the window and the street goes dark.",
     "Rain taps the cold window while the street lamps wake.",
@@ -160,3 +164,19 @@ def dialogue(ask, task):
 
 def as_json(passed, feedback):
     return json.dumps({"passed": passed, "feedback": feedback})
+
+
+def tasks_of(agent, replies, questions):
+    """The number of requests in each task, when the agent works through the questions in turn."""
+    finder, tasks, waiting = TaskFinder(), [], []
+
+    def asking(prompt):
+        call = Call({"messages": [said("user", prompt)] if isinstance(prompt, str) else prompt})
+        tasks.append(finder.assign(call, tasks[-1] if tasks else None))
+        finder.answered(tasks[-1], call, Message("assistant", waiting.pop(0)))
+        return call.reply.text
+
+    for question in questions:
+        waiting += replies
+        agent(asking, question)
+    return [(task.name[-5:], tasks.count(task)) for task in dict.fromkeys(tasks)]

@@ -4,14 +4,9 @@ import pytest
 
 import reflectrace as rt
 from reflectrace.analysis.episode import analyse
-from reflectrace.analysis.loop.inference.calls import Call
-from reflectrace.analysis.loop.inference.episodes import TaskFinder
-from reflectrace.providers.messages import Message
 from tests.analysis.loop.inference import agents
-from tests.analysis.loop.inference.agents import POEMS, UNRELATED
-from tests.support.model_server import ask
+from tests.analysis.loop.inference.agents import POEMS, UNRELATED, tasks_of
 
-TASK = "Write a line about rain."
 NOTES = ["Name the season.", "The verb is weak.", "It runs on for too many words.", "The ending is flat."]
 REJECTIONS = [f"NOT APPROVED. {note}" for note in NOTES]
 IN_SWAHILI = [
@@ -48,18 +43,6 @@ def replies_for(agent, drafts, critiques):
         lesson = "Nitazingatia jambo" if critiques[0] in IN_SWAHILI else "I failed, so I will mind point"
         replies.append(f"{lesson} {number}.")
     return [reply for replies in rounds for reply in replies]
-
-
-@pytest.fixture
-def run(client, server, last):
-    def running(agent, replies, *more, task=TASK):
-        server.will_say(*replies)
-        with rt.episode(agent="poet"):
-            agent(lambda prompt: ask(client, prompt), task, *more)
-        assert not server.replies
-        return last()
-
-    return running
 
 
 @pytest.mark.parametrize(("drafts", "critiques", "verdict"), RUNS.values(), ids=RUNS)
@@ -159,25 +142,9 @@ def test_what_is_inferred_is_marked_and_survives_an_export(run, cli, tmp_path):
     )
 
 
-def tasks_of(agent, replies, topics):
-    """The number of requests in each task, when the agent works through the topics in turn."""
-    finder, tasks, waiting = TaskFinder(), [], []
-
-    def asking(prompt):
-        call = Call({"messages": [agents.said("user", prompt)] if isinstance(prompt, str) else prompt})
-        tasks.append(finder.assign(call, tasks[-1] if tasks else None))
-        finder.answered(tasks[-1], call, Message("assistant", waiting.pop(0)))
-        return call.reply.text
-
-    for topic in topics:
-        waiting += replies
-        agent(asking, f"Write a line about {topic}.")
-    return [(task.name[-5:], tasks.count(task)) for task in dict.fromkeys(tasks)]
-
-
 @pytest.mark.parametrize("run_name", RUNS)
 @pytest.mark.parametrize("agent", WITH_A_MODEL_CRITIC)
 def test_a_batch_is_split_into_its_tasks_although_all_replies_are_the_same(agent, run_name):
     replies = replies_for(agent, *RUNS[run_name][:2])
-    found = tasks_of(agent, replies, ["rain", "mist", "snow"])
+    found = tasks_of(agent, replies, [f"Write a line about {topic}." for topic in ("rain", "mist", "snow")])
     assert found == [(name, len(replies)) for name in ("rain.", "mist.", "snow.")]
