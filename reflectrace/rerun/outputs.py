@@ -10,6 +10,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 from reflectrace.model import Step
+from reflectrace.providers.registry import reply_messages
 from reflectrace.rerun import feedback, validators
 from reflectrace.text.thinking import without_thinking
 
@@ -74,7 +75,7 @@ def _relayed_reply(tree: Tree, step: Step, output: object) -> Step | None:
     is_validator = validators.rejection_for(tree, step) is not None
     structured = step.output is not None and not isinstance(step.output, str)
     for request in reversed(_requests_in(tree, step)):
-        old, fields = _parsed(request.text or ""), _parsed(output)
+        old, fields = _parsed(_reply_text(request)), _parsed(output)
         if (
             isinstance(old, dict)
             and isinstance(fields, dict)
@@ -90,7 +91,25 @@ def _relayed_reply(tree: Tree, step: Step, output: object) -> Step | None:
 
 
 def with_reply(request: Step, text: str) -> Step:
-    return replace(request, content=swapped(dict(request.content), request.text or "", text))
+    old = _reply_text(request)
+    content = swapped(dict(request.content), old, text)
+    if old != request.text and isinstance(arguments := _parsed(text), dict):
+        content = _with_record(content, _parsed(old), arguments)
+    return replace(request, content=content)
+
+
+def _reply_text(request: Step) -> str:
+    """A structured reply may come as the arguments of one tool call."""
+    reply = next(iter(reply_messages(request.content.get("result"))), None)
+    is_one_call = reply is not None and not reply.text and len(reply.tool_calls) == 1
+    return reply.tool_calls[0].arguments if reply and is_one_call else request.text or ""
+
+
+def _with_record(value: Json, old: Json, new: Json) -> Json:
+    """Some APIs give a tool's arguments as an object, and not as JSON text."""
+    if isinstance(value, dict):
+        return new if value == old else {key: _with_record(item, old, new) for key, item in value.items()}
+    return [_with_record(item, old, new) for item in value] if isinstance(value, list) else value
 
 
 def new_result(step: Step, output: str | dict[str, Json]) -> Json:

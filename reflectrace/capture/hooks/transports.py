@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from types import ModuleType
 
-from reflectrace.capture.hooks import aiohttp, botocore, httpx, requests, sockets
+from reflectrace.capture.hooks import aiohttp, botocore, httpx, lm15, requests, sockets
 from reflectrace.core import faults
 
 _HOOKS: dict[str, Callable[[ModuleType], None]] = {
@@ -14,6 +14,7 @@ _HOOKS: dict[str, Callable[[ModuleType], None]] = {
     "requests.adapters": requests.hook,
     "botocore.httpsession": botocore.hook,
     "botocore.auth": botocore.hook_signers,
+    "dspy._vendor.lm15.transports": lm15.hook,
     "socket": sockets.hook_socket,
     "ssl": sockets.hook_ssl,
     "grpc._common": sockets.hook_grpc_streams,

@@ -64,6 +64,9 @@ class Hooks:
         wrapper = functools.update_wrapper(wrap(target), target)
         self._changes.append((owner, name, type(found)(wrapper) if is_bound_to_class else wrapper))
 
+    def add(self, owner: Any, name: str, value: object) -> None:
+        self._changes.append((owner, name, value))
+
     def require(self, owner: Any, name: str, *, takes: Iterable[str] = ()) -> None:
         """Raises unless `owner.name` is there, with these parameters."""
         if missing := set(takes) - inspect.signature(getattr(owner, name)).parameters.keys():
