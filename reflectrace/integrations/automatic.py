@@ -193,7 +193,8 @@ class AutomaticEpisodes:
     ) -> AutomaticEpisode:
         """`episode` is one that the steps before the task's first request have opened."""
         # Masked before it is shortened, since half of a secret is no longer recognised.
-        name = Task(Call(Snapshots(settings.current().mask).take(asked.body))).name
+        name = waiting.task if waiting else None
+        name = name or Task(Call(Snapshots(settings.current().mask).take(asked.body))).name
         if episode is None:
             try:
                 episode = self._start(None, {"prompt": task.question}, waiting, name)

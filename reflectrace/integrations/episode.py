@@ -139,6 +139,8 @@ class Undecided(Recording):
         # A framework makes the request in a task of its own, which has no earlier steps to go by.
         self.worker = process.worker()
         self.episode: AutomaticEpisode | None = None
+        # A name for the task, if the step begins one and knows a better name than its prompt would give.
+        self.task: str | None = None
         # Stands in for the episode's own step, as the parent.
         step = Step(new_id(8), new_id(16), None, None, "other", "", frames.now())
         self.root = Frame(self, None, step)
