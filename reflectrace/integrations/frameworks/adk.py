@@ -2,27 +2,35 @@
 
 import importlib
 import inspect
+from collections import OrderedDict
 from functools import partial
 from typing import Any
 
 from reflectrace.capture import frames
 from reflectrace.capture.frames import Frame
+from reflectrace.capture.recording import MOST_SERIES
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.wrappers import Function
 from reflectrace.core import attributes as attr
 from reflectrace.integrations.frameworks.agent_steps import (
+    NODE,
+    RESUMED,
     TOOL,
+    Job,
     Turn,
     as_episode,
-    is_decorated,
     replace_overrides,
     run_tool,
     turns,
 )
+from reflectrace.integrations.frameworks.decorated import is_decorated
 from reflectrace.integrations.frameworks.hooks import Described, Hooks
 
 # The fields of a tool's actions that have the id of its call as their key. That id is new in each run.
 _BY_CALL = ("requested_auth_configs", "requested_tool_confirmations")
+
+# The latest of each session.
+_jobs: OrderedDict[tuple[str, str, str], Job] = OrderedDict()
 
 
 def attach(hooks: Hooks) -> None:
@@ -31,7 +39,9 @@ def attach(hooks: Hooks) -> None:
         for name in ("runners", "agents", "workflow", "tools.base_tool")
     )
     run, agent = partial(_run, agents.LlmAgent), partial(_agent, agents.LlmAgent)
-    hooks.replace(runners.Runner, "run_async", turns(hooks, run), takes=("new_message",))
+    hooks.replace(
+        runners.Runner, "run_async", turns(hooks, run), takes=("new_message", "session_id", "invocation_id")
+    )
     hooks.replace(agents.BaseAgent, "run_async", turns(hooks, agent))
     node = partial(_node, (agents.BaseAgent, workflow.Workflow))
     hooks.replace(workflow.BaseNode, "run", turns(hooks, node), takes=("node_input",))
@@ -42,13 +52,25 @@ def attach(hooks: Hooks) -> None:
 
 def _run(llm_agent: type, call: dict[str, Any]) -> Turn | None:
     root, message = call["self"].agent, _text_of(call["new_message"])
-    given = {"message": message} if message else {}
+    given = {"message": message} if message else RESUMED
     if isinstance(root, llm_agent):
         # It may be one turn of a chat, or of a loop of the user's own. Its first request will tell.
-        return Turn(call["self"].agent.name, given, read=_answer)
+        return Turn(root.name, given, read=_answer)
     if frames.current.get() is not None:
         return None
-    return as_episode(Turn(root.name, given))
+    return as_episode(Turn(root.name, given), _job_of(call, message), root.name)
+
+
+def _job_of(call: dict[str, Any], message: str | None) -> Job:
+    """A run that was paused goes on with an answer to one of its calls, or by its id."""
+    session = (call["self"].app_name, call["user_id"], call["session_id"])
+    parts = (call["new_message"] and call["new_message"].parts) or ()
+    resumes = call["invocation_id"] or any(part.function_response for part in parts)
+    earlier = _jobs.pop(session, None)
+    job = _jobs[session] = earlier if resumes and earlier else Job.new(message)
+    if len(_jobs) > MOST_SERIES:
+        _jobs.popitem(last=False)
+    return job
 
 
 def _agent(llm_agent: type, call: dict[str, Any]) -> Turn | None:
@@ -66,7 +88,7 @@ def _node(recorded_elsewhere: tuple[type, ...], call: dict[str, Any]) -> Turn | 
     if is_decorated(getattr(node, "_func", None)):
         return None
     given = _text_of(given) if hasattr(given, "parts") else given
-    return Turn(node.name, {} if given is None else {"input": given}, read=_node_output)
+    return Turn(node.name, {} if given is None else {"input": given}, read=_node_output, spec=NODE)
 
 
 def _text_of(content: Any) -> str | None:

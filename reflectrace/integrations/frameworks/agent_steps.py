@@ -3,16 +3,18 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from reflectrace.capture import frames, interception, steps, wrappers
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Signature
 from reflectrace.capture.episodes import EpisodeSpec
 from reflectrace.capture.frames import Frame
+from reflectrace.capture.recording import new_id
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function
+from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json
 from reflectrace.integrations import process
 from reflectrace.integrations.automatic import AutomaticEpisodes
@@ -26,10 +28,22 @@ _MARK = "__reflectrace_wraps_overrides__"
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _TurnSpec(Spec):
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    def _attributes(self) -> dict[str, Any]:
+        return self.attributes
+
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
         """With no output of its own, the step can be given a role by inference."""
         if recorded is not None:
             frame.content["result"] = recorded
+
+
+# One that may be plain code or a person, and a critic all the same.
+NODE = _TurnSpec(kind="other", attributes={attr.NODE: attr.PLAIN})
+ASIDE = _TurnSpec(kind="other", attributes={attr.ASIDE: True})
+# A replay finds a step that begins with a tool by what it was given.
+RESUMED = {"resumed": True}
 
 
 class Turn(NamedTuple):
@@ -47,10 +61,27 @@ class Turn(NamedTuple):
     on_start: Callable[[Frame], None] = lambda _: None
 
 
-def as_episode(turn: Turn, task: str | None = None, max_attempts: int | None = None) -> Turn:
+class Job(NamedTuple):
+    """A team's task. A later run that resumes it goes on in the same episode."""
+
+    task: str | None
+    series: str
+
+    @classmethod
+    def new(cls, task: str | None) -> "Job":
+        return cls(task, new_id(8))
+
+
+def as_episode(turn: Turn, job: Job, team_name: str | None) -> Turn:
     automatic = interception.automatic
-    agent = (isinstance(automatic, AutomaticEpisodes) and automatic.options.agent) or process.name()
-    spec = EpisodeSpec(kind="other", role="episode", agent=agent, task=task, max_attempts=max_attempts)
+    chosen = automatic.options.agent if isinstance(automatic, AutomaticEpisodes) else None
+    spec = EpisodeSpec(
+        kind="other",
+        role="episode",
+        agent=chosen or team_name or process.name(),
+        task=lambda: job.task and [job.task],  # in a list, which gets shortened
+        series=job.series,
+    )
     return turn._replace(spec=spec)
 
 
@@ -155,15 +186,6 @@ async def run_tool(
     if effects and call.stand_in and (recorded := call.frame.step.content.get(_EFFECTS)):
         effects.repeat(rebuild(recorded))
     return result
-
-
-def is_decorated(function: object) -> bool:
-    """Whether a decorator of ours records its calls already."""
-
-    def is_ours(layer: object) -> bool:
-        return getattr(getattr(layer, "__code__", None), "co_filename", None) == wrappers.__file__
-
-    return callable(function) and is_ours(inspect.unwrap(function, stop=is_ours))
 
 
 def replace_overrides(

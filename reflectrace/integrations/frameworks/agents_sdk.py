@@ -2,24 +2,29 @@
 
 import asyncio
 import importlib
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from reflectrace.capture import settings
+from reflectrace.capture import frames, settings
 from reflectrace.capture.arguments import Arguments, Signature
 from reflectrace.capture.frames import Frame
+from reflectrace.capture.proxy import TracedObject
 from reflectrace.capture.steps import OpenStep
-from reflectrace.capture.wrappers import Function
+from reflectrace.capture.wrappers import Function, traced
 from reflectrace.core.values import plain, structured, text_of
 from reflectrace.integrations.frameworks.agent_steps import (
+    ASIDE,
+    RESUMED,
     TOOL,
     Turn,
-    is_decorated,
     run_tool,
     start_turn,
     turns,
 )
-from reflectrace.integrations.frameworks.hooks import Described, Hooks
+from reflectrace.integrations.frameworks.decorated import is_decorated
+from reflectrace.integrations.frameworks.hooks import Described, Hooks, start_step
 from reflectrace.integrations.frameworks.validation import ValidatorSpec, always_run
 from reflectrace.recorded.snapshot import Snapshots
 
@@ -40,6 +45,8 @@ def attach(hooks: Hooks) -> None:
         hooks.replace(agents.Runner, method, turns(hooks, _run), takes=_RUN)
     hooks.replace(agents.Runner, "run_streamed", partial(_streamed, hooks), takes=_RUN)
     hooks.replace(agents.OutputGuardrail, "run", partial(_guardrail, hooks, agents), takes=_CHECK)
+    hooks.replace(agents.InputGuardrail, "run", turns(hooks, _input_guardrail))
+    hooks.replace(agents.Agent, "get_all_tools", partial(_with_executors, hooks, agents))
     # Private names, since no public hook can keep a tool from running. Replacing each tool's `on_invoke_tool`
     # would, but the SDK decides on approvals by the type of that.
     execution = importlib.import_module("agents.run_internal.tool_execution")
@@ -53,7 +60,7 @@ def attach(hooks: Hooks) -> None:
 
 def _run(call: dict[str, Any]) -> Turn:
     # Otherwise it is the state of a run that was paused for an approval.
-    given = {"input": call["input"]} if isinstance(call["input"], str | list) else {}
+    given = {"input": call["input"]} if isinstance(call["input"], str | list) else RESUMED
     return Turn(call["starting_agent"].name, given, read=lambda result: result.final_output)
 
 
@@ -82,10 +89,18 @@ def _streamed(hooks: Hooks, target: Function) -> Function:
 
 
 def _end_streamed(step: OpenStep, result: Any, task: "asyncio.Task[Any]") -> None:
-    if error := asyncio.CancelledError() if task.cancelled() else task.exception():
+    if task.cancelled():
+        step.exhausted()  # its reader has seen enough
+    elif error := task.exception():
         step.raised(error)
     else:
         step.returned(result)
+
+
+def _input_guardrail(call: dict[str, Any]) -> Turn | None:
+    if is_decorated(call["self"].guardrail_function):
+        return None
+    return Turn(call["self"].get_name(), {}, read=lambda result: result.output, spec=ASIDE)
 
 
 def _guardrail(hooks: Hooks, agents: Any, target: Function) -> Function:
@@ -123,6 +138,46 @@ def _objection(output: Any) -> str | None:
     if not output.tripwire_triggered:
         return None
     return text_of(plain(Snapshots(settings.current().mask).take(output.output_info))) or ""
+
+
+def _with_executors(hooks: Hooks, agents: Any, target: Function) -> Function:
+    """The tools that are no function tools, but run here all the same, are traced as a run comes across them."""
+
+    async def get_all_tools(*args: Any, **kwargs: Any) -> Any:
+        tools = await target(*args, **kwargs)
+        if hooks.is_active:
+            with hooks.guarded():
+                for tool in tools:
+                    _trace_executors(hooks, agents, tool)
+        return tools
+
+    return get_all_tools
+
+
+def _trace_executors(hooks: Hooks, agents: Any, tool: Any) -> None:
+    def trace(owner: Any, method: str, name: str, given: Callable[..., dict[str, Any]]) -> None:
+        def start(args: tuple[Any, ...], _: dict[str, Any]) -> OpenStep | None:
+            # The SDK passes the arguments by position, and only during a run.
+            is_the_sdks = args and frames.current.get()
+            described = hooks.described(lambda: Described(TOOL, name, given(*args))) if is_the_sdks else None
+            return start_step(described) if described else None
+
+        if (executor := getattr(owner, method, None)) and not is_decorated(executor):
+            with suppress(AttributeError):  # an editor that takes no attributes
+                setattr(owner, method, TracedObject(executor, traced(executor, start), _untraced))
+
+    if isinstance(tool, agents.ShellTool | agents.LocalShellTool):
+        trace(tool, "executor", tool.name, lambda request: {"action": request.data.action})
+    elif isinstance(tool, agents.CustomTool):
+        trace(tool, "on_invoke_tool", tool.name, lambda _, text: {"input": text})
+    elif isinstance(tool, agents.ApplyPatchTool):
+        for edit in ("create_file", "update_file", "delete_file"):
+            trace(tool.editor, edit, edit, lambda change: {"path": change.path, "diff": change.diff})
+
+
+def _untraced(copy: object) -> object:
+    """A copy of an executor is traced again by the run that uses it."""
+    return copy
 
 
 class _Invocation:

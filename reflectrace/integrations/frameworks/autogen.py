@@ -3,26 +3,31 @@
 import importlib
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from reflectrace.capture import frames
 from reflectrace.capture.arguments import Arguments, Signature
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.wrappers import Function
 from reflectrace.integrations.frameworks.agent_steps import (
+    ASIDE,
+    NODE,
     TOOL,
+    Job,
     Turn,
     as_episode,
-    is_decorated,
     replace_overrides,
     run_tool,
     turns,
 )
+from reflectrace.integrations.frameworks.decorated import is_decorated
 from reflectrace.integrations.frameworks.hooks import Described, Hooks
 
 # By the id of an agent or an inner team, the step in which its team runs. A runtime that the user has started
 # calls the agents from tasks that are older than that step, and so have not inherited it.
 _teams: WeakValueDictionary[int, Frame] = WeakValueDictionary()
+# The latest of each team, which a run with no task resumes.
+_jobs: WeakKeyDictionary[Any, Job] = WeakKeyDictionary()
 
 
 def attach(hooks: Hooks) -> None:
@@ -32,6 +37,10 @@ def attach(hooks: Hooks) -> None:
     tools, code = (importlib.import_module(f"autogen_core.{name}") for name in ("tools", "code_executor"))
     team, turn = partial(_team, base.TaskResult), partial(_turn, base.Response)
     hooks.replace(teams.BaseGroupChat, "run_stream", turns(hooks, team), takes=("task",))
+    hooks.replace(teams.BaseGroupChat, "reset", turns(hooks, _reset))
+    # The model that picks the next speaker is shown each draft, like a critic. Its class has no public name.
+    selector = importlib.import_module(teams.SelectorGroupChat.__module__).SelectorGroupChatManager
+    hooks.replace(selector, "select_speaker", turns(hooks, _selection))
     for method in ("on_messages", "on_messages_stream"):
         replace_overrides(hooks, agents.BaseChatAgent, method, turns(hooks, turn), takes=("messages",))
     hooks.step(tools.BaseStreamTool, "run_json_stream", _stream_tool, takes=("args",))
@@ -61,10 +70,20 @@ def _team(task_result: type, call: dict[str, Any]) -> Turn | None:
         return None
     messages = task if isinstance(task, list) else [] if task is None else [task]
     texts = [said if isinstance(said, str) else said.to_text() for said in messages if _is_message(said)]
-    given = {"task": "\n".join(texts)} if texts else {}
-    return as_episode(
-        Turn(team.name, given, is_last=lambda item: isinstance(item, task_result), on_start=on_start)
-    )
+    text = "\n".join(texts) or None
+    job = _jobs[team] = _jobs[team] if task is None and team in _jobs else Job.new(text)
+    given = {"task": text} if text else {}
+    turn = Turn(team.name, given, is_last=lambda item: isinstance(item, task_result), on_start=on_start)
+    return as_episode(turn, job, None if team.name == type(team).__name__ else team.name)
+
+
+def _reset(call: dict[str, Any]) -> None:
+    _jobs.pop(call["self"], None)
+
+
+def _selection(_: dict[str, Any]) -> Turn | None:
+    # With a runtime that the user has started, nothing here shows which run it belongs to.
+    return Turn("select_speaker", {}, read=lambda names: names, spec=ASIDE) if frames.current.get() else None
 
 
 def _is_message(value: object) -> bool:
@@ -81,6 +100,7 @@ def _turn(response: Any, call: dict[str, Any]) -> Turn:
         {"messages": given},
         read=lambda item: item.chat_message.to_text() if isinstance(item, response) else None,
         is_last=lambda item: isinstance(item, response),
+        spec=NODE,
         parent=_parent_of(agent),
     )
 

@@ -95,9 +95,7 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
     for step in tree.by_time:
         if step.kind != "llm" or step.status != "ok" or not isinstance(step.content.get("input"), dict):
             continue
-        if any(
-            up.kind in ("tool", "memory") or attr.VALIDATOR in up.attributes for up in tree.ancestors(step)
-        ):
+        if any(_is_aside(up) or attr.VALIDATOR in up.attributes for up in tree.ancestors(step)):
             continue
         # Two instrumentations may report one request, one inside the other.
         if any(inner.kind == "llm" and inner.text == step.text for inner in tree.descendants(step)):
@@ -106,6 +104,10 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
         call = Call(step.content["input"], replies[0])
         if first(step.content["input"], *CONVERSATION_KEYS) and call.answer:
             yield step, call
+
+
+def _is_aside(step: Step) -> bool:
+    return step.kind in ("tool", "memory") or attr.ASIDE in step.attributes
 
 
 def _parts(tree: Tree, requests: list[tuple[Step, Call]]) -> list[Part]:
@@ -205,7 +207,7 @@ def _own_span(tree: Tree, request: Step, taken: Collection[str]) -> Step:
             break
         inside = [step for step in tree.descendants(outer) if step.kind == "llm" and step.status == "ok"]
         others = [step for step in inside if step is not request and not tree.contains(step, request)]
-        others = [step for step in others if all(up.kind != "tool" for up in tree.ancestors(step))]
+        others = [step for step in others if not any(map(_is_aside, tree.ancestors(step)))]
         # The retries that a validator asked for, and its own requests, all lead up to one reply.
         validated = {step.parent for step in tree.descendants(outer) if attr.VALIDATOR in step.attributes}
         if request.parent in validated:
