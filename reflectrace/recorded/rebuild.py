@@ -48,6 +48,7 @@ _FROM_FIELDS: dict[str, Callable[[dict[str, Any]], object]] = {
     "dict:int": lambda fields: {int(key): value for key, value in fields.items()},
     **{type_name(kind): kind for kind in (collections.OrderedDict, collections.Counter)},
 }
+_FROM_KEYWORDS = ("dspy.primitives.prediction:Prediction",)
 # Plain objects whose public attributes are all that there is to them.
 _SIMPLE_OBJECTS = ("types:SimpleNamespace", "subprocess:CompletedProcess")
 
@@ -102,6 +103,8 @@ def _from_fields(name: str, fields: dict[str, Any]) -> object:
         return tuple.__new__(kind, [fields[field] for field in kind._fields])
     if hasattr(kind, "__pydantic_fields_set__"):
         return _model(kind, fields)
+    if name in _FROM_KEYWORDS:
+        return kind(**fields)
     if dataclasses.is_dataclass(kind):
         fields = {field.name: fields[field.name] for field in dataclasses.fields(kind)}
     elif name not in _SIMPLE_OBJECTS:
