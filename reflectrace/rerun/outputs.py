@@ -37,8 +37,9 @@ def check(tree: Tree, step: Step, output: object) -> None:
 
 
 def is_inferred(step: Step) -> bool:
-    """No call stands for such a step, so only the requests in and after it can be changed."""
-    return step.attributes.get(attr.INFERRED_ROLE) == ADDED
+    """No call that can be skipped stands for such a step, so only the requests in and after it can be changed."""
+    role = step.attributes.get(attr.INFERRED_ROLE)
+    return role == ADDED or (role is not None and attr.NODE in step.attributes)
 
 
 def _check_inferred(tree: Tree, step: Step, output: object) -> None:

@@ -73,10 +73,10 @@ def read_loop(steps: Iterable[Step]) -> Loop:
 
 def _output(call: Step, attempts: Sequence[Attempt], requests: list[Step]) -> str | None:
     """Of a graph's state, the latest draft in it. One in a field of its own counts before those in the history."""
-    if attr.STATE not in call.attributes or not isinstance(state := call.content.get("result"), dict):
+    if attr.STATE not in call.attributes or not isinstance(state := call.content.get("result"), dict | list):
         return call.text
     drafts = [attempt.output for attempt in reversed(attempts) if attempt.output]
-    fields = [item for item in state.values() if isinstance(item, str)]
+    fields = [item for item in state.values() if isinstance(item, str)] if isinstance(state, dict) else []
     for texts in (fields, strings_in(state)):
         held = {without_thinking(text).strip() for text in texts}
         if found := next((draft for draft in drafts if draft.strip() in held), None):

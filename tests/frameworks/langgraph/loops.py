@@ -104,6 +104,31 @@ def code():
     return cycle(Note, drafting, checking, until_good), about
 
 
+def saved():
+    """No loop, and a node whose result reads like a pass."""
+    graph = StateGraph(Note).add_sequence([("alpha", drafting), ("beta", lambda state: {"ok": True})])
+    return graph.add_edge(START, "alpha").compile(), about
+
+
+def logged():
+    """A node between the draft and its check has words of its own, which judge nothing."""
+
+    def log(state):
+        return {"grade": f"Stored as version {state['rounds']}"}
+
+    graph = StateGraph(Note).add_sequence([("alpha", drafting), ("log", log), ("beta", checking)])
+    return graph.add_edge(START, "alpha").add_conditional_edges("beta", until_good).compile(), about
+
+
+def silent():
+    """The critic returns the whole state, and passes a draft by having no feedback."""
+
+    def beta(state):
+        return {**state, "feedback": checking(state)["feedback"] or None}
+
+    return cycle(Note, drafting, beta, lambda state: until_good(state) if state["feedback"] else END), about
+
+
 def commands():
     """The critic says nothing but where to go, and what to tell the writer."""
 

@@ -1,5 +1,6 @@
 """Loops whose critic is a node of a graph that asks no model: plain code, or a person. Its result is on record."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,11 +11,13 @@ from reflectrace.analysis.loop.inference.feedback import failure_in
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import TYPE, Json, first, plain, strings_in
+from reflectrace.core.values import TYPE, Json, plain, strings_in
 from reflectrace.model import Review, Step
 from reflectrace.providers.replies import last_message
 from reflectrace.reviews import read_review
 from reflectrace.reviews.drafts import state_in
+
+_FEEDBACK = re.compile(r"(?:^|_)(?:feedback|critique|errors?|issues|problems)$")
 
 
 class _Check(NamedTuple):
@@ -24,14 +27,23 @@ class _Check(NamedTuple):
     request: Step
     draft: str
     review: Review
-    # Whether another reply came after it.
-    is_followed: bool
+    # The request after it, if there was one.
+    following: Call | None
+
+    @property
+    def is_followed(self) -> bool:
+        return self.following is not None
+
+    @property
+    def was_passed_on(self) -> bool:
+        words = self.review.feedback
+        return bool(words and self.following and _holds(self.following, words.splitlines()[0]))
 
 
 def with_node_critic(
     tree: Tree, requests: Sequence[tuple[Step, Call]], pass_at: float | None, *, has_feedback: bool
 ) -> list[Part]:
-    """`has_feedback` says that the requests alone show a critic. Empty unless the last check can be read."""
+    """`has_feedback` says that the requests alone show a critic. Empty if the last check says nothing."""
     nodes = [step for step in tree.by_time if attr.NODE in step.attributes and _is_code(tree, step)]
     if not nodes or not requests:
         return []
@@ -41,8 +53,9 @@ def with_node_critic(
         end = later[0][0].start_ns if later else float("inf")
         for node in (node for node in nodes if (request.end_ns or 0) <= node.start_ns < end):
             if draft := _draft_given(node, call):
-                review = _review(node, call, later[0][1] if later else None, pass_at)
-                by_name[node.name].append(_Check(node, request, draft, review, bool(later)))
+                following = later[0][1] if later else None
+                review = _review(node, call, following, pass_at)
+                by_name[node.name].append(_Check(node, request, draft, review, following))
     checks = [check for own in by_name.values() if _judges(own, has_feedback) for check in own]
     if not checks:
         return []
@@ -74,7 +87,6 @@ def _draft_given(node: Step, call: Call) -> str | None:
 def _review(node: Step, draft: Call, following: Call | None, pass_at: float | None) -> Review:
     """Read from what the node has added to the state, which it may return whole, with the task and the draft."""
     update, given = state_in(node.content.get("result")), node.content.get("input")
-    message = last_message(update)
     fields: dict[str, Json] = {}
     if isinstance(update, dict) and "goto" not in update:
         fields = {
@@ -82,42 +94,55 @@ def _review(node: Step, draft: Call, following: Call | None, pass_at: float | No
             for key, item in update.items()
             if key not in ("messages", TYPE) and not _repeats(item, draft)
         }
-    texts = [
-        text
-        for key, item in fields.items()
-        for text in strings_in(plain(item))
-        if _is_new(key, text, given, draft)
-    ]
-    if message is not None and message.role != "assistant" and not _repeats(message.text, draft):
-        texts.append(message.text)
-    elif isinstance(update, str) and not _repeats(update, draft):
-        texts.append(update)
-    told = [text for text in texts if following and any(normalized(text) in said for said in following.texts)]
-    review = read_review(fields if isinstance(update, dict) else update, pass_at)
+    texts = _texts_added(update, fields, given, draft)
+    told = [text for text in texts if following and _holds(following, text)]
     words = "\n".join(text for text in told or texts if len(text.split()) > 1) or None
-    if review.passed is None and review.score is None:
-        review = read_review(words, pass_at) if words else Review()
-        if words and review.passed is None and review.score is None and failure_in(normalized(words)):
-            review = Review(False)
+    review = read_review(fields if isinstance(update, dict) else update, pass_at)
+    if not _is_read(review) and words:
+        review = read_review(words, pass_at)
+        review = Review(False) if not _is_read(review) and failure_in(normalized(words)) else review
+    elif not _is_read(review) and _clears_feedback(fields, given):
+        review = Review(True)
     return replace(review, feedback=words)
+
+
+def _texts_added(update: Json, fields: dict[str, Json], given: Json, draft: Call) -> list[str]:
+    # The same feedback may come twice, so a field that is unchanged counts if its name says what it is.
+    own = [item for key, item in fields.items() if _FEEDBACK.search(key) or item != _field(given, key)]
+    message = last_message(update)
+    if message is not None and message.role != "assistant":
+        own.append(message.text)
+    texts = strings_in([*map(plain, own), update if isinstance(update, str) else None])
+    return [text for text in texts if text.strip() and not _repeats(text, draft)]
+
+
+def _clears_feedback(fields: dict[str, Json], given: Json) -> bool:
+    """An empty field that only passes through says nothing."""
+    named = {key: item for key, item in fields.items() if _FEEDBACK.search(key)}
+    passed_on = [key for key in named if _field(given, key, absent=True) in (None, "", [])]
+    return len(named) > len(passed_on) and not any(named.values())
+
+
+def _field(given: Json, key: str, absent: Json = None) -> Json:
+    """A state that is an object is the node's one argument."""
+    state = given["input"] if isinstance(given, dict) and isinstance(given.get("input"), dict) else given
+    return state.get(key, absent) if isinstance(state, dict) else absent
+
+
+def _holds(call: Call, text: str) -> bool:
+    return any(normalized(text) in said for said in call.texts)
 
 
 def _repeats(value: Json, draft: Call) -> bool:
     return any(normalized(text) in draft.pieces for text in strings_in(value))
 
 
-def _is_new(key: str, text: str, given: Json, draft: Call) -> bool:
-    """The same feedback may come twice. The task is in the state from the start, and so in the draft's question."""
-    opening = normalized(text) in draft.question and key not in ("feedback", "error", "errors", "critique")
-    return bool(text.strip()) and not (opening and text == first(given, key))
-
-
 def _judges(checks: list[_Check], has_feedback: bool) -> bool:
     """A node that reports its own success, having saved the draft, reads like one that passes it."""
-    if not all(_is_read(check.review) for check in checks if not check.is_followed):
+    if not all(check.is_followed or _is_read(check.review) or check.review.feedback for check in checks):
         return False
     followed = [check.review for check in checks if check.is_followed]
-    if has_feedback and any(review.feedback for review in followed):
+    if has_feedback and any(check.was_passed_on for check in checks):
         return True
     is_read = all(_is_read(check.review) for check in checks)
     rejects = len(checks) > 1 and any(not review.passed for review in followed)

@@ -50,7 +50,7 @@ def _handlers(config: Any) -> list[Any]:
 
 
 def _with_handler(config: Any, handler: object) -> dict[str, Any]:
-    callbacks = config.get("callbacks") or []
+    callbacks: Any = config.get("callbacks") or []
     if not hasattr(callbacks, "add_handler"):
         return {**config, "callbacks": [*callbacks, handler]}
     manager = callbacks.copy()

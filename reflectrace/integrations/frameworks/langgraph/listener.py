@@ -63,7 +63,8 @@ class Listener:
             if step is not None:
                 frame = step.frame
                 frame.attributes[attr.NODE] = attr.ROUTES if name in self._routing else attr.PLAIN
-            if scope := frame and Scope(frame):
+            if frame is not None:
+                scope = Scope(frame)
                 scope.__enter__()
         self._running[run_id] = _Runnable(namespace, frame, scope, step)
 

@@ -92,6 +92,8 @@ class Run:
 
     def _episode(self, checkpoint: str | None) -> Spec:
         turn = self._thread.resumed(checkpoint) if self._thread and self._resumes else None
+        if turn is not None and turn.task is None:
+            self._given = {}  # or the episode would be named after the answer that resumes it
         turn = turn or Turn(new_id(8), _task_in(Snapshots(mask=str).arguments(self._given)))
         if self._thread:
             self._thread.begin(turn)
@@ -151,7 +153,8 @@ def _task_in(given: Json) -> list[str] | None:
     """The texts of the input, and of a history only the last. Counters and flags would only clutter it."""
     lone = first(given, "input") if len(given) == 1 else None
     is_state_object = isinstance(lone, dict) and VALUE not in lone and not reply_in(lone)
-    texts = [_text_in(value) for key, value in (lone if is_state_object else given).items() if key != TYPE]
+    state: Json = lone if is_state_object else given
+    texts = [_text_in(value) for key, value in state.items() if key != TYPE]
     return list(dict.fromkeys(text for text in texts if text)) or None
 
 

@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from reflectrace.capture import interception, settings
+from reflectrace.capture import interception, settings, sinks
 from reflectrace.capture.recording import MOST_SERIES
 from reflectrace.core import faults
 from reflectrace.core.values import digest
@@ -66,4 +66,5 @@ class Thread:
     def _note(self, checkpoint: str) -> Path | None:
         if not self._outlives_process or interception.session is not None:
             return None
-        return Path(settings.current().store, location.PAUSED, digest(f"{self._id} {checkpoint}"))
+        store = sinks.journal_for(settings.current().store).store
+        return Path(store, location.PAUSED, digest(f"{self._id} {checkpoint}"))
