@@ -81,6 +81,9 @@ NODE, ROUTES, PLAIN = "reflectrace.node", "routes", "plain"
 # Flags, present only when true.
 REJECTED = "reflectrace.validator.rejected"  # the validator asked for another reply, and did not break down
 ASIDE = "reflectrace.aside"  # a framework's own errand, such as picking a speaker: no part of the loop
+FIELDS = (
+    "reflectrace.fields"  # the request inside was written from this step's input, and parsed into its result
+)
 ENDS_LOOP = "reflectrace.ends_loop"  # the model called this tool to leave the framework's loop
 AUTOMATIC = "reflectrace.automatic"  # no function stands for this episode: its requests were grouped by task
 OUTPUT_PICKED = (

@@ -116,6 +116,15 @@ class AutomaticEpisodes:
         waiting.on_write = partial(self._on_held_step, waiting)
         return waiting.root
 
+    def parent_if_continued(self, given: dict[str, Any]) -> Frame | None:
+        """The current episode, if a step is given one of its results, and nothing that has not come up in it."""
+        texts = _texts_in(given)
+        with self._lock:
+            current = self._current.get(process.worker())
+            if current and any(map(current.has_given, texts)) and all(map(current.knows, texts)):
+                return self._enter(current).root
+        return None
+
     def parent_for_note(self) -> Frame:
         with self._lock:
             return self._enter(self._current.get(process.worker()) or self._start(None, {})).root

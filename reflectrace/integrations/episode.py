@@ -71,6 +71,9 @@ class AutomaticEpisode:
         wanted = normalized(text)
         return any(wanted in said for said in seen)
 
+    def has_given(self, text: str) -> bool:
+        return text in self._results
+
     def rename(self, name: str) -> None:
         self.root.attributes[attr.TASK] = name if self.root.recording.settings.content else hidden(name)
         self._shown_as_running = False  # so that `resume` writes the new name

@@ -67,6 +67,9 @@ def work_steps(attempt: Attempt) -> list[Step]:
     for step in tree.order:
         if step.kind in JUDGING or step.parent in judging:
             judging.add(step.id)
+    # A step that holds a critique, such as a framework's run, is the loop itself.
+    critiques = (step for step in tree.order if step.kind == "critique")
+    judging |= {outer.id for step in critiques for outer in tree.ancestors(step) if outer.kind == "other"}
     own = {step.id for step in (*attempt.actions, attempt.draft) if step and step.kind not in JUDGING}
     return [
         step for step in attempt.steps if step.role is None and (step.id in own or step.id not in judging)

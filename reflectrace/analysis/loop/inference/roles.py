@@ -11,6 +11,7 @@ from reflectrace.analysis.loop.inference.coding.rounds import with_checks
 from reflectrace.analysis.loop.inference.critics import with_model_critic
 from reflectrace.analysis.loop.inference.exits import with_exits
 from reflectrace.analysis.loop.inference.feedback import with_code_critic
+from reflectrace.analysis.loop.inference.fields import call_of_fields
 from reflectrace.analysis.loop.inference.nodes import with_node_critic
 from reflectrace.analysis.loop.inference.self_review import with_own_critique
 from reflectrace.analysis.loop.prompts import normalized
@@ -101,9 +102,18 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
         if any(inner.kind == "llm" and inner.text == step.text for inner in tree.descendants(step)):
             continue
         replies = reply_messages(step.content.get("result")) or [Message("assistant", step.text or "")]
-        call = Call(step.content["input"], replies[0])
+        around = tree.parent(step)
+        if (call := call_of_fields(around)) and around and step is not _last_request(tree, around):
+            continue  # its reply could not be parsed
+        call = call or Call(step.content["input"], replies[0])
         if first(step.content["input"], *CONVERSATION_KEYS) and call.answer:
             yield step, call
+
+
+def _last_request(tree: Tree, step: Step) -> Step:
+    return max(
+        (inner for inner in tree.descendants(step) if inner.kind == "llm"), key=lambda one: one.start_ns
+    )
 
 
 def _is_aside(step: Step) -> bool:
