@@ -85,6 +85,10 @@ def _relayed_reply(tree: Tree, step: Step, output: object) -> Step | None:
             return with_reply(request, json.dumps(old | fields))
         if isinstance(old, dict) and said and said in strings_in(old) and isinstance(fields, str):
             return with_reply(request, json.dumps(swapped(old, said, output)))
+        field = said or words
+        if attr.FIELDS in step.attributes and field and field in (request.text or ""):
+            # The reply is in the framework's own format, which has to stay.
+            return with_reply(request, output.join((request.text or "").rsplit(field, 1)))
         relayed = step.output is None or without_thinking(request.text or "").strip() == (words or "").strip()
         if relayed and not is_validator and not (structured and not isinstance(fields, str)):
             return with_reply(request, output)
