@@ -125,6 +125,12 @@ class AutomaticEpisodes:
                 return self._enter(current).root
         return None
 
+    def resume(self, waiting: Undecided, call_ids: list[str]) -> None:
+        """Join the episode in which the model asked for these tool calls. They will run before any request."""
+        with self._lock:
+            if source := self._source_of({"calls": call_ids}, False, waiting):
+                self._enter(source, waiting)
+
     def parent_for_note(self) -> Frame:
         with self._lock:
             return self._enter(self._current.get(process.worker()) or self._start(None, {})).root

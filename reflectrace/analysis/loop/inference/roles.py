@@ -220,7 +220,7 @@ def _own_span(tree: Tree, request: Step, taken: Collection[str]) -> Step:
         others = [step for step in others if not any(map(_is_aside, tree.ancestors(step)))]
         # The retries that a validator asked for, and its own requests, all lead up to one reply.
         validated = {step.parent for step in tree.descendants(outer) if attr.VALIDATOR in step.attributes}
-        if request.parent in validated:
+        if request.parent and request.parent in validated:
             others = [step for step in others if not tree.contains(tree.by_id[request.parent], step)]
         if any(step.start_ns > request.start_ns or not _only_calls_tools(step) for step in others):
             break
