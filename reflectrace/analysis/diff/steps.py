@@ -10,6 +10,7 @@ from reflectrace.analysis.diff.content import ContentDiff, canonical, diff_conte
 from reflectrace.analysis.diff.matching import common_start
 from reflectrace.analysis.loop.boundaries import JUDGING
 from reflectrace.analysis.tree import Tree
+from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_opaque
 from reflectrace.model import Attempt, Step
 
@@ -97,6 +98,7 @@ def _output_time(step: Step) -> int:
 def _informative_ids(work: list[Step], with_reviews: bool) -> set[str]:
     by_id = {step.id: step for step in work}
     last_request = {step.parent: step.id for step in work if step.kind == "llm"}
+    calling_tools = {step.parent for step in work if step.kind == "tool"}
     informative = set()
     for step in work:
         parent = by_id.get(step.parent or "")
@@ -104,6 +106,8 @@ def _informative_ids(work: list[Step], with_reviews: bool) -> set[str]:
         # The last reply inside a step is what that step goes on to return.
         redundant = last_request.get(step.parent) == step.id and parent and _result(parent) is not None
         writes_memory = step.kind == "memory" and step.memory_operation not in ("read", None)
+        if step.kind == "other" and attr.NODE in step.attributes:
+            redundant = step.id in calling_tools or attr.PAUSED in step.attributes
         if not (no_output or redundant) and (with_reviews or not writes_memory):
             informative.add(step.id)
     return informative
@@ -114,7 +118,9 @@ def _result(step: Step) -> Json:
 
 
 def _compared_step(step: Step, action: int | None) -> ComparedStep:
-    given, result = None if step.kind in TEXT_KINDS else step.input, _result(step)
+    # A graph's node is given the whole state, in which all that went before would differ again.
+    has_arguments = step.kind not in TEXT_KINDS and attr.NODE not in step.attributes
+    given, result = step.input if has_arguments else None, _result(step)
     if review := step.review:
         verdict = {"passed": review.passed, "score": review.score, **(review.scores or {})}
         given, result = {key: value for key, value in verdict.items() if value is not None}, review.feedback

@@ -93,6 +93,8 @@ def test_loops_that_state_no_pass_and_streams_that_are_left(framework, server):
     assert ending(episodes["stuck2"]) == ("stalled", (None, None, None))
     assert episodes["stuck2"].output == teacher.note("stuck2", revised=True)
     assert all(teacher.COMPLAINT in attempt.feedback for attempt in episodes["stuck2"].attempts)
+    assert "feedback_dropped" not in episodes["stuck2"].finding_kinds
+    assert "additional_kwargs" not in framework.cli("diff", episodes["slow2"].id).out
     tool = next(step for step in episodes["stuck2"].steps if step.kind == "tool")
     assert (tool.name, tool.input["search_queries"]) == ("AnswerQuestion", ["stuck2 0"])
     assert "Three pages mention stuck2 0." in tool.text
@@ -126,7 +128,7 @@ def test_a_fork_gives_the_writer_other_feedback(framework, server, loop):
 
     first_live = json.dumps(server.requests[before])
     assert NEW_FEEDBACK in first_live
-    assert origin.attempts[0].feedback.splitlines()[0] not in first_live
+    assert origin.attempts[0].feedback.splitlines()[0].removeprefix("missing: ") not in first_live
     assert framework.episodes()[-1].attempt_count == 3
 
 

@@ -1,7 +1,7 @@
 """Loops in which each reply is a record that holds a draft and the model's own critique of it, as in Reflexion."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -27,15 +27,25 @@ def with_own_critique(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
         return []
     parts = []
     for step, _, (draft, fields) in rounds:
-        said = "\n".join(strings_in([item for key, item in fields.items() if _CRITIQUE.search(key)]))
+        critique = {key: item for key, item in fields.items() if _CRITIQUE.search(key)}
+        said = "\n".join(strings_in(critique))
         # Its words always find fault, since it is asked to. Only a flag or a score is a verdict.
         stated = {key: item for key, item in fields.items() if isinstance(item, int | float)}
-        review = replace(read_review(stated) if stated else Review(), feedback=said)
+        review = replace(read_review(stated) if stated else Review(), feedback="\n".join(_labelled(critique)))
         parts += [
             Part("generate", step, {"result": draft}),
             Part("critique", step, {"result": said}, review, "self-critique", {attr.CHECK: True}),
         ]
     return parts
+
+
+def _labelled(fields: dict[str, Json]) -> Iterator[str]:
+    """A text such as "The opening" means nothing without its field, such as `superfluous`."""
+    for key, item in fields.items():
+        if isinstance(item, dict):
+            yield from _labelled(item)
+        elif text := " ".join(strings_in(item)):
+            yield f"{key}: {text}"
 
 
 def _record_in(call: Call) -> tuple[str, dict[str, Json]] | None:
