@@ -81,7 +81,7 @@ class _Modules:
             return None
         if getattr(module, "signature", None) is self._adviser:
             spec = Spec(kind="reflect", output=_advice)
-            return Described(spec, self._adviser.__name__, {"reward_value": given.get("reward_value")})
+            return Described(spec, "OfferFeedback", {"reward_value": given.get("reward_value")})
         return None if _is_marked(module) else Described(_DRAFT, type(module).__name__, given)
 
     def _turn(self, module: Any, given: dict[str, Any]) -> Turn | None:
@@ -163,7 +163,7 @@ def _reward_property(hooks: Hooks) -> property:
 
 def _traced_reward(kept: Function, threshold: float | None) -> Function:
     # DSPy hides the user's function in a lambda.
-    reward = (
+    reward: Any = (
         inspect.getclosurevars(kept).nonlocals.get("reward_fn", kept) if inspect.isfunction(kept) else kept
     )
     name = getattr(reward, "__name__", type(reward).__name__)

@@ -5,7 +5,16 @@ import sys
 from pathlib import Path
 
 from pydantic import BaseModel, Field
-from pydantic_ai import Agent, ModelRetry, NativeOutput, RunContext, UnexpectedModelBehavior
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelRetry,
+    NativeOutput,
+    RunContext,
+    Tool,
+    UnexpectedModelBehavior,
+)
 
 MODEL = "openai-chat:gpt-4o-mini"
 
@@ -77,6 +86,16 @@ async def judged(task, writer):
     return result.output
 
 
+async def approved(task):
+    tools = [Tool(look_up, requires_approval=True)]
+    agent = Agent(MODEL, output_type=[Slogan, DeferredToolRequests], tools=tools, retries=2)
+    result = await agent.run(task)
+    while isinstance(result.output, DeferredToolRequests):
+        answers = DeferredToolResults(approvals={call.tool_call_id: True for call in result.output.approvals})
+        result = await agent.run(message_history=result.all_messages(), deferred_tool_results=answers)
+    return result.output
+
+
 async def output_of(agent, task):
     result = await agent.run(task)
     return result.output, result.usage.tool_calls
@@ -89,6 +108,7 @@ SHAPES = {
     "plain": lambda task: output_of(plain, task),
     "equipped": lambda task: output_of(equipped, task),
     "opinion": lambda task: output_of(other, task),
+    "approved": approved,
     "streamed": streamed,
     "iterated": iterated,
     "judged": lambda task: judged(task, plain),

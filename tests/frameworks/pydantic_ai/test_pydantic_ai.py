@@ -114,6 +114,19 @@ def test_tools_are_recorded_and_served_and_a_fork_gives_new_feedback(framework, 
     assert (framework.work / "tools_ran").read_text() == "xx"
 
 
+def test_a_tool_that_waited_for_approval_is_served(framework):
+    framework.run("slogans.py", "in-turn", "approved: a bakery that knows")
+    [episode] = framework.episodes()
+    framework.cli("replay", episode.id)
+    assert (framework.work / "tools_ran").read_text() == "xx"
+
+
+def test_run_sync_keeps_the_name_that_pydantic_ai_gives_the_agent(framework):
+    framework.run("slogans.py", "sync", "a bakery that learns", "a garage that learns")
+    found = [(reviews(episode), named(episode, "other")[1:]) for episode in framework.episodes()]
+    assert found == [(CONVERGED, ["alpha"])] * 2
+
+
 def test_a_loop_with_a_judge_is_replayed_and_forked(framework, server):
     framework.run("slogans.py", "in-turn", "both: a bakery that learns")
     [episode] = framework.episodes()
