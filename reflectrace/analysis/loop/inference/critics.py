@@ -15,6 +15,7 @@ _REACH = 8
 # The least overlap between the instructions of two requests of one kind: in a row, and with others between them.
 _SAME_IN_A_ROW, _SAME_AGAIN = 0.75, 0.3
 _NUMBER = re.compile(r"\d+")
+_JSON_LIST = re.compile(r'\s*(?:```\w*\s*)?\[\s*["\]]')
 # Only needed where the critic's replies cannot be read, and the drafts do not resemble each other.
 _ASKS_FOR_A_REVIEW = re.compile(
     r" (?:criti|kriti|review|evalu|évalu|judg|grad(?:e|ing)|assess|verif|check|feedback|editor|problems"
@@ -175,6 +176,8 @@ def _goes_round(critic: _Stage, turns: list[_Turn], *, is_asked: bool) -> bool:
     first = critic.turns[0].first_call
     is_told_to = is_asked or failure_in(critic.template)
     if len(critic.turns) > 1:
+        if len({turn.sources[-1] for turn in critic.turns if turn.sources}) == 1:
+            return False  # each works from the same reply, as sections do from an outline
         if is_asked:
             return True
         # A loop works on what it has. A chat or a long job takes in something new each time round.
@@ -213,13 +216,12 @@ def _judges_another(turn: _Turn) -> bool:
 
 
 def _is_review(turn: _Turn) -> bool:
-    """A bare number may as well be the answer to a sum, and a revision may happen to read like a verdict."""
+    """A bare number or list may as well be an answer, and a revision may happen to read like a verdict."""
     review, answer = turn.review, turn.call.answer
-    is_score = review.score is not None and (
-        len(answer.split()) > 1
-        or bool(_ASKS_FOR_A_REVIEW.search(turn.own_words))
-        or " scor" in turn.own_words
-    )
+    is_asked = bool(_ASKS_FOR_A_REVIEW.search(turn.own_words))
+    if _JSON_LIST.match(answer) and not (is_asked or " issues " in turn.own_words):
+        return False
+    is_score = review.score is not None and (len(answer.split()) > 1 or is_asked or " scor" in turn.own_words)
     is_rewritten = bool(turn.sources) and resemble([turn.sources[-1].call.answer, answer], 0.6)
     return (review.passed is not None or is_score) and not is_rewritten
 
@@ -248,7 +250,8 @@ def _moves_on(work: list[_Turn], reviews: list[_Turn]) -> bool:
     # After a low score, the request to do better is new the first time.
     if reviews[0] is reviews[0].stage.turns[0] and reviews[0].review.passed is None:
         work = [turn for turn in work if not (_asks_about_a_reply(turn) or ASKS_AGAIN.search(turn.own_words))]
-    return any(turn.brings_news for turn in work)
+    later_reviews = [review for review in reviews if review is not review.stage.turns[0]]
+    return any(turn.brings_news for turn in (*later_reviews, *work))
 
 
 def _asks_about_a_reply(turn: _Turn) -> bool:

@@ -105,12 +105,12 @@ def _addition(step: Step, before: Call, call: Call, opening: Call) -> _Addition:
 
 
 def _inserted(earlier: str, later: str) -> str | None:
-    """What a history that is kept in one prompt has grown by, at its end or ahead of a closing instruction."""
+    """The lines that a history in one prompt has grown by, at its end or ahead of a closing instruction."""
     start = _same_up_to(earlier, later)
     if len(later) <= len(earlier) or not later.endswith(earlier[start:]):
         return None
     inserted = later[start : start + len(later) - len(earlier)]
-    return inserted if start == len(earlier) or "\n" in inserted else None
+    return inserted if "\n" in inserted else None
 
 
 def _same_up_to(left: str, right: str) -> int:
@@ -158,7 +158,9 @@ def _feedback_among(additions: list[_Addition], requests: Sequence[tuple[Step, C
         failure_in(template) or ASKS_AGAIN.search(template)
     )
     drafts = [*(added.draft for added in cued), last_draft]
-    are_checkable = all(_is_formal(draft) or len(draft.split()) <= _VALUE_WORDS for draft in drafts)
+    are_checkable = any(map(_is_formal, drafts)) or all(
+        len(draft.split()) <= _VALUE_WORDS for draft in drafts
+    )
     return cued if is_form or are_checkable or resemble(drafts) else []
 
 

@@ -111,7 +111,23 @@ def translation_in_parts(ask, _):
         before = ask(f"Translate. You must keep all names. The part before: {before}\nText: {part}")
 
 
+def interview(ask, task):
+    history = [said("user", task)]
+    for answer in NEWS[:3]:
+        question = ask(history)
+        history += [said("assistant", question), said("user", answer)]
+        ask([said("system", "Evaluate the answer."), said("user", f"Q: {question}\nA: {answer}")])
+
+
+def sections(ask, task):
+    outline = ask(task)
+    for heading in outline.split("; "):
+        ask("Proofread, and fix errors:\n" + ask(f"Outline: {outline}\nWrite the section {heading}."))
+
+
 NO_LOOPS = {
+    "an interview": (interview, in_turn(UNRELATED[:3], [f"Score: {score}/10" for score in (7, 4, 2)])),
+    "sections": (sections, ["Sales; Plants; People", *in_turn(NEWS[:3], NEWS[:3])]),
     "a planner": (
         planner,
         in_turn([f"Look up the news of {day}." for day in ("May", "June", "July")], NEWS[:3]),
@@ -180,6 +196,24 @@ def test_a_loop_that_stops_early_on_a_draft_has_passed_a_check_that_a_model_only
     first = run(agent, in_turn(POEMS[:3], GISTS[:3])[:-1], 3)
     run(agent, in_turn(POEMS, GISTS)[:-1], 4)
     assert rt.open_store().episode(first.id).verdict == "converged"
+
+
+def test_a_growing_list_of_wrong_guesses_is_feedback(run):
+    guesses = ["zebra", "tiger", "okapi"]
+
+    def agent(ask, task):
+        ask(task)
+        for count in (1, 2):
+            ask(f"{task}\nThese were wrong: {', '.join(guesses[:count])}")
+
+    assert run(agent, guesses).results == (False, False, None)
+
+
+def test_prose_that_is_sent_back_until_it_is_json_is_an_attempt(run):
+    def agent(ask, task):
+        ask([said("user", task), said("assistant", ask(task)), said("user", "JSONDecodeError: no value")])
+
+    assert run(agent, [NEWS[0], '["rain"]']).results == (False, None)
 
 
 def with_a_sentinel(ask, task, rounds):
