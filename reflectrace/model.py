@@ -31,6 +31,12 @@ FindingKind = Literal[
     "rejected_but_returned",
     "false_approval",
     "false_rejection",
+    "repeated_point",
+    "not_a_draft",
+    "cut_off",
+    "failing_tool",
+    "continued_after_pass",
+    "unreviewed_result",
 ]
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)

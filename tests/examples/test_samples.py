@@ -16,6 +16,7 @@ SAMPLES = ROOT / "sample_traces"
 EXAMPLES = {path.stem for path in (ROOT / "examples").glob("*.py")}
 # Only an agent with a bug in its own code has these, and the examples are meant to be copied.
 NEED_A_BROKEN_AGENT = {"lesson_unused", "rejected_but_returned"}
+NEED_A_BROKEN_AGENT |= set(FINDING_KINDS[-6:])
 
 
 def read_back(store_path, *command):
