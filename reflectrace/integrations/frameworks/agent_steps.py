@@ -1,5 +1,6 @@
 """The steps of a framework that is made of agents: a team's run, an agent's turn and a tool's call."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Hashable
@@ -90,6 +91,7 @@ class _OpenTurn(OpenStep):
         super().__init__(started.spec, started.frame, started.arguments)
         self._hooks, self._turn = hooks, turn
         self._result: object = None
+        self._reader = process.worker()
 
     def yielded(self, item: object) -> None:
         is_last = False
@@ -102,6 +104,7 @@ class _OpenTurn(OpenStep):
 
     def exhausted(self, result: object = None, *, abandoned: bool = False) -> None:
         if self.frame.running:
+            self.frame.attributes[attr.ABANDONED] = (abandoned and self.spec.role == "episode") or None
             super().returned(self._result)
 
     def returned(self, result: object) -> None:
@@ -109,7 +112,10 @@ class _OpenTurn(OpenStep):
         self.exhausted()
 
     def raised(self, error: BaseException) -> None:
-        if self.frame.running:
+        # A generator that its reader has left is closed in a task of asyncio's, which the program's end cancels.
+        if isinstance(error, asyncio.CancelledError) and process.worker() is not self._reader:
+            self.exhausted(abandoned=True)
+        elif self.frame.running:
             super().raised(error)
 
 

@@ -90,3 +90,15 @@ def test_a_version_that_lacks_a_hook_gives_one_warning_and_plain_requests(framew
     assert is_good(ran.out)
     kinds = [step.kind for episode in framework.episodes() for step in episode.steps]
     assert (kinds.count("llm"), kinds.count("tool")) == (len(gemini.requests), 0)
+
+
+def test_loops_that_end_in_other_ways(framework, gemini):
+    poor, good = draft_after(CONVERGES), draft_after(CONVERGES + FEEDBACK)
+    leaves = Say("", call=("leave", {"reason": "The story is finished."}))
+    gemini.will_say(poor, FEEDBACK, good, "Off to the printer.", leaves, "I have left the loop.")
+    gemini.will_say(poor, good, poor)
+    framework.run("other_loops.py", gemini.url)
+    *loops, left = framework.episodes()
+    assert [(episode.verdict, episode.results) for episode in loops] == [("converged", (False, True))] * 2
+    assert [episode.agent for episode in loops] == ["pipeline", "flow"]
+    assert (left.status, left.verdict) == ("ok", "unknown")

@@ -131,3 +131,25 @@ def test_the_example(framework, server):
     [episode] = framework.episodes()
     assert (episode.verdict, episode.attempt_count) == ("converged", 2)
     assert is_good(ran.out)
+
+
+def test_no_tool_runs_in_a_replay_whatever_its_type_and_after_an_approval(framework, server):
+    done = {"status": "completed"}
+    calls = [
+        {"type": "shell_call", "id": "a", "call_id": "a", "action": {"commands": ["ls"]}, **done},
+        {"type": "custom_tool_call", "call_id": "b", "name": "note", "input": "paid"},
+        {
+            "type": "apply_patch_call",
+            "id": "c",
+            "call_id": "c",
+            "operation": {"type": "create_file", "path": "receipt", "diff": "+3"},
+            **done,
+        },
+    ]
+    body = {"id": "resp", "object": "response", "output": calls, **done}
+    server.will_say("No", Reply("", calls=[("pay", {"amount": 3})]), Reply(body=body), "All is done.")
+    assert framework.run("errands.py").out == "All is done.\n"
+    [episode] = framework.episodes()
+    assert {step.name for step in steps_of(episode, "tool")} == {"pay", "shell", "note", "create_file"}
+    assert (episode.attempt_count, steps_of(episode, "critique")) == (1, [])
+    replays(framework, server, episode)

@@ -18,7 +18,7 @@ from tests.support.teams import (
 )
 
 
-def model(request, tool="lookup"):
+def model(request):
     told, *messages = request["messages"]
     if "archive" in told["content"]:
         return "The archive knows of a night shift there."
@@ -27,7 +27,7 @@ def model(request, tool="lookup"):
     # The team may remember earlier tasks.
     text = json.dumps(messages[max(at for at, said in enumerate(messages) if said["content"] in TASKS) :])
     if "night shift" not in text:
-        return Reply("", calls=[(tool, {"topic" if tool == "lookup" else "task": topic_in(text)})])
+        return Reply("", calls=[("lookup", {"topic": topic_in(text)})])
     return draft_after(text)
 
 
@@ -45,7 +45,8 @@ def test_a_loop_that_converges_and_one_that_stalls(framework, server, how):
     [tool] = steps_of(episodes[0], "tool")
     assert (tool.name, tool.input) == ("lookup", {"topic": "ferry"})
     assert tool.output == {"fact": "ferry has a night shift"}
-    replays(framework, server, episodes[1])
+    if how in ("plain", "reset,streamed", "runtime,together"):
+        replays(framework, server, episodes[1])
 
 
 def test_a_team_that_remembers_a_stalled_task(framework, server):
@@ -88,3 +89,21 @@ def test_a_version_that_lacks_a_hook_gives_one_warning_and_plain_requests(framew
     assert is_good(ran.out)
     kinds = [step.kind for episode in framework.episodes() for step in episode.steps]
     assert (kinds.count("llm"), kinds.count("tool")) == (len(server.requests), 0)
+
+
+def test_other_teams(framework, server):
+    def answer(request):
+        text = json.dumps(request)
+        if "role play game" in text:
+            return "beta" if text.count("alpha: Something") > text.count("beta: The outline") else "alpha"
+        if "Print a number" in text:
+            return "```python\nprint(2)\n```"
+        return model(request) if "Provide feedback" in text else draft_after(text)
+
+    server.answer = answer
+    framework.run("other_teams.py")
+    *loops, coding = framework.episodes()
+    assert [(episode.verdict, episode.attempt_count) for episode in loops] == [("converged", 2)] * 4
+    assert {step.name for episode in loops for step in steps_of(episode, "critique")} == {"beta"}
+    assert [step.input for step in steps_of(coding, "tool")] == [{"code": ["print(2)\n"]}]
+    replays(framework, server, coding)

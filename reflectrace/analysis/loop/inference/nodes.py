@@ -142,7 +142,8 @@ def _judges(checks: list[_Check], has_feedback: bool) -> bool:
     if not all(check.is_followed or _is_read(check.review) or check.review.feedback for check in checks):
         return False
     followed = [check.review for check in checks if check.is_followed]
-    if has_feedback and any(check.was_passed_on for check in checks):
+    relents = checks[-1].review.passed and not any(review.passed for review in followed)
+    if (has_feedback or relents) and any(check.was_passed_on for check in checks):
         return True
     is_read = all(_is_read(check.review) for check in checks)
     rejects = len(checks) > 1 and any(not review.passed for review in followed)
