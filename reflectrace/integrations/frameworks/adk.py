@@ -50,7 +50,7 @@ def attach(hooks: Hooks) -> None:
     )
 
 
-def _run(llm_agent: type, call: dict[str, Any]) -> Turn | None:
+def _run(llm_agent: Any, call: dict[str, Any]) -> Turn | None:
     root, message = call["self"].agent, _text_of(call["new_message"])
     given = {"message": message} if message else RESUMED
     if isinstance(root, llm_agent):

@@ -210,8 +210,9 @@ def replace_overrides(
         if inspect.isfunction(found) and not (is_inherited and hasattr(found, _MARK)):
             setattr(subclass, name, functools.update_wrapper(marked(found), found))
 
-    def replace_below(parent: type) -> None:
-        for subclass in type.__subclasses__(parent):
+    def replace_below(parent: Any) -> None:
+        subclasses: list[type] = type.__subclasses__(parent)
+        for subclass in subclasses:
             if name in vars(subclass):
                 hooks.replace(subclass, name, marked)
             replace_below(subclass)

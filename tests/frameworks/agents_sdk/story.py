@@ -84,7 +84,9 @@ first = first if "handoff" in HOW else writer
 async def run(agent, items):
     if "streamed" not in HOW:
         return await Runner.run(agent, items)
-    result = Runner.run_streamed(agent, items)
+    # Only of OpenAI's own address does the SDK ask for a stream's usage by itself.
+    config = agents.RunConfig(model_settings=agents.ModelSettings(include_usage=True))
+    result = Runner.run_streamed(agent, items, run_config=config)
     async for _ in result.stream_events():
         pass
     return result
