@@ -66,7 +66,8 @@ def with_roles(steps: Iterable[Step]) -> list[Step]:
             parts = []
         if runs and not parts and sum(step.kind == "generate" for step in steps) < 2:
             return _with_validators(tree, validators.rounds_of_the_loop(runs, requests[-1][0]), new)
-    taken = {part.step.id for part in parts}
+    # A handoff leads up to the draft, and leaves the step around both to it.
+    taken = {part.step.id for part in parts if part.kind != "plan" or not _only_calls_tools(part.step)}
     for part in parts:
         is_free = part.after or all(outer.kind == "other" for outer in tree.ancestors(part.step))
         if part.kind not in marked and is_free:
