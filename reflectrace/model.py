@@ -267,6 +267,23 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class Point:
+    """One complaint of a critique, in its first wording, followed through an episode. Numbers are of attempts."""
+
+    text: str
+    # Those whose critique raised it, and the ids of these critiques.
+    attempts: tuple[int, ...]
+    steps: tuple[str, ...]
+    # Where it was first left out after being raised, which does not show that it was fixed, and where it came back.
+    dropped_in: tuple[int, ...] = ()
+    back_in: tuple[int, ...] = ()
+    # What it quotes of the draft, the later drafts that still hold that, and the first that does not.
+    passage: str | None = None
+    passage_kept_in: tuple[int, ...] = ()
+    passage_changed_in: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class LessonUse:
     """One step's dealing with one lesson. A lesson's identity is its text."""
 
@@ -336,3 +353,4 @@ class Episode(EpisodeSummary):
     lineage: tuple[Edge, ...] = field(repr=False)
     findings: tuple[Finding, ...] = field(repr=False)
     lessons: tuple[LessonUse, ...] = field(repr=False)
+    points: tuple[Point, ...] = field(default=(), repr=False)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from reflectrace.core.values import Json
-from reflectrace.model import Attempt, Episode, EpisodeSummary, Step, named_fields
+from reflectrace.model import Attempt, Episode, EpisodeSummary, Point, Step, named_fields
 
 
 def summary_json(episode: EpisodeSummary) -> dict[str, Json]:
@@ -27,7 +27,12 @@ def episode_json(episode: Episode) -> dict[str, Json]:
         "steps": [step_json(step) for step in episode.steps],
         "lineage": [asdict(edge) for edge in episode.lineage],
         "findings": [{**asdict(finding), "steps": list(finding.steps)} for finding in episode.findings],
+        "points": [_point_json(point) for point in episode.points],
     }
+
+
+def _point_json(point: Point) -> dict[str, Json]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(point).items()}
 
 
 def _attempt_json(attempt: Attempt) -> dict[str, Json]:

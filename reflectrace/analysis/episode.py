@@ -9,6 +9,7 @@ from reflectrace.analysis.loop.findings import detect_findings
 from reflectrace.analysis.loop.implied import Habit, with_implied_reviews
 from reflectrace.analysis.loop.inference.roles import with_roles
 from reflectrace.analysis.loop.lineage import EarlierLesson, trace_lineage
+from reflectrace.analysis.loop.points import follow_points
 from reflectrace.analysis.loop.rereading import reread
 from reflectrace.analysis.loop.verdicts import judge
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total, total_by_kind
@@ -45,6 +46,7 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
     tree, attempts = loop.tree, loop.attempts
     judgement = judge(attempts)
     lineage = trace_lineage(loop, earlier)
+    points = follow_points(attempts)
     findings = detect_findings(loop, lineage)
     stuck_at = judgement.stuck_at
     wasted = total(step for step in loop.requests if stuck_at and (step.attempt or 0) >= stuck_at)
@@ -82,6 +84,7 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
         lineage=lineage.edges,
         findings=findings,
         lessons=lineage.lessons,
+        points=points,
     )
 
 
