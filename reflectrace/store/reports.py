@@ -5,6 +5,7 @@ Replays and forks are no evidence of how an agent does, and are always left out.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from reflectrace.analysis.reporting.checks import Check, Limit, run_checks
@@ -35,14 +36,25 @@ def report(
         groups = aggregates.tallies(by, budget_s) if by else {}
         whole = aggregates.tallies((), budget_s).get((), Tally())
         stuck = aggregates.cases("max_stuck", 0, MOST_CASES)
+    # Where no group mixes agents or variants, grouping by more would add nothing.
+    apart = groups and all(tally.counts.setups == 1 for tally in groups.values())
+    describe = partial(
+        make_report,
+        budget_s=budget_s,
+        by=("agent", "variant") if apart else by,
+        by_result=_by_result(selection),
+    )
     return replace(
-        make_report(whole, budget_s),
+        describe(whole),
         costliest_stuck=stuck,
         groups=[
-            replace(make_report(tally, budget_s), group=dict(zip(by, key, strict=True)))
-            for key, tally in groups.items()
+            replace(describe(tally), group=dict(zip(by, key, strict=True))) for key, tally in groups.items()
         ],
     )
+
+
+def _by_result(selection: Selection) -> bool:
+    return bool(selection.verdicts or selection.findings)
 
 
 def compare(reader: EpisodeReader, selection: Selection, a: str, b: str) -> VariantComparison:
@@ -62,11 +74,7 @@ def compare(reader: EpisodeReader, selection: Selection, a: str, b: str) -> Vari
             f"{quoted(a)} and {quoted(b)} have no task in common, so they cannot be paired."
             " `reflectrace report --by variant` shows them side by side."
         )
-    found = make_comparison(a, b, pairing)
-    if selection.verdicts or selection.findings:
-        warning = "The filter picks episodes by how they went, which biases every difference."
-        return replace(found, notes=[warning, *found.notes])
-    return found
+    return make_comparison(a, b, pairing, by_result=_by_result(selection))
 
 
 def check(

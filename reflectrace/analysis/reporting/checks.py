@@ -37,7 +37,10 @@ def run_checks(report: Report, tally: Tally, limits: Sequence[tuple[Limit, float
         if value is None:
             yield Check(name, limit, None, 0, None)
         elif (limit - value if name == "min_pass_rate" else value - limit) > _ROUNDING * limit:
-            yield Check(name, limit, value, n, False)
+            # Unjudged drafts count as no pass, but cannot break a limit that they might have kept.
+            at_most = value + tally.sums["may_have_passed"].x / n
+            undecided = name == "min_pass_rate" and limit - at_most <= _ROUNDING * limit
+            yield Check(name, limit, value, n, None if undecided else False)
         else:
             yield Check(name, limit, value, n, complete or None)
 

@@ -17,6 +17,8 @@ class Contrast:
     a: float
     b: float
     difference: Estimate
+    # False where unjudged drafts, or a filter on how episodes went, could account for the difference.
+    settled: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +29,8 @@ class VariantComparison:
     notes: Sequence[str] = ()
     tasks: int
     pass_rate: Contrast | None
+    # The share of runs whose last draft nothing judged. None of them counts as a pass.
+    unjudged: Contrast | None = None
     first_pass_rate: Contrast | None
     # Where the variants have different caps: the lower one, and the pass rate within it.
     shared_cap: int | None
@@ -42,7 +46,8 @@ class VariantComparison:
     flipped: Sequence[Flip]
 
 
-def make_comparison(a: str, b: str, pairing: Pairing) -> VariantComparison:
+def make_comparison(a: str, b: str, pairing: Pairing, *, by_result: bool = False) -> VariantComparison:
+    """`by_result`: a filter chose the episodes by how they went."""
     runs = pairing.runs / 2 / pairing.paired
     judged = bool(pairing.a.judged and pairing.b.judged)
 
@@ -54,15 +59,30 @@ def make_comparison(a: str, b: str, pairing: Pairing) -> VariantComparison:
         left, right, differences = pairing.sums[name]
         return _contrast(left, right, mean(differences))
 
+    unjudged_a, unjudged_b, _ = (sums.x for sums in pairing.sums["unjudged"])
+
+    def allowing(contrast: Contrast | None, against_b: float, against_a: float) -> Contrast | None:
+        """The amounts are the most that unjudged drafts could take from each side's lead, over all tasks."""
+        if contrast is None or not (by_result or against_a or against_b):
+            return contrast
+        found = contrast.difference
+        lead = (found.low or 0) * found.n - against_b, -(found.high or 0) * found.n - against_a
+        return replace(contrast, settled=not by_result and max(lead) > 0)
+
+    # An unjudged draft has an earlier one's score, and its own could be any that was seen.
+    seen = [end for side in (pairing.a, pairing.b) for end in (side.lowest_score, side.highest_score)]
+    ends = [end for end in seen if end is not None] or [0]
+    score_swing = (max(ends) - min(ends)) * (unjudged_a + unjudged_b)
     comparison = VariantComparison(
         a=a,
         b=b,
         tasks=pairing.paired,
-        pass_rate=rates("passed"),
+        pass_rate=allowing(rates("passed"), unjudged_a, unjudged_b),
+        unjudged=rates("unjudged") if judged else means("unjudged"),
         first_pass_rate=rates("first_passed"),
         shared_cap=pairing.shared_cap,
         pass_rate_within_cap=rates("within_cap"),
-        score=means("score"),
+        score=allowing(means("score"), score_swing, score_swing),
         attempts=means("attempts"),
         tokens=means("tokens"),
         cost_usd=means("cost"),
@@ -71,7 +91,10 @@ def make_comparison(a: str, b: str, pairing: Pairing) -> VariantComparison:
         lost=pairing.lost if judged else 0,
         flipped=pairing.flips if judged else (),
     )
-    return replace(comparison, summary=list(_summary(comparison)), notes=list(_notes(comparison, pairing)))
+    summary, notes = list(_summary(comparison)), list(_notes(comparison, pairing))
+    if by_result:
+        notes.insert(0, "The filter picks episodes by how they went, which biases every difference.")
+    return replace(comparison, summary=summary, notes=notes)
 
 
 def _contrast(a: Sums, b: Sums, difference: Estimate | None) -> Contrast | None:
@@ -86,13 +109,23 @@ def _summary(found: VariantComparison) -> Iterator[str]:
             -1: f"{b} passes fewer tasks than {a}",
             0: f"There is no clear difference in pass rate between {b} and {a}",
         }[passing.difference.sign]
-        yield f"{verdict}: {_rates(passing)}."
+        if passing.settled:
+            yield f"{verdict}: {_rates(passing)}."
+        else:
+            yield f"Which variant is better is unknown. The known passes of {b} and {a} are {_rates(passing)}."
+    if (unjudged := found.unjudged) and (unjudged.a or unjudged.b) and (result := passing or found.score):
+        counts = "counts as no pass" if passing else "has the score of an earlier one"
+        yield (
+            f"The last draft is unjudged in {percent(unjudged.b)} of the runs of {b} and {percent(unjudged.a)}"
+            f" of {a}, and {counts}. That {'cannot reverse' if result.settled else 'could change'} the result."
+        )
+    if passing:
         yield f"Of {counted(passing.difference.n, 'task')}, {b} gained {found.gained:,} and lost {found.lost:,}."
     if within := found.pass_rate_within_cap:
         yield f"Within the {counted(found.shared_cap or 0, 'attempt')} that both were allowed, it is {_rates(within)}."
     if scores := found.score:
         verdict = {1: "higher", -1: "lower", 0: "not clearly different"}[scores.difference.sign]
-
+        verdict = verdict if scores.settled else "not known to differ"
         yield f"The mean score of {b} is {verdict}: {score(scores.b)} against {score(scores.a)}."
     if not passing and not scores:
         yield "No task has a pass, a fail or a score under both variants, so only their effort can be compared."

@@ -38,6 +38,8 @@ class Facts:
     # Of the first attempt, and of the one that the episode ended with. A crash before any review is a failure.
     first_passed: bool | None
     passed: bool | None
+    # Nothing judged the draft that it ended with. That is no pass, whatever came before, but it may have been one.
+    unjudged: bool
     first_score: float | None
     score: float | None
     best_score: float | None
@@ -80,7 +82,9 @@ def facts_of(episode: Episode) -> Facts:
     returned = [attempt for attempt in attempts if same_text(attempt.output, episode.output)]
     scores = [score for score in episode.scores if score is not None]
     passed = _latest(attempt.result for attempt in (*attempts, *returned))
-    crashed = passed is None and episode.status in ("error", "interrupted")
+    broke_off = episode.status in ("error", "interrupted")
+    crashed = passed is None and broke_off
+    unjudged = _ends_unjudged(attempts, returned) and (bool(passed) or not broke_off)
     passed_at = next((attempt.index for attempt in attempts if attempt.result), None)
     standing = list(accumulate(episode.scores, _carry_forward))
     last = len(attempts)
@@ -98,7 +102,8 @@ def facts_of(episode: Episode) -> Facts:
         guided=any(attempt.reflection or is_complaint(attempt.feedback) for attempt in attempts[:-1]),
         reasoned=any(request.usage.reasoning_tokens for request in drafting),
         first_passed=False if crashed else attempts[0].result if attempts else None,
-        passed=False if crashed else passed,
+        passed=False if crashed or (unjudged and passed) else passed,
+        unjudged=unjudged,
         first_score=attempts[0].score if attempts else None,
         score=_latest(attempt.score for attempt in (*attempts, *returned)),
         best_score=max(scores, default=None),
@@ -131,6 +136,18 @@ def facts_of(episode: Episode) -> Facts:
 
 def _latest(values: Iterable[T | None]) -> T | None:
     return next((value for value in reversed(list(values)) if value is not None), None)
+
+
+def _ends_unjudged(attempts: Sequence[Attempt], returned: Sequence[Attempt]) -> bool:
+    """A review of the same text in another attempt counts. A score counts in a loop with no pass or fail."""
+    judged = [attempt for attempt in attempts if attempt.result is not None]
+    judged = judged or [attempt for attempt in attempts if attempt.score is not None]
+    numbers = {attempt.index for attempt in judged}
+    drafted = [one for one in attempts if one.draft or one.output is not None or one.index in numbers]
+    if not judged:
+        return True
+    final = (returned or drafted)[-1]
+    return not any(attempt is final or same_text(attempt.output, final.output) for attempt in judged)
 
 
 def _carry_forward(old: float | None, new: float | None) -> float | None:

@@ -101,6 +101,8 @@ class Report:
     passed_by_attempt: Sequence[int]
     first_pass_rate: Estimate | None
     pass_rate: Estimate | None
+    # Finished episodes whose last draft nothing judged. None of them counts as a pass.
+    unjudged: int = 0
     stuck_rate: Estimate | None
     score: Estimate | None
     score_gain: Estimate | None

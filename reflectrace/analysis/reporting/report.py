@@ -1,6 +1,6 @@
 """From the sums of a group of episodes to its report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -12,15 +12,19 @@ from reflectrace.analysis.reporting.figures import Latency, Learning, Outcomes, 
 from reflectrace.analysis.reporting.tallies import Tally
 from reflectrace.model import VERDICTS
 
-# Where more first attempts than this have no result, those that do are mostly the ones that ended at once.
-_MOST_UNJUDGED_FIRSTS = 0.1
+# Where more attempts than this have no result, those that do are not typical: most of them ended the loop.
+_MOST_UNJUDGED = 0.1
 
 
-def make_report(tally: Tally, budget_s: float | None = None) -> Report:
+def make_report(
+    tally: Tally, budget_s: float | None = None, *, by: Sequence[str] = (), by_result: bool = False
+) -> Report:
+    """`by` are the keys that the episodes are also grouped by. `by_result`: a filter chose them by how they went."""
     counts, sums = tally.counts, tally.sums
     # A loop with scores only has no pass rate, although its crashes would make one of 0%.
     passing = _rate(sums["passed"]) if counts.judged else None
-    firsts_known = passing and sums["first_passed"].n >= (1 - _MOST_UNJUDGED_FIRSTS) * passing.n
+    firsts_known = passing and sums["first_passed"].n >= (1 - _MOST_UNJUDGED) * passing.n
+    few_unjudged = passing and sums["may_have_passed"].x <= _MOST_UNJUDGED * passing.n
     report = Report(
         episodes=counts.episodes,
         running=counts.running,
@@ -29,12 +33,13 @@ def make_report(tally: Tally, budget_s: float | None = None) -> Report:
         passed_by_attempt=list(accumulate(tally.passed_at[n] for n in range(1, len(tally.attempts) + 1))),
         first_pass_rate=_rate(sums["first_passed"]) if firsts_known else None,
         pass_rate=passing,
+        unjudged=round(sums["unjudged"].x),
         stuck_rate=_rate(sums["stuck"]),
         score=mean(sums["score"]),
         score_gain=mean(sums["score_gain"]),
         attempts=mean(sums["attempts"], least=0),
         by_attempt=by_attempt(tally),
-        spend=_spend(tally, gain_known=bool(firsts_known)),
+        spend=_spend(tally, gain_known=bool(firsts_known and few_unjudged) and not by_result),
         outcomes=Outcomes(
             wrong_to_right=clustered_rate(sums["wrong_to_right"]),
             right_to_wrong=clustered_rate(sums["right_to_wrong"]),
@@ -42,7 +47,7 @@ def make_report(tally: Tally, budget_s: float | None = None) -> Report:
             false_rejections=clustered_rate(sums["false_rejections"]),
         ),
         learning=Learning(
-            pass_rate_per_100=slope_per_100(tally.trends["passed"]) if passing else None,
+            pass_rate_per_100=slope_per_100(tally.trends["passed"]) if few_unjudged else None,
             first_pass_rate_per_100=slope_per_100(tally.trends["first_passed"]) if firsts_known else None,
             same_failure=clustered_rate(sums["same_failure"]),
             task_fails_again=clustered_rate(tally.fails_again),
@@ -55,9 +60,8 @@ def make_report(tally: Tally, budget_s: float | None = None) -> Report:
             within_budget=_rate(sums["within_budget"]),
         ),
     )
-    return replace(
-        report, summary=list(sentences.summary(report, tally)), notes=list(sentences.notes(report, tally))
-    )
+    summary = sentences.summary(report, tally, by_result=by_result)
+    return replace(report, summary=list(summary), notes=list(sentences.notes(report, tally, by)))
 
 
 def _rate(sums: Sums) -> Estimate | None:

@@ -1,6 +1,6 @@
 """What a report says in words: its answer, and what the data cannot support."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reflectrace.analysis.intervals import mean, ratio
 from reflectrace.analysis.reporting.figures import Report
@@ -26,23 +26,43 @@ NEGLIGIBLE_GAIN = 0.05
 REPEATED_RUNS = 2
 
 
-def summary(report: Report, tally: Tally) -> Iterator[str]:
+def summary(report: Report, tally: Tally, *, by_result: bool) -> Iterator[str]:
     if report.episodes == report.running:
         yield "No episode has finished yet." if report.episodes else "There are no episodes."
         return
-    yield from _gain(report, tally)
-    if changed := tally.sums["judge_changed"].x:
+    yield from _selected(report) if by_result else _gain(report, tally)
+    yield from _unjudged(report, tally)
+    if not by_result and (changed := tally.sums["judge_changed"].x):
         yield (
             f"That may overstate the gain: in {counted(changed, 'episode')} the pass is the outcome of an unreviewed"
             " attempt, and the attempts that the critic failed before it may have been right too."
         )
-    yield from _where_gains_end(report)
+    if not by_result:
+        yield from _where_gains_end(report)
     yield from _discarded_best(report, tally)
     yield from _price(report)
     if (wrong := report.outcomes.false_approvals) and wrong.value:
         yield f"A pass is not proof: {count_of(wrong)} approved answers with a known outcome proved wrong."
     yield from _stuck(report)
-    yield from _reasoning_model_warning(tally)
+    if not by_result:
+        yield from _reasoning_model_warning(tally)
+
+
+def _selected(report: Report) -> Iterator[str]:
+    yield "The filter picks episodes by how they went, so they cannot show whether reflection pays."
+    if final := report.pass_rate:
+        yield f"{count_of(final)} passed ({percent(final.value)})."
+
+
+def _unjudged(report: Report, tally: Tally) -> Iterator[str]:
+    if (final := report.pass_rate) and (count := tally.sums["may_have_passed"].x):
+        yield (
+            f"{counted(count, 'episode')} ended on an unjudged draft, which counts as no pass. The pass rate is"
+            f" {percent(final.value)} if every such draft fails, and {percent(final.value + count / final.n)}"
+            " if every one passes."
+        )
+    elif count := tally.sums["earlier_score"].x:
+        yield f"{counted(count, 'episode')} ended on an unjudged draft: the score is that of an earlier one."
 
 
 def _gain(report: Report, tally: Tally) -> Iterator[str]:
@@ -53,13 +73,10 @@ def _gain(report: Report, tally: Tally) -> Iterator[str]:
         yield f"No episode made a second attempt, so there is no reflection to judge.{passing}"
         return
     effort = _effort(report, tally)
+    if mixed := bool(counts.guided and counts.plain_setups):
+        subject = "Retrying, with or without reflection,"
     if first and final:
-        before, after = percent(first.value), percent(final.value)
-        if before == after and first.value != final.value:
-            before, after = f"{first.value:.1%}", f"{final.value:.1%}"
-        verb = "lifts" if final.value > first.value else "lowers"
-        change = f"{verb} the pass rate from {before} to" if before != after else "leaves the pass rate at"
-        yield f"{subject} {change} {after} {effort}."
+        yield _change(subject, first.value, final.value, tally.sums["may_have_passed"].x / final.n, effort)
     elif final:
         yield (
             f"{count_of(final)} episodes passed ({percent(final.value)}). Their first attempts were not judged,"
@@ -79,6 +96,28 @@ def _gain(report: Report, tally: Tally) -> Iterator[str]:
         else:
             sentence = f"The mean score {'stays' if unchanged else 'goes'} {change}"
         yield f"{sentence}." if gain.sign or unchanged else f"{sentence}, which chance could explain."
+    if mixed:
+        yield (
+            f"That is not the effect of reflection: {counts.plain_setups:,} of the {counts.setups:,} agents or"
+            " variants here never reflected."
+        )
+
+
+def _change(subject: str, first: float, final: float, unjudged: float, effort: str) -> str:
+    """`unjudged` is the share of episodes that may or may not add to the `final` pass rate."""
+    before, after, at_most = percent(first), percent(final), percent(final + unjudged)
+    if unjudged and final <= first <= final + unjudged + 1e-9:
+        return (
+            f"Whether the retries gain is unknown: the pass rate goes from {before} to between {after}"
+            f" and {at_most} {effort}."
+        )
+    if before == after and first != final:
+        before, after = f"{first:.1%}", f"{final:.1%}"
+    if unjudged:
+        after = f"at least {after}" if final > first else f"at most {at_most}"
+    verb = "lifts" if final > first else "lowers"
+    change = f"{verb} the pass rate from {before} to" if before != after else "leaves the pass rate at"
+    return f"{subject} {change} {after} {effort}."
 
 
 def _effort(report: Report, tally: Tally) -> str:
@@ -108,6 +147,7 @@ def _where_gains_end(report: Report) -> Iterator[str]:
 def _discarded_best(report: Report, tally: Tally) -> Iterator[str]:
     if report.pass_rate and (lost := tally.sums["lost_pass"].x):
         kept = percent(report.pass_rate.value + lost / report.pass_rate.n)
+        kept = f"at least {kept}" if tally.sums["may_have_passed"].x else kept
         yield f"{counted(lost, 'episode')} passed and then ended on a failure: stopping at a pass would give {kept}."
     elif not report.pass_rate and report.score and (below := tally.sums["below_best"].x):
         best = score(tally.sums["best_score"].x / tally.sums["best_score"].n)
@@ -144,10 +184,12 @@ def _reasoning_model_warning(tally: Tally) -> Iterator[str]:
         )
 
 
-def notes(report: Report, tally: Tally) -> Iterator[str]:
+def notes(report: Report, tally: Tally, by: Sequence[str]) -> Iterator[str]:
     counts, finished = tally.counts, report.episodes - report.running
     if counts.setups > 1:
-        yield f"This pools {counts.setups:,} agents or variants. --by agent,variant keeps them apart."
+        missing = ",".join(key for key in ("agent", "variant") if key not in by)
+        remedy = f"{'Adding ' if by else ''}--by {missing}" if missing else "The table of groups"
+        yield f"This pools {counts.setups:,} agents or variants. {remedy} keeps them apart."
     if counts.scored_agents > 1:
         yield f"The scores come from {counts.scored_agents:,} agents, whose scales may differ."
     if 0 < finished < FEW_EPISODES:

@@ -14,6 +14,8 @@ class Counts(NamedTuple):
     tasks: int = 0
     # Distinct pairs of agent and variant.
     setups: int = 0
+    # Those of them that failed or retried, and never with a reflection or real feedback.
+    plain_setups: int = 0
     scored_agents: int = 0
     untimed: int = 0
     retried: int = 0
@@ -65,6 +67,8 @@ class Side(NamedTuple):
     running: int = 0
     judged: int = 0
     cap: int | None = None
+    lowest_score: float | None = None
+    highest_score: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

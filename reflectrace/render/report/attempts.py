@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from reflectrace.analysis.diff import diff_attempts
+from reflectrace.analysis.intervals import rate
 from reflectrace.analysis.reporting.figures import AttemptFigures, Report
 from reflectrace.analysis.reporting.wording import (
     count_of,
@@ -15,7 +16,7 @@ from reflectrace.analysis.reporting.wording import (
     whole,
     with_interval,
 )
-from reflectrace.model import Episode
+from reflectrace.model import VERDICTS, Episode
 from reflectrace.render import marks
 from reflectrace.render.diff.comparison import render_comparison
 from reflectrace.render.document.parts import (
@@ -52,8 +53,9 @@ def attempt_parts(report: Report) -> Iterator[Part]:
     if passing := any(attempt.pass_rate for attempt in attempts):
         yield _pass_table(shown, report.passed_by_attempt)
     if final := report.pass_rate:
+        apart = f" Unjudged: {report.unjudged:,}." if report.unjudged else ""
         yield faint(
-            f"In the end, {count_of(final)} finished episodes passed: {with_interval(final, percent)}."
+            f"In the end, {count_of(final)} finished episodes passed: {with_interval(final, percent)}.{apart}"
         )
     if scored := any(attempt.score for attempt in attempts):
         yield _score_table(shown, with_costs=not passing)
@@ -136,6 +138,7 @@ def group_parts(report: Report) -> Iterator[Part]:
             figure(group.first_pass_rate),
             figure(group.pass_rate, style="bold"),
             bar(group.pass_rate, "green"),
+            Cell(whole(group.unjudged) if report.unjudged else ""),
             Cell() if group.pass_rate else figure(group.score_gain, signed(score)),
             amount(group.attempts, tenths),
             figure(group.stuck_rate),
@@ -143,15 +146,30 @@ def group_parts(report: Report) -> Iterator[Part]:
         ]
         for group in groups
     ]
-    headings = ["group", "episodes", "first attempt", "in the end", "", "score gain"]
+    headings = ["group", "episodes", "first attempt", "in the end", "", "unjudged", "score gain"]
     headings += ["attempts", "stuck", "cost each"]
     spare = ["", "stuck", "attempts", "cost each"]
     yield Table(headings, rows, words=["group"], spare=spare).filled()
     if few and any(group.pass_rate for group in groups):
         yield _curves_table(groups)
+    yield from _counts_by_group("verdict", [name for name in VERDICTS if name in report.verdicts], groups)
+    yield from _counts_by_group("finding", list(report.findings), groups)
     for group in groups:
         warnings = (sentence for sentence in group.summary if sentence.startswith("Warning"))
         yield from (Paragraph(f"{group_name(group)}: {sentence}", "yellow") for sentence in warnings)
+
+
+def _counts_by_group(what: str, names: Sequence[str], groups: Sequence[Report]) -> Iterator[Table]:
+    """Verdicts or findings: a row for each that a group has."""
+    rows: list[Row] = []
+    for group in groups:
+        counts = group.verdicts if what == "verdict" else group.findings
+        for position, name in enumerate(name for name in names if name in counts):
+            label = Cell() if position else from_trace(group_name(group))
+            share = figure(rate(counts[name], group.episodes))
+            rows.append([label, Cell(name), share, Cell(f"{counts[name]:,} of {group.episodes:,}")])
+    if rows:
+        yield Table(["group", what, "share", "count"], rows, words=["group", what], spare=["count"])
 
 
 def _curves_table(groups: Sequence[Report]) -> Table:

@@ -52,6 +52,8 @@ def _sentence(check: Check) -> str:
     if isinstance(check.limit, str):
         return f"{option} {check.limit}: found in {check.value:,} of {counted(check.n, 'episode')}"
     what, formatter, why_unknown = _MEASURES[check.name]
+    if check.passed is None and check.value is not None and check.name == "min_pass_rate":
+        why_unknown = f"{formatter(check.value)} passed, and the unjudged last drafts could make up the rest"
     if check.passed is None or check.value is None:
         return f"measure {option} {formatter(check.limit)}: {why_unknown}"
     measured = f"the {what} is {formatter(check.value)}, over {counted(check.n, 'episode')}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from reflectrace.analysis.intervals import Estimate
 from reflectrace.analysis.reporting.comparison import Contrast, VariantComparison
 from reflectrace.analysis.reporting.tallies import Flip
 from reflectrace.analysis.reporting.wording import Formatter, percent, points, score, signed, tenths, whole
@@ -40,7 +39,7 @@ def comparison_sections(found: VariantComparison, scope: str = "") -> list[Secti
 
 
 def _measures(found: VariantComparison) -> Iterator[Part]:
-    # The last item is the direction that is better.
+    # The last item is the direction that is better, if there is one.
     measures: list[tuple[str, Contrast | None, Formatter, int]] = [
         ("pass rate", found.pass_rate, percent, 1),
         ("first attempt", found.first_pass_rate, percent, 1),
@@ -53,13 +52,15 @@ def _measures(found: VariantComparison) -> Iterator[Part]:
     if found.pass_rate_within_cap:
         within = f"within {counted(found.shared_cap or 0, 'attempt')}"
         measures.insert(2, (within, found.pass_rate_within_cap, percent, 1))
+    if found.unjudged and (found.unjudged.a or found.unjudged.b):
+        measures.insert(1, ("unjudged", found.unjudged, percent, 0))
     rows: list[Row] = [
         [
             Cell(name),
             Cell(formatter(contrast.a)),
             Cell(formatter(contrast.b)),
             figure(contrast.difference, points if formatter is percent else signed(formatter)),
-            _better_or_worse(contrast.difference, better),
+            _better_or_worse(contrast, better) if better else Cell(),
             Cell(whole(contrast.difference.n)),
         ]
         for name, contrast, formatter, better in measures
@@ -72,9 +73,9 @@ def _measures(found: VariantComparison) -> Iterator[Part]:
         yield faint(f"Not known for both variants: {', '.join(unknown)}.")
 
 
-def _better_or_worse(difference: Estimate, better: int) -> Cell:
+def _better_or_worse(contrast: Contrast, better: int) -> Cell:
     word, style = {1: ("better", "green"), -1: ("worse", "red"), 0: ("unclear", "dim")}[
-        difference.sign * better
+        contrast.difference.sign * better if contrast.settled else 0
     ]
     return Cell(word, style=style)
 

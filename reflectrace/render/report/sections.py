@@ -68,7 +68,7 @@ def report_sections(report: Report, scope: str = "", diffs: Sequence[Drawing] = 
     if report.learning.pass_rate_per_100 is None:
         unknown.append(
             f"A trend in the pass rate: that takes {FEWEST_FOR_TREND} episodes of a variant with real times,"
-            " and both passes and failures."
+            " both passes and failures, and few unjudged results."
         )
     sections += closing(report.notes)
     if unknown:

@@ -30,7 +30,7 @@ _TOTAL = {**_USAGE, "tokens_partial": "BOOLEAN", "cost_partial": "BOOLEAN"}
 FACTS = {
     "model": "VARCHAR",
     **dict.fromkeys(("timed", "guided", "reasoned", "wrote_lesson"), "BOOLEAN"),
-    **dict.fromkeys(("first_passed", "passed", "judge_changed"), "BOOLEAN"),
+    **dict.fromkeys(("first_passed", "passed", "unjudged", "judge_changed"), "BOOLEAN"),
     **dict.fromkeys(("first_score", "score", "best_score"), "DOUBLE"),
     **dict.fromkeys(("passed_at", "watched", "lessons_tried", "relapses"), "BIGINT"),
     **dict.fromkeys(("wrong_revised", "fixed", "right_revised", "broken"), "BIGINT"),

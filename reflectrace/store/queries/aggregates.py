@@ -11,7 +11,16 @@ from reflectrace.analysis.reporting.tallies import Counts, Flip, Pairing, Side, 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.dialect import DUCKDB, Dialect
 from reflectrace.store.queries import measures
-from reflectrace.store.queries.measures import BILLED, FINISHED, TOKENS, number, summing, sums_in, when
+from reflectrace.store.queries.measures import (
+    BILLED,
+    FINISHED,
+    TOKENS,
+    UNJUDGED,
+    number,
+    summing,
+    sums_in,
+    when,
+)
 
 Key = tuple[str | None, ...]
 # Runs a query that has a `?` for each value.
@@ -22,8 +31,12 @@ _LABEL = "label:"
 # More would be no report, and would take memory in proportion to the store.
 MOST_GROUPS = 1000
 
+_SETUP = "concat(coalesce(agent, ''), '/', coalesce(variant, ''))"
+# A variant that always passed at once has not shown whether it reflects.
+_HAD_CAUSE = f"{FINISHED} AND (attempt_count > 1 OR NOT first_passed)"
 # In the order of `Counts`, up to its quantiles.
 _COUNTS = f"""count(*), count({when(f"NOT {FINISHED}")}), count(DISTINCT task), count(DISTINCT (agent, variant)),
+    count(DISTINCT {when(_HAD_CAUSE, _SETUP)}) - count(DISTINCT {when(f"{FINISHED} AND guided", _SETUP)}),
     count(DISTINCT {when("score IS NOT NULL", "agent")}),
     count({when("NOT timed")}), count({when(f"{FINISHED} AND attempt_count > 1")}),
     count({when(f"{FINISHED} AND guided")}), count({when("watched > 0")}),
@@ -167,10 +180,12 @@ def _trend(column: str) -> str:
 
 # Without a stated cap, the longest episode that did not pass shows it.
 _SIDES = f"""SELECT side, count({when(FINISHED)}), count({when(f"NOT {FINISHED}")}), count({when("watched > 0")}),
-        coalesce(max(max_attempts), max({when("status = 'ok' AND NOT passed", "attempt_count")}))
+        coalesce(max(max_attempts), max({when("status = 'ok' AND NOT passed", "attempt_count")})),
+        min(least(coalesce(first_score, score), score)), max(best_score)
     FROM facts WHERE side IS NOT NULL GROUP BY side"""
 _SHARED_AGENTS = "SELECT 1 FROM facts GROUP BY agent HAVING count(DISTINCT side) = 2 LIMIT 1"
-_GAINED, _LOST = "b_passed > a_passed", "b_passed < a_passed"
+# A task has flipped only if that holds however its unjudged results would have gone.
+_GAINED, _LOST = "b_passed > a_passed + a_unjudged + 1e-9", "a_passed > b_passed + b_unjudged + 1e-9"
 
 
 def _tasks(keys: str) -> str:
@@ -181,7 +196,7 @@ def _tasks(keys: str) -> str:
         columns += [
             f"count({when(own)}) AS {side}_runs",
             f"min({when(f'{own} AND passed', 'id')}) AS {side}_pass",
-            f"min({when(f'{own} AND NOT passed', 'id')}) AS {side}_failure",
+            f"min({when(f'{own} AND NOT passed AND NOT {UNJUDGED}', 'id')}) AS {side}_failure",
             *(
                 f"avg({when(own, number(value))}) AS {side}_{name}"
                 for name, value in measures.OF_TASKS.items()

@@ -17,6 +17,8 @@ Measures = Mapping[str, tuple[str, str]]
 
 FINISHED = "status <> 'running'"
 IS_STUCK = f"verdict IN {STUCK}"
+# Spans that an earlier version exported do not have this fact.
+UNJUDGED = "coalesce(unjudged, false)"
 TOKENS = "coalesce(input_tokens + output_tokens, input_tokens, output_tokens)"
 # It made a request, even if nothing but the model's name is known of it.
 BILLED = f"(model IS NOT NULL OR cost_usd IS NOT NULL OR {TOKENS} IS NOT NULL)"
@@ -44,7 +46,10 @@ _PARTS: dict[str, Sequence[str]] = {"reflection": REFLECTIVE, **{kind: (kind,) f
 OF_EPISODES: Measures = {
     "passed": ("passed", "1"),
     "first_passed": ("first_passed", "1"),
-    "lost_pass": ("passed_at IS NOT NULL AND NOT passed", "1"),
+    "unjudged": (UNJUDGED, "1"),
+    "may_have_passed": (UNJUDGED, when("passed IS NOT NULL")),
+    "earlier_score": (UNJUDGED, when("score IS NOT NULL")),
+    "lost_pass": (f"passed_at IS NOT NULL AND NOT passed AND NOT {UNJUDGED}", "1"),
     "judge_changed": ("judge_changed", "1"),
     "stuck": (IS_STUCK, "1"),
     "attempts": ("attempt_count", when("attempt_count > 0")),
@@ -65,7 +70,7 @@ OF_EPISODES: Measures = {
     "false_approvals": ("false_approvals", "nullif(approvals, 0)"),
     "false_rejections": ("false_rejections", "nullif(rejections, 0)"),
     "same_failure": ("relapses", "nullif(lessons_tried, 0)"),
-    "reasoned_gain": (_GAIN, _REASONED),
+    "reasoned_gain": (f"{_GAIN} + {number(UNJUDGED)}", _REASONED),
     "reasoned_score_gain": ("score - first_score", _REASONED),
     **{
         f"{part}_{what}": (_of_kinds(f"kind_{what}", kinds), _of_kinds(f"kind_{what}", KINDS))
@@ -96,6 +101,7 @@ OF_ATTEMPTS: Measures = {
 # Averaged over the runs of a task, and then compared. `cap` is a column that the query adds.
 OF_TASKS = {
     "passed": "passed",
+    "unjudged": UNJUDGED,
     "first_passed": "first_passed",
     "within_cap": when("passed IS NOT NULL AND cap IS NOT NULL", "coalesce(passed_at <= cap, false)"),
     "score": "score",
