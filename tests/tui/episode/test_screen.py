@@ -69,7 +69,7 @@ async def test_it_plays_to_the_end_and_is_scrubbed_with_the_mouse(ui, filled):
         app.send(*"++++", "space")
         await app.until("step 6 of 6")
         await app.until("paused 16x")
-        assert "clarity ━━━━━━──── 6 (-2)" in app.text
+        await app.until("clarity ━━━━━━──── 6 (-2)")
         x, y = app.place_of("●")
         await app.pilot.mouse_down(offset=(x, y))
         await app.pilot.hover(offset=(x // 2, y))
