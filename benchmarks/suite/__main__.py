@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 
 import against_peers
+import causes
 import growth
 import running
 
 parser = argparse.ArgumentParser(prog="python benchmarks/suite")
 parser.add_argument(
-    "parts", nargs="*", help="calls, imports, stores, agent, growth, start-up, requests (default: all)"
+    "parts", nargs="*", help="calls, imports, stores, agent, growth, why, start-up, requests (default: all)"
 )
 parser.add_argument(
     "--spans", type=int, default=1_000_000, help="the largest store; a million needs 5 GB of disk"
@@ -32,6 +33,7 @@ with tempfile.TemporaryDirectory(prefix="reflectrace-bench-") as folder:
         "stores": lambda: against_peers.stores(pythons(), scratch, backends / "phoenix"),
         "agent": lambda: growth.agent(scratch),
         "growth": lambda: growth.store(scratch, options.spans),
+        "why": lambda: causes.growth(scratch),
         "start-up": lambda: running.start_up(scratch),
         "requests": lambda: running.growth(scratch),
     }

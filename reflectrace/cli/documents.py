@@ -86,6 +86,7 @@ def scope_of(selection: Selection) -> str:
         *(("label", label) for label in labels),
         ("verdict", ", ".join(selection.verdicts)),
         ("finding", ", ".join(selection.findings)),
+        ("cause", ", ".join(selection.causes)),
         ("since", selection.since and f"{selection.since:%Y-%m-%d %H:%M} UTC"),
         *(("search", words) for words in selection.search),
     ]

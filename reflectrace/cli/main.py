@@ -29,6 +29,7 @@ from reflectrace.cli import (
     status,
     tune,
     ui,
+    why,
 )
 from reflectrace.cli.exits import run_and_exit
 from reflectrace.cli.options import StoreOption
@@ -42,7 +43,7 @@ app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option
 _COMMANDS = {
     "Record": (run,),
     "Look": (ui, demo, list_, show, diff),
-    "Judge many episodes": (report, compare, lessons, check, tune),
+    "Judge many episodes": (why, report, compare, lessons, check, tune),
     "Run again": (replay, fork),
     "In and out": (import_, export, serve),
     "The store": (sql, status, prune),

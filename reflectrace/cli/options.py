@@ -87,6 +87,9 @@ def _selection(
         list[str] | None, _filter("verdict", "VERDICT", "This verdict, or 'stuck'. Repeatable.")
     ] = None,
     finding: Annotated[list[str] | None, _filter("finding", "KIND", "With this finding. Repeatable.")] = None,
+    cause: Annotated[
+        list[str] | None, _filter("cause", "ID", "With this cause, as `why` names it. Repeatable.")
+    ] = None,
     since: Annotated[
         str | None, _filter("since", "TIME", "Since an age (2h, 7d) or a date (2026-03-01).")
     ] = None,
@@ -101,6 +104,7 @@ def _selection(
         labels=label or (),
         verdicts=verdict or (),
         findings=finding or (),
+        causes=cause or (),
         since=since,
         search=search or (),
     )

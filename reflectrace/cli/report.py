@@ -45,6 +45,7 @@ def run(
         note(why_none_finished(reader, selection))
         if form is None:
             return
+    report = reports.with_causes(report, reader, selection)
     cases = report.costliest_stuck if form is Format.html else ()
     diffs = [diff for case in cases if (diff := stuck_diff(reader.episode(case.id)))]
     print_document(report_sections(report, scope_of(selection), diffs), asdict(report), form, output)

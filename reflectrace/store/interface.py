@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from reflectrace.analysis.causes.many import Signals
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
@@ -35,6 +36,10 @@ class EpisodeReader(Protocol):
     def window(self) -> str | None:
         """How far back, such as `24h`, a selection with no `since` and no ids looks. None is no limit."""
 
+    @property
+    def keeps_signals(self) -> bool:
+        """Where it does not, `signals` fetches every selected episode."""
+
     def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
         """Catches up with agents, and returns a number that changes when the contents do. Cheap to poll."""
 
@@ -64,3 +69,6 @@ class EpisodeReader(Protocol):
 
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
         """Queries about the selected episodes' lessons. Call them through `store.reports`."""
+
+    def signals(self, selection: Selection) -> AbstractContextManager[Signals]:
+        """What the selected episodes' causes are found from. Call it through `store.reports`."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
 
+from reflectrace.analysis.causes.cause import CauseReport
 from reflectrace.analysis.reporting.comparison import VariantComparison
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.analysis.reporting.lessons import LessonReport
@@ -28,6 +29,7 @@ class Filters(TypedDict, total=False):
     labels: Mapping[str, str] | None
     verdict: str | None
     finding: str | None
+    cause: str | None
     since: datetime | str | None
     search: str | None
 
@@ -56,7 +58,12 @@ class Store:
     ) -> Report:
         """Whether reflection pays. `by` is any of `agent`, `variant`, `model`, `day` and `label:NAME`."""
         keys = [by] if isinstance(by, str) else by
-        return reports.report(self._refreshed(), _selection(filters), keys, latency_budget)
+        reader, selection = self._refreshed(), _selection(filters)
+        return reports.with_causes(reports.report(reader, selection, keys, latency_budget), reader, selection)
+
+    def causes(self, *, limit: int | None = 5, **filters: Unpack[Filters]) -> CauseReport:
+        """What sets stuck episodes apart from those that recovered. `limit` is for each agent."""
+        return reports.causes(self._refreshed(), _selection(filters), limit or None)
 
     def compare(self, a: str, b: str, **filters: Unpack[Filters]) -> VariantComparison:
         """Two variants, paired by task. Differences are `b` less `a`."""
@@ -101,6 +108,7 @@ def _selection(filters: Filters) -> Selection:
         labels=filters.get("labels") or {},
         verdicts=[verdict] if verdict else [],
         findings=[finding] if finding else [],
+        causes=[cause] if (cause := filters.get("cause")) else [],
         since=filters.get("since"),
         search=[search] if search else [],
     )

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
+from reflectrace.analysis.causes.cause import CauseReport
+from reflectrace.analysis.causes.many import find_causes, top_causes
 from reflectrace.analysis.reporting.checks import Check, Limit, run_checks
 from reflectrace.analysis.reporting.comparison import VariantComparison, make_comparison
 from reflectrace.analysis.reporting.figures import Report
@@ -21,6 +23,10 @@ from reflectrace.text.phrases import quoted
 
 # Enough to start on. `list` has the rest.
 MOST_CASES = 5
+MOST_CAUSES = 3
+# So that a report on a large store takes no longer than on a small one.
+_LATEST_FOR_CAUSES = 1000
+_RECOVERED = ("converged", "improving")
 # Of the tasks that flipped each way.
 MOST_FLIPS = 1000
 _MOST_VARIANTS_NAMED = 12
@@ -54,7 +60,33 @@ def report(
 
 
 def _by_result(selection: Selection) -> bool:
-    return bool(selection.verdicts or selection.findings)
+    return bool(selection.verdicts or selection.findings or selection.causes)
+
+
+def causes(reader: EpisodeReader, selection: Selection, limit: int | None = None) -> CauseReport:
+    """A filter on the verdict narrows the stuck episodes, and leaves those that they are compared with."""
+    verdicts = (*selection.verdicts, *_RECOVERED) if selection.verdicts else ()
+    with reader.signals(replace(selection, verdicts=verdicts, reruns=False)) as signals:
+        return find_causes(signals, limit)
+
+
+def with_causes(found: Report, reader: EpisodeReader, selection: Selection) -> Report:
+    """Apart from `report`, which sums in the database and is quick enough to be asked for again and again."""
+    if not found.costliest_stuck or not reader.keeps_signals:
+        return found
+    if found.episodes > 2 * _LATEST_FOR_CAUSES:
+        latest = [
+            episode.id
+            for verdicts in (selection.verdicts or ["stuck"], _RECOVERED)
+            for episode in reader.summaries(replace(selection, verdicts=verdicts), limit=_LATEST_FOR_CAUSES)
+        ]
+        selection = replace(selection, ids=latest)
+        note = (
+            f"The causes rest on the latest {_LATEST_FOR_CAUSES:,} stuck and recovered episodes each, at most."
+            " `reflectrace why` takes all."
+        )
+        found = replace(found, notes=[*found.notes, note])
+    return replace(found, causes=top_causes(causes(reader, selection, MOST_CAUSES), MOST_CAUSES))
 
 
 def compare(reader: EpisodeReader, selection: Selection, a: str, b: str) -> VariantComparison:

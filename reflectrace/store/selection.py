@@ -12,12 +12,13 @@ from reflectrace.recorded.snapshot import encodable
 from reflectrace.store.dialect import IN_LIST, as_list
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: ago)?")
+_CAUSE = re.compile(r"(?:complaint|error|tool_failure|lesson):\S+")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Selection:
-    """Each field narrows the choice. Of several verdicts or findings any will do; of searches, all must match."""
+    """Each field narrows the choice. Any of several verdicts, findings or causes will do; all searches must match."""
 
     ids: Sequence[str] = ()
     agent: str | None = None
@@ -27,6 +28,8 @@ class Selection:
     labels: Mapping[str, str | None] = field(default_factory=dict)
     verdicts: Sequence[str] = ()
     findings: Sequence[str] = ()
+    # As `why` gives them: the kind of a finding, or `KIND:PHRASE`.
+    causes: Sequence[str] = ()
     since: datetime | None = None
     before: datetime | None = None
     search: Sequence[str] = ()
@@ -40,6 +43,11 @@ class Selection:
     def __post_init__(self) -> None:
         _check("verdict", self.verdicts, (*VERDICTS, "stuck"))
         _check("finding", self.findings, FINDING_KINDS)
+        for cause in self.causes:
+            if cause not in FINDING_KINDS and not _CAUSE.fullmatch(cause):
+                raise ReflectraceError(
+                    f'"{cause}" is not a cause: give one as `reflectrace why` prints it, such as error:typeerror.'
+                )
 
     @property
     def exact_verdicts(self) -> list[str]:
@@ -67,6 +75,11 @@ class Selection:
             parts.append((f"verdict {IN_LIST}", [as_list(self.exact_verdicts)]))
         if self.findings:
             parts.append(("list_has_any(finding_kinds, ?)", [list(self.findings)]))
+        if self.causes:
+            named_causes = [cause if ":" in cause else f"finding:{cause}" for cause in self.causes]
+            any_of = " OR ".join([_HAS_PHRASE] * len(named_causes))
+            halves = [half for cause in named_causes for half in cause.split(":", 1)]
+            parts.append((f"unit IN (SELECT unit FROM internal.signal_rows WHERE {any_of})", halves))
         limits = ((">=", self.since), ("<", self.before))
         parts += [
             (f"latest_call_ns {sign} ?", [int(when.timestamp() * 1e6) * 1000])
@@ -80,6 +93,7 @@ class Selection:
         return " AND ".join(f"({sql})" for sql, _ in parts), given
 
 
+_HAS_PHRASE = "(kind = ? AND contains(' ' || phrases || ' ', ' ' || ? || ' '))"
 _SEARCH = """contains(lower(concat_ws(chr(10), id, task, agent, variant, short_texts)), lower(?))
     OR unit IN (SELECT unit FROM internal.texts WHERE contains(lower(text), lower(?)))"""
 
@@ -92,6 +106,7 @@ def build_selection(
     labels: Mapping[str, object] | Iterable[str] = (),
     verdicts: Iterable[str] = (),
     findings: Iterable[str] = (),
+    causes: Iterable[str] = (),
     since: datetime | str | None = None,
     before: datetime | str | None = None,
     search: Iterable[str] = (),
@@ -112,6 +127,7 @@ def build_selection(
         labels=wanted,
         verdicts=_split_names(verdicts),
         findings=_split_names(findings),
+        causes=_split_names(causes),
         since=parse_time(since) if isinstance(since, str) else since,
         before=parse_time(before) if isinstance(before, str) else before,
         search=tuple(search),

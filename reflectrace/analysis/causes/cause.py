@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
+
+# How far many episodes bear a cause out, best first. A symptom only restates that a loop is stuck.
+Evidence = Literal["clear", "weak", "too_few", "symptom"]
+EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,3 +31,34 @@ class Cause:
     stuck_share: float | None = None
     recovered_share: float | None = None
     examples: Sequence[Example] = ()
+    # The rest is known only for a cause of many episodes. `id` is what the filter `cause` takes.
+    id: str | None = None
+    agent: str | None = None
+    evidence: Evidence | None = None
+    # How many times as likely it is in a stuck episode as in a recovered one, attempt for attempt.
+    ratio: float | None = None
+    # What the stuck episodes that have it spent from where they got stuck.
+    stuck_attempts: int | None = None
+    stuck_tokens: int | None = None
+    stuck_cost_usd: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Compared:
+    """The episodes of one agent that its causes rest on."""
+
+    agent: str | None
+    episodes: int
+    stuck: int
+    recovered: int
+    # What limits its causes, as a sentence.
+    note: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CauseReport:
+    """Causes are agent by agent, and the likeliest first."""
+
+    causes: Sequence[Cause]
+    agents: Sequence[Compared]
+    notes: Sequence[str]

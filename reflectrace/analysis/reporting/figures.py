@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from reflectrace.analysis.causes.cause import Cause
 from reflectrace.analysis.intervals import Estimate
 from reflectrace.model import Kind, Verdict
 
@@ -112,5 +113,6 @@ class Report:
     outcomes: Outcomes
     learning: Learning
     latency: Latency
+    causes: Sequence[Cause] = ()
     costliest_stuck: Sequence[Case] = ()
     groups: Sequence["Report"] = ()

@@ -29,6 +29,7 @@ from reflectrace.render.document.parts import (
     verdict_cell,
 )
 from reflectrace.render.report.attempts import attempt_parts, group_parts
+from reflectrace.render.report.causes import top_cause_parts
 from reflectrace.text.phrases import counted, money
 
 # The titles of the sections that the UI draws itself, as rows to choose from.
@@ -55,6 +56,7 @@ def report_sections(report: Report, scope: str = "", diffs: Sequence[Drawing] = 
             "Whether critics and revisions were right: that takes rt.outcome().",
         ),
         (VERDICTS_AND_FINDINGS, _verdicts(report), ""),
+        ("Why they get stuck", top_cause_parts(report.causes), ""),
         (CASES, _stuck(report, diffs), ""),
         ("Learning over time", _learning(report), ""),
         ("Latency", _latency(report), "Latency: no episode has real times."),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from reflectrace.analysis.causes.many import Signals, gather
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
 from reflectrace.spans.summary import SHORT_ID_LENGTH
@@ -33,6 +34,8 @@ _LEAST_SPANS = 10
 
 class ClickHouseReader(listing.ListingReader):
     """Several threads may use it at once, so that a long report holds up nothing else."""
+
+    keeps_signals = False
 
     def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
         address = parse(url)
@@ -107,6 +110,9 @@ class ClickHouseReader(listing.ListingReader):
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
         return lessons.lesson_queries(self._connection, self._bounded(selection), self._selected)
 
+    def signals(self, selection: Selection) -> AbstractContextManager[Signals]:
+        return nullcontext(gather(self.episodes(selection)))
+
     def _rows(self, query: str, values: Sequence[object]) -> list[tuple[Any, ...]]:
         return self._connection.rows(query, values)
 
@@ -125,6 +131,11 @@ class ClickHouseReader(listing.ListingReader):
         return parse_time(self.window).replace(second=0, microsecond=0)
 
     def _bounded(self, selection: Selection) -> Selection:
+        if selection.causes:
+            raise ReflectraceError(
+                f"{self.name} keeps no causes to filter by: use --finding or --search,"
+                " or copy the episodes with `reflectrace import --from`."
+            )
         is_bounded = selection.since or selection.ids
         return selection if is_bounded else replace(selection, since=self._window_start())
 

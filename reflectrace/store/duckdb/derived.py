@@ -8,6 +8,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from reflectrace.analysis.causes.signals import signals_of
 from reflectrace.analysis.episode import analyse, describe_loose
 from reflectrace.analysis.loop.implied import Habit, depends_on_habit
 from reflectrace.analysis.loop.lineage import EarlierLesson
@@ -149,6 +150,8 @@ def _rows(unit: Unit, episode: Episode, earlier: Sequence[EarlierLesson]) -> Ite
         yield "edge_rows", named_fields(edge, "source", "relation", "target", "source_episode")
     for finding in episode.findings:
         yield "finding_rows", named_fields(finding, "kind", "message", "steps", "advice")
+    for signal in signals_of(episode, tree):
+        yield "signal_rows", signal._asdict()
     # What a replay or fork writes reaches no real memory, so nothing can recall it.
     for use in () if episode.rerun else episode.lessons:
         row = named_fields(use, "lesson_id", "text", "operation", "step", "in_prompt")

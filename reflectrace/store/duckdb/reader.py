@@ -4,17 +4,19 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from reflectrace.analysis.causes.many import Signals
 from reflectrace.analysis.loop.implied import Habit
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import launch, location
 from reflectrace.model import Edge, Episode
 from reflectrace.store import listing
-from reflectrace.store.duckdb import derived, fold, habits, schema, units
+from reflectrace.store.duckdb import derived, fold, habits, schema, signals, units
 from reflectrace.store.duckdb.database import Database
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
@@ -26,6 +28,8 @@ _PAGE_SPANS = 5000
 
 class Reader(listing.ListingReader):
     """Reads the database as it stands. `refresh` brings in what agents have written since."""
+
+    keeps_signals = True
 
     def __init__(self, store: Path) -> None:
         self.path = location.require(store)
@@ -84,6 +88,12 @@ class Reader(listing.ListingReader):
 
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
         return nullcontext(LessonQueries(self.database.reading, *selection.condition()))
+
+    @contextmanager
+    def signals(self, selection: Selection) -> Iterator[Signals]:
+        episodes = self.summaries(selection)
+        with self.database.reading() as db:
+            yield Signals(episodes, signals.marks(db, selection), partial(signals.examples, db))
 
     def _pages(self, selection: Selection) -> list[list[int]]:
         where, values = selection.condition()

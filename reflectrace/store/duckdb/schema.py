@@ -149,6 +149,15 @@ DERIVED = {
         "in_prompt": "BOOLEAN",
         "start_ns": "BIGINT",
     },
+    # The fields of `analysis.causes.signals.Signal`.
+    "signal_rows": {
+        "unit": "BIGINT",
+        "kind": "VARCHAR",
+        "round": "BIGINT",
+        "step": "VARCHAR",
+        "quote": _TEXT,
+        "phrases": _TEXT,
+    },
     "recall_rows": {
         "unit": "BIGINT",
         "lesson_id": "VARCHAR",

@@ -118,8 +118,23 @@ def test_show_and_diff(both):
 @pytest.mark.parametrize(
     "options", [(), ("--by", "agent,variant,model,day,label:team", "--latency-budget", 0.002)]
 )
-def test_report(both, options):
-    assert both("report", *options)["episodes"] > 80
+def test_report(cli, fleet, options):
+    local, remote = (
+        cli("--store", store, "report", *options, "--json").json for store in (fleet.local, fleet.url)
+    )
+    assert rounded(remote) == rounded(local | {"causes": []})
+    assert local["episodes"] > 80
+
+
+def test_why(both):
+    assert both("why")["causes"]
+
+
+@pytest.mark.parametrize("command", ["list", "why", "report", "lessons", "tune"])
+def test_a_cause_is_refused_as_a_filter(cli, fleet, command):
+    refused = cli("--store", fleet.url, command, "--cause", "error:typeerror")
+    assert refused.code == 2
+    assert "keeps no causes to filter by" in " ".join(refused.err.split())
 
 
 def test_compare(both):

@@ -16,7 +16,7 @@ TERMS = {
     "label:tenant=acme": "Or label:tenant, for any value",
     "since:2h": "An age or a date. Also before:",
 }
-_NAMES = ("verdict", "finding", "agent", "variant", "task", "label", "since", "before")
+_NAMES = ("verdict", "finding", "cause", "agent", "variant", "task", "label", "since", "before")
 # A quote need not be closed, since the list follows the typing. Any other `name:` is part of a word.
 _TERM = re.compile(rf'(?:({"|".join(_NAMES)}):)?(?:"([^"]*)"?|(\S*))', re.IGNORECASE)
 _OPEN_QUOTE = re.compile(rf'(?:(?:{"|".join(_NAMES)}):)?"[^"]*$', re.IGNORECASE)
@@ -41,6 +41,7 @@ def parse_filter(text: str) -> Selection:
         labels=given["label"],
         verdicts=given["verdict"],
         findings=given["finding"],
+        causes=given["cause"],
         since=last.get("since"),
         before=last.get("before"),
         search=given[""],
