@@ -16,7 +16,13 @@ SAMPLES = ROOT / "sample_traces"
 EXAMPLES = {path.stem for path in (ROOT / "examples").glob("*.py")}
 # Only an agent with a bug in its own code has these, and the examples are meant to be copied.
 NEED_A_BROKEN_AGENT = {"lesson_unused", "rejected_but_returned"}
-NEED_A_BROKEN_AGENT |= set(FINDING_KINDS[-6:])
+NEED_A_BROKEN_AGENT |= {
+    "failing_tool",
+    "continued_after_pass",
+    "unreviewed_result",
+    "not_a_draft",
+    "repeated_point",
+}
 
 
 def read_back(store_path, *command):

@@ -8,10 +8,12 @@ from typing import Any
 from reflectrace.core import attributes as attr
 from reflectrace.core.numbers import count, number
 from reflectrace.core.values import Json, first, structured
+from reflectrace.importers.conventions import genai
 from reflectrace.importers.conventions.table import ALL
 from reflectrace.importers.steps import conversation
 from reflectrace.importers.steps.conversation import Attributes
 from reflectrace.model import moment
+from reflectrace.providers.endings import finish_reasons_in
 from reflectrace.providers.prices import Billing, PriceTable
 from reflectrace.providers.registry import reply_text
 from reflectrace.providers.usage import Tokens
@@ -41,13 +43,26 @@ def take_request(span: Span, attributes: Attributes, prices: PriceTable) -> dict
     """Returns the step's content, and leaves in `attributes` what is not part of that."""
     embeds = _is_embedding(attributes)
     prompt = conversation.take_prompt(attributes, span.events)
+    # With the prompt taken out, no earlier reply is left to be mistaken for this one.
+    reasons = _finish_reasons(span, attributes)
     replies = [] if embeds else conversation.take_replies(attributes, span.events)
     attributes.update(take_usage(attributes, span.start_ns, prices))
+    attributes[attr.FINISH_REASONS] = attributes[attr.FINISH_REASONS] or reasons
     attributes[attr.OUTPUT_READER] = READER_VERSION if replies else None
     model = attributes[attr.REQUEST_MODEL]
     response = {"choices": [{"message": reply} for reply in replies]} if replies else None
     request = {**({"model": model} if model else {}), "messages": prompt} if prompt else None
     return {"input": request, "result": response, "output": reply_text(response)}
+
+
+def _finish_reasons(span: Span, attributes: Attributes) -> list[str] | None:
+    if attributes.get(attr.FINISH_REASONS):
+        return None
+    prompts = (*ALL.request_bodies, *ALL.fallback_inputs)
+    events = [dict(event.attributes) for event in span.events if event.name in genai.REPLY_EVENTS]
+    return finish_reasons_in(
+        [{key: value for key, value in attributes.items() if key not in prompts}, events]
+    )
 
 
 def take_usage(attributes: Attributes, start_ns: int, prices: PriceTable) -> Attributes:

@@ -99,6 +99,7 @@ class _Builder:
             attr.OPERATION: "chat",
             attr.REQUEST_MODEL: model,
             attr.RESPONSE_MODEL: answered,
+            attr.FINISH_REASONS: self._snapshots.take(turn.finish_reasons),
             attr.OUTPUT_READER: READER_VERSION,
             attr.USAGE_SHARED: turn.is_shared or None,
             **cost,

@@ -8,6 +8,7 @@ from reflectrace.core.numbers import number
 from reflectrace.core.values import Json, first
 from reflectrace.importers.transcripts.reading import Transcript
 from reflectrace.providers.api import Reply
+from reflectrace.providers.endings import finish_reasons_in
 from reflectrace.providers.messages import Message, read_messages
 from reflectrace.providers.registry import read_response
 from reflectrace.providers.usage import Tokens, read_tokens
@@ -21,6 +22,7 @@ class Turn:
     cost: float | None = None
     model: Json = None
     response_id: Json = None
+    finish_reasons: list[str] | None = None
     # The file has only the run's totals, and this is the request's share of them.
     is_shared: bool = False
 
@@ -40,6 +42,7 @@ def split_turns(transcript: Transcript) -> tuple[list[Message], list[Turn]]:
                 messages[-1] = _joined(messages[-1], message)
                 if turn.tokens.input is not None:
                     turns[-1] = replace(turn, position=len(messages) - 1)
+                turns[-1].finish_reasons = turn.finish_reasons or turns[-1].finish_reasons
             else:
                 messages.append(message)
                 turns.append(turn)
@@ -64,7 +67,8 @@ def _turn(record: dict[str, Json], position: int) -> Turn:
     usage = first(response, "usage") or record.get("usage_metadata")
     costs = (number(first(usage, "cost")), number(first(extra, "cost")))
     model = next(filter(None, (first(holder, "model") for holder in holders)), None)
-    return Turn(position, _tokens(usage), next(filter(None, costs), None), model, first(response, "id"))
+    cost, reasons = next(filter(None, costs), None), finish_reasons_in(record)
+    return Turn(position, _tokens(usage), cost, model, first(response, "id"), reasons)
 
 
 def _tokens(usage: Json) -> Tokens:

@@ -4,22 +4,23 @@ from collections.abc import Iterable
 
 from reflectrace.model import Finding, FindingKind, Step
 
+# These lines assume nothing about the prompts or the critic. `fitting.py` says more where the trace shows more.
 ADVICE: dict[FindingKind, str] = {
-    "repeated_output": "Show the model its last draft and ask for a different approach, or stop on a repeat.",
-    "repeated_actions": "Put the actions that were already tried, and what they gave, into the next prompt.",
-    "repeated_critique": "The complaint is not being acted on: have the critic say how to fix it.",
-    "repeated_lesson": "Show the reflection step its earlier lessons, and drop duplicates before storing.",
+    "repeated_output": "Ask for a different approach, try another model, or stop on a repeat.",
+    "repeated_actions": "Refuse calls that an earlier attempt already made, or stop on a repeat.",
+    "repeated_critique": "Have the model explain this failure before it revises, and check that the demand can be met.",
+    "repeated_lesson": "Give the reflection step more evidence of the failure, or stop on a repeat.",
     "tool_loop": "Tell the model that it has made this call already, or cap identical calls.",
     "feedback_dropped": "Pass the critique or the reflection into the next attempt's prompt.",
     "lesson_unused": "Put what the memory read returns into the prompt.",
     "best_not_returned": "Return the best draft rather than the last: rt.best() gives it.",
-    "rejected_but_returned": 'Check the exit test: `"APPROVED" in reply` is true of "NOT APPROVED" too.',
+    "rejected_but_returned": "Check the loop's exit test: it let a rejected draft through.",
     "false_approval": "Give the critic stronger checks, such as more tests or a reference answer.",
     "false_rejection": "Check the critic's own tests or rubric: it turns down right answers.",
     "repeated_point": "Put this point first in the next prompt, and list the earlier points that must stay fixed.",
     "not_a_draft": "Ask for the full result and nothing else, and keep the last draft when a reply is not one.",
     "cut_off": "Raise the limit on output tokens, or ask for a shorter reply.",
-    "failing_tool": "Check the tool and how it is described to the model, before changing any other prompt.",
+    "failing_tool": "Mend the tool, or the way the model calls it: the error says which.",
     "continued_after_pass": "Leave the loop at the first pass.",
     "unreviewed_result": "Review the last draft too, or return the best reviewed one: rt.best() gives it.",
 }

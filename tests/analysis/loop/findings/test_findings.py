@@ -82,7 +82,7 @@ def test_best_not_returned():
         ["write2", "judge2", "write3", "judge3"],
     )
     assert loop("abc", [5, 8, 3], returns="b").findings == ()
-    assert loop("abc", [5, 8], returns="c").findings == ()
+    assert loop("abc", [5, 8], returns="c").finding_kinds == ("unreviewed_result",)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,58 @@
+"""Advice never asks for what the trace shows the agent to do already."""
+
+import pytest
+
+import reflectrace as rt
+from tests.support.loops import judge, loop, write
+
+DRAFT = "Trees keep the streets of a city cool."
+
+
+def advice(episode, kind):
+    return next(finding.advice for finding in episode.findings if finding.kind == kind)
+
+
+@pytest.fixture
+def ask(client):
+    def ask(prompt):
+        reply = client.chat.completions.create(model="m", messages=[{"role": "user", "content": prompt}])
+        return reply.choices[0].message.content
+
+    return ask
+
+
+@pytest.mark.parametrize(("shown", "start"), [(DRAFT, "The prompt already holds"), ("", "Show the model")])
+def test_the_last_draft_is_asked_for_only_if_the_prompt_lacks_it(shown, start, server, ask, last):
+    server.answer = lambda request: DRAFT
+    with rt.episode():
+        for prompt in ("Write.", f"Write again. {shown}"):
+            rt.generate(ask)(prompt), judge(False)
+    assert advice(last(), "repeated_output").startswith(start)
+
+
+def test_nothing_is_said_of_prompts_that_were_not_recorded():
+    assert "draft" not in advice(loop([DRAFT] * 2, [False] * 2), "repeated_output")
+
+
+@pytest.mark.parametrize(
+    ("complaint", "is_model", "is_advised"),
+    [
+        ("FAIL. The second paragraph has no source.", True, True),
+        ("FAIL. No source. Add one to the second paragraph.", True, False),
+        ("FAILED test_sum: expected 3, got 4", False, False),
+    ],
+)
+def test_only_a_model_that_names_no_fix_is_asked_for_one(complaint, is_model, is_advised, server, ask, last):
+    server.answer = lambda request: complaint
+    critic = rt.critique(lambda: rt.Review(False, feedback=ask("Judge.") if is_model else complaint))
+    with rt.episode():
+        for draft in "ab":
+            write(draft), critic()
+    assert ("have the critic say" in advice(last(), "repeated_critique")) is is_advised
+
+
+def test_a_repeat_after_a_false_rejection_points_at_the_critic(last):
+    with rt.episode():
+        for _ in range(2):
+            write(DRAFT), judge(False), rt.outcome(True)
+    assert advice(last(), "repeated_output").startswith("Check the critic first")
