@@ -61,7 +61,7 @@ def test_feedback_that_is_not_there_was_dropped(feedback, draft, last):
 
 def test_without_recorded_prompts_it_is_unknown():
     episode = loop("ab", [rt.Review(False, feedback=FEEDBACK)])
-    assert (edges(episode, "informs"), episode.findings) == ([], ())
+    assert (edges(episode, "informs"), episode.finding_kinds) == ([], ("unreviewed_result",))
 
 
 def test_what_cannot_be_known_makes_no_edge_and_no_finding(client, draft, last):
@@ -82,7 +82,8 @@ def test_feedback_that_arrives_as_a_reflection_was_not_dropped(client, server, d
     with rt.episode():
         draft(TASK), judge(rt.Review(False, feedback=FEEDBACK))
         draft(f"{TASK} {rt.reflect(ask)(client, FEEDBACK)}")
-    assert (edges(last(), "informs"), last().findings) == ([("ask1", "draft2"), ("judge1", "ask1")], ())
+    assert edges(last(), "informs") == [("ask1", "draft2"), ("judge1", "ask1")]
+    assert "feedback_dropped" not in last().finding_kinds
 
 
 def test_a_lesson_from_its_reflection_to_a_prompt_in_another_process(script, draft, last):
