@@ -19,7 +19,7 @@ from reflectrace.model import Episode, Status, Step
 from reflectrace.reviews import READER_VERSION
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 12 + READER_VERSION
+ANALYSIS_VERSION = 13 + READER_VERSION
 
 
 def analyse(
@@ -47,7 +47,7 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
     judgement = judge(attempts)
     lineage = trace_lineage(loop, earlier)
     points = follow_points(attempts)
-    findings = detect_findings(loop, lineage)
+    findings = detect_findings(loop, lineage, points)
     stuck_at = judgement.stuck_at
     wasted = total(step for step in loop.requests if stuck_at and (step.attempt or 0) >= stuck_at)
     # A trace from elsewhere may lack its root, for now or for good.

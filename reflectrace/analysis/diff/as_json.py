@@ -5,6 +5,7 @@ from reflectrace.analysis.diff.content import ContentDiff, Field
 from reflectrace.analysis.diff.lines import diff_lines, edits
 from reflectrace.analysis.diff.prompts import PromptDiff
 from reflectrace.analysis.diff.steps import ComparedStep, StepDiff
+from reflectrace.analysis.loop.points.history import PointChange
 from reflectrace.core.values import Json
 
 
@@ -18,6 +19,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Json]:
         "parts_at": divergence.position if divergence else None,
         "output": _output(comparison.output),
         "prompts": [_prompt(prompt) for prompt in comparison.prompts] or None,
+        "points": None if comparison.points is None else [_point(one) for one in comparison.points],
     }
 
 
@@ -35,6 +37,10 @@ def _side(side: Side) -> dict[str, Json]:
         "cost_usd": side.usage.cost_usd,
         "duration_s": side.duration_s,
     }
+
+
+def _point(moved: PointChange) -> dict[str, Json]:
+    return {"change": moved.change, "text": moved.point.text, "passage_kept": moved.passage_kept}
 
 
 def _step(step: StepDiff) -> dict[str, Json]:

@@ -1,13 +1,15 @@
 """Put the comparison of two attempts, or of two episodes, together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from reflectrace.analysis.diff.content import ContentDiff, diff_content
 from reflectrace.analysis.diff.prompts import PromptDiff, diff_prompts
 from reflectrace.analysis.diff.steps import Divergence, StepDiff, diff_steps, divergence, trajectory
+from reflectrace.analysis.loop.points import follow_points
+from reflectrace.analysis.loop.points.history import PointChange, changes_between
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Attempt, Episode, Usage
 from reflectrace.text.similarity import same_text
@@ -48,6 +50,15 @@ class Comparison:
     def prompts(self) -> tuple[PromptDiff, ...]:
         """Worked out when first asked for: prompts are most of a trace, and most views do not show them."""
         return diff_prompts(self.left.attempts, self.right.attempts)
+
+    @cached_property
+    def points(self) -> tuple[PointChange, ...] | None:
+        """What became of the critique's points. None if either side's critique does not tell."""
+        left, right = self.left, self.right
+        if left.index and right.index:
+            return changes_between(left.episode.attempts, left.episode.points, left.index, right.index)
+        pair = (replace(left.final, index=1), replace(right.final, index=2))
+        return changes_between(pair, follow_points(pair), 1, 2)
 
 
 def diff_attempts(episode: Episode, a: int, b: int) -> Comparison:

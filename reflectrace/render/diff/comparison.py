@@ -17,6 +17,7 @@ from reflectrace.analysis.diff.words import Piece, kept_share
 from reflectrace.render.diff.content import content_entries, fold_range, indented, previews
 from reflectrace.render.diff.header import draw_header, side_name
 from reflectrace.render.diff.page import Entry, Page, Remark
+from reflectrace.render.diff.points import draw_points
 from reflectrace.render.diff.steps import step_entries
 from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted
@@ -38,7 +39,7 @@ class RenderedDiff:
 def render_comparison(
     comparison: Comparison, *, width: int, view: View | None = None, fold: bool = True, colour: bool = True
 ) -> RenderedDiff:
-    """The header, then one view. By default: the trajectory, where it says more than the output, and the output."""
+    """The header, then one view. By default: the trajectory if it adds anything, the output, and the points."""
     page = Page(width, colour=colour)
     draw_header(page, comparison, fold=fold)
     if view == "trajectory":
@@ -51,6 +52,8 @@ def render_comparison(
         _draw_output(page, comparison, fold)
         if view is None and comparison.output.same is None and not comparison.divergence:
             _draw_reflections(page, comparison, fold)
+        if view is None and comparison.points:
+            draw_points(page, comparison.points, fold=fold)
     return RenderedDiff(page.lines, page.changes)
 
 

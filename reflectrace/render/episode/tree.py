@@ -19,6 +19,7 @@ from reflectrace.render.episode.outline import (
     step_summary,
     verdict_line,
 )
+from reflectrace.render.episode.points import points_grid
 from reflectrace.render.text import literal, one_line
 from reflectrace.text.phrases import counted, money
 
@@ -62,6 +63,7 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
             line.truncate(width, overflow="ellipsis")
             line.rstrip()
             yield line
+    yield from points_grid(episode, width)
     yield from _footer(episode)
 
 

@@ -134,7 +134,7 @@ def test_the_json_keys_are_the_promised_ones():
         acting("Go[a]", output="to the Nile", score=0.5, feedback="No."), acting("Go[b]", output="to the Po")
     )
     found = json.loads(json.dumps(comparison_json(diff_attempts(episode, 1, 2))))
-    assert list(found) == ["left", "right", "between", "steps", "parts_at", "output", "prompts"]
+    assert list(found) == ["left", "right", "between", "steps", "parts_at", "output", "prompts", "points"]
     assert found["left"] == {
         "episode": "a1b2c3d4e5",
         "attempt": 1,

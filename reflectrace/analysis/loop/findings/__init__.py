@@ -1,8 +1,11 @@
 """Specific faults of a loop, each with the steps that prove it and a line on what to try."""
 
+from collections.abc import Sequence
+
 from reflectrace.analysis.loop.attempts import Loop
 from reflectrace.analysis.loop.findings.drafts import broken_drafts, cut_replies
 from reflectrace.analysis.loop.findings.fitting import with_fitting_advice
+from reflectrace.analysis.loop.findings.points import repeated_points
 from reflectrace.analysis.loop.findings.repetition import (
     repeated_critiques,
     repeated_lessons,
@@ -18,13 +21,14 @@ from reflectrace.analysis.loop.findings.results import (
 from reflectrace.analysis.loop.findings.tools import failing_tools
 from reflectrace.analysis.loop.findings.unheard import dropped_feedback, unused_lessons
 from reflectrace.analysis.loop.lineage import Lineage
-from reflectrace.model import Finding
+from reflectrace.model import Finding, Point
 
 
-def detect_findings(loop: Loop, lineage: Lineage) -> tuple[Finding, ...]:
+def detect_findings(loop: Loop, lineage: Lineage, points: Sequence[Point]) -> tuple[Finding, ...]:
     found = (
         *repeated_work(loop.attempts),
         *repeated_critiques(loop.attempts),
+        *repeated_points(loop, points),
         *repeated_lessons(loop, lineage),
         *(finding for attempt in loop.attempts for finding in tool_loops(attempt)),
         *dropped_feedback(loop, lineage),

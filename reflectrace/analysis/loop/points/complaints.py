@@ -1,21 +1,25 @@
 """Tell a complaint from the rest of a critique: verdicts, scores, praise and instructions on how to reply."""
 
-from reflectrace.analysis.loop.points.remark import without_quotes
+from reflectrace.analysis.loop.points.remark import gist, place_in, without_quotes
 from reflectrace.reviews.names import WORK
 from reflectrace.reviews.phrases import RESERVATION, phrase_of
 from reflectrace.reviews.reading import lazy_pattern
 from reflectrace.text.similarity import words
 
-_FAULTS = r"(?:issues?|errors?|problems?|bugs?|mistakes?|typos?|concerns?|changes?|complaints?|gaps?)"
+_FAULTS = r"(?:issues?|errors?|problems?|bugs?|mistakes?|concerns?|changes?|complaints?|gaps?)"
+# Words of fault that deny one.
 _NO_FAULT = lazy_pattern(
-    rf"\b(?:no|without|free (?:of|from)|(?:not|n't) (?:find|see|have|contain)(?: any)?) (?:\w+ ){{0,3}}?{_FAULTS}"
-    r"|\berror[- ](?:free|handling)|\bnot only\b|\bnothing to \w+|\bstill(?= (?:\w+ly )?(?:good|clear"
+    rf"\b(?:no|without|free (?:of|from)|(?:not|n't) (?:find|see|have|contain)(?: any)?)"
+    rf" (?:\w+ ){{0,3}}?(?:{_FAULTS}|typos?)\b"
+    r"(?! (?:handl|check|messag|log|report|cod|case))"
+    r"|\berror[- ](?:free|handling(?= is| looks))|\bnot only\b|\bnothing to \w+|\bstill(?= (?:\w+ly )?(?:good|clear"
     r"|strong|fine|reads))"
-    r"|没有?(?:明显的?|发现)?(?:问题|错误)|不错|无误"
+    r"|没有?(?:明显的?|发现)?(?:问题|错误)|不错|无误|请?继续(?:努力|保持)"
 )
+# Beside those that qualify a critic's pass.
 _MORE_FAULTS = lazy_pattern(
     r"\b(?:no|none|nothing|more|less|would (?:be \w+er|help|benefit)|cannot|un(?!der|i|til)[a-z]{4,}"
-    r"|time(?:d )?out|exceed\w*)\b"
+    r"|time(?:d )?out|exceed\w*|cite|expand|clarify)\b"
     r"|但|不|没|缺|未|错|误|太|过于|应|需|建议|请|问题|无|更"
 )
 _GOOD = (
@@ -30,32 +34,40 @@ _PRAISE = lazy_pattern(
     r"|\b(?:i|we) (?:\w+ly )?(?:like|love|appreciate|enjoy)|^thank|\b(?:reads?|flows?|works?|done"
     r"|\w+ed) (?:\w+ )?well\b"
     r"|\b(?:correctly|nicely|effectively|successfully|smoothly|clearly \w+(?:s|ed))\b|^keep (?:up|it up|going)|^[✅✓✔]"
-    r"|: (?:ok|pass(?:ed)?|yes|none|n/a)\b|\bpass(?:ed|es)\b"
+    r"|\bprogress\b|\ban? (?:\w+ )?improvement\b|^\[x\]|\b(\d+)/\1\b"
+    r"|: (?:ok|pass(?:ed)?|yes|none|n/a)\b|\bpass(?:ed|es)(?:\W*$| (?:all|every|the tests))"
     r"|很好|不错|清晰|流畅|准确|优秀|合理|出色|良好|正确|生动|完整|得当|谢谢"
 )
+# A critic that goes through the draft passage by passage also lists those that are right.
+_CLEARED = lazy_pattern(r"(?:correct|valid|ok|none|no (?:issues?|errors?)(?: found)?)(?:$|[.;]| [-–—(])")
+# "Make the ending clear" has a word of praise, and is none.
 _REQUEST = lazy_pattern(
     r"(?:[\w ]{1,30}: )?(?:make|ensure|check|verify|confirm|state|explain|show|use|give|handle)\b"
+    r"|(?:correct|clean|clear) (?:the|up|your)\b|补充|增加|添加|修改|改为|删"
 )
 # A bare verdict is made of these words alone. Any other word says what is wrong, or where.
-_VERDICT_WORD = lazy_pattern(
-    rf"(?:{WORK}|{_FAULTS}|\d+\w?|the|this|that|it|its|it's|i|we|a|an|your|my|is|are|was|were|be|been|has"
-    rf"|have|had|do|does|did"
-    r"|not|no|yes|yet|still|and|but|or|so|of|out|to|for|in|on|with|as|at|there|here|these|those|them|all"
-    r"|some|few|several|many|one|two"
-    r"|three|more|further|other|following|above|below|overall|final|therefore|however|unfortunately|again"
-    r"|please|quite|very"
-    r"|plan|proof|attempt|version|submission|verdict|score|rating|grade|result|status|decision|summary"
-    r"|feedback|review|critique"
-    r"|findings?|list|suggestions?|comments?|notes?|points?|things?|areas?|tests?|cases?|checks?|ran|total"
-    r"|skipped|warnings?"
-    r"|contains?|found|remains?|remaining|see|needs?|needed|requires?|required|must|should|could|can|cannot"
-    r"|\w+n't|meets?"
-    r"|work|revis\w+|improv\w+|fix\w*|address\w*|resubmit|rewrite|try|retry|reject\w*|approv\w+|accept\w*"
-    r"|pass\w*|fail\w*"
-    r"|(?:in)?(?:correct|valid|complete|sufficient|adequate)|wrong|bad|poor|good|ok|okay|ready|enough|close"
-    r"|almost|better|start"
-    r"|critical|major|minor|high|medium|low|severity|true|false|none|requirements|criteria|standards?|bar"
-    r"|publi\w+|exit|before)"
+_VERDICT_WORDS = frozenset(
+    "the this that it its it's i we a an your my is are was were be been has have had do does did not no yes "
+    "yet still and but or so of out to for in on with as at before because there here these those them all "
+    "some few several many one two three more further other following follows above below overall final "
+    "therefore however unfortunately again please quite very mostly partially partly generally almost enough "
+    "plan proof attempt version submission verdict score rating grade result status decision summary feedback "
+    "review critique list total room severity requirements criteria bar validation verification execution "
+    "evaluation build exit ran skipped finished expected found remaining see needed required must should "
+    "could can cannot work resubmit rewrite try retry start wrong bad poor good ok okay ready close better "
+    "critical major minor high medium low true false none".split()
+)
+_VERDICT_FORMS = lazy_pattern(
+    rf"{WORK}|{_FAULTS}|\d+\w?|\w+n't|(?:in)?(?:correct|valid|complete|sufficient|adequate)"
+    r"|(?:finding|suggestion|comment|note|point|thing|area|test|case|check|warning|standard|reason)s?"
+    r"|(?:contain|remain|need|require|meet)s?|(?:revis|improv|fix|address|reject|approv|accept|pass|fail|publi)\w*"
+)
+# "Test 3 failed" and "The answer should be 42" say something, where "3 tests failed" only counts.
+_SPECIFIC = lazy_pattern(
+    r"\b(?:test|case|check|point|be|not) #?-?\d|\b(?:no|needs?(?: a| more)?) (?:tests|summary|proof)\b"
+)
+_QUALIFIED_WORK = lazy_pattern(
+    rf"\b(?:the|this|your) (?:\w+-)?(?:\w+ed|current|initial|latest|new|\w+'s) (?:{WORK})\b"
 )
 _CHINESE_VERDICT = lazy_pattern(
     r"[\W\d]|[不未]?(?:通过|合格|正确)|结论|评分|得分|总分|总体|整体|评价|评审|审核|结果|意见|答案|回答"
@@ -65,6 +77,7 @@ _CHINESE_VERDICT = lazy_pattern(
 _SUMMING_UP = lazy_pattern(r"(?:final |overall )?(?:verdict|decision|score|rating|grade|结论|评分) ?[:：]")
 _SCORE = lazy_pattern(
     r"[\w ]{1,30}[:：=] ?[\d.]+(?: ?(?:/|out of) ?\d+|%)?\.?$|(?:i|we)(?:'d| would)? (?:give|rate|score) "
+    r"|(?:\S+: )?(?:\d+ validation errors?\b|aborting due to|could not compile)"
 )
 _REPLY = r"(?:answer|response|reply|output|plan|solution|code|version|draft|text|function|query|essay|attempt|json)"
 _INSTRUCTION = lazy_pattern(
@@ -81,16 +94,39 @@ _INSTRUCTION = lazy_pattern(
     r"|(?:fix|address|correct|revise|rewrite|update|use|incorporate|review)\b.{0,60}"
     r"(?:\b(?:above|accordingly|resubmit|try again)\b|\b(?:this|the|my) (?:feedback|critique|comments)\b"
     rf"|\b(?:these|all(?: the)?|every|each) (?:{_FAULTS}|points?)))"
-    r"|请?(?:只|仅)(?:需要?)?(?:输出|返回|回复)|请?(?:根据|按照?)(?:以上|上述)|不要(?:输出|包含"
-    r"|添加)(?:任何)?(?:其他|额外)"
+    rf"|(?:fix|correct|revise|rewrite|update|improve) (?:the|your) {_REPLY}"
+    r"(?:\W*$| (?:so (?:that )?(?:it|all|the tests)(?: \w+)? pass|taking|based on|using th|to address|in light of))"
+    r"|for (?:further|more) information\b"
+    r"|请?(?:只|仅)(?:需要?)?(?:输出|返回|回复)|请?(?:根据|按照?)(?:以上|上述)"
+    r"|不要(?:输出|包含|添加)(?:任何)?(?:其他|额外)"
 )
+# These state what must hold of any draft, rather than what is wrong with this one.
 _RULE = lazy_pattern(
-    r"^(?:please|remember|always|never|do not|don.t|note|reminder|if|all|every|you|only)\b|\b(?:must|will)\b|^请|必须"
+    r"^(?:please|remember|always|never|do not|don.t|note|reminder|if|all|every|you|only|output|return|keep"
+    r"|write)\b|\b(?:must|will)\b|^请|必须"
+)
+_STANDING_RULE = lazy_pattern(
+    r"(?:please )?(?:remember|reminder|always|keep in mind|as always|you have \d)\b|请?记住"
+)
+_OVERALL_VERDICT = lazy_pattern(
+    r"(?:the|this|your) (?:\w+ ){1,2}(?:(?:is|was) (?:invalid|not valid|rejected)|failed)\W*$"
+)
+# The critic says what it did, or what the draft is about.
+_PREAMBLE = lazy_pattern(
+    r"(?:i|we)(?:'ve| have)? (?:\w+ly )?(?:reviewed|read|checked|ran|looked|evaluated)\b|(?:here"
+    r"|below)(?:'s| is| are)\b"
+    rf"|(?:overall, )?(?:(?:the|this|your) (?:[\w-]+ )?(?:{WORK})|it) (?:now |also )?"
+    r"(?:(?:was|has been) (?:checked|reviewed|evaluated|tested|graded)|discusses|covers|describes"
+    r"|summari[sz]es|provides|explains|presents|addresses|captures|meets|is about)\b"
+)
+_REWRITE = lazy_pattern(
+    r"(?:(?:here|below)(?:'s| is) (?:an?|the|my) |consider the following )?(?:revised|improved|corrected|rewritten)"
+    rf" (?:{WORK}|version)\b(?:[^.:]{{0,100}}:|$)|修改后的?\w{{0,4}}(?:：|$)"
 )
 _PRAISE_HEADING = lazy_pattern(
     r"\W*(?:(?:key |main )?strengths?|pros\b|positives?|praise|what(?:'s| is)? (?:works|worked|went well"
     r"|good)|good\b|resolved"
-    r"|fixed|addressed|(?:tests? |checks? )?passed|instructions?|reminders?|rubric|优点|亮点)"
+    r"|fixed|addressed|(?:tests? |checks? )?passed|instructions?|reminders?|优点|亮点)"
 )
 
 
@@ -112,12 +148,23 @@ def heads_no_complaints(heading: str) -> bool:
     )
 
 
+def heads_a_rewrite(line: str) -> bool:
+    """Whether the critic's own version of the draft follows."""
+    return bool(_REWRITE().match(line))
+
+
 def is_summing_up(line: str) -> bool:
     return bool(_SUMMING_UP().match(line))
 
 
 def is_bare_verdict(text: str) -> bool:
-    return all(map(_VERDICT_WORD().fullmatch, words(text))) or not _CHINESE_VERDICT().sub("", text)
+    if _SPECIFIC().search(text):
+        return False
+    text = _QUALIFIED_WORK().sub("the answer", text)
+    is_english = all(
+        word in _VERDICT_WORDS or _VERDICT_FORMS().fullmatch(word) for word in words(text.lower())
+    )
+    return is_english or not _CHINESE_VERDICT().sub("", text)
 
 
 def is_point(text: str) -> bool:
@@ -126,12 +173,18 @@ def is_point(text: str) -> bool:
         return False
     if is_instruction(text) or (len(said) < 5 and (verdict := phrase_of(text)) and len(verdict.rest) < 2):
         return False
+    if place_in(text) and _CLEARED().match(gist(text)):
+        return False
     if names_a_fault(text):
         return True
-    is_praise = _PRAISE().search(without_quotes(text)) or _NO_FAULT().search(text)
-    return len(said) > 1 and (not is_praise or bool(_REQUEST().match(text)))
+    is_harmless = (
+        _PRAISE().search(without_quotes(text)) or _NO_FAULT().search(text) or _PREAMBLE().match(text)
+    )
+    return len(said) > 1 and (not is_harmless or bool(_REQUEST().match(text)))
 
 
-def states_a_fault(text: str) -> bool:
-    """Stricter than `names_a_fault`: it describes the draft, where a rule would only say what must hold."""
-    return names_a_fault(text) and not _RULE().search(text)
+def may_be_fixed(text: str, *, is_aside: bool) -> bool:
+    """Whether it would be the template's words, if every critique held it beside points that are its own."""
+    if _STANDING_RULE().match(text) or _OVERALL_VERDICT().match(text):
+        return True
+    return is_aside and (not names_a_fault(text) or bool(_RULE().search(text)))

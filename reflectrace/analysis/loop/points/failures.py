@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from reflectrace.analysis.loop.points.keys import point_key
-from reflectrace.analysis.loop.points.remark import Remark
+from reflectrace.analysis.loop.points.remark import LONGEST_POINT, Remark
 
 _NAMED_TEST = re.compile(
     r"(?:FAILED|ERROR|FAIL):? +(?P<pytest>\S+(?:::|\.py\b)[^\s\[]*(?:\[.*?\](?= |$))?"
     r"|(?i:test)[\w.]*_[\w.]+(?:\[.*?\])?(?=$|:| -))"
-    r"|(?P<verbose>\S+::\S.*?) (?:FAILED|ERROR)\b"
+    r"|(?P<verbose>[^\s:]+::\S.*?) (?:FAILED|ERROR)\b"
     r"|(?:FAIL|ERROR): (?P<unittest>\w+ \([\w.]+\)(?: [(\[].*)?)$"
     r"|(?P<progress>\w+ \([\w.]+\)) \.\.\. (?:FAIL|ERROR)$"
     r"|--- FAIL: (?P<go>\S+)"
@@ -26,10 +26,12 @@ _ASSERT = re.compile(r"(?:E +)?(assert[ (].*|assert_\w+!\(.*|self\.assert\w+\(.*
 _DIAGNOSTIC = re.compile(
     r"\S+\.\w{1,5}(?::\d+(?::\d+)?:|\(\d+,\d+\):) \S|(?:fatal )?error(?:\[\w+\])?: |panic: "
 )
+_INVALID_FIELD = re.compile(r" \[type=\w+(?=, input_value=)")
+_COUNTS_ERRORS = re.compile(r": \d+ validation errors? for |aborting due to|could not compile")
 _EXPECTED = re.compile(r"\b(?:expected|want)\b", re.IGNORECASE)
 # What the code gave differs from one wrong draft to the next, while the test stays the same.
 _ACTUAL = re.compile(
-    r"\b(?:but )?(?:got|received|returned|but was|actual(?: output| value"
+    r"\b(?:but )?(?:got|gave|received|returned|but was|actual(?: output| value"
     r"| result)?(?=[:=]))\b.*?(?=\b(?:expected|want)\b|$)",
     re.IGNORECASE,
 )
@@ -51,9 +53,11 @@ def _runner_report(lines: list[str]) -> list[str | Remark]:
     places = []
     open_test: tuple[dict[str, str], str] | None = None
     for place, line in enumerate(map(str.strip, lines)):
-        if found := _NAMED_TEST.match(line):
+        if found := _NAMED_TEST.match(line[:LONGEST_POINT]):
             name = point_key(found[found.lastgroup or 0])
-            tests[name] = max(tests.get(name, ""), line, key=lambda text: (" - " in text, "..." not in text))
+            tests[name] = max(
+                tests.get(name, line), line, key=lambda text: (" - " in text, "..." not in text)
+            )
             open_test = (tests, name) if found.lastgroup == "unittest" else None
         elif (found := _PYTEST_SECTION.match(line)) and found[1].strip("_ "):
             sections[found[1]] = f"FAILED {found[1]}"
@@ -77,7 +81,7 @@ def _loose_failures(lines: list[str]) -> Iterator[str | Remark]:
     # The lines of code of the traceback that is being read.
     sources: list[str] | None = None
     are_passing = False
-    for line in lines:
+    for line in _with_fields(lines):
         bare = line.strip()
         if bare.startswith("Traceback (most") or bare.endswith("recent call last):") or _FRAME.match(bare):
             sources = sources or []
@@ -99,9 +103,24 @@ def _loose_failures(lines: list[str]) -> Iterator[str | Remark]:
         yield _crash(sources, "")
 
 
+def _with_fields(lines: list[str]) -> list[str]:
+    """Pydantic names the field on the line above its error."""
+    joined: list[str] = []
+    for line in lines:
+        is_error = line.startswith("  ") and _INVALID_FIELD.search(line)
+        field = f"{joined.pop()}: " if is_error and joined and " " not in joined[-1] else ""
+        joined.append(field + line.strip() if is_error else line)
+    return joined
+
+
+def is_syntax_error(text: str) -> bool:
+    return text.startswith(("SyntaxError", "IndentationError", "TabError"))
+
+
 def _crash(sources: list[str], error: str) -> Remark:
     """The same error in another test is another point. `error` is empty if the traceback was cut short."""
-    test = next((line for line in sources if _ASSERT.match(line)), None)
+    has_run = not is_syntax_error(error)
+    test = next((line for line in sources if has_run and _ASSERT.match(line)), None)
     where = test or (sources[-1] if sources else "")
     if test and (not error or error.startswith("AssertionError")):
         return Remark.of(f"{error or 'Failed'} at `{test}`", point_key(test))
@@ -114,10 +133,12 @@ def _crash(sources: list[str], error: str) -> Remark:
 def _failure(line: str) -> Remark | None:
     if found := _ASSERT.match(line):
         return Remark.of(found[1], point_key(_CODE.findall(found[1])[0]))
+    if found := _INVALID_FIELD.search(line):
+        return Remark.of(line, point_key(line[: found.end()]))
     is_error = _EXCEPTION.match(line) or _DIAGNOSTIC.match(line)
     if is_error and line.startswith("Error:") and _SENTENCE.match(line[6:].strip()):
         return None
-    if (is_error and line != "Error:") or states_expectation(line):
+    if (is_error and line != "Error:" and not _COUNTS_ERRORS.search(line)) or states_expectation(line):
         return Remark.of(line, without_actual(line))
     return None
 

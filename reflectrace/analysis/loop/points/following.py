@@ -5,9 +5,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice, pairwise
+from itertools import islice, zip_longest
 
-from reflectrace.analysis.loop.points.complaints import names_a_fault, states_a_fault
+from reflectrace.analysis.loop.points.complaints import may_be_fixed, names_a_fault
+from reflectrace.analysis.loop.points.failures import is_syntax_error
+from reflectrace.analysis.loop.points.history import telling_attempts
 from reflectrace.analysis.loop.points.matching import Wording, closeness, contradict, wording_of
 from reflectrace.analysis.loop.points.records import entries_in, entry_line, record_in
 from reflectrace.analysis.loop.points.remark import Remark, quotes_in
@@ -40,12 +42,10 @@ def follow_points(attempts: Sequence[Attempt]) -> tuple[Point, ...]:
     """Every point of the episode, in the order in which they were first raised."""
     raised = _without_fixed_words({attempt.index: _raised_in(attempt) for attempt in attempts})
     threads = _threads(raised)
-    # Only a critique that passes the draft, or lists its faults, shows that a point is no longer among them.
-    telling = [
-        attempt.index
-        for attempt in attempts
-        if (raised[attempt.index] or attempt.passed) and len(raised[attempt.index]) < MOST_POINTS
-    ]
+    telling = telling_attempts(attempts, (thread.remarks for thread in threads))
+    # Code that did not compile ran no test, so a test that fails before and after it has not come back.
+    unrun = {index for thread in threads if is_syntax_error(thread.first.key) for index in thread.remarks}
+    tested = [index for index in telling if index not in unrun]
     outputs = {attempt.index: attempt.output for attempt in attempts}
 
     @cache
@@ -53,11 +53,13 @@ def follow_points(attempts: Sequence[Attempt]) -> tuple[Point, ...]:
         output = outputs.get(index)
         return None if output is None or is_hidden(output) else _flat(output)
 
-    return tuple(_point(thread, telling, draft) for thread in threads)
+    return tuple(
+        _point(thread, telling if is_syntax_error(thread.first.key) else tested, draft) for thread in threads
+    )
 
 
 def _raised_in(attempt: Attempt) -> _Raised:
-    said = [
+    said: list[tuple[str, Step | None]] = [
         (review.feedback, step) for step in attempt.critiques if (review := step.review) and review.feedback
     ]
     raised: _Raised = [
@@ -86,12 +88,14 @@ def _regrouped(feedback: str, critique: Step) -> str:
 
 
 def _without_fixed_words(raised: dict[int, _Raised]) -> dict[int, _Raised]:
-    """Drop what frames every critique in the same words, where the rest of them varies."""
+    """Drop what frames every critique in the same words, unless the critiques say nothing else."""
     critiques = [[remark for remark, _ in remarks] for remarks in raised.values() if remarks]
     if len(critiques) < 2:
         return raised
     constant = set(critiques[0]).intersection(*critiques[1:])
-    fixed = {remark for remark in constant if remark.is_aside and not states_a_fault(remark.text)}
+    fixed = {remark for remark in constant if may_be_fixed(remark.text, is_aside=remark.is_aside)}
+    if all(map(fixed.issuperset, critiques)):
+        return raised
     return {index: [pair for pair in remarks if pair[0] not in fixed] for index, remarks in raised.items()}
 
 
@@ -148,7 +152,7 @@ def _closeness_to(thread: _Thread, wording: Wording) -> float:
 def _point(thread: _Thread, telling: list[int], draft: Callable[[int], str | None]) -> Point:
     raised = tuple(thread.remarks)
     dropped, back = [], []
-    for index, following in pairwise((*raised, None)):
+    for index, following in zip_longest(raised, raised[1:]):
         place = bisect_right(telling, index)
         if place < len(telling) and (following is None or telling[place] < following):
             dropped.append(telling[place])

@@ -53,7 +53,7 @@ def point_key(text: str) -> str:
     text = window(text)
     if any(sign in text for sign in "0123456789/\\") or "tmp" in text:
         for pattern, replacement in _PASSING_DETAILS:
-            text = pattern().sub(replacement, text)  # type: ignore[arg-type]
+            text = pattern().sub(replacement, text)
     return squeezed(text)
 
 

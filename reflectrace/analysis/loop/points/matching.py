@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from reflectrace.analysis.loop.points.keys import point_key
-from reflectrace.analysis.loop.points.remark import Remark, gist, quotes_in, without_quotes
+from reflectrace.analysis.loop.points.remark import Remark, gist, place_in, quotes_in, without_quotes
 from reflectrace.reviews.reading import lazy_pattern
 from reflectrace.text.similarity import UNSPACED
 
@@ -28,7 +28,7 @@ _FILLERS = frozenset(
     "their them still again also yet now even just very quite rather really somewhat bit any some all please should "
     "must could would can may might will remain remains continue continues currently however than then into about "
     "once consider given case properly far much s as before previously noted mentioned earlier anywhere issue problem "
-    "seem seems feel feels make get line".split()
+    "seem seems feel feels make get line phrase sentence passage said".split()
 ) - {"before"} | frozenset("的了是在仍然还依旧也都很请地得着个一这该中里有然且和与所对于少乏")
 # Each row is one term. These are the words in which critics vary when they say the same thing again.
 _ALIKE = (
@@ -60,7 +60,11 @@ _PLACES = (
     " 四 五 六 七 八 九 十"
 )
 _TOKEN = lazy_pattern(
-    rf"第[一二三四五六七八九十]|[{UNSPACED}]|(?<![\w)])-\d[\d.]*\d?|\d+(?:[.,]\d+)+|[^\W{UNSPACED}]+|[<>=!]=|[<>+*/]"
+    rf"第[一二三四五六七八九十]|[{UNSPACED}]|(?<![\w)])-\d+(?:\.\d+)?|\d+(?:[.,]\d+)+|[^\W{UNSPACED}]+|[<>=!]=|[<>+*/]"
+)
+# A point stays the same when the critic rates it differently.
+_RATING = lazy_pattern(
+    r" ?[(\[](?:[\d.]+/(?:5|10|100)|critical|major|minor|high|medium|low)[)\]]|(?<=: )[\d.]+/(?:5|10)\b"
 )
 _FORBIDS = lazy_pattern(r"\b(?:should|must) not\b|^(?:do not|never)\b|不要|不应")
 _LINE_AS_SUBJECT = lazy_pattern(r"line (\d+) [a-z]")
@@ -99,15 +103,14 @@ class Wording:
 def wording_of(remark: Remark) -> Wording:
     if remark.identity:
         return Wording(remark.identity)
-    text = point_key(remark.text)
+    text = _RATING().sub("", point_key(remark.text))
     quoted = " ".join(quote for quote in quotes_in(text) if len(quote) >= _PASSAGE_CHARACTERS)
     passage = frozenset(_TOKEN().findall(quoted.casefold()))
     own = without_quotes(gist(text), _PASSAGE_CHARACTERS + 2)
     sequence, facts = _terms(own)
-    if not passage and gist(text) != text:
-        facts += _terms(
-            text.removesuffix(gist(text)).partition(":")[2].rpartition(" ")[0].rpartition(" ")[0]
-        )[0]
+    if not passage:
+        place = _terms(place_in(text))[0]
+        sequence, facts = (*place, *sequence), (*place, *facts)
     # In "Line 3 is too long", the number is all that says what is meant.
     if len(sequence) <= 3 and not facts and (line := _LINE_AS_SUBJECT().match(remark.text)):
         text, sequence, facts = remark.text, (*sequence, line[1]), (line[1],)
@@ -152,7 +155,8 @@ def closeness(left: Wording, right: Wording) -> float:
     """From 0 for different points to 1 for the same words."""
     if left.key == right.key:
         return 1
-    if left.terms.isdisjoint(right.terms):
+    # Most pairs end here, which keeps a long loop cheap.
+    if len(left.terms & right.terms) < min(3, len(left.terms) // 2, len(right.terms) // 2):
         return 0
     whole = _closeness(left, right)
     if whole or not (left.opening or right.opening) or (contradict(left, right) and _is_swap(left, right)):
@@ -170,7 +174,8 @@ def _closeness(left: Wording, right: Wording) -> float:
             left.passage <= right.passage or right.passage <= left.passage
         ):
             return 0
-        if shared >= _FEWEST_REWORDED and not _is_swap(left, right):
+        is_extended = left.terms <= right.terms or right.terms <= left.terms
+        if is_extended or (shared >= _FEWEST_REWORDED and not _is_swap(left, right)):
             return share
     if contradict(left, right):
         return 0
@@ -226,4 +231,4 @@ def _slots(wording: Wording, other: Wording) -> set[str | None]:
 
 
 def _share(left: frozenset[str], right: frozenset[str]) -> float:
-    return 2 * len(left & right) / (len(left) + len(right))
+    return 2 * len(left & right) / (len(left) + len(right) or 1)

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from reflectrace.analysis.loop.points.complaints import heads_no_complaints, is_bare_verdict
+from reflectrace.analysis.loop.points.complaints import heads_no_complaints, is_bare_verdict, is_point
 from reflectrace.core.values import Json, strings_in, structured
 from reflectrace.text.similarity import squeezed
 
 _DEEPEST = 6
 _MOST_ENTRIES = 500
-_FENCED = re.compile(r"```(?:json)?\s*([\[{].*[\]}])\s*```", re.DOTALL)
+_OPENING = re.compile(r'\[\s*[{"]|\{\s*"')
 _QUOTE_FIELDS = ("quote", "passage", "excerpt", "span", "original")
 # These change from one critique to the next while the complaint stays.
-_PASSING_FIELDS = ("id", "line", "severity", "priority", "confidence", "actual", "got")
+_PASSING_FIELDS = ("id", "line", "severity", "priority", "confidence", "actual", "got", "input", "url")
 _WORK_FIELDS = ("revised", "improved", "corrected", "rewritten", "draft", "answer")
 _PASS_FIELDS = ("passed", "pass", "ok", "met", "satisfied", "resolved", "status", "result", "verdict")
 
@@ -21,8 +21,14 @@ _PASS_FIELDS = ("passed", "pass", "ok", "met", "satisfied", "resolved", "status"
 def record_in(value: Json) -> Json:
     """The object or list that the value is, or that its text holds."""
     if isinstance(value, str):
-        fenced = _FENCED.search(value) if value.count("```") == 2 else None
-        value = structured(fenced[1] if fenced else value)
+        start = _OPENING.search(value)
+        end = max(value.rfind("]"), value.rfind("}")) + 1
+        if start is None:
+            return None
+        record = structured(value[start.start() : end])
+        # Among complaints in prose, JSON is a quote of the draft.
+        around = f"{value[: start.start()]}\n{value[end:]}".replace("```json", "").splitlines()
+        value = None if isinstance(record, str) or any(map(is_point, around[:20])) else record
     return value if isinstance(value, dict | list) else None
 
 

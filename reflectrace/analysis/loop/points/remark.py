@@ -14,6 +14,8 @@ _QUOTE = re.compile(
 )
 _OPENS_WITH_PLACE = re.compile(r"(?:Location|Quote|Passage|Where|位置|原文) ?[:：]", re.IGNORECASE)
 _ISSUE_LABEL = re.compile(r" (?:Issue|Problem|Comment|问题) ?[:：] ?", re.IGNORECASE)
+# A critic sorts all its points into a few of these, such as "Major Gap -".
+_CATEGORY = re.compile(r"^(?:[A-Z][a-z]+ ){2,3}[-–—] (?=.)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,13 @@ def without_quotes(text: str, fewest_characters: int = 0) -> str:
     return _QUOTE.sub(lambda found: " " if len(found[0]) >= fewest_characters else found[0], text)
 
 
+def place_in(text: str) -> str:
+    """Where the fault is, for a point that says so first."""
+    opening, label = _OPENS_WITH_PLACE.match(text), _ISSUE_LABEL.search(text)
+    return text[opening.end() : label.start()] if opening and label else ""
+
+
 def gist(text: str) -> str:
     """The complaint itself, for a point that first says where: `Location: "…" Issue: …`."""
     label = _ISSUE_LABEL.search(text) if _OPENS_WITH_PLACE.match(text) else None
-    return text[label.end() :] if label else text
+    return _CATEGORY.sub("", text[label.end() :]) if label else text
