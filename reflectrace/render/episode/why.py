@@ -35,6 +35,13 @@ def render_why(episode: Episode, causes: Sequence[Cause]) -> Iterator[Renderable
         advised.add(cause.advice)
 
 
+def notes_on(episode: Episode, causes: Sequence[Cause]) -> list[str]:
+    """What the causes alone would not tell a program: that there is none, or nothing to explain."""
+    if not causes:
+        return [_no_cause(episode)]
+    return [] if has_trouble(episode) else [_no_trouble(episode)]
+
+
 def _cause(
     episode: Episode, cause: Cause, *, with_quotes: bool, with_advice: bool
 ) -> Iterator[RenderableType]:

@@ -86,3 +86,17 @@ def test_a_green_episode_still_shows_a_doubtful_result():
 
 def test_no_cause_is_made_up():
     assert "The trace shows no cause. Its reviews give no reasons." in printed(loop("abc", [False] * 3))
+
+
+def test_the_command(cli):
+    episode = loop("aaa", [COMPLAINT] * 3)
+    answer = cli("why", episode.id[:8], "--json").json
+
+    assert (answer["stuck"], answer["causes"][0]["kind"]) == (True, "repeated_output")
+    assert answer["causes"][0]["examples"][0] == {
+        "episode": episode.id,
+        "step": episode.attempts[-1].draft.id,
+        "quote": "a",
+    }
+    assert "Likeliest cause" in cli("why", "last").out
+    assert "not both" in cli("why", "last", "--verdict", "stuck").err
