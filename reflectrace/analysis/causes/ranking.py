@@ -33,7 +33,7 @@ WORDED = ("complaint", "lesson")
 
 # For each kind, the chance that noise gives a clear cause. It is shared among all the phrases that were tried.
 _FALSE_ALARMS = 0.01
-_WEAK_P, _LEAST_RATIO = 0.05, 1.25
+_WEAK_P, _LEAST_RATIO, _LEAST_FAULT_RATIO = 0.05, 1.25, 1.15
 # Shares of the stuck episodes. What may be chance needs the first, and a fault that is no excess needs the second.
 _RARE_SHARE, _COMMON_SHARE = 0.03, 0.25
 _BOILERPLATE_SHARE = 0.9
@@ -207,7 +207,7 @@ class Agent:
             # A test runner's own error is in every critique, too.
             boilerplate = kind == "error" and everywhere and recovered > 0
             common = share >= _COMMON_SHARE and (kind != "error" or share * len(self.recovered) > recovered)
-            worth = not boilerplate and (common or (found.ratio or 1) >= 1)
+            worth = not boilerplate and (common or found.ratio is None or found.ratio >= _LEAST_FAULT_RATIO)
         elif everywhere or "-" not in phrase:
             worth = False
         elif found.ratio is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from reflectrace.analysis.causes.phrases import opening_phrases, phrases_in
+from reflectrace.analysis.loop.findings.tools import tool_uses
 from reflectrace.analysis.loop.points import error_class, points_in
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.values import is_hidden
@@ -67,7 +68,9 @@ def signals_of(episode: Episode, tree: Tree) -> list[Signal]:
         ]:
             had.update(new)
             added[seen.kind, number] += len(new)
-            signals.append(Signal(seen.kind, number, seen.step and seen.step.id, quote, " ".join(new)))
+            signals.append(
+                Signal(seen.kind, number, seen.step.id if seen.step else None, quote, " ".join(new))
+            )
     return signals
 
 
@@ -79,7 +82,7 @@ def _shortened(text: str) -> str:
 def _error(step: Step | None, name: str, text: str) -> _Seen:
     # A point ends with the line of code that failed, which is a particular.
     message = text.partition(name)[2].partition(" at `")[0]
-    return _Seen("error", step, text, opening_phrases(name, _shortened(message)))
+    return _Seen("error", step, text[max(0, text.find(name)) :], opening_phrases(name, _shortened(message)))
 
 
 def _complaints(episode: Episode) -> Iterator[_Seen]:
@@ -94,6 +97,10 @@ def _complaints(episode: Episode) -> Iterator[_Seen]:
 
 
 def _failures(episode: Episode, tree: Tree) -> Iterator[_Seen]:
+    for use in tool_uses(tree):
+        if (said := use.failure) and not is_hidden(said) and not use.is_check:
+            phrases = opening_phrases(use.name, _shortened(said))
+            yield _Seen("tool_failure", use.step, f"{use.name}: {said}", phrases)
     # An exception passes through every step above the one that raised it, and is that one's.
     passed_on = {step.parent for step in episode.steps if step.status == "error"}
     for step in episode.steps:

@@ -6,7 +6,7 @@ from reflectrace.analysis.causes.many import find_causes, gather
 from reflectrace.analysis.causes.phrases import opening_phrases, phrases_in
 from reflectrace.analysis.episode import analyse
 from reflectrace.importers.plain_log import episode_steps
-from tests.support.planted import logs, unsourced
+from tests.support.planted import logs, lost_search, unsourced
 
 
 def why(*sources):
@@ -29,6 +29,29 @@ def test_complaints_that_differ_in_their_particulars_are_one_cause():
     assert "lacks a citation" in cause.summary
     assert all("citation" in example.quote for example in cause.examples)
     assert "house rules" not in str(report)
+
+
+def test_failed_searches_come_before_the_repeats_that_follow_from_them():
+    lines = list(logs(60, plant=lost_search, in_stuck=0.8))
+    for line in lines[::2]:
+        line["attempts"] = [attempt | {"output": "I do not know."} for attempt in line["attempts"]]
+    causes = why(lines).causes
+    assert "Could not find" in causes[0].summary
+    assert causes[0].evidence == "clear"
+    assert [cause.evidence for cause in causes if cause.kind == "repeated_output"] == ["symptom"]
+
+
+def test_what_any_attempt_may_bring_is_no_cause_although_stuck_episodes_have_more_of_it():
+    def now_and_then(chance, attempt):
+        if chance.random() < 0.25:
+            unsourced(chance, attempt)
+            lost_search(chance, attempt)
+
+    report = why(logs(160, plant=now_and_then, in_stuck=1, in_recovered=1))
+    failure = next(cause for cause in report.causes if cause.kind == "tool_failure")
+    assert failure.stuck_share > 1.5 * failure.recovered_share
+    assert not clear(report)
+    assert report.agents[0].note.startswith("Nothing clearly")
 
 
 @pytest.mark.parametrize("named", ["agent", "variant"])
