@@ -49,13 +49,13 @@ _OF_SINGLE_ATTEMPTS = (
 
 # What a finding's own message leaves to be understood.
 _LEADS = {
-    "false_rejection": "The critic is at fault",
     "failing_tool": "A tool gives the agent little to work with",
     "feedback_dropped": "The model retries without being told what was wrong",
     "repeated_output": "Retrying brings no new draft",
     "repeated_actions": "Retrying does not change what the agent does",
     "repeated_point": "Revising does not clear one complaint",
     "repeated_critique": "Revising does not satisfy the critic",
+    "best_not_returned": "Revising made the result worse",
     "repeated_lesson": "Reflection finds nothing new",
 }
 _MOST_EXAMPLES = 3
@@ -117,7 +117,11 @@ def _of_finding(episode: Episode, tree: Tree, finding: Finding, uses: list[ToolU
         # The draft that came back, and what had been said against it.
         last = episode.attempts[(steps[-1].attempt or 1) - 1]
         before = episode.attempts[max(0, last.index - 2)]
-        said = [step for step in (*before.critiques, *before.reflections) if is_complaint(_said(step))]
+        said = [
+            step
+            for step in (*before.critiques, *last.critiques, *before.reflections)
+            if is_complaint(_said(step))
+        ]
         # Code opens with imports and a docstring, which tell no draft from another.
         draft = _ending(last.output or "") if looks_like_code(last.output or "") else last.output
         quotes = [(steps[-1], draft), *((step, _said(step)) for step in said)]

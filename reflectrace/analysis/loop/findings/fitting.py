@@ -10,6 +10,7 @@ from reflectrace.analysis.totals import purpose
 from reflectrace.core.values import strings_in
 from reflectrace.model import Attempt, Finding, FindingKind, Step
 from reflectrace.providers.registry import HISTORY_KEYS
+from reflectrace.text.similarity import is_complaint, likeness
 
 _REPEATS = ("repeated_output", "repeated_actions", "repeated_critique", "repeated_point", "repeated_lesson")
 # A loop repeats itself when one of these is wrong, and no change to its prompts helps until that is mended.
@@ -19,6 +20,9 @@ _COMES_FIRST: dict[FindingKind, str] = {
     "cut_off": "Raise the token limit first: a reply that is cut off again fails in the same way.",
     "feedback_dropped": "Pass the feedback into the next prompt first: the model cannot act on what it never sees.",
 }
+_BOTH_AT_ONCE = (
+    "Each fix brings the other complaint back. Ask for both at once, and check that they do not conflict."
+)
 _SUGGESTS_A_FIX = re.compile(
     r"\b(?:should|must|needs? to|instead|try|consider|suggest\w*|recommend\w*|please)\b"
     r"|(?:^|[.:;,*-] )(?:add|remove|replace|use|change|rewrite|include|cite|make|shorten|mention|give|cut)\b",
@@ -30,16 +34,26 @@ _HOLDS_ITS_OPPOSITE = re.compile(
 
 
 def with_fitting_advice(findings: Sequence[Finding], loop: Loop) -> tuple[Finding, ...]:
-    kinds = {finding.kind for finding in findings}
-    first = next((advice for kind, advice in _COMES_FIRST.items() if kind in kinds), None)
+    touched = [(finding, {loop.tree.by_id[step].attempt for step in finding.steps}) for finding in findings]
     fitted = []
-    for finding in findings:
-        advice = first if finding.kind in _REPEATS else None
+    for finding, indexes in touched:
+        nearby = (
+            {other.kind for other, its in touched if its & indexes} if finding.kind in _REPEATS else set()
+        )
+        advice = next((advice for kind, advice in _COMES_FIRST.items() if kind in nearby), None)
         if advice is None and (fit := _FITS.get(finding.kind)):
-            indexes = {loop.tree.by_id[step].attempt for step in finding.steps}
             advice = fit(loop, [attempt for attempt in loop.attempts if attempt.index in indexes])
         fitted.append(replace(finding, advice=advice) if advice else finding)
     return tuple(fitted)
+
+
+def _alternates(loop: Loop, involved: list[Attempt]) -> bool:
+    """Whether the last of these got the complaint of two attempts before, with another in between."""
+    end = involved[-1].index
+    said = [attempt.feedback for attempt in loop.attempts[max(0, end - 3) : end] if not attempt.passed]
+    if len(said) < 3 or not all(map(is_complaint, said)):
+        return False
+    return bool(likeness(said[0], said[2])) and not likeness(said[1], said[2])
 
 
 def _prompt_holds(
@@ -73,6 +87,8 @@ def _for_output(loop: Loop, involved: list[Attempt]) -> str | None:
     last = involved[-1]
     if all(attempt.passed for attempt in involved):
         return "The draft had passed, so there was nothing to change: leave the loop at the first pass."
+    if _alternates(loop, involved):
+        return _BOTH_AT_ONCE
     held = _prompt_holds(loop, last, _DRAFTING, [_before(loop, last).output or ""])
     if held is False:
         return "Show the model its last draft and ask for a different approach, or stop on a repeat."
@@ -103,6 +119,8 @@ def _for_critique(loop: Loop, involved: list[Attempt]) -> str | None:
     critiques = [step for attempt in involved[-1:] for step in attempt.critiques]
     if not critiques:
         return None
+    if _alternates(loop, involved):
+        return _BOTH_AT_ONCE
     if all(_is_model(loop, step) for step in critiques):
         if _SUGGESTS_A_FIX.search(involved[-1].feedback or ""):
             return "The critic already says what to do. Ask for that one change alone, and check that it can be made."

@@ -56,3 +56,13 @@ def test_a_repeat_after_a_false_rejection_points_at_the_critic(last):
         for _ in range(2):
             write(DRAFT), judge(False), rt.outcome(True)
     assert advice(last(), "repeated_output").startswith("Check the critic first")
+
+
+def test_complaints_that_alternate_are_to_be_met_together():
+    short, long = (
+        rt.Review(False, feedback=text) for text in ("Say why the link expired.", "Cut it to five words.")
+    )
+    episode = loop("abab", [short, long, short, long])
+
+    assert advice(episode, "repeated_output") == advice(episode, "repeated_critique")
+    assert "both at once" in advice(episode, "repeated_output")
