@@ -145,8 +145,9 @@ def _cause(name: str | None, agent: Agent, found: Candidate, examples: Sequence[
     typical, common = in_common([one.quote for one in examples], found.phrase if found.kind in WORDED else "")
     if found.kind == "finding":
         kind = cast(FindingKind, found.phrase)
-        detail = f': "{common}"' if kind == "failing_tool" and common else "."
-        summary, advice = _FINDINGS[kind] + detail, ADVICE[kind]
+        summary, advice = f"{_FINDINGS[kind]}.", ADVICE[kind]
+        if kind == "failing_tool" and (reply := common.partition('"')[2].rstrip('"')):
+            summary, advice = f'{_FINDINGS[kind]}: "{reply}"', _ADVICE["tool_failure"]
     else:
         summary = f'{_LEADS[found.kind]}: "{common or found.phrase.replace("-", " ")}"'
         advice = _ADVICE[found.kind]

@@ -206,7 +206,9 @@ class Agent:
         if kind not in WORDED:
             # A test runner's own error is in every critique, too.
             boilerplate = kind == "error" and everywhere and recovered > 0
-            common = share >= _COMMON_SHARE and (kind != "error" or share * len(self.recovered) > recovered)
+            commoner = share * len(self.recovered) > recovered or not self.recovered
+            # Episodes that recover in spite of a failing tool do not make it sound.
+            common = share >= _COMMON_SHARE and (commoner or kind == "tool_failure")
             worth = not boilerplate and (common or found.ratio is None or found.ratio >= _LEAST_FAULT_RATIO)
         elif everywhere or "-" not in phrase:
             worth = False

@@ -2,10 +2,11 @@
 
 import pytest
 
-from reflectrace.analysis.causes.many import find_causes, gather
+from reflectrace.analysis.causes.many import _FINDINGS, find_causes, gather
 from reflectrace.analysis.causes.phrases import opening_phrases, phrases_in
 from reflectrace.analysis.episode import analyse
 from reflectrace.importers.plain_log import episode_steps
+from reflectrace.model import FINDING_KINDS
 from tests.support.planted import logs, lost_search, unsourced
 
 
@@ -81,6 +82,10 @@ def test_of_two_equally_common_causes_the_costlier_is_first():
     assert ("units" in first.summary, "links" in second.summary) == (True, True)
     assert first.stuck_share == second.stuck_share
     assert first.stuck_attempts > second.stuck_attempts
+
+
+def test_every_finding_can_be_told_as_a_cause():
+    assert set(_FINDINGS) == set(FINDING_KINDS)
 
 
 def test_particulars_leave_no_trace_in_a_phrase():
