@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby, pairwise
 
-from reflectrace.text.similarity import squeezed, words
+from reflectrace.text.similarity import UNSPACED, words
 
 _PARTICULAR = re.compile(
     r'"[^"\n]*"|“[^”\n]*”|`[^`\n]*`|(?<!\w)[\'‘][^\'’\n]*[\'’](?!\w)|\[[^\]\n]*\]|\$[^$\n]*\$'
@@ -27,6 +27,9 @@ _OPENING_WORDS = (6, 3)
 # A word is part of what texts have in common when this share of them hold it.
 _COMMON_SHARE = 0.6
 _MOST_WORDS_SHOWN = 24
+# Left to `re` to compile at their first use, since such wide ranges take 10 ms.
+_TOKEN = rf"[{UNSPACED}]|[^\s{UNSPACED}]+"
+_ADDED_SPACE = rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])"
 # Texts follow one pattern when they have this share of their words in common.
 _PATTERN_SHARE = 0.5
 
@@ -63,7 +66,7 @@ def in_common(texts: Sequence[str], phrase: str = "") -> tuple[int, str]:
 
     Where little of it is left, only the passage around `phrase` is given.
     """
-    split = [squeezed(text).split(" ") for text in texts]
+    split = [re.findall(_TOKEN, text) or [""] for text in texts]
     keys = [["".join(map(_stem, words(token.lower()))) for token in tokens] for tokens in split]
     counts = Counter(key for text in keys for key in set(text) if key)
     common = {key for key, count in counts.items() if count >= _COMMON_SHARE * len(texts)}
@@ -90,5 +93,5 @@ def in_common(texts: Sequence[str], phrase: str = "") -> tuple[int, str]:
                 [pair] for pair in dict(zip(split[best], keys[best], strict=True)).items() if pair[1] in terms
             ][:2]
     tokens = " … ".join(" ".join(token for token, _ in run) for run in passages).split()
-    shown = " ".join(tokens[:_MOST_WORDS_SHOWN]).rstrip(":,; …")
+    shown = re.sub(_ADDED_SPACE, "", " ".join(tokens[:_MOST_WORDS_SHOWN])).rstrip(":,; …")
     return best, shown + (" …" if len(tokens) > _MOST_WORDS_SHOWN else "")

@@ -38,6 +38,8 @@ _WEAK_P, _LEAST_RATIO, _LEAST_FAULT_RATIO = 0.05, 1.25, 1.15
 _RARE_SHARE, _COMMON_SHARE = 0.03, 0.25
 _BOILERPLATE_SHARE = 0.9
 _FEWEST_TASKS = 3
+# Two phrases word one cause when this share of the later one comes from the same texts.
+_RELATED_SHARE = 0.1
 # Phrases are picked from this many episodes a side, and this many of them are then counted in all the episodes.
 _SAMPLE, _MOST_PHRASES = 600, 150
 # The part of its episodes' waste that is put down to a fault at the least, or to what cannot be compared.
@@ -62,6 +64,7 @@ class Candidate:
     stuck: Sequence[EpisodeSummary]
     recovered: int
     ratio: float | None
+    p: float
     evidence: Evidence
     # The share of the agent's waste that would go if the association were a cause.
     weight: float
@@ -114,7 +117,7 @@ class Agent:
         return {name: amount / total for name, amount in zip(self.stuck, amounts, strict=True)}
 
     def candidates(self, kind: str, marks: Sequence[Mark]) -> list[Candidate]:
-        """Best first. Phrases that come from the same texts are one cause."""
+        """Phrases that come from the same texts are one cause."""
         wanted, tried = self._promising(marks, worded=kind in WORDED)
         places: defaultdict[str, list[Mark]] = defaultdict(list)
         for mark in marks:
@@ -122,20 +125,31 @@ class Agent:
                 places[phrase].append(mark)
         judged = (self._judge(kind, phrase, found, tried) for phrase, found in places.items())
         ranked = sorted(filter(None, judged), key=lambda candidate: candidate.rank)
+        if kind in WORDED:
+            # Of one complaint's phrases, the one that all its wordings share has the strongest evidence.
+            ranked.sort(key=lambda candidate: (EVIDENCE.index(candidate.evidence), candidate.p))
         chosen: list[Candidate] = []
-        explained: set[int] = set()
+        owners: dict[int, int] = {}
         for candidate in ranked:
             if kind not in WORDED and any(candidate.phrase.startswith(f"{one.phrase}-") for one in chosen):
                 continue
-            rest = [mark for mark in candidate.marks if mark.place not in explained]
+            shared = Counter(owners[mark.place] for mark in candidate.marks if mark.place in owners)
+            related = (
+                chosen[n] for n, count in shared.items() if count >= _RELATED_SHARE * len(candidate.marks)
+            )
+            explained = {mark.episode for one in related for mark in one.marks}
+            rest = [
+                one for one in candidate.marks if one.episode not in explained and one.place not in owners
+            ]
             if len(rest) < len(candidate.marks):
                 alone = 2 * len(rest) > len(candidate.marks) and self._judge(
                     kind, candidate.phrase, rest, tried
                 )
                 if not alone or alone.evidence != candidate.evidence:
                     continue
+            for mark in candidate.marks:
+                owners.setdefault(mark.place, len(chosen))
             chosen.append(candidate)
-            explained.update(mark.place for mark in candidate.marks)
         return chosen
 
     def _promising(self, marks: Sequence[Mark], *, worded: bool) -> tuple[set[str], int]:
@@ -179,7 +193,7 @@ class Agent:
         # Of two phrases that explain nearly as much, the longer says more.
         weight = blame * sum(self._waste[episode.id] for episode in stuck) * (1 if "-" in phrase else 0.85)
         ratio = None if evidence == "symptom" else found.ratio
-        return Candidate(kind, phrase, marks, stuck, recovered, ratio, evidence, weight)
+        return Candidate(kind, phrase, marks, stuck, recovered, ratio, found.p, evidence, weight)
 
     def _evidence(
         self,
@@ -210,12 +224,13 @@ class Agent:
             # Episodes that recover in spite of a failing tool do not make it sound.
             common = share >= _COMMON_SHARE and (commoner or kind == "tool_failure")
             worth = not boilerplate and (common or found.ratio is None or found.ratio >= _LEAST_FAULT_RATIO)
-        elif everywhere or "-" not in phrase:
-            worth = False
-        elif found.ratio is None:
-            worth = only_stuck or (not recovered and share >= _COMMON_SHARE)
         else:
-            # Among very many phrases, some always look this good.
+            # Among very many phrases, some always look good, and a single word of prose means little.
             unlikely = found.p < _WEAK_P and found.p * tried < 1
-            worth = more_likely and (self.too_few or unlikely or only_stuck)
+            telling = "-" in phrase or tried < _MOST_PHRASES
+            if found.ratio is None:
+                worth = only_stuck or (telling and not recovered and share >= _COMMON_SHARE)
+            else:
+                worth = more_likely and (unlikely or only_stuck or (telling and self.too_few))
+            worth = worth and not everywhere
         return None if not worth or share < _RARE_SHARE else "too_few" if self.too_few else "weak"

@@ -32,6 +32,21 @@ def test_complaints_that_differ_in_their_particulars_are_one_cause():
     assert "house rules" not in str(report)
 
 
+@pytest.mark.parametrize(
+    ("wordings", "shared"),
+    [
+        (["Dates for {} use the wrong timezone.", "The timezone of {} is incorrect."], "timezone"),
+        (["第{}段缺少数据来源。", "{}部分缺少数据来源。"], "缺少数据来源"),
+    ],
+)
+def test_wordings_that_share_their_telling_words_are_one_cause(wordings, shared):
+    def plant(chance, attempt):
+        attempt["feedback"] += "\n- " + chance.choice(wordings).format(chance.choice(["zinc", "tin", "oil"]))
+
+    [cause] = clear(why(logs(40, plant=plant, in_stuck=1, in_recovered=0)))
+    assert (cause.stuck_share, shared in cause.summary) == (1, True)
+
+
 def test_failed_searches_come_before_the_repeats_that_follow_from_them():
     lines = list(logs(60, plant=lost_search, in_stuck=0.8))
     for line in lines[::2]:
