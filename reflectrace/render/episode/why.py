@@ -10,10 +10,10 @@ from reflectrace.analysis.causes.cause import Cause
 from reflectrace.analysis.causes.episode import has_trouble
 from reflectrace.core.values import is_hidden
 from reflectrace.model import Episode
+from reflectrace.render.episode.listing import SHORT_ID
 from reflectrace.render.episode.outline import evidence, verdict_line
 from reflectrace.render.episode.tree import STEP_ID
 from reflectrace.render.text import literal, one_line
-from reflectrace.spans.summary import SHORT_ID
 
 
 def render_why(episode: Episode, causes: Sequence[Cause]) -> Iterator[RenderableType]:
