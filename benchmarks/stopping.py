@@ -125,7 +125,7 @@ def print_splits(runs: Sequence[Run], splits: int, max_loss: float, min_saved: f
 
 
 def _without_feedback(run: Run) -> Run:
-    return replace(run, signs=tuple(signs._replace(repeated_feedback=None) for signs in run.signs))
+    return replace(run, features=tuple(one._replace(repeated_feedback=None) for one in run.features))
 
 
 def main() -> None:

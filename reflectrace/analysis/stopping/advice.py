@@ -57,7 +57,7 @@ def advise(
     learned = policy.agents.get(agent) if policy else None
     caveats = _unchecked_limits(usage, max_tokens, max_cost)
     if policy and learned and failures:
-        forecast = _forecast(learned, variant, features_after(failures)[-1], policy.stop_below)
+        forecast = _forecast(learned, variant, features_after(failures)[-1], policy.threshold(learned))
         # Beyond the longest loop in the history the forecast is a guess, so the default rule may stop the loop too.
         if forecast or len(failures) <= learned.most_failures:
             return forecast if forecast else Advice(False, forecast.reason + caveats)

@@ -1,15 +1,20 @@
 """The features from which a retry's chance is forecast. Live advice and learning share them, so that they agree."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import log
 from typing import NamedTuple
 
+from reflectrace.analysis.loop.points.keys import error_class
 from reflectrace.analysis.loop.repeats import repeated_outputs
 from reflectrace.model import Attempt
 from reflectrace.text.similarity import squeezed
 
-# The names of the terms, as a policy file spells them. The last is known only where critiques give feedback.
-TERMS = ("base", "failures", "repeated_outputs", "repeated_feedback")
+# The names of the terms, as a policy file spells them. The later ones need critiques that give feedback.
+PLAIN_TERMS = ("base", "failures", "repeated_outputs")
+TERMS = (*PLAIN_TERMS, "repeated_feedback", "crashed")
+# With these the draft ran, and was wrong or slow. With any other class of error it broke.
+_NO_CRASH = (None, "AssertionError", "Timeout")
 
 
 class Features(NamedTuple):
@@ -18,11 +23,13 @@ class Features(NamedTuple):
     failures: int
     repeated_outputs: int
     repeated_feedback: int | None
+    # Of the latest failure alone.
+    crashed: bool = False
 
     def terms(self, *, feedback: bool) -> tuple[float, ...]:
         """On a log scale, because the first failures and repeats tell the most."""
         terms = (1.0, log(self.failures), log(1 + self.repeated_outputs))
-        return (*terms, log(1 + (self.repeated_feedback or 0))) if feedback else terms
+        return (*terms, log(1 + (self.repeated_feedback or 0)), float(self.crashed)) if feedback else terms
 
 
 def results_of(attempts: Sequence[Attempt]) -> list[bool | None]:
@@ -42,5 +49,12 @@ def features_after(failures: Sequence[Attempt]) -> list[Features]:
         if complaint := squeezed(attempt.feedback or ""):
             feedback += complaint in complaints
             complaints.add(complaint)
-        features.append(Features(position + 1, outputs, feedback if complaints else None))
+        crashed = bool(complaint) and _is_crash(attempt.feedback or "")
+        features.append(Features(position + 1, outputs, feedback if complaints else None, crashed))
     return features
+
+
+# A live loop asks about all its failures again after each attempt.
+@lru_cache(maxsize=64)
+def _is_crash(feedback: str) -> bool:
+    return error_class(feedback) not in _NO_CRASH

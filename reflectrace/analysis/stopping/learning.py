@@ -1,22 +1,20 @@
 """Learn a policy: forecast each retry's chance to pass, then find how low a chance is worth giving up on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from math import sqrt
 
-from reflectrace.analysis.stopping.features import TERMS, Features
+from reflectrace.analysis.stopping.features import PLAIN_TERMS, TERMS, Features
 from reflectrace.analysis.stopping.history import Run, split_by_task
 from reflectrace.analysis.stopping.policy import AgentPolicy, Forecast, Policy, Weights
 from reflectrace.analysis.stopping.regression import Cell, Group, fit
+from reflectrace.analysis.stopping.thresholds import Losses, thresholds
 
 # One agent's habits do not carry over to another, so with fewer retried episodes it keeps the default rule.
 FEWEST_RUNS = 10
 # The threshold is set on forecasts for tasks that were held out, a fifth at a time.
 THRESHOLD_FOLDS = 5
-# The threshold aims this many standard errors below the limit, which then holds about four times in five.
-MARGIN = 0.5
 # Estimate at most this many of the retries that our advice prevented. Later ones add almost nothing.
 _MOST_UNSEEN = 50
 # What did not happen in n tries has a chance below 3 / n, with 95% confidence.
@@ -28,32 +26,17 @@ _Label = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Losses:
-    """Recoveries, keyed by the lowest forecast before each. A threshold above that key would have lost them."""
-
-    counted: Mapping[float, float]
-    # The same from the forecasts, which is much steadier than a count of a few rare events.
-    expected: Mapping[float, float]
-    recoveries: float
-
-
-@dataclass(frozen=True, slots=True)
 class Learned:
     agents: Agents
-    held_out: Losses
-    in_sample: Losses
+    losses: Mapping[str | None, Losses]
 
     def policy(self, max_loss: float) -> Policy:
-        recoveries = self.held_out.recoveries
-        allowed = max_loss * recoveries
-        margin = MARGIN * sqrt(allowed * (1 - max_loss))
-        threshold = min(
-            _highest_threshold(self.held_out.expected, allowed - margin),
-            # The actual counts keep the loss within the limit even if the model fits this agent badly.
-            _highest_threshold(self.held_out.counted, allowed),
-            _highest_threshold(self.in_sample.counted, allowed),
-        )
-        return Policy(max_loss, _rounded(threshold), self.agents)
+        common, own = thresholds(self.losses, max_loss)
+        agents = {
+            name: replace(agent, stop_below=_rounded(own[name])) if name in own else agent
+            for name, agent in self.agents.items()
+        }
+        return Policy(max_loss, _rounded(common), agents)
 
 
 def learn(runs: Sequence[Run]) -> Learned:
@@ -61,56 +44,43 @@ def learn(runs: Sequence[Run]) -> Learned:
     runs = [run for run in runs if retried[run.agent] >= FEWEST_RUNS]
     agents = _forecasts(runs)
     folds = split_by_task(runs, THRESHOLD_FOLDS, "threshold")
-    return Learned(
-        agents, _losses((_forecasts(rest), held) for rest, held in folds), _losses([(agents, runs)])
-    )
+    losses = {name: Losses() for name in agents}
+    for rest, held in folds:
+        for agent, level, expected, counted in _retries(_forecasts(rest), held):
+            losses[agent].expected[level] += expected
+            losses[agent].counted[level] += counted
+    for agent, level, _, counted in _retries(agents, runs):
+        losses[agent].in_sample[level] += counted
+    return Learned(agents, losses)
 
 
-def _highest_threshold(losses: Mapping[float, float], allowed: float) -> float:
-    """Halfway from the last level that fits to the first that does not, as a refit moves the levels a little."""
-    lost = below = 0.0
-    for level in sorted(losses):
-        lost += losses[level]
-        if lost > allowed:
-            return (below + level) / 2 if below else 0.0
-        below = level
-    return below
-
-
-def _losses(folds: Iterable[tuple[Agents, Sequence[Run]]]) -> Losses:
-    counted: defaultdict[float, float] = defaultdict(float)
-    expected: defaultdict[float, float] = defaultdict(float)
-    for agents, runs in folds:
-        chance_after = cache(
-            lambda agent, variant, features, known=agents: known[agent].chance(variant, features)
-        )
-        for run in (run for run in runs if run.agent in agents):
-            level = 1.0
-            for features in run.retried_after:
-                chance = chance_after(run.agent, run.variant, features)
-                level = min(level, chance)
-                expected[level] += chance
-                counted[level] += run.recovered and features is run.features[-1]
-            # Without these, each policy would hide its own losses from the next, which would stop sooner still.
-            still_failing = 1.0
-            for features in _unseen_retries(run, agents[run.agent].most_failures):
-                chance = chance_after(run.agent, run.variant, features)
-                level = min(level, chance)
-                expected[level] += still_failing * chance
-                counted[level] += still_failing * chance
-                still_failing *= 1 - chance
-    return Losses(counted, expected, sum(counted.values()))
+def _retries(agents: Agents, runs: Sequence[Run]) -> Iterator[tuple[str | None, float, float, float]]:
+    """For each retry: its agent, the lowest forecast up to it, and the passes expected of it and counted."""
+    chance_after = cache(lambda agent, variant, features: agents[agent].chance(variant, features))
+    for run in (run for run in runs if run.agent in agents):
+        level = 1.0
+        for features in run.retried_after:
+            chance = chance_after(run.agent, run.variant, features)
+            level = min(level, chance)
+            yield run.agent, level, chance, run.recovered and features is run.features[-1]
+        # Without these, each policy would hide its own losses from the next, which would stop sooner still.
+        still_failing = 1.0
+        for features in _unseen_retries(run, agents[run.agent].most_failures):
+            chance = chance_after(run.agent, run.variant, features)
+            level = min(level, chance)
+            yield run.agent, level, still_failing * chance, still_failing * chance
+            still_failing *= 1 - chance
 
 
 def _unseen_retries(run: Run, most_failures: int) -> Iterator[Features]:
     """The features before each retry that our advice prevented, had the run gone on repeating at its own rate."""
     if not run.cut_short:
         return
-    failures, outputs, feedback = run.features[-1]
+    failures, outputs, feedback, crashed = run.features[-1]
     last = run.max_attempts - 1 if run.max_attempts else most_failures
     for later in range(failures, min(last, failures + _MOST_UNSEEN) + 1):
         growth = (later - 1) / max(1, failures - 1)
-        yield Features(later, round(outputs * growth), feedback and round(feedback * growth))
+        yield Features(later, round(outputs * growth), feedback and round(feedback * growth), crashed)
 
 
 def _forecasts(runs: Sequence[Run]) -> Agents:
@@ -165,7 +135,7 @@ def _fitted(
         if tried:
             variants[agent][variant] = Group([Cell(key, tried[key], passed[key]) for key in sorted(tried)])
     root = Group(members={agent: Group(members=members) for agent, members in variants.items()})
-    fit(root, len(TERMS) if feedback else len(TERMS) - 1)
+    fit(root, len(TERMS if feedback else PLAIN_TERMS))
     return root
 
 

@@ -8,11 +8,11 @@ from operator import mul
 from os import PathLike
 from pathlib import Path
 
-from reflectrace.analysis.stopping.features import TERMS, Features
+from reflectrace.analysis.stopping.features import PLAIN_TERMS, TERMS, Features
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.core.values import Json
 
-FORMAT = 1
+FORMAT = 2
 _FORMAT_KEY = "reflectrace_stop_policy"
 # A variant takes about 250 bytes, so anything larger is some other file.
 MOST_BYTES = 8 * 2**20
@@ -51,6 +51,8 @@ class AgentPolicy:
     # The weights draw a smooth curve, and would miss such a cliff.
     late_after: int = 0
     late_chance: float = 1.0
+    # Its own threshold, where it has the history for one.
+    stop_below: float | None = None
 
     def chance(self, variant: str | None, features: Features) -> float:
         chance = self.variants.get(variant, self.new_variant).chance(features)
@@ -59,11 +61,14 @@ class AgentPolicy:
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """Stop when the chance that the next attempt passes is below `stop_below`."""
+    """Stop when the chance that the next attempt passes is below the agent's `stop_below`, or else this one."""
 
     max_loss: float
     stop_below: float
     agents: Mapping[str | None, AgentPolicy]
+
+    def threshold(self, agent: AgentPolicy) -> float:
+        return self.stop_below if agent.stop_below is None else agent.stop_below
 
 
 def policy_text(policy: Policy) -> str:
@@ -79,9 +84,10 @@ def _agent_text(name: str | None, agent: AgentPolicy) -> str:
         f"        {json.dumps({'variant': variant, **_forecast_json(forecast)})}"
         for variant, forecast in agent.variants.items()
     )
+    own = "" if agent.stop_below is None else f'\n      "stop_below": {agent.stop_below},'
     return f"""
     {{
-      "agent": {json.dumps(name)},
+      "agent": {json.dumps(name)},{own}
       "most_failures": {agent.most_failures},
       "late_after": {agent.late_after},
       "late_chance": {agent.late_chance},
@@ -165,16 +171,19 @@ def _agent(record: Json) -> AgentPolicy:
         {_name(item, "variant"): _forecast(item) for item in _field(record, "variants", list, "a list")},
         _field(record, "late_after", int, "a whole number"),
         _number(record, "late_chance", 0, 1),
+        _number(record, "stop_below", 0, 1) if "stop_below" in record else None,
     )
 
 
 def _forecast(record: Json) -> Forecast:
     def weights(key: str, terms: tuple[str, ...]) -> Weights:
-        named = _field(record, key, dict, "an object")
+        # Format 1 has no weight for a crash.
+        named = {"crashed": 0} | _field(record, key, dict, "an object")
         return tuple(_number(named, term, -_LARGEST_WEIGHT, _LARGEST_WEIGHT) for term in terms)
 
     return Forecast(
-        weights("weights", TERMS[:-1]), weights("with_feedback", TERMS) if "with_feedback" in record else None
+        weights("weights", PLAIN_TERMS),
+        weights("with_feedback", TERMS) if "with_feedback" in record else None,
     )
 
 

@@ -6,13 +6,18 @@ the time is linear in the number of variants, and no numerical library is needed
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import sqrt
 from operator import mul
 
 from reflectrace.analysis.stopping.policy import Weights, chance_of
 
 # How far weights are expected to lie from the level above, in log odds: (the base, each other term).
 # The levels are all agents (from zero), an agent and a variant. Agents differ more than their variants do.
-SPREADS = ((5.0, 1.0), (1.5, 0.5), (0.6, 0.5))
+SPREADS = ((5.0, 1.0), (1.5, 0.5), (0.6, 0.6))
+# The spread of the variants' base is only a first guess, worth this many variants, and each agent's is learned.
+# Some agents' variants are small edits of a prompt, and others' are different models on different tasks.
+_GUESS_WEIGHT = 1
+_VARIANT_LEVEL = 2
 # Newton's method converges quadratically: after a step this small, the error is below what a file keeps.
 _CONVERGED = 0.02
 _MOST_ROUNDS = 50
@@ -38,6 +43,8 @@ class Group:
     cells: Sequence[Cell] = ()
     members: Mapping[str | None, "Group"] = field(default_factory=dict)
     weights: Weights = ()
+    # How far its base weight is expected to lie from its parent's.
+    base_spread: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,18 +59,31 @@ class _Solved:
 
 
 def fit(root: Group, size: int) -> None:
-    groups = [root]
-    for group in groups:
-        group.weights = (0.0,) * size
-        groups.extend(group.members.values())
+    groups = [(root, 0)]
+    for group, level in groups:
+        group.weights, group.base_spread = (0.0,) * size, SPREADS[level][0]
+        groups.extend((member, level + 1) for member in group.members.values())
     for _ in range(_MOST_ROUNDS):
-        targets = _back_substitute(_eliminate(root, 0), (0.0,) * size)
+        solved = _eliminate(root, 0)
+        targets = _back_substitute(solved, (0.0,) * size)
         step = max(abs(new - old) for node, to in targets for new, old in zip(to, node.weights, strict=True))
         share = _LONGEST_STEP / max(step, _LONGEST_STEP)
         for node, to in targets:
             node.weights = tuple(old + share * (new - old) for new, old in zip(to, node.weights, strict=True))
         if step < _CONVERGED:
             return
+        for agent in solved.members:
+            _learn_spread(agent)
+
+
+def _learn_spread(agent: _Solved) -> None:
+    """A step of expectation-maximisation: the variants' mean squared distance, with the doubt about each."""
+    squares = _GUESS_WEIGHT * SPREADS[_VARIANT_LEVEL][0] ** 2 + sum(
+        (variant.group.weights[0] - agent.group.weights[0]) ** 2 + variant.inverse[0][0]
+        for variant in agent.members
+    )
+    for variant in agent.members:
+        variant.group.base_spread = sqrt(squares / (_GUESS_WEIGHT + len(agent.members)))
 
 
 def _eliminate(group: Group, level: int) -> _Solved:
@@ -75,7 +95,7 @@ def _eliminate(group: Group, level: int) -> _Solved:
             linear[i] += precision * _dot(row, member.linear)
             for j in range(size):
                 curvature[i][j] += precision * ((i == j) - row[j] * member.precisions[j])
-    precisions = [SPREADS[level][i > 0] ** -2 for i in range(size)]
+    precisions = [(SPREADS[level][1] if i else group.base_spread) ** -2 for i in range(size)]
     for i, precision in enumerate(precisions):
         curvature[i][i] += precision
     return _Solved(group, precisions, _inverse(curvature), linear, members)

@@ -1,7 +1,9 @@
 """The rules that need no history. Each gives its reason to stop, or None."""
 
+import re
 from collections.abc import Sequence
 
+from reflectrace.analysis.loop.points import error_class, point_key, points_in
 from reflectrace.analysis.loop.repeats import repeated_states
 from reflectrace.analysis.loop.verdicts import first_best, scored_attempts
 from reflectrace.analysis.stopping.features import results_of
@@ -14,13 +16,21 @@ REPEATS_IN_A_ROW = 2
 REPEATS_IN_A_ROW_UNSCORED = 3
 # Scores often stay flat for three attempts and then jump to a pass. After five they almost never do.
 ATTEMPTS_WITHOUT_GAIN = 5
+# Recent models seldom repeat a draft, but they do run into the same complaint.
+SAME_COMPLAINTS = 3
+# A failed assert, or a message with no value in it, reads the same even while the drafts get closer.
+SAME_VAGUE_COMPLAINTS = 4
+_VALUE = re.compile(r"""\d|["`“]|(?<!\w)'""")
 
 
 def default_rule(attempts: Sequence[Attempt]) -> str | None:
     scored = any(attempt.score is not None for attempt in attempts)
     bare = not scored and False in results_of(attempts)
     repeats = REPEATS_IN_A_ROW_UNSCORED if bare else REPEATS_IN_A_ROW
-    return _repeating(attempts, repeats) or _no_better_score(attempts, ATTEMPTS_WITHOUT_GAIN)
+    # A score shows progress better than feedback does.
+    return _repeating(attempts, repeats) or (
+        _same_complaint(attempts) if bare else _no_better_score(attempts, ATTEMPTS_WITHOUT_GAIN)
+    )
 
 
 def out_of_patience(attempts: Sequence[Attempt], patience: int) -> str | None:
@@ -45,6 +55,27 @@ def _repeating(attempts: Sequence[Attempt], limit: int) -> str | None:
     nearly = any(repeats[index].likeness == "near" for index in run)
     subject = repeat_phrase((attempts[index].index for index in run), nearly=nearly)
     return f"{subject} {attempts_phrase(attempts[repeats[index].first].index for index in run)}"
+
+
+def _same_complaint(attempts: Sequence[Attempt]) -> str | None:
+    if len(attempts) < SAME_COMPLAINTS or not (feedback := attempts[-1].feedback):
+        return None
+    key, run = point_key(feedback), list[int]()
+    for attempt in reversed(attempts[-SAME_VAGUE_COMPLAINTS:]):
+        if attempt.result is not False or (run and point_key(attempt.feedback or "") != key):
+            break
+        run.append(attempt.index)
+    # Feedback that only says "wrong" makes no point, and is the same for any two failures.
+    if len(run) < SAME_COMPLAINTS or not points_in(feedback):
+        return None
+    error = error_class(feedback)
+    is_plain = not error and not _VALUE.search(key)
+    if (is_plain or error == "AssertionError") and len(run) < SAME_VAGUE_COMPLAINTS:
+        return None
+    # A plain message may be the only one that the critic has, unless it has said something else.
+    if is_plain and all(point_key(attempt.feedback or feedback) == key for attempt in attempts):
+        return None
+    return f"{attempts_phrase(sorted(run)).capitalize()} failed with the same {error or 'complaint'}"
 
 
 def _no_better_score(attempts: Sequence[Attempt], limit: int) -> str | None:

@@ -43,7 +43,7 @@ def policy_stop(policy: Policy, run: Run) -> int | None:
     if agent is None:
         return run.default_stop
     for features in run.features:
-        if agent.chance(run.variant, features) < policy.stop_below:
+        if agent.chance(run.variant, features) < policy.threshold(agent):
             return features.failures
         if features.failures > agent.most_failures and features.failures in run.default_stops:
             return features.failures

@@ -1,6 +1,7 @@
 """What `tune` found, for people and as JSON."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import ceil
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from reflectrace.analysis.reporting.wording import whole
 from reflectrace.analysis.stopping.learning import FEWEST_RUNS
+from reflectrace.analysis.stopping.thresholds import ALLOWED_FOR_COUNTS
 from reflectrace.analysis.stopping.tradeoff import Share, TradeOff
 from reflectrace.analysis.stopping.tuning import Tuning
 from reflectrace.core.values import Json
@@ -172,6 +174,17 @@ def _warnings(tuning: Tuning, policy: TradeOff) -> Iterator[str]:
     asked, lost = tuning.policy.max_loss, policy.recoveries_lost
     if lost and lost.value > asked:
         yield f"The policy lost more than {_limit(asked)} on those tasks: lower --max-loss, or record more episodes."
+    over = [
+        one_line(name or "(no name)", 40)
+        for name, result in tuning.by_agent.items()
+        if (own := result.recoveries_lost) and own.value > asked
+    ]
+    if over and len(tuning.by_agent) > 1:
+        more = f" and {len(over) - _MOST_AGENTS:,} more" if len(over) > _MOST_AGENTS else ""
+        yield (
+            f"Over the limit on those tasks: {', '.join(over[:_MOST_AGENTS])}{more}. Holding it for one agent"
+            f" takes about {ceil(ALLOWED_FOR_COUNTS / asked):,} recoveries of its own."
+        )
     saved, capped = policy.retries_saved, tuning.capped and tuning.capped.retries_saved
     if tuning.cap and saved and capped and capped.part > saved.part:
         yield f"On this history, a plain cap of {counted(tuning.cap, 'attempt')} saves more than the policy."

@@ -53,6 +53,47 @@ def test_the_reason_is_a_sentence(attempts, reason):
     assert advice_on(attempts).reason == reason
 
 
+def complaints(*texts, **shared):
+    return [
+        {"output": f"draft {n}", "passed": False, "feedback": one, **shared} for n, one in enumerate(texts)
+    ]
+
+
+def tracebacks(error):
+    frame = 'Traceback (most recent call last):\n  File "/tmp/tmpq{0}x7w2k9.py", line {0}, in <module>\n    run()\n'
+    return [frame.format(n) + error for n in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "stop"),
+    [
+        pytest.param(complaints(*tracebacks("KeyError: 'city'")), 3, id="one crash in new files"),
+        pytest.param(complaints(*tracebacks("AssertionError")), 4, id="an assert hides progress"),
+        pytest.param(complaints(*["Expected a total of 12, but got 7."] * 6), 3, id="one wrong value"),
+        pytest.param(complaints(*(f"Expected 12, but got {n}." for n in range(6))), None, id="new values"),
+        pytest.param(complaints(*["1 test failed"] * 6), None, id="a bare verdict"),
+        pytest.param(complaints(*["You have failed the task."] * 6), None, id="the critic's only message"),
+        pytest.param(complaints("The tone is rude.", *["The summary is too long."] * 5), 5, id="prose"),
+        pytest.param(complaints(*tracebacks("KeyError: 1")[:5], score=0), None, id="scores decide"),
+        pytest.param(complaints(*[hidden("KeyError: 1")] * 6), None, id="hidden"),
+    ],
+)
+def test_the_default_rule_on_the_same_complaint(attempts, stop):
+    assert first_stop(attempts) == stop
+
+
+def test_a_fresh_draft_after_the_same_complaints_gets_its_review():
+    attempts = complaints(*tracebacks("KeyError: 'city'")[:3])
+    assert advice_on(attempts).reason == "Attempts 1 to 3 failed with the same KeyError."
+    assert not advice_on([*attempts, {"output": "another"}])
+
+
+def test_a_policy_tells_a_crash_from_a_wrong_answer():
+    policy = policy_with(Forecast(FADING.weights, (*FADING.weights, 0.0, 9.0)))
+    assert first_stop(complaints(*tracebacks("AssertionError")), policy=policy) == 4
+    assert first_stop(complaints(*tracebacks("KeyError: 1")), policy=policy) is None
+
+
 def test_an_attempt_that_has_only_begun_changes_nothing():
     for attempts in (failing("aaaa"), failing("aaa"), [{"output": "a", "passed": True}]):
         assert advice_on([*attempts, {}]) == advice_on(attempts)

@@ -52,7 +52,7 @@ def test_the_fit_is_the_optimum():
 
     def check(group, parent, level, i):
         """The pull of the data and of the members on a weight equals that of its parent."""
-        held = (group.weights[i] - parent[i]) / SPREADS[level][i] ** 2
+        held = (group.weights[i] - parent[i]) / (SPREADS[level][i] if i else group.base_spread) ** 2
         data = sum((x.passes - x.tries * chance_of(group.weights, x.terms)) * x.terms[i] for x in group.cells)
         members = sum(check(member, group.weights, level + 1, i) for member in group.members.values())
         assert data + members == pytest.approx(held, abs=0.01)
@@ -93,6 +93,24 @@ def test_an_agent_that_recovers_late_is_left_to_go_on(history):
     assert first_stop(failing("a" * 7), policy=policy) <= 3
 
 
+def test_an_agent_with_the_history_for_it_keeps_the_limit_by_itself():
+    slow, unseen = (history_of(simulated(250, lambda *_: 0.03, agent="slow", seed=n)).runs for n in (0, 1))
+    policy = learn([*slow, *history_of(simulated(600, lambda *_: 0.7)).runs]).policy(0.05)
+    assert measured(policy, unseen)[1] <= 0.05
+    pooled = {name: replace(agent, stop_below=None) for name, agent in policy.agents.items()}
+    assert measured(replace(policy, agents=pooled), unseen)[1] > 0.2
+
+
+def test_variants_that_differ_widely_are_not_drawn_together():
+    records = [
+        record
+        for at, chance in enumerate([0.5, 0, 0.5, 0, 0.5, 0])
+        for record in simulated(20, lambda *_, chance=chance: chance, variant=f"v{at}", cap=3)
+    ]
+    agent = learn(history_of(records).runs).agents["coder"]
+    assert agent.chance("v1", Features(1, 0, None)) < 0.03
+
+
 def test_a_variant_with_little_history_borrows_from_its_agent(history):
     few = history_of(simulated(2, lambda *_: 0, variant="v2", cap=2)).runs
     agent = learn([*history.runs, *few]).agents["coder"]
@@ -119,7 +137,8 @@ def test_learning_from_advised_loops_does_not_ratchet_up_the_loss(policy):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     st.lists(
-        st.tuples(st.sampled_from(["a", "b", "c", None]), st.sampled_from(["x", "y", None])), min_size=1
+        st.tuples(st.sampled_from(["a", "b", "c", None]), st.sampled_from(["x", "KeyError: 3", None])),
+        min_size=1,
     ),
     st.sampled_from(["coder", "stranger"]),
     st.sampled_from([0.0, 0.002, 0.03]),

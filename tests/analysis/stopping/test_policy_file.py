@@ -14,13 +14,13 @@ from reflectrace.analysis.stopping.policy import (
 )
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 
-FORECAST = Forecast((-1.0, -0.5, 0.25), (-1.0, -0.5, 0.25, -2.0))
+FORECAST = Forecast((-1.0, -0.5, 0.25), (-1.0, -0.5, 0.25, -2.0, 0.5))
 POLICY = Policy(
     0.05,
     0.017,
     {
         'é "x"\n': AgentPolicy(4, FORECAST, {"v1": Forecast((1.0, 2.0, 3.0)), None: FORECAST}),
-        None: AgentPolicy(1, FORECAST, {}, 3, 1e-05),
+        None: AgentPolicy(1, FORECAST, {}, 3, 1e-05, 0.3),
     },
 )
 TEXT = policy_text(POLICY)
@@ -28,7 +28,8 @@ TEXT = policy_text(POLICY)
 # As the first release wrote it. Every later one must read it the same way.
 FORMAT_1 = """{"reflectrace_stop_policy": 1, "max_loss": 0.05, "stop_below": 0.02, "agents": [
   {"agent": "coder", "most_failures": 9, "late_after": 5, "late_chance": 0.001, "variants": [],
-   "new_variant": {"weights": {"base": 0, "failures": -1, "repeated_outputs": -2}}}]}"""
+   "new_variant": {"weights": {"base": 0, "failures": -1, "repeated_outputs": -2},
+     "with_feedback": {"base": 0, "failures": 0, "repeated_outputs": 0, "repeated_feedback": -1}}}]}"""
 
 
 @pytest.fixture
@@ -46,7 +47,10 @@ def test_a_saved_policy_loads_equal(tmp_path, policy):
 
 def test_format_1_keeps_its_meaning(path):
     path.write_text(FORMAT_1)
-    coder = load_policy(path).agents["coder"]
+    policy = load_policy(path)
+    coder = policy.agents["coder"]
+    assert policy.threshold(coder) == 0.02
+    assert coder.chance("v1", Features(3, 1, 2, crashed=True)) == pytest.approx(1 / 4)
     assert coder.chance("v1", Features(3, 1, None)) == pytest.approx(1 / 13)
     assert coder.chance("v1", Features(6, 1, None)) == 0.001
 
@@ -82,7 +86,7 @@ def test_a_bad_file_is_refused_in_one_sentence(path, data, complaint):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    path.write_text(json.dumps({"reflectrace_stop_policy": 2}))
+    path.write_text(json.dumps({"reflectrace_stop_policy": 3}))
     with pytest.raises(NewerFormatError, match="upgrade reflectrace"):
         load_policy(path)
 
