@@ -15,13 +15,12 @@ from tests.support.paths import ROOT
 SAMPLES = ROOT / "sample_traces"
 EXAMPLES = {path.stem for path in (ROOT / "examples").glob("*.py")}
 # Only an agent with a bug in its own code has these, and the examples are meant to be copied.
-NEED_A_BROKEN_AGENT = {"lesson_unused", "rejected_but_returned"}
-NEED_A_BROKEN_AGENT |= {
+NEED_A_BROKEN_AGENT = {
+    "lesson_unused",
+    "rejected_but_returned",
     "failing_tool",
     "continued_after_pass",
     "unreviewed_result",
-    "not_a_draft",
-    "repeated_point",
 }
 
 

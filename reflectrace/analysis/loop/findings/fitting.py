@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from reflectrace.analysis.loop.attempts import Loop
+from reflectrace.analysis.loop.findings.advice import ADVICE
+from reflectrace.analysis.loop.points import error_class, points_in
 from reflectrace.analysis.loop.prompts import PromptSearch
 from reflectrace.analysis.totals import purpose
 from reflectrace.core.values import strings_in
@@ -130,6 +132,18 @@ def _for_critique(loop: Loop, involved: list[Attempt]) -> str | None:
     return None
 
 
+def _for_point(loop: Loop, involved: list[Attempt]) -> str | None:
+    if not involved:
+        return None
+    if _alternates(loop, involved):
+        return _BOTH_AT_ONCE
+    # To put a point first helps only where others crowd it out.
+    feedback = involved[-1].feedback or ""
+    if error_class(feedback) or len(points_in(feedback)) < 2:
+        return _for_critique(loop, involved) or ADVICE["repeated_critique"]
+    return None
+
+
 def _for_lesson(loop: Loop, involved: list[Attempt]) -> str | None:
     if len(involved) < 2:
         return None
@@ -154,6 +168,7 @@ _FITS: dict[FindingKind, Callable[[Loop, list[Attempt]], str | None]] = {
     "repeated_output": _for_output,
     "repeated_actions": _for_actions,
     "repeated_critique": _for_critique,
+    "repeated_point": _for_point,
     "repeated_lesson": _for_lesson,
     "rejected_but_returned": _for_rejected,
 }

@@ -66,3 +66,9 @@ def test_complaints_that_alternate_are_to_be_met_together():
 
     assert advice(episode, "repeated_output") == advice(episode, "repeated_critique")
     assert "both at once" in advice(episode, "repeated_output")
+
+
+def test_a_lone_failing_test_is_not_to_be_put_first():
+    episode = loop("abc", [rt.Review(False, feedback="AssertionError: add(1, 2) gave 4, expected 3")] * 3)
+
+    assert advice(episode, "repeated_point").startswith("Have the model explain this failure")
