@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from reflectrace.analysis.loop.attempts import Loop
-from reflectrace.analysis.loop.findings.advice import finding
+from reflectrace.analysis.loop.findings.advice import ADVICE, finding
 from reflectrace.analysis.loop.findings.talk import Context, Fault, fault_of
 from reflectrace.analysis.loop.inference.coding.actions import EDITS
 from reflectrace.analysis.loop.inference.coding.tools import actions_of
@@ -40,7 +40,9 @@ def broken_drafts(loop: Loop) -> Iterator[Finding]:
         message += f" There is no draft in {attempts_phrase(others)} either."
     if passed := [one.index for one, _ in faults if one.passed]:
         message += f" The critic passed {attempts_phrase(passed)}."
-    yield finding("not_a_draft", message, (one.draft for one, _ in faults), _ADVICE.get(fault))
+    request = _drafting_request(loop, attempt)
+    advice = ADVICE["cut_off"] if request and _was_cut(request) else _ADVICE.get(fault)
+    yield finding("not_a_draft", message, (one.draft for one, _ in faults), advice)
 
 
 def _faults(loop: Loop) -> Iterator[tuple[Attempt, Fault]]:

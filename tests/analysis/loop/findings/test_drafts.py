@@ -86,6 +86,13 @@ def test_a_draft_and_a_critique_at_the_limit(server, ask, last):
     )
 
 
+def test_a_draft_that_the_limit_left_empty_needs_a_higher_limit(server, ask, last):
+    server.will_say(chat("", "length"))
+    with rt.episode():
+        rt.generate(lambda: ask() or "")()
+    assert found(last(), "not_a_draft").advice.startswith("Raise the limit")
+
+
 def test_a_draft_that_is_continued_and_a_one_token_verdict_are_whole(server, ask, last):
     server.will_say(chat("Trees cool the", "length"), chat(" street.", "stop"), chat("PASS", "length", 1))
     with rt.episode():
