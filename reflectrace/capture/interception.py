@@ -45,6 +45,23 @@ class Identity(NamedTuple):
     given: Json
 
 
+class Asked(NamedTuple):
+    """A step, by what a replay finds it by."""
+
+    kind: str
+    name: str
+    given: Json
+
+
+class Opening(NamedTuple):
+    """How a recorded automatic episode began."""
+
+    task: str | None
+    given: Json
+    # The name of its first step, if that made no request.
+    opener: str | None
+
+
 class Traffic(Protocol):
     """`writing` and `calling` raise for what must not leave the process."""
 
@@ -68,6 +85,9 @@ class Session(Protocol):
     def awaits(self, identity: Identity) -> bool:
         """Whether there is a recording of such an episode that has not been run yet."""
 
+    def opening_with(self, first: Asked, inner: Asked) -> Opening | None:
+        """Of an automatic episode that has not been run yet, and whose first step is or holds `inner`."""
+
     def route(self, request: Request) -> Route | None:
         """As the function `route`, but raises for a request that must not be sent."""
 
@@ -84,6 +104,9 @@ class Automatic(Protocol):
         """Calls `send` with the step that the request belongs in."""
 
     def parent_for_step(self, spec: Any, name: str, arguments: Arguments) -> Frame: ...
+
+    def prepare_to_serve(self, parent: Frame, spec: Any, name: str, arguments: Arguments) -> None:
+        """In a replay, called before each step. Raises for one that must not run, and has no episode."""
 
     def parent_for_note(self) -> Frame:
         """For what shows nothing of its task, such as a `review()`."""

@@ -1,14 +1,12 @@
 """Steps that are started and ended explicitly, under any parent and from any thread.
 
-The decorators hold on to their `OpenStep`. A framework's callbacks have only ids, and use `StepsById`.
 Nothing that goes wrong in here reaches the agent.
 """
 
-from collections.abc import Hashable
 from functools import cache, cached_property
 
 from reflectrace.capture import frames, interception, randomness, reported, settings, unseen
-from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
+from reflectrace.capture.arguments import Arguments
 from reflectrace.capture.frames import Frame, Scope
 from reflectrace.capture.hooks import pools, transports
 from reflectrace.capture.recording import StandIn, StepCall
@@ -42,6 +40,8 @@ def start(
             set_up()
             if interception.automatic is not None and spec.role != "episode":
                 parent = interception.automatic.parent_for_step(spec, name, arguments)
+        if parent is not None and interception.session is not None and interception.automatic is not None:
+            interception.automatic.prepare_to_serve(parent, spec, name, arguments)
         frame = spec.open(parent, name, arguments)
     except Exception as error:
         # In a replay, going on untraced would mean going on live.
@@ -194,31 +194,3 @@ def _is_a_pause(error: BaseException) -> bool:
         (kind.__module__, kind.__name__) == ("langgraph.errors", "GraphBubbleUp")
         for kind in type(error).__mro__
     )
-
-
-class StepsById:
-    """The open steps of one source of callbacks, under that source's own ids."""
-
-    def __init__(self) -> None:
-        self._open: dict[Hashable, OpenStep] = {}
-
-    def start(
-        self, step_id: Hashable, spec: Spec, name: str, given: dict[str, object], parent_id: Hashable = None
-    ) -> OpenStep | None:
-        """Where `parent_id` names no open step, the parent is the step that is current here."""
-        around = self._open.get(parent_id)
-        parent = around.frame if around else frames.current.get()
-        # A callback only hears of the work, so a replay cannot skip it, as with a block.
-        step = start(spec, name, Arguments(NO_ARGUMENTS.signature, (), given), parent, is_block=True)
-        if step is not None:
-            self._open[step_id] = step
-        return step
-
-    def end(self, step_id: Hashable, result: object = None, error: BaseException | None = None) -> None:
-        """An id that is unknown, or whose step has ended, is ignored."""
-        if (step := self._open.pop(step_id, None)) is None:
-            return
-        if error is None:
-            step.returned(result)
-        else:
-            step.raised(error)

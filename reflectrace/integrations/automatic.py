@@ -18,7 +18,7 @@ from reflectrace.capture import interception, settings, sinks, steps, unseen
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.episodes import EpisodeSpec
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.interception import Identity, Route
+from reflectrace.capture.interception import Asked, Identity, Route
 from reflectrace.capture.posts import Posts
 from reflectrace.capture.recording import Recording
 from reflectrace.capture.specs import Spec
@@ -115,6 +115,31 @@ class AutomaticEpisodes:
         waiting = Undecided(spec.kind, given)
         waiting.on_write = partial(self._on_held_step, waiting)
         return waiting.root
+
+    def prepare_to_serve(self, parent: Frame, spec: Spec, name: str, arguments: Arguments) -> None:
+        """A tool cannot wait for the first request to show its episode, so the recordings have to show it."""
+        waiting, session = parent.recording, interception.session
+        has_effects = spec.replay == "recorded" or (spec.replay is None and spec.kind in ("tool", "memory"))
+        if not (has_effects and session and isinstance(waiting, Undecided) and waiting.episode is None):
+            return
+        asked = Asked(spec.kind, name, waiting.snapshots.arguments(arguments.given()))
+        held = (Asked(step.kind, step.name, step.content.get("input")) for step, _ in waiting.held)
+        outermost = next(held, asked)
+        with self._lock:
+            episode = self._source_of(waiting.given, waiting.kind in _DRAFTING, waiting)
+            episode = episode or self._current.get(waiting.worker)
+            director = episode and episode.root.recording.director
+            goes_on = director and director.expects(*outermost)
+            is_expected = director and goes_on and director.expects(*asked)
+            opening = None if is_expected else session.opening_with(outermost, asked)
+            if opening is None and not goes_on and not (director and director.spends):
+                # Its director will refuse the call, and can say how that differs from the recorded one.
+                opening = session.opening_with(outermost, outermost)
+            if opening is not None:
+                episode = self._start(opening.opener, opening.given, waiting, opening.task)
+            if episode is None:
+                raise DivergenceError(f"The code called {name}, and no recording begins with such a call.")
+            self._enter(episode, waiting)
 
     def parent_if_continued(self, given: dict[str, Any]) -> Frame | None:
         """The current episode, if a step is given one of its results, and nothing that has not come up in it."""

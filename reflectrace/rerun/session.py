@@ -7,19 +7,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from reflectrace.analysis.loop.inference.roles import as_recorded
+from reflectrace.analysis.tree import Tree
 from reflectrace.capture import interception, settings, sinks, steps
 from reflectrace.capture.frames import Frame
-from reflectrace.capture.interception import Identity, Route
+from reflectrace.capture.interception import Asked, Identity, Opening, Route
 from reflectrace.capture.recording import Recording
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.core.values import Json
 from reflectrace.integrations import instrumentation
 from reflectrace.integrations.options import Options
-from reflectrace.model import Episode, EpisodeSummary
+from reflectrace.model import Episode, EpisodeSummary, Step
 from reflectrace.providers.http import Request
 from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.rerun import guard, keys, varying
@@ -41,6 +44,22 @@ _MOST_LOOSE = 5000
 # Of other recordings of one task, so many of the nearest in time are compared with the call.
 _MOST_RIVALS = 8
 _MOST_OF_A_RUN = 100
+
+
+class _Beginning(NamedTuple):
+    id: str
+    opening: Opening
+    # The first step and those inside it, up to the first request.
+    steps: list[Step]
+
+
+def _beginning_of(run: Episode) -> _Beginning:
+    tree = Tree(as_recorded(run.steps))
+    first = next((step for step in tree.by_time if step.role != "episode"), None)
+    inside = sorted([first, *tree.descendants(first)], key=lambda step: step.start_ns) if first else []
+    early = list(takewhile(lambda step: step.kind != "llm", inside))
+    opener = first.name if first and len(early) == len(inside) else None
+    return _Beginning(run.id, Opening(run.task, run.steps[0].content.get("input", {}), opener), early)
 
 
 class Session:
@@ -173,6 +192,28 @@ class Session:
             chosen = self._recording_of(identity)
             return chosen is not None and chosen.id not in self._taken
 
+    def opening_with(self, first: Asked, inner: Asked) -> Opening | None:
+        def is_like(step: Step, asked: Asked) -> bool:
+            is_named_so = (step.kind, step.name) == (asked.kind, asked.name)
+            return is_named_so and self._matcher.same(step.content.get("input"), asked.given)
+
+        def in_turn(reader: Reader) -> _Beginning:
+            """Where the steps are given nothing of their task, only the order tells the tasks apart."""
+            own = reader.launch(self.origin.id)
+            alike = [one for one in found[:_MOST_OF_A_RUN] if reader.launch(one.id) == own]
+            return min(alike, key=lambda one: one.steps[0].start_ns, default=found[0])
+
+        with self._lock:
+            found = [
+                one
+                for one in self._beginnings
+                if one.id not in self._taken and one.steps and is_like(one.steps[0], first)
+                if any(is_like(step, inner) for step in one.steps)
+            ]
+            if len({one.opening.task for one in found}) > 1:
+                found = [self._read(in_turn)]
+            return found[0].opening if found else None
+
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
         director.live, director.generators = self.live, self._generators
@@ -232,26 +273,26 @@ class Session:
     def _automatic_recording_of(self, identity: Identity) -> Episode | None:
         """One that began with a tool or an embedding got its task's name later, so only its input can be compared."""
         left = (
-            run
-            for run, given in self._automatic_inputs
-            if run not in self._taken and self._matcher.same(given, identity.given)
+            run.id
+            for run in self._beginnings
+            if run.id not in self._taken and self._matcher.same(run.opening.given, identity.given)
         )
         return None if (found := next(left, None)) is None else self._load(found)
 
     @cached_property
-    def _automatic_inputs(self) -> list[tuple[str, Json]]:
-        """Those that began nearest to the one to replay come first."""
+    def _beginnings(self) -> list[_Beginning]:
+        """Of the automatic episodes. Those that began nearest to the one to replay come first."""
         if self._options is None:
             return []
         selection = Selection(agent=self.origin.agent, reruns=False, **self._same_day())
         found = self._read(
             lambda reader: [
-                (abs(run.started_at - self.origin.started_at), run.id, run.steps[0].content.get("input", {}))
+                (abs(run.started_at - self.origin.started_at), run.id, _beginning_of(run))
                 for run in reader.episodes(selection)
                 if attr.AUTOMATIC in run.steps[0].attributes
             ]
         )
-        return [(run, given) for _, run, given in sorted(found)]
+        return [beginning for _, _, beginning in sorted(found)]
 
     def _runs_nearby(self, identity: Identity) -> Iterator[Episode]:
         """The agent's recordings that are left, whatever their task, which may hold a fresh id or the time."""
