@@ -10,8 +10,11 @@ import openai
 import pytest
 
 import reflectrace as rt
+from reflectrace.analysis.loop.inference.calls import Call
+from reflectrace.analysis.loop.inference.episodes import TaskFinder
 from reflectrace.capture import interception
 from reflectrace.integrations import automatic
+from reflectrace.providers.messages import Message
 from tests.support.model_server import Reply, ask
 
 TOPICS = [f"fog number {number} at sea" for number in range(6)]
@@ -60,6 +63,23 @@ async def test_asyncio_with_the_same_drafts_and_critiques(poet, server, episodes
     async with openai.AsyncOpenAI() as client:
         await asyncio.gather(*map(solve, TOPICS))
     assert_one_stalled_episode_each(episodes())
+
+
+def test_tasks_with_the_same_draft_are_judged_in_the_order_of_their_replies():
+    def asking(system, prompt):
+        return Call(
+            {"messages": [{"role": "system", "content": system}, {"role": "user", "content": prompt}]}
+        )
+
+    finder = TaskFinder()
+    tasks = [finder.assign(asking("You are a poet.", f"Write about {topic}."), None) for topic in TOPICS[:2]]
+    for order in (tasks, tasks[::-1]):
+        for task in order:
+            finder.answered(task, task.recent[-1], Message("assistant", SAME))
+        assert [finder.assign(asking("You are an editor.", f"Judge: {SAME}"), None) for _ in order] == order
+        for task in tasks:
+            finder.answered(task, task.recent[-1], Message("assistant", "NOT APPROVED. It is grey."))
+            assert finder.assign(asking("You are a poet.", f"{task.question} Not this: {SAME}"), None) is task
 
 
 def test_a_batch_that_goes_stage_by_stage(poet, server, episodes):

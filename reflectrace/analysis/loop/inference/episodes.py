@@ -3,7 +3,7 @@
 import re
 from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass, field
-from itertools import combinations, islice
+from itertools import combinations, count, islice
 
 from reflectrace.analysis.loop.inference.calls import TELLING_WORDS, Call, overlap, shingles
 from reflectrace.analysis.loop.prompts import normalized
@@ -33,6 +33,8 @@ class Task:
     recent: deque[Call] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
     # The keys under which the index has it.
     keys: set[str] = field(default_factory=set)
+    # The number of its latest reply, among those of all tasks.
+    answered_at: int = 0
 
     @property
     def question(self) -> str:
@@ -58,6 +60,7 @@ class TaskFinder:
     def __init__(self) -> None:
         self._open: OrderedDict[Task, None] = OrderedDict()
         self._index: dict[str, list[Task]] = {}
+        self._replies = count(1)
 
     def assign(self, call: Call, current: Task | None) -> Task:
         """`current` is the task of the request before this one in the same thread or asyncio task."""
@@ -80,7 +83,7 @@ class TaskFinder:
         return task
 
     def answered(self, task: Task, call: Call, reply: Message | None, reply_id: str | None = None) -> None:
-        call.reply = reply
+        call.reply, task.answered_at = reply, next(self._replies)
         if task in self._open:
             self._add_keys(task, *(call.excerpts or call.pieces), f"id:{reply_id}" if reply_id else "")
 
@@ -103,7 +106,8 @@ class TaskFinder:
 
     def _likely(self, keys: set[str]) -> list[Task]:
         votes = Counter(task for key in sorted(keys) for task in self._index.get(key, ()))
-        return [task for task, _ in votes.most_common(_MOST_CANDIDATES)]
+        # Workers that got the same reply go on in the order in which they got it.
+        return sorted(votes, key=lambda task: (-votes[task], task.answered_at))[:_MOST_CANDIDATES]
 
     def overdue(self) -> list[Task]:
         """The tasks that are now given up as over, so that memory stays bounded."""
