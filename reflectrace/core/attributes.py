@@ -95,6 +95,7 @@ UNTIMED = "reflectrace.untimed"  # the source had no times: ours only keep the o
 USAGE_SHARED = "reflectrace.usage_shared"  # the tokens or the cost are a share of what a whole run used
 CHECK = "reflectrace.check"  # the critique is the agent's own, and does not decide whether it goes on
 ABANDONED = "reflectrace.stream.abandoned"  # the caller stopped reading before the end
+CUT_OFF = "reflectrace.cut_off"  # a limit ended the episode, so its stopping shows no pass
 PAUSED = "reflectrace.paused"  # it stopped to wait, as for a person, and has no result yet
 STATE = "reflectrace.state"  # the episode's result is a graph's whole state, and its output a draft in that
 NO_CONTENT = "reflectrace.no_content"  # digests stand in for the text

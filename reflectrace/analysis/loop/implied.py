@@ -42,9 +42,12 @@ def depends_on_habit(attempts: Sequence[Attempt]) -> bool:
 
 def with_implied_reviews(attempts: Sequence[Attempt], root: Step, habit: Habit) -> tuple[Attempt, ...]:
     """`root` is the episode's own step."""
-    if not depends_on_habit(attempts) or habit.is_fixed or any(attempt.result for attempt in attempts[:-1]):
+    if not depends_on_habit(attempts) or any(attempt.result for attempt in attempts[:-1]):
         return tuple(attempts)
     *earlier, last = attempts
+    # A critic that says so when it is satisfied was not before, however many rounds the agent always runs.
+    if habit.is_fixed and not last.result:
+        return tuple(attempts)
     longest = root.attributes.get(attr.MAX_ATTEMPTS) or habit.longest
     # Critique and revise, a set number of times, ends on a draft. A loop that can stop ends on a critique.
     can_stop = habit.longest or last.critiques or any(attempt.result is False for attempt in earlier)
@@ -56,7 +59,7 @@ def with_implied_reviews(attempts: Sequence[Attempt], root: Step, habit: Habit) 
         rejected = [attempt for attempt in earlier if attempt.result is False]
         if any(_is_rejected_again(last, old) for old in rejected):
             last = _implied(last, False)
-        elif longest and len(attempts) < longest:
+        elif longest and len(attempts) < longest and attr.CUT_OFF not in root.attributes:
             last = _implied(last, True)
         elif len(rejected) > 1 and _sounds_alike(last, rejected, habit):
             last = _implied(last, False)

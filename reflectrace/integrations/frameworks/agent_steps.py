@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from reflectrace.capture import frames, interception, steps, wrappers
-from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Signature
+from reflectrace.capture import frames, interception, wrappers
+from reflectrace.capture.arguments import Arguments, Signature
 from reflectrace.capture.episodes import EpisodeSpec
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.recording import new_id
@@ -19,7 +19,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json
 from reflectrace.integrations import process
 from reflectrace.integrations.automatic import AutomaticEpisodes
-from reflectrace.integrations.frameworks.hooks import Described, Hooks
+from reflectrace.integrations.frameworks.hooks import Described, Hooks, start_step
 from reflectrace.recorded.rebuild import rebuild
 
 TOOL = Spec(kind="tool")
@@ -28,7 +28,7 @@ _MARK = "__reflectrace_wraps_overrides__"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _TurnSpec(Spec):
+class TurnSpec(Spec):
     attributes: dict[str, Any] = field(default_factory=dict)
 
     def _attributes(self) -> dict[str, Any]:
@@ -41,8 +41,8 @@ class _TurnSpec(Spec):
 
 
 # One that may be plain code or a person, and a critic all the same.
-NODE = _TurnSpec(kind="other", attributes={attr.NODE: attr.PLAIN})
-ASIDE = _TurnSpec(kind="other", attributes={attr.ASIDE: True})
+NODE = TurnSpec(kind="other", attributes={attr.NODE: attr.PLAIN})
+ASIDE = TurnSpec(kind="other", attributes={attr.ASIDE: True})
 # A replay finds a step that begins with a tool by what it was given.
 RESUMED = {"resumed": True}
 
@@ -56,10 +56,12 @@ class Turn(NamedTuple):
     read: Callable[[Any], object] = lambda _: None
     # Whether a yielded item is the last. Callers often stop at that one, and leave the generator open.
     is_last: Callable[[Any], bool] = lambda _: False
-    spec: Spec = _TurnSpec(kind="other")
+    spec: Spec = TurnSpec(kind="other")
     # In place of the step that is current.
     parent: Frame | None = None
     on_start: Callable[[Frame], None] = lambda _: None
+    # Whether an item says that a limit, and no critic, has ended the work.
+    is_cut_off: Callable[[Any], bool] = lambda _: False
 
 
 class Job(NamedTuple):
@@ -73,13 +75,18 @@ class Job(NamedTuple):
         return cls(task, new_id(8))
 
 
-def as_episode(turn: Turn, job: Job, team_name: str | None) -> Turn:
+def agent_name(own: str | None = None) -> str:
+    """`--agent`, else the name that a team or graph has of its own, else the name of the script."""
     automatic = interception.automatic
     chosen = automatic.options.agent if isinstance(automatic, AutomaticEpisodes) else None
+    return chosen or own or process.name()
+
+
+def as_episode(turn: Turn, job: Job, team_name: str | None) -> Turn:
     spec = EpisodeSpec(
         kind="other",
         role="episode",
-        agent=chosen or team_name or process.name(),
+        agent=agent_name(team_name),
         task=lambda: job.task and [job.task],  # in a list, which gets shortened
         series=job.series,
     )
@@ -99,6 +106,8 @@ class _OpenTurn(OpenStep):
             if (result := self._turn.read(item)) is not None:
                 self._result = result
             is_last = self._turn.is_last(item)
+            if self._turn.is_cut_off(item):
+                self.frame.attributes[attr.CUT_OFF] = True
         if is_last:
             self.exhausted()
 
@@ -153,7 +162,7 @@ def _start(
     # One method of an agent or a tool hands the work to another, or to that of its base class.
     if parent is not None and parent.identity == identity and parent.running:
         return None
-    started = steps.start(spec, name, Arguments(NO_ARGUMENTS.signature, (), given), parent, is_block=is_block)
+    started = start_step(Described(spec, name, given), parent, is_block=is_block)
     if started is not None and spec.role is None:
         started.frame.identity = identity
     return started

@@ -1,6 +1,7 @@
 """AutoGen's AgentChat: a team's run is an episode, and its agents' turns and their tools are steps."""
 
 import importlib
+import re
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -23,6 +24,8 @@ from reflectrace.integrations.frameworks.agent_steps import (
 from reflectrace.integrations.frameworks.decorated import is_decorated
 from reflectrace.integrations.frameworks.hooks import Described, Hooks
 
+# AutoGen gives the reason for a stop only as text.
+_LIMIT = re.compile(r"Maximum number of|Token usage limit|Timeout of|External termination")
 # By the id of an agent or an inner team, the step in which its team runs. A runtime that the user has started
 # calls the agents from tasks that are older than that step, and so have not inherited it.
 _teams: WeakValueDictionary[int, Frame] = WeakValueDictionary()
@@ -73,7 +76,13 @@ def _team(task_result: type, call: dict[str, Any]) -> Turn | None:
     text = "\n".join(texts) or None
     job = _jobs[team] = _jobs[team] if task is None and team in _jobs else Job.new(text)
     given = {"task": text} if text else {}
-    turn = Turn(team.name, given, is_last=lambda item: isinstance(item, task_result), on_start=on_start)
+    turn = Turn(
+        team.name,
+        given,
+        is_last=lambda item: isinstance(item, task_result),
+        on_start=on_start,
+        is_cut_off=lambda item: isinstance(item, task_result) and bool(_LIMIT.match(item.stop_reason or "")),
+    )
     return as_episode(turn, job, None if team.name == type(team).__name__ else team.name)
 
 

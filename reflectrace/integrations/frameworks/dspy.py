@@ -17,11 +17,10 @@ from reflectrace.capture.specs import CritiqueSpec, Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function
 from reflectrace.core import attributes as attr
-from reflectrace.integrations import process
 from reflectrace.integrations.automatic import AutomaticEpisodes
 from reflectrace.integrations.episode import Undecided
 from reflectrace.integrations.frameworks import dspy_cache
-from reflectrace.integrations.frameworks.agent_steps import NODE, Turn, start_turn
+from reflectrace.integrations.frameworks.agent_steps import NODE, Turn, agent_name, start_turn
 from reflectrace.integrations.frameworks.decorated import is_decorated
 from reflectrace.integrations.frameworks.hooks import Described, Hooks, start_step
 from reflectrace.model import Review
@@ -107,10 +106,8 @@ class _Modules:
 
 
 def _as_episode(turn: Turn, max_attempts: int | None = None) -> Turn:
-    automatic = interception.automatic
-    agent = (isinstance(automatic, AutomaticEpisodes) and automatic.options.agent) or process.name()
     return turn._replace(
-        spec=EpisodeSpec(kind="other", role="episode", agent=agent, max_attempts=max_attempts)
+        spec=EpisodeSpec(kind="other", role="episode", agent=agent_name(), max_attempts=max_attempts)
     )
 
 

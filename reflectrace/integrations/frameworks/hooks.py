@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from reflectrace.capture import frames, interception, steps, wrappers
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Signature
+from reflectrace.capture.frames import Frame
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function
@@ -101,6 +102,10 @@ class Hooks:
             )
 
 
-def start_step(described: Described) -> OpenStep | None:
+def start_step(
+    described: Described, parent: Frame | None = None, *, is_block: bool = False
+) -> OpenStep | None:
+    """Under the current step, unless there is a `parent`. A replay does not skip a block."""
     arguments = Arguments(NO_ARGUMENTS.signature, (), described.given)
-    return steps.start(described.spec, described.name, arguments, frames.current.get())
+    parent = parent or frames.current.get()
+    return steps.start(described.spec, described.name, arguments, parent, is_block=is_block)

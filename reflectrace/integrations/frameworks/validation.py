@@ -5,12 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from reflectrace.capture import frames, steps
-from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.specs import Spec
 from reflectrace.core import attributes as attr
-from reflectrace.integrations.frameworks.hooks import Described
+from reflectrace.integrations.frameworks.hooks import Described, start_step
 from reflectrace.recorded.snapshot import type_name
 
 
@@ -36,10 +34,7 @@ class Outcome:
 @contextmanager
 def always_run(described: Described | None) -> Iterator[Outcome]:
     """A step that a replay does not skip, since the framework needs its own objects from it."""
-    outcome, step = Outcome(), None
-    if described is not None:
-        arguments = Arguments(NO_ARGUMENTS.signature, (), described.given)
-        step = steps.start(described.spec, described.name, arguments, frames.current.get(), is_block=True)
+    outcome, step = Outcome(), start_step(described, is_block=True) if described else None
     if step is None:
         yield outcome
         return

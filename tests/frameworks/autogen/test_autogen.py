@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from reflectrace.core.attributes import CUT_OFF
 from tests.support.model_server import Reply
 from tests.support.teams import (
     CONVERGES,
@@ -42,6 +43,7 @@ def _scripted(server):
 def test_a_loop_that_converges_and_one_that_stalls(framework, server, how):
     framework.run("story.py", how, *TASKS)
     episodes = assert_both_loops(framework, server, drafts=["alpha"], critic="beta")
+    assert [CUT_OFF in episode.steps[0].attributes for episode in episodes] == [False, True]
     [tool] = steps_of(episodes[0], "tool")
     assert (tool.name, tool.input) == ("lookup", {"topic": "ferry"})
     assert tool.output == {"fact": "ferry has a night shift"}

@@ -269,6 +269,26 @@ def agent_in_a_graph():
     return cycle(MessagesState, writer, beta, route), asked
 
 
+def two_graphs():
+    def alpha(state):
+        return {"note": write(state["topic"], state.get("feedback"))}
+
+    def beta(state):
+        return grade(state["note"]).model_dump()
+
+    writer, judge = (
+        StateGraph(Note).add_node(node).set_entry_point(node.__name__).compile() for node in (alpha, beta)
+    )
+
+    def solve(state):
+        for _ in range(ROUNDS):
+            state = judge.invoke(writer.invoke(state))
+            if state["grade"] == "funny":
+                break
+
+    return RunnableLambda(solve), lambda topic: {"topic": topic}
+
+
 def chains():
     writer, judge = chain(WRITER) | StrOutputParser(), chain(JUDGE) | StrOutputParser()
 

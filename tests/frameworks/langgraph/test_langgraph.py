@@ -50,7 +50,7 @@ def test_each_loop_has_its_attempts_and_verdict_however_it_is_run(framework, ser
     ways = ("invoke", "batch", "stream", "gather", "astream", "events")
     jobs = [(loop, way) for loop in graphs for way in ways]
     jobs += [(loop, way) for loop in ("agents", "chains") for way in ("invoke", "batch", "gather")]
-    jobs += [("silent", "invoke"), ("logged", "invoke")]
+    jobs += [("silent", "invoke"), ("logged", "invoke"), ("two_graphs", "invoke")]
     framework.run(
         "drive.py", *(f"{loop}:{way}:good{at},slow{at},stuck{at}" for at, (loop, way) in enumerate(jobs))
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from reflectrace.analysis.loop.inference.calls import Call, last_turn, overlap, shingles
-from reflectrace.analysis.loop.inference.feedback import failure_in
+from reflectrace.analysis.loop.inference.feedback import failure_in, is_receipt
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.core.values import Json, first
 from reflectrace.model import Step
@@ -27,9 +27,9 @@ def is_chat(requests: Sequence[tuple[Step, Call]]) -> bool:
     if any(reply is None for reply, _ in turns):
         return False
     said = [
-        normalized(" ".join(message.text for message in added))
-        for _, added in turns
-        if added and added[0].role != "tool"
+        normalized(" ".join(message.text for message in added if message.role != "tool"))
+        for reply, added in turns
+        if added and (added[0].role != "tool" or is_receipt(reply, added, requests[-1][1]))
     ]
     tools = {tool.name for _, call in requests if call.reply for tool in call.reply.tool_calls}
     if not said:

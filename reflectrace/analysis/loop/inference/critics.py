@@ -7,6 +7,7 @@ from functools import cached_property
 
 from reflectrace.analysis.loop.inference.calls import Call, Part, overlap, resemble, shingles, template_of
 from reflectrace.analysis.loop.inference.feedback import ASKS_AGAIN, STATES_FAILURE, failure_in
+from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.model import Kind, Review, Step
 from reflectrace.text.similarity import looks_like_code
 
@@ -15,6 +16,7 @@ _REACH = 8
 # The least overlap between the instructions of two requests of one kind: in a row, and with others between them.
 _SAME_IN_A_ROW, _SAME_AGAIN = 0.75, 0.3
 _NUMBER = re.compile(r"\d+")
+_SENTENCE_END = re.compile(r"[.!:]\s+|\n")
 _JSON_LIST = re.compile(r'\s*(?:```\w*\s*)?\[\s*["\]]')
 # Only needed where the critic's replies cannot be read, and the drafts do not resemble each other.
 _ASKS_FOR_A_REVIEW = re.compile(
@@ -46,6 +48,7 @@ class _Turn:
     # The earlier turns whose replies its prompt holds, and what is left of its prompt without those.
     sources: list["_Turn"]
     own_words: str
+    own_system: str
     # It has words that no earlier prompt or reply had: a new instruction, or material from outside.
     brings_news: bool
     stage: _Stage
@@ -100,27 +103,29 @@ def _turns(requests: Sequence[tuple[Step, Call]], pass_at: float | None) -> list
             continue
         finished = [turn for turn in turns[-_REACH:] if (turn.step.end_ns or 0) <= step.start_ns]
         sources = [turn for turn in finished if call.passes_on(turn.call, requests[0][1])]
-        own_words = f"{call.system} {call.question}"
+        own_words, own_system = f"{call.system} {call.question}", call.system
         for piece in sorted((piece for turn in sources for piece in turn.call.pieces), key=len, reverse=True):
-            own_words = own_words.replace(piece, " ")
+            own_words, own_system = own_words.replace(piece, " "), own_system.replace(piece, " ")
         without_numbers = _NUMBER.sub("0", own_words)
         seen.update(_NUMBER.sub("0", "".join(turns[-1].call.pieces)).split() if turns else ())
         news = set(without_numbers.split()) - seen
         seen |= news
         instructions = shingles(without_numbers, 2) - task
-        stage = _stage_of(call, instructions, turns)
-        turn = _Turn(step, call, call, sources, own_words, len(news) > 1, stage, pass_at)
+        stage = _stage_of(call, own_system, instructions, turns)
+        turn = _Turn(step, call, call, sources, own_words, own_system, len(news) > 1, stage, pass_at)
         stage.instructions = instructions
         stage.turns.append(turn)
         turns.append(turn)
     return turns
 
 
-def _stage_of(call: Call, instructions: set[str], turns: list[_Turn]) -> _Stage:
+def _stage_of(call: Call, own_system: str, instructions: set[str], turns: list[_Turn]) -> _Stage:
     best, best_fit = _Stage(instructions), 0.0
     for stage in dict.fromkeys(turn.stage for turn in turns[-2 * _REACH :]):
         other = stage.turns[-1].call
-        same_system = overlap(shingles(call.system, 2), shingles(other.system, 2))
+        # The draft may be filled into the system prompt, and be most of it.
+        systems = (call.system, other.system), (own_system, stage.turns[-1].own_system)
+        same_system = max(overlap(shingles(now, 2), shingles(then, 2)) for now, then in systems)
         if other.options != call.options or (
             same_system < 0.5 and not call.system.startswith(other.system or "\0")
         ):
@@ -161,11 +166,21 @@ def _critics(turns: list[_Turn]) -> set[_Stage]:
     asked = [
         stage
         for stage in answered
-        if _ASKS_FOR_A_REVIEW.search(stage.template) or _is_sentinel(stage.turns[-1])
+        if _ASKS_FOR_A_REVIEW.search(stage.template) or _ends_as_told(stage, is_first=stage is answered[0])
         # A reviser is told of the feedback too.
         if not resemble([turns[0].call.answer, stage.turns[0].call.answer])
     ]
     return {stage for stage in (asked or answered)[:1] if _goes_round(stage, turns, is_asked=bool(asked))}
+
+
+def _ends_as_told(stage: _Stage, *, is_first: bool) -> bool:
+    """Whether its last reply is a pass in words that its instructions dictate."""
+    last = stage.turns[-1]
+    if last.call.reply and last.call.reply.tool_calls and not is_first:
+        return False  # a reviser leaves the loop through a tool
+    closing = normalized(_SENTENCE_END.split(last.call.answer.strip())[-1])
+    is_dictated = len(stage.turns) > 1 and bool(closing.strip()) and closing in stage.template
+    return _is_sentinel(last) or (is_dictated and last.review.passed is True)
 
 
 def _goes_round(critic: _Stage, turns: list[_Turn], *, is_asked: bool) -> bool:

@@ -9,6 +9,7 @@ from operator import eq
 from reflectrace.analysis.loop.inference.calls import Call, Part, resemble, template_of
 from reflectrace.analysis.loop.prompts import normalized
 from reflectrace.model import Review, Step
+from reflectrace.providers.messages import Message
 from reflectrace.reviews import read_review
 from reflectrace.text.similarity import looks_like_code
 
@@ -54,6 +55,8 @@ class _Addition:
     failed: bool
     # The part of the text that would say what is wrong, normalized.
     remark: str
+    # The draft is of a kind that programs check.
+    is_formal: bool
 
 
 def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
@@ -66,7 +69,7 @@ def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
             return []
         if call.options != opening.options:
             return []  # it asks for something else than a draft
-        additions.append(_addition(step, before, call, opening))
+        additions.append(_addition(step, before, call, opening, last_call))
     feedback = _feedback_among(additions, requests)
     parts = []
     for addition in feedback:
@@ -76,12 +79,14 @@ def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
     return [*parts, Part("generate", last_step, {"result": last_call.answer})] if parts else []
 
 
-def _addition(step: Step, before: Call, call: Call, opening: Call) -> _Addition:
+def _addition(step: Step, before: Call, call: Call, opening: Call, last: Call) -> _Addition:
     replies = [at for at, message in enumerate(call.messages) if message.role == "assistant"]
     continues = bool(replies) and any(
         piece in call.texts[replies[-1]] for piece in before.excerpts or before.pieces
     )
     added = call.messages[replies[-1] + 1 :] if continues else call.messages
+    if is_record := continues and is_receipt(before.reply, added, last):
+        added = [message for message in added if message.role != "tool"]
     text = "\n".join(message.text for message in added if message.role != "assistant")
     if call.follows:
         continues = True
@@ -101,7 +106,17 @@ def _addition(step: Step, before: Call, call: Call, opening: Call) -> _Addition:
     remark = remark[remark.rfind(" ", 0, same) + 1 :]
     words = normalized(remark)
     failed = not _OBSERVATION.match(words) and (failure_in(words) or read_review(remark).passed is False)
-    return _Addition(step, before.answer, text, from_tool, continues, failed, words)
+    return _Addition(
+        step, before.answer, text, from_tool, continues, failed, words, is_record or _is_formal(before.answer)
+    )
+
+
+def is_receipt(reply: Message | None, added: list[Message], last: Call) -> bool:
+    """A result that is given through a tool has to be answered as one, before the program can say anything of it."""
+    called, ends_with = ([tool.name for tool in one.tool_calls] if one else [] for one in (reply, last.reply))
+    if not called or called != ends_with or not added or added[-1].role != "user":
+        return False
+    return not any(failure_in(normalized(message.text)) for message in added if message.role == "tool")
 
 
 def _inserted(earlier: str, later: str) -> str | None:
@@ -158,14 +173,16 @@ def _feedback_among(additions: list[_Addition], requests: Sequence[tuple[Step, C
         failure_in(template) or ASKS_AGAIN.search(template)
     )
     drafts = [*(added.draft for added in cued), last_draft]
-    are_checkable = any(map(_is_formal, drafts)) or all(
-        len(draft.split()) <= _VALUE_WORDS for draft in drafts
+    are_checkable = (
+        any(added.is_formal for added in cued)
+        or _is_formal(last_draft)
+        or all(len(draft.split()) <= _VALUE_WORDS for draft in drafts)
     )
     return cued if is_form or are_checkable or resemble(drafts) else []
 
 
 def _is_cued(added: _Addition) -> bool:
-    is_material = len(added.text) > _LONGEST_REMARK and not _is_formal(added.draft)
+    is_material = len(added.text) > _LONGEST_REMARK and not added.is_formal
     return added.failed or (not is_material and bool(ASKS_AGAIN.search(added.remark)))
 
 

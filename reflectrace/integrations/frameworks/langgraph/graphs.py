@@ -11,6 +11,8 @@ _START = "__start__"
 
 
 class Shape(NamedTuple):
+    # For its step. A graph of one node that has no name of its own goes by the node's.
+    name: str
     # One model, with or without tools. That is the writer or the judge of a loop, and seldom the loop itself.
     is_one_agent: bool
     # Nodes and tasks that need no step of ours: those with a decorator, and an entrypoint, which is the run itself.
@@ -32,15 +34,22 @@ def _read(graph: Any) -> Shape:
     nodes = {name: node.bound for name, node in graph.nodes.items() if name != _START}
     if _START not in graph.nodes and [*nodes] == [_function(node).__name__ for node in nodes.values()]:
         tasks = [task for node in nodes.values() for task in _used_by(_function(node))]
-        return Shape(False, frozenset([*nodes, *(task.func.__name__ for task in tasks)]))
+        return Shape(graph.name, False, frozenset([*nodes, *(task.func.__name__ for task in tasks)]))
     own = [node for node in nodes.values() if not _is_a(node, "ToolNode") and not hasattr(node, "nodes")]
     made_by = (graph.config or {}).get("metadata", {}).get("ls_integration")
     is_one_agent = made_by == "langchain_create_agent" or (
         len(own) == 1 and len(nodes) == 2 and any(_is_a(node, "ToolNode") for node in nodes.values())
     )
-    marked = (name for name, node in nodes.items() if is_decorated(_function(node)))
     branches = getattr(getattr(graph, "builder", None), "branches", {})
-    return Shape(is_one_agent, frozenset(marked), frozenset(name for name in branches if branches[name]))
+    is_one_node = len(own) == len(nodes) == 1 and not any(branches.values())
+    step_name = next(iter(nodes)) if is_one_node and graph.name == UNNAMED else graph.name
+    marked = (name for name, node in nodes.items() if is_decorated(_function(node)))
+    return Shape(
+        step_name,
+        is_one_agent or is_one_node,
+        frozenset(marked),
+        frozenset(name for name in branches if branches[name]),
+    )
 
 
 def _function(node: Any) -> Any:

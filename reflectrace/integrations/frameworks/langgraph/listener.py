@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from reflectrace.capture import frames, steps
-from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
+from reflectrace.capture import frames
 from reflectrace.capture.frames import Frame, Scope
 from reflectrace.capture.steps import OpenStep
 from reflectrace.core import attributes as attr
-from reflectrace.integrations.frameworks.hooks import Hooks
+from reflectrace.integrations.frameworks.hooks import Described, Hooks, start_step
 from reflectrace.integrations.frameworks.langgraph.graphs import shape_of
 from reflectrace.integrations.frameworks.langgraph.runs import PART, Run, by_name
 
@@ -58,8 +57,7 @@ class Listener:
             self._run.open()
             frame = _innermost(frame or self._run.frame)
             if frame and name not in self._left_out and _HIDDEN not in (about.get("tags") or ()):
-                arguments = Arguments(NO_ARGUMENTS.signature, (), by_name(inputs))
-                step = steps.start(PART, str(name), arguments, frame, is_block=True)
+                step = start_step(Described(PART, str(name), by_name(inputs)), frame, is_block=True)
             if step is not None:
                 frame = step.frame
                 frame.attributes[attr.NODE] = attr.ROUTES if name in self._routing else attr.PLAIN

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from reflectrace.capture import frames, interception, steps
+from reflectrace.capture import frames, steps
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments
 from reflectrace.capture.episodes import EpisodeSpec
 from reflectrace.capture.frames import Frame
@@ -14,7 +14,7 @@ from reflectrace.capture.specs import Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import TYPE, VALUE, Json, first
-from reflectrace.integrations import process
+from reflectrace.integrations.frameworks.agent_steps import TurnSpec, agent_name
 from reflectrace.integrations.frameworks.hooks import Hooks
 from reflectrace.integrations.frameworks.langgraph.graphs import UNNAMED, shape_of
 from reflectrace.integrations.frameworks.langgraph.threads import Thread, Turn
@@ -23,12 +23,10 @@ from reflectrace.recorded.snapshot import Snapshots
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _PartSpec(Spec):
+class _PartSpec(TurnSpec):
     def close(self, frame: Frame, arguments: Arguments, result: object, recorded: Json) -> None:
-        """With no output of its own, the step can be given a role by inference."""
         is_one_command = isinstance(recorded, list) and len(recorded) == 1 and first(recorded[0], "update")
-        if recorded is not None:
-            frame.content["result"] = recorded[0] if is_one_command else recorded
+        super().close(frame, arguments, result, recorded[0] if is_one_command else recorded)
 
 
 PART: Spec = _PartSpec(kind="other")
@@ -51,7 +49,7 @@ class Run:
         self.result: object = None
         # The checkpoint at which it has stopped to wait.
         self.paused_at: str | None = None
-        self._hooks, self._name = hooks, graph.name
+        self._hooks, self._name = hooks, shape_of(graph).name
         self._given = by_name(given)
         self._thread = _thread_of(graph, config)
         self._resumes = self._thread is not None and (given is None or type(given).__name__ == "Command")
@@ -98,11 +96,10 @@ class Run:
         if self._thread:
             self._thread.begin(turn)
             self._turn = turn
-        options = getattr(interception.automatic, "options", None)
         return _GraphSpec(
             kind="other",
             role="episode",
-            agent=(options and options.agent) or (process.name() if self._name == UNNAMED else self._name),
+            agent=agent_name(None if self.graph.name == UNNAMED else self.graph.name),
             task=lambda: turn.task,
             series=turn.series if self._thread else None,
         )
