@@ -60,7 +60,7 @@ def _parent_of(participant: object) -> Frame | None:
     return team if team and team.running and not (current and current.running) else current
 
 
-def _team(task_result: type, call: dict[str, Any]) -> Turn | None:
+def _team(task_result: Any, call: dict[str, Any]) -> Turn | None:
     team, task = call["self"], call["task"]
     # A team has no public list of its agents.
     participants = [*map(id, team._participants)]
