@@ -14,6 +14,7 @@ from reflectrace.render.episode.listing import SHORT_ID
 from reflectrace.render.episode.outline import evidence, verdict_line
 from reflectrace.render.episode.tree import STEP_ID
 from reflectrace.render.text import literal, one_line
+from reflectrace.text.phrases import quoted
 
 
 def render_why(episode: Episode, causes: Sequence[Cause]) -> Iterator[RenderableType]:
@@ -79,4 +80,6 @@ def _no_cause(episode: Episode) -> str:
         reason = "Its reviews give no reasons."
     else:
         reason = "No known fault runs through its attempts."
+        if latest := max(episode.points, key=lambda point: point.attempts[-1], default=None):
+            reason += f" Its latest complaint: {quoted(latest.text, 200)}"
     return f"The trace shows no cause. {reason} `reflectrace show {episode.id[:SHORT_ID]}` lists its steps."

@@ -88,6 +88,12 @@ def test_no_cause_is_made_up():
     assert "The trace shows no cause. Its reviews give no reasons." in printed(loop("abc", [False] * 3))
 
 
+def test_with_no_cause_the_latest_complaint_is_quoted():
+    complaints = [COMPLAINT, rt.Review(False, feedback="The title is too long for the page.")]
+
+    assert 'latest complaint: "The title is too long' in printed(loop("ab", complaints))
+
+
 def test_the_command(cli):
     episode = loop("aaa", [COMPLAINT] * 3)
     answer = cli("why", episode.id[:8], "--json").json
