@@ -12,7 +12,7 @@ demo: $(VENV)/installed ## Open the UI on the sample traces
 
 test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph $(VENV)/chdb ## Needs no key, model or network beyond the first install
 	@# With bytecode, or each of the many subprocesses would compile the source anew.
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 test-frameworks: $(VENV)/installed-dev $(FRAMEWORKS:%=$(VENV)/frameworks/%/installed) ## Each framework in an environment of its own
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto tests/frameworks

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from dataclasses import dataclass
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,6 +22,17 @@ settings.load_profile("quick")
 
 _OURS = ("REFLECTRACE_", "OPENAI_", "ANTHROPIC_", "OTEL_")
 _TERMINAL = ("COLUMNS", "NO_COLOR", "FORCE_COLOR")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_trusted_certificate(tmp_path_factory):
+    """Each new client loads the trusted certificates, which takes 50 ms, and no test reaches a public host."""
+    end = "-----END CERTIFICATE-----"
+    file = tmp_path_factory.mktemp("tls") / "trusted.pem"
+    file.write_text(f"{certifi.contents().partition(end)[0]}{end}\n", encoding="ascii")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(file))
+        yield
 
 
 @pytest.fixture(autouse=True)
