@@ -107,7 +107,9 @@ class _OpenTurn(OpenStep):
                 self._result = result
             is_last = self._turn.is_last(item)
             if self._turn.is_cut_off(item):
-                self.frame.attributes[attr.CUT_OFF] = True
+                # The episode may be one of the user's own, around this run.
+                for frame in self.frame.outwards():
+                    frame.attributes[attr.CUT_OFF] = True
         if is_last:
             self.exhausted()
 
