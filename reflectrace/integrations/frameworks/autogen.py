@@ -68,21 +68,21 @@ def _team(task_result: Any, call: dict[str, Any]) -> Turn | None:
     def on_start(frame: Frame) -> None:
         _teams.update(dict.fromkeys(participants, frame))
 
-    if parent := _parent_of(team):
-        on_start(parent)
-        return None
     messages = task if isinstance(task, list) else [] if task is None else [task]
     texts = [said if isinstance(said, str) else said.to_text() for said in messages if _is_message(said)]
     text = "\n".join(texts) or None
-    job = _jobs[team] = _jobs[team] if task is None and team in _jobs else Job.new(text)
     given = {"task": text} if text else {}
     turn = Turn(
         team.name,
         given,
         is_last=lambda item: isinstance(item, task_result),
+        parent=_parent_of(team),
         on_start=on_start,
         is_cut_off=lambda item: isinstance(item, task_result) and bool(_LIMIT.match(item.stop_reason or "")),
     )
+    if turn.parent is not None:
+        return turn
+    job = _jobs[team] = _jobs[team] if task is None and team in _jobs else Job.new(text)
     return as_episode(turn, job, None if team.name == type(team).__name__ else team.name)
 
 
