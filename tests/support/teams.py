@@ -1,5 +1,7 @@
 """Two stories for a writer and a critic to work on, and what their recordings must show in any framework."""
 
+import json
+
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS
 
 CONVERGES, STALLS = TASKS = "A detective story set on a ferry.", "A ghost story set in a bakery."
@@ -51,3 +53,14 @@ def replays(framework, server, episode):
     tool_calls.unlink(missing_ok=True)
     framework.cli("replay", episode.id)
     assert (len(server.requests), tool_calls.exists()) == (requests, False)
+
+
+def forks_at_a_critique(framework, server, stalled):
+    """With new feedback, and with no change."""
+    server.requests.clear()
+    framework.cli("fork", stalled.id, "--at", "1:critique", "--output", NEW_FEEDBACK)
+    assert len(server.requests) == 2
+    assert NEW_FEEDBACK in json.dumps(server.requests[0])
+    server.requests.clear()
+    framework.cli("fork", stalled.id, "--at", "2:critique")
+    assert len(server.requests) == 3

@@ -131,10 +131,7 @@ class _OpenTurn(OpenStep):
 
 
 def start_turn(hooks: Hooks, describe: Callable[[], Turn | None]) -> OpenStep | None:
-    turn = None
-    if hooks.is_active:
-        with hooks.guarded():
-            turn = describe()
+    turn = hooks.described(describe)
     started = turn and _start(turn.spec, turn.name, turn.given, turn.parent, is_block=True)
     if turn is None or started is None:
         return None

@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from reflectrace.capture import frames, interception, steps, wrappers
 from reflectrace.capture.arguments import NO_ARGUMENTS, Arguments, Signature
@@ -26,6 +26,7 @@ class Described(NamedTuple):
 
 # From a call's arguments by name, `self` and the defaults included. None leaves the call unrecorded.
 Describe: TypeAlias = Callable[[dict[str, Any]], Described | None]
+_Description = TypeVar("_Description")
 
 
 class Hooks:
@@ -73,7 +74,7 @@ class Hooks:
         if missing := set(takes) - inspect.signature(getattr(owner, name)).parameters.keys():
             raise TypeError(f"{name} has no parameter {min(missing)}")
 
-    def described(self, describe: Callable[..., Described | None], *given: Any) -> Described | None:
+    def described(self, describe: Callable[..., _Description | None], *given: Any) -> _Description | None:
         """None too if nothing is being recorded, or if the framework's objects are not as expected."""
         if self.is_active:
             with self.guarded():

@@ -13,6 +13,7 @@ from tests.support.teams import (
     TASKS,
     assert_both_loops,
     draft_after,
+    forks_at_a_critique,
     is_good,
     replays,
     steps_of,
@@ -59,14 +60,7 @@ def test_a_loop_that_converges_and_one_that_stalls(framework, server, how):
 
 def test_a_fork_at_a_critique(framework, server):
     framework.run("story.py", "plain", *TASKS)
-    stalled = framework.episodes()[1]
-    server.requests.clear()
-    framework.cli("fork", stalled.id, "--at", "1:critique", "--output", NEW_FEEDBACK)
-    assert len(server.requests) == 2
-    assert NEW_FEEDBACK in json.dumps(server.requests[0])
-    server.requests.clear()
-    framework.cli("fork", stalled.id, "--at", "2:critique")
-    assert len(server.requests) == 3
+    forks_at_a_critique(framework, server, framework.episodes()[1])
 
 
 def test_a_handoff_and_an_agent_as_a_tool(framework, server):

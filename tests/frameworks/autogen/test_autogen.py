@@ -8,10 +8,10 @@ from tests.support.model_server import Reply
 from tests.support.teams import (
     CONVERGES,
     FEEDBACK,
-    NEW_FEEDBACK,
     TASKS,
     assert_both_loops,
     draft_after,
+    forks_at_a_critique,
     is_good,
     replays,
     steps_of,
@@ -58,14 +58,7 @@ def test_a_team_that_remembers_a_stalled_task(framework, server):
 
 def test_a_fork_at_a_critique(framework, server):
     framework.run("story.py", "reset", *TASKS)
-    stalled = framework.episodes()[1]
-    server.requests.clear()
-    framework.cli("fork", stalled.id, "--at", "1:critique", "--output", NEW_FEEDBACK)
-    assert len(server.requests) == 2
-    assert NEW_FEEDBACK in json.dumps(server.requests[0])
-    server.requests.clear()
-    framework.cli("fork", stalled.id, "--at", "2:critique")
-    assert len(server.requests) == 3
+    forks_at_a_critique(framework, server, framework.episodes()[1])
 
 
 def test_an_agent_as_a_tool(framework, server):
