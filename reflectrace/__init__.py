@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from reflectrace.core.errors import DivergenceError, ReflectraceError
     from reflectrace.model import Episode, EpisodeSummary, Review
     from reflectrace.rerun.api import Rerun
+    from reflectrace.rerun.plan import Replacements
     from reflectrace.rerun.prepared import Ignored
     from reflectrace.store.public import Store
 
@@ -162,6 +163,9 @@ def fork(
     drop_reflection: bool = False,
     drop_lesson: str | None = None,
     add_lesson: str | None = None,
+    add_instruction: str | None = None,
+    replace: "Replacements" = (),
+    to: str = "generate",
     write_memory: bool = False,
     ignore: "Ignored | Iterable[Ignored]" = (),
     allow_network: bool = False,
@@ -177,6 +181,9 @@ def fork(
         drop_reflection: Empty the reflection at or before that point.
         drop_lesson: A lesson to leave out of memory reads and prompts, by its id or text.
         add_lesson: A lesson to add to what memory reads give.
+        add_instruction: Text to add to the system prompt of each request from there on.
+        replace: Text to replace in those prompts, as `{"old": "new"}` or as pairs.
+        to: Whose prompts those two change: "generate", "critique" or "reflect".
         write_memory: Read and write the real memory, rather than the fork's own copy.
     """
     from reflectrace.rerun.api import Rerun
@@ -191,6 +198,9 @@ def fork(
         drop_reflection=drop_reflection,
         drop_lesson=drop_lesson,
         add_lesson=add_lesson,
+        add_instruction=add_instruction,
+        replace=replace,
+        to=to,
         write_memory=write_memory,
     )
     return Rerun(Prepared(episode, store, ignore, allow_network, change, strict=strict))

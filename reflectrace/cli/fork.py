@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from reflectrace.cli.changes import with_changes
 from reflectrace.cli.console import note, say, show, show_json
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader
 from reflectrace.cli.rerunning import (
@@ -23,35 +24,17 @@ if TYPE_CHECKING:
     from reflectrace.rerun.trial import Arm, Trial
 
 
-def _change(name: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="Changes")
-
-
+@with_changes
 def run(
     name: SourceArgument,
+    changes: dict[str, Any],
     command: CommandArgument = None,
     at: Annotated[
         str, typer.Option(metavar="STEP", help="A step's id, an attempt (2), or its step (2:critique).")
     ] = "1",
-    output: Annotated[
-        str | None, _change("output", "That step's output: text, or JSON for its fields.", "TEXT")
-    ] = None,
-    model: Annotated[str | None, _change("model", "Ask this model from there on.", "NAME")] = None,
-    drop_reflection: Annotated[
-        bool, _change("drop-reflection", "Empty the reflection at or before there.")
-    ] = False,
-    drop_lesson: Annotated[
-        str | None, _change("drop-lesson", "Leave out this lesson, by id or text.", "LESSON")
-    ] = None,
-    add_lesson: Annotated[
-        str | None, _change("add-lesson", "Add this lesson to what memory gives.", "TEXT")
-    ] = None,
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Compare N changed with N unchanged forks.")
     ] = None,
-    write_memory: Annotated[
-        bool, typer.Option("--write-memory", help="Read and write the real memory.")
-    ] = False,
     alone: AloneOption = False,
     show_output: OutputOption = False,
     ignore: IgnoreOption = None,
@@ -66,16 +49,7 @@ def run(
     from reflectrace.rerun.plan import change_for
     from reflectrace.rerun.prepared import Prepared, warn_if_unapplied
 
-    change = partial(
-        change_for,
-        at=at,
-        output=output,
-        model=model,
-        drop_reflection=drop_reflection,
-        drop_lesson=drop_lesson,
-        add_lesson=add_lesson,
-        write_memory=write_memory,
-    )
+    change = partial(change_for, at=at, **changes)
     rerun = Prepared(name, location.locate(store), ignore or (), allow_network, change, strict=strict)
     if runs:
         rerun.change_to_compare(runs)

@@ -31,6 +31,7 @@ from reflectrace.cli import (
     ui,
     why,
 )
+from reflectrace.cli.changes import CommandWithPairs
 from reflectrace.cli.exits import run_and_exit
 from reflectrace.cli.options import StoreOption
 from reflectrace.journal import location
@@ -53,7 +54,9 @@ for heading, modules in _COMMANDS.items():
         name = module.__name__.rpartition(".")[2].removesuffix("_")
         # The options of `run` end where its command starts, so that `--` may be left out.
         settings = {"allow_interspersed_args": module is not run}
-        app.command(name, rich_help_panel=heading, context_settings=settings)(module.run)
+        app.command(name, cls=CommandWithPairs, rich_help_panel=heading, context_settings=settings)(
+            module.run
+        )
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
@@ -17,6 +17,8 @@ from reflectrace.store.selection import Selection, build_selection, parse_time
 if TYPE_CHECKING:
     from reflectrace.store.duckdb.reader import Reader
     from reflectrace.store.interface import EpisodeReader
+
+Command: TypeAlias = Callable[..., None]
 
 StoreOption = Annotated[
     str | None,
@@ -110,17 +112,24 @@ def _selection(
     )
 
 
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared filters as options. It gets them as its argument `selection`."""
-    filters = inspect.signature(_selection).parameters
+def with_options(argument: str, gather: Callable[..., object]) -> Callable[[Command], Command]:
+    """A decorator that gives a command the options of `gather`. It gets their result as `argument`."""
+    shared = inspect.signature(gather).parameters
 
-    @functools.wraps(command)
-    def filtered(**options: Any) -> None:
-        command(selection=_selection(**{name: options.pop(name) for name in filters}), **options)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathering(**options: Any) -> None:
+            gathered = gather(**{name: options.pop(name) for name in shared})
+            command(**{argument: gathered}, **options)
 
-    combined = {**inspect.signature(command).parameters, **filters}
-    del combined["selection"]
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in combined.values()]
-    filtered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    filtered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return filtered
+        combined = {**inspect.signature(command).parameters, **shared}
+        del combined[argument]
+        parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in combined.values()]
+        gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return gathering
+
+    return decorate
+
+
+with_filters = with_options("selection", _selection)

@@ -1,8 +1,9 @@
 """What to run again. A plan travels to child processes as JSON, in a variable."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias
 
 from reflectrace.analysis.loop.lineage import lesson_id
 from reflectrace.analysis.rerunnable import can_fork_at, check_forkable
@@ -15,6 +16,10 @@ from reflectrace.text.phrases import quoted
 VARIABLE = "REFLECTRACE_RERUN"
 # Fewer digits than this are an attempt's number, and more are the start of a step's id.
 _LEAST_ID_DIGITS = 4
+# The kinds of step whose prompts can be edited, and what their requests are called.
+REQUESTS_OF = {"generate": "drafting", "critique": "critique", "reflect": "reflection"}
+
+Replacements: TypeAlias = Mapping[str, str] | Sequence[tuple[str, str]] | tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,14 +31,30 @@ class Change:
     model: str | None = None
     drop_lesson: str | None = None
     add_lesson: str | None = None
+    add_instruction: str | None = None
+    # Pairs of old and new text.
+    replace: Sequence[tuple[str, str]] = ()
+    # The kind of step whose prompts `add_instruction` and `replace` edit.
+    to: str = "generate"
     write_memory: bool = False
 
+    def __post_init__(self) -> None:
+        # JSON gives lists back.
+        object.__setattr__(self, "replace", tuple((old, new) for old, new in self.replace))
+
+    @property
+    def edits_prompts(self) -> bool:
+        return bool(self.add_instruction or self.replace)
+
     def describe(self) -> str | None:
+        prompts = f"{REQUESTS_OF[self.to]} prompts"
         parts = [
             self.output is not None and ("with no output" if self.output == "" else "with another output"),
             self.model and f"with the model {self.model}",
             self.drop_lesson and f"without the lesson {quoted(self.drop_lesson, 50)}",
             self.add_lesson and f"with the lesson {quoted(self.add_lesson, 50)}",
+            self.add_instruction and f"with the instruction {quoted(self.add_instruction, 50)} in {prompts}",
+            *(f"with {quoted(new, 30)} for {quoted(old, 30)} in {prompts}" for old, new in self.replace),
         ]
         return " and ".join(part for part in parts if part) or None
 
@@ -75,8 +96,18 @@ def change_for(
     drop_reflection: bool = False,
     drop_lesson: str | None = None,
     add_lesson: str | None = None,
+    add_instruction: str | None = None,
+    replace: Replacements = (),
+    to: str = "generate",
     write_memory: bool = False,
 ) -> Change:
+    pairs = _pairs(replace)
+    if add_instruction is not None and not (isinstance(add_instruction, str) and add_instruction.strip()):
+        raise ReflectraceError("The instruction to add must be text, and not empty.")
+    if to not in REQUESTS_OF:
+        raise ReflectraceError(f"Prompts can be changed for generate, critique or reflect, not for {to!r}.")
+    if to != "generate" and not (add_instruction or pairs):
+        raise ReflectraceError(f"--to {to} says where --add-instruction or --replace applies: give one.")
     spelled = str(at).strip().lower()
     step, whole_attempt = _step_at(episode, spelled), spelled.isdecimal() and len(spelled) < _LEAST_ID_DIGITS
     if output is not None and (whole_attempt or drop_reflection):
@@ -93,8 +124,27 @@ def change_for(
         model=model,
         drop_lesson=None if drop_lesson is None else _lesson_text(episode, drop_lesson),
         add_lesson=add_lesson,
+        add_instruction=add_instruction,
+        replace=pairs,
+        to=to,
         write_memory=write_memory,
     )
+
+
+def _pairs(given: Replacements | None) -> list[tuple[str, str]]:
+    listed: list[Any] = list(given.items() if isinstance(given, Mapping) else given or ())
+    if isinstance(given, tuple | list) and all(isinstance(part, str) for part in listed) and listed:
+        listed = [given]
+    for pair in listed:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(t, str) for t in pair)):
+            raise ReflectraceError('To replace text, give (old, new) pairs or a dict: {"old": "new"}.')
+        if not pair[0]:
+            raise ReflectraceError("The text to replace is empty. To add text, use --add-instruction.")
+        if pair[0] == pair[1]:
+            raise ReflectraceError(f"Replacing {quoted(pair[0])} with itself changes nothing.")
+    if len(dict(listed)) < len(listed):
+        raise ReflectraceError("The same text is to be replaced twice: give it once.")
+    return [(old, new) for old, new in listed]
 
 
 def _step_at(episode: Episode, at: str) -> Step:
