@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reflectrace.cli.console import show, show_json, stdout
-from reflectrace.cli.documents import why_none_finished
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.render.selection import why_none_finished
 from reflectrace.store.selection import Selection, build_selection
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, print_document, scope_of
+from reflectrace.cli.documents import FormatOption, OutputOption, chosen_format, print_document
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
+from reflectrace.render.selection import scope_of
 from reflectrace.store.selection import Selection
 
 

@@ -1,9 +1,8 @@
-"""Shared by the commands that judge many episodes: output formats, and the message when there are none."""
+"""The output formats of the commands that judge many episodes."""
 
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,13 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflectrace.cli.console import note, show, stdout
-from reflectrace.cli.list_ import why_empty
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.store.selection import Selection
 
 if TYPE_CHECKING:
     from reflectrace.render.document.parts import Section
-    from reflectrace.store.interface import EpisodeReader
 
 
 class Format(StrEnum):
@@ -72,31 +68,3 @@ def print_document(
 
     destination.write(output, [text.encode()])
     note(f"Wrote {output}.")
-
-
-def scope_of(selection: Selection) -> str:
-    """The filters, so that a report that is passed on says what it is about."""
-    from reflectrace.render.text import one_line
-
-    labels = [name if value is None else f"{name}={value}" for name, value in selection.labels.items()]
-    named = [
-        ("agent", selection.agent),
-        ("variant", selection.variant),
-        ("task", selection.task),
-        *(("label", label) for label in labels),
-        ("verdict", ", ".join(selection.verdicts)),
-        ("finding", ", ".join(selection.findings)),
-        ("cause", ", ".join(selection.causes)),
-        ("since", selection.since and f"{selection.since:%Y-%m-%d %H:%M} UTC"),
-        *(("search", words) for words in selection.search),
-    ]
-    return " · ".join(f"{name} {one_line(value, 60)}" for name, value in named if value)
-
-
-def why_none_finished(reader: "EpisodeReader", selection: Selection) -> str:
-    """Explain why a selection has no finished episode."""
-    if reader.totals(replace(selection, reruns=False)).episodes:
-        return "The episodes that match are all still running."
-    if reader.totals(selection).episodes:
-        return "Only replays and forks match, and they are no evidence of how an agent does."
-    return why_empty(reader)

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, say, show_json
-from reflectrace.cli.documents import print_document, scope_of, why_none_finished
+from reflectrace.cli.documents import print_document
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
+from reflectrace.render.selection import scope_of, why_none_finished
 from reflectrace.store.selection import Selection
 
 

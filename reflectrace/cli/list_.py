@@ -7,6 +7,7 @@ from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace.render.selection import why_empty
 from reflectrace.store.selection import Selection
 
 if TYPE_CHECKING:
@@ -49,17 +50,3 @@ def print_list(
         note(f"{figures}. These are the newest {len(episodes):,}; --limit 0 shows all.")
     elif not (as_json or selection.loose):
         note(figures)
-
-
-def why_empty(reader: "EpisodeReader") -> str:
-
-    if reader.totals(Selection()).episodes:
-        return "No episode matches these filters."
-    if reader.window:
-        return (
-            f"{reader.name} has no episode that matches, and none at all in the last {reader.window}."
-            " Agents send them with REFLECTRACE_OTLP set to the collector's URL."
-        )
-    has_loose = reader.totals(Selection(loose=True)).spans
-    loose = " It has steps outside any episode: `reflectrace list --loose`." if has_loose else ""
-    return f"The store at {reader.name} has no episodes yet. {location.HOW_TO_RECORD}{loose}"

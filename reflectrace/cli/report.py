@@ -4,16 +4,9 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note
-from reflectrace.cli.documents import (
-    Format,
-    FormatOption,
-    OutputOption,
-    chosen_format,
-    print_document,
-    scope_of,
-    why_none_finished,
-)
+from reflectrace.cli.documents import Format, FormatOption, OutputOption, chosen_format, print_document
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
+from reflectrace.render.selection import scope_of, why_none_finished
 from reflectrace.store.selection import Selection
 
 

@@ -4,8 +4,6 @@ import typer
 
 from reflectrace.cli.console import show, show_json, stdout
 from reflectrace.cli.options import EpisodeArgument, JsonOption, StoreOption, open_reader
-from reflectrace.core.errors import ReflectraceError
-from reflectrace.model import Episode, Step
 
 
 def run(
@@ -20,6 +18,7 @@ def run(
     from reflectrace.analysis.as_json import episode_json, step_json
     from reflectrace.render.episode.step import render_step
     from reflectrace.render.episode.tree import render_episode
+    from reflectrace.store.listing import find_step
 
     episode, console = open_reader(store).episode(name), stdout()
     chosen = None if step is None else find_step(episode, step)
@@ -27,13 +26,3 @@ def run(
         show_json(step_json(chosen) if chosen else episode_json(episode))
     else:
         show(render_step(episode, chosen) if chosen else render_episode(episode, console.width), console)
-
-
-def find_step(episode: Episode, start: str) -> Step:
-    found = [step for step in episode.steps if step.id.startswith(start.strip().lower())]
-    if len(found) != 1:
-        problem = f"{len(found)} steps have" if found else "No step of this episode has"
-        raise ReflectraceError(
-            f'{problem} an id that starts with "{start}": `reflectrace show {episode.id[:8]}` lists them.'
-        )
-    return found[0]

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, show, show_json
-from reflectrace.cli.list_ import why_empty
 from reflectrace.cli.options import JsonOption, StoreOption, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.render.selection import why_empty
 from reflectrace.store.selection import Selection
 
 

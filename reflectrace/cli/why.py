@@ -4,10 +4,11 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, show, show_json, stdout
-from reflectrace.cli.documents import print_document, scope_of, why_none_finished
+from reflectrace.cli.documents import print_document
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
+from reflectrace.render.selection import scope_of, why_none_finished
 from reflectrace.store.selection import Selection
 
 

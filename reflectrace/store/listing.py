@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.model import EpisodeSummary, Usage, moment
+from reflectrace.model import Episode, EpisodeSummary, Step, Usage, moment
 from reflectrace.store.interface import Order, Totals
 from reflectrace.store.queries.measures import FINISHED, IS_STUCK, when
 from reflectrace.store.selection import Selection
@@ -81,3 +81,13 @@ def check_one_match(name: str, ids: Sequence[str]) -> None:
         raise ReflectraceError(
             f'"{name}" is ambiguous: {len(ids)} ids start so ({shown}{more}). Give more of one.'
         )
+
+
+def find_step(episode: Episode, start: str) -> Step:
+    found = [step for step in episode.steps if step.id.startswith(start.strip().lower())]
+    if len(found) != 1:
+        problem = f"{len(found)} steps have" if found else "No step of this episode has"
+        raise ReflectraceError(
+            f'{problem} an id that starts with "{start}": `reflectrace show {episode.id[:8]}` lists them.'
+        )
+    return found[0]

@@ -23,14 +23,24 @@ class Rows(list[tuple[Any, ...]]):
         return [dict(zip(self.columns, row, strict=True)) for row in self]
 
 
-def run_query(database: Database, query: str, parameters: Sequence[object] = ()) -> Rows:
-    with database.reading(connect(database.store)) as db:
-        db.execute("SET TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true")
+def run_query(
+    database: Database, query: str, parameters: Sequence[object] = (), *, most_rows: int | None = None
+) -> Rows:
+    """With `most_rows` the query is confined further: to 1 GB of memory, and to no file even for spilling."""
+    limits = {} if most_rows is None else {"memory_limit": "1GB", "temp_directory": ""}
+    with database.reading(connect(database.store, **limits)) as db:
+        db.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
+        if limits:
+            # Without external access, DuckDB still lets a query open the database's own files by name.
+            db.execute("SET disabled_filesystems = 'LocalFileSystem'")
+        db.execute("SET lock_configuration = true")
         try:
             statements = db.extract_statements(query)
             if len(statements) != 1 or statements[0].type not in _READING:
                 raise ReflectraceError(f"`sql` is read-only: give one SELECT over {_VIEWS}.")
-            return _fetch(db, query, parameters) if statements[0].type == _READING[0] else _plan(db, query)
+            if statements[0].type == duckdb.StatementType.EXPLAIN:
+                return _plan(db, query)
+            return _fetch(db, query, parameters, most_rows)
         except duckdb.Error as error:
             said = " ".join(str(error).partition("\n\nLINE")[0].split())
             hint = f" The views are {_VIEWS}." if isinstance(error, duckdb.CatalogException) else ""
@@ -41,14 +51,16 @@ def _plan(db: duckdb.DuckDBPyConnection, query: str) -> Rows:
     return Rows(["plan"], [(plan,) for _, plan in db.execute(query).fetchall()])
 
 
-def _fetch(db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[object]) -> Rows:
+def _fetch(
+    db: duckdb.DuckDBPyConnection, query: str, parameters: Sequence[object], most_rows: int | None
+) -> Rows:
     result = db.sql(query, params=list(parameters) or None)
     names, kinds = _distinct(result.columns), [str(kind) for kind in result.types]
     # Python's DuckDB wants pytz for times with a zone. Without it they come in UTC, like the views' own.
     if any("WITH TIME ZONE" in kind for kind in kinds):
         casts = (f"#{index}::{kind.replace(' WITH TIME ZONE', '')}" for index, kind in enumerate(kinds, 1))
         result = result.project(", ".join(casts))
-    return Rows(names, result.fetchall())
+    return Rows(names, (result if most_rows is None else result.limit(most_rows)).fetchall())
 
 
 def _distinct(names: list[str]) -> list[str]:
