@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reflectrace.core.values import Json
+from reflectrace.providers.editing import appended
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import Message
 from reflectrace.providers.streams import SERVER_SENT_EVENTS, Framing
@@ -12,6 +13,8 @@ from reflectrace.providers.usage import Tokens
 
 # The operation of a request that asks after an earlier one, such as a poll of a background response.
 FOLLOW_UP = "follow_up"
+# The operations in which a model writes a reply to a prompt.
+WRITING = ("chat", "text_completion", "generate_content")
 # The providers that more than one module has to know. All but the last are named as in the GenAI conventions.
 BEDROCK, VERTEX, GEMINI, OLLAMA = "aws.bedrock", "gcp.vertex_ai", "gcp.gemini", "ollama"
 
@@ -113,6 +116,11 @@ class Api(ABC):
         # A signature is new each time, and would crowd out the keys that are remembered.
         names = ("x-amz-security-token",) if request.is_signed else self.key_headers
         return [request.headers.get(name, "").removeprefix("Bearer ") for name in names]
+
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        """A request's body with `text` at the end of its system prompt, which is made if there is none."""
+        key = self.system_keys[0]
+        return {**body, key: appended(body.get(key), text)}
 
     def with_model(self, request: Request, model: str) -> Request:
         return request.with_json({**request.json, "model": model})

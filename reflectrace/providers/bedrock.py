@@ -8,6 +8,7 @@ from reflectrace.core.numbers import count
 from reflectrace.core.values import Json, first, is_opaque, structured
 from reflectrace.providers.anthropic import Anthropic
 from reflectrace.providers.api import BEDROCK, Api, Assembled, Reply, Target
+from reflectrace.providers.editing import appended, before_prompt, in_user_message
 from reflectrace.providers.event_stream import MODEL_CHUNKS, NAMED_EVENTS
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import read_messages
@@ -17,6 +18,8 @@ from reflectrace.providers.usage import Tokens
 
 # The model may be an ARN, which has slashes of its own.
 _PATH = re.compile(r"/model/(?P<model>.+)/(?P<action>[a-z-]+)$")
+# Older models, and a prompt that is stored at AWS.
+_TAKES_NO_SYSTEM_PROMPT = re.compile(r"titan|mistral-7b|mixtral|command-(?:light-)?text|:prompt/")
 _REFUSALS = ("guardrail_intervened", "content_filtered")
 _COUNT_HEADERS = ("x-amzn-bedrock-input-token-count", "x-amzn-bedrock-output-token-count")
 # What Bedrock adds to the last of a model's own chunks.
@@ -57,6 +60,11 @@ class Converse(Api):
             request = super().with_model(request, model)
         return request.with_path_part(r"(?<=/model/).+(?=/[a-z-]+$)", model)
 
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        if not body.get("system") and _TAKES_NO_SYSTEM_PROMPT.search(model):
+            return {**body, "messages": in_user_message(body.get("messages", []), "content", text)}
+        return {**body, "system": appended(body.get("system") or [], text, typed=False)}
+
     def is_response(self, body: dict[str, Json]) -> bool:
         return "stopReason" in body and isinstance(first(body.get("output"), "message"), dict)
 
@@ -94,6 +102,17 @@ class InvokeModel(Converse):
     prompt_keys = ("messages", "prompt", "inputText", "message")
     framing = MODEL_CHUNKS
     actions = ("invoke", "invoke-with-response-stream")
+
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        if key := next((key for key in ("prompt", "inputText") if key in body), None):
+            return {**body, key: before_prompt(body[key], text)}
+        if "message" in body:  # Cohere's Command R
+            return {**body, "preamble": appended(body.get("preamble"), text)}
+        if "anthropic_version" in body:
+            return Anthropic().with_instruction(body, text, model)
+        if "nova" in model or not body.keys().isdisjoint(("schemaVersion", "inferenceConfig", "system")):
+            return super().with_instruction(body, text, model)
+        return OpenAIChat().with_instruction(body, text, model)
 
     def is_response(self, body: dict[str, Json]) -> bool:
         is_mistral = any({"text", "stop_reason"} <= item.keys() for item in objects_in(body.get("outputs")))

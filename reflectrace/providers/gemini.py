@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 from reflectrace.core.numbers import count
 from reflectrace.core.values import Json, first, known
 from reflectrace.providers.api import GEMINI, VERTEX, Api, Assembled, Reply, Target
+from reflectrace.providers.editing import appended, in_user_message
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import Message, read_messages
 from reflectrace.providers.streams import objects_in
@@ -53,6 +54,17 @@ class Gemini(Api):
 
     def with_model(self, request: Request, model: str) -> Request:
         return with_google_model(request, model)
+
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        key = next((key for key in self.system_keys if body.get(key)), self.system_keys[0])
+        # Google refuses a system prompt beside a cache, and for Gemma.
+        if key not in body and (_field(body, "cachedContent") or "gemma" in model):
+            return {**body, "contents": in_user_message(body.get("contents"), "parts", text)}
+        system = body.get(key) or {}
+        system = system if isinstance(system, dict) else {"parts": {"text": system}}
+        parts = system.get("parts") or []
+        listed = parts if isinstance(parts, list) else [parts]
+        return {**body, key: {**system, "parts": appended(listed, text, typed=False)}}
 
     def is_response(self, body: dict[str, Json]) -> bool:
         # A search or an election has candidates too.

@@ -3,6 +3,7 @@
 from reflectrace.core.numbers import count
 from reflectrace.core.values import Json, first
 from reflectrace.providers.api import OLLAMA, Api, Assembled, Reply, Target
+from reflectrace.providers.editing import before_prompt, with_system_message
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import read_messages
 from reflectrace.providers.streams import JSON_LINES, add_delta, objects_in
@@ -29,6 +30,14 @@ class Ollama(Api):
             if is_route and {"model", prompt_key} <= request.json.keys():
                 return Target(operation, str(request.json["model"]), OLLAMA)
         return None
+
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        if "messages" in body:
+            return {**body, "messages": with_system_message(body["messages"], text)}
+        # A raw prompt goes to the model as it is, without the system prompt.
+        if body.get("raw"):
+            return {**body, "prompt": before_prompt(body["prompt"], text)}
+        return super().with_instruction(body, text, model)
 
     def is_response(self, body: dict[str, Json]) -> bool:
         return {"model", "done"} <= body.keys() and ("message" in body or "response" in body)

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from reflectrace.core.values import Json, first
 from reflectrace.providers.api import Api, Assembled, Reply, Target
+from reflectrace.providers.editing import before_prompt, with_system_message
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import read_messages
 from reflectrace.providers.streams import DONE, add_delta, objects_in
@@ -40,6 +41,11 @@ class OpenAIChat(Api):
 
     def with_model(self, request: Request, model: str) -> Request:
         return replace(super().with_model(request, model), url=_DEPLOYMENT.sub(quote(model), request.url))
+
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        if "prompt" in body and "messages" not in body:
+            return {**body, "prompt": before_prompt(body["prompt"], text)}
+        return {**body, "messages": with_system_message(body.get("messages", []), text)}
 
     def is_response(self, body: dict[str, Json]) -> bool:
         # A quiz has choices too, and a list of files is also a "list".

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reflectrace.core.values import Json, first
 from reflectrace.providers.api import FOLLOW_UP, Assembled, Reply, Target
+from reflectrace.providers.editing import appended
 from reflectrace.providers.http import Request
 from reflectrace.providers.messages import Message, read_messages, shown_text
 from reflectrace.providers.openai_chat import OpenAIChat
@@ -33,6 +34,16 @@ class OpenAIResponses(OpenAIChat):
     def recorded_body(self, request: Request) -> dict[str, Json]:
         found = _FOLLOW_UP.search(request.path)
         return {"path": found[0], "query": request.url.partition("?")[2]} if found else request.json
+
+    def with_instruction(self, body: dict[str, Json], text: str, model: str) -> dict[str, Json]:
+        """`instructions` is no part of a history that the server keeps, so it never piles up there."""
+        if "prompt" not in body or body.get("instructions"):
+            return {**body, "instructions": appended(body.get("instructions"), text)}
+        # They would take the place of a stored prompt's own.
+        given = body.get("input") or []
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        added = {"role": "developer", "content": text}
+        return body if added in items else {**body, "input": [added, *items]}
 
     def is_response(self, body: dict[str, Json]) -> bool:
         return body.get("object") in ("response", "response.compaction")

@@ -4,13 +4,17 @@ import json
 from collections.abc import Sequence
 
 from reflectrace.analysis.rerunnable import can_fork_at
+from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import strings_in
 from reflectrace.model import Episode, Step
 from reflectrace.providers.api import FOLLOW_UP
-from reflectrace.rerun.plan import Change
+from reflectrace.rerun.plan import REQUESTS_OF, Change
+from reflectrace.rerun.prompt_edits import Replacer
+from reflectrace.rerun.request_kinds import RequestKinds
 from reflectrace.rerun.shadow_memory import takes_a_lesson
+from reflectrace.text.phrases import quoted
 
 
 def spellings_of(lesson: str) -> tuple[str, ...]:
@@ -31,6 +35,52 @@ def check_applicable(episode: Episode, change: Change | None) -> None:
         _check_added_lesson(episode, later, change.add_lesson, write_memory=change.write_memory)
     if change.drop_lesson is not None:
         _check_dropped_lesson(episode, later, change.drop_lesson, write_memory=change.write_memory)
+    if change.edits_prompts:
+        _check_edits(episode, later, change)
+
+
+def _check_edits(episode: Episode, later: Sequence[Step], change: Change) -> None:
+    kinds, name = RequestKinds(Tree(episode.steps)), REQUESTS_OF[change.to]
+    all_of_its_kind = [step for step in kinds.requests if kinds.of_recorded(step) == change.to]
+    later_ids = {step.id for step in later}
+    requests = [step for step in all_of_its_kind if step.id in later_ids]
+    if not requests:
+        if all_of_its_kind:
+            reason = f"has no {name} request from that point on. Fork it earlier."
+        elif not kinds.requests:
+            reason = "has no captured request. Change the prompt in your code, and fork with no change."
+        else:
+            reason = (
+                f"has no request that is known to be a {name} request. If a model does that work, mark its"
+                f" function with @rt.{change.to} or `run --kind {change.to}=NAME`, and record it again."
+            )
+        raise _nothing_to_act_on("Editing the prompts", episode, reason)
+    for old in _not_found(change.replace, requests)[:1]:
+        alone = [(old, "")]
+        elsewhere = [
+            kind
+            for kind in REQUESTS_OF
+            if not _not_found(alone, [step for step in kinds.requests if kinds.of_recorded(step) == kind])
+        ]
+        if not _not_found(alone, requests):
+            advice = "It stands only inside the new text, or inside another text to replace."
+        elif change.to in elsewhere:
+            advice = "Fork it earlier."
+        elif elsewhere:
+            advice = f"It is in a {REQUESTS_OF[elsewhere[0]]} prompt: give --to {elsewhere[0]}."
+        else:
+            advice = "Case, spaces and line breaks count: `reflectrace show` has the prompts."
+        raise _nothing_to_act_on(
+            f"Replacing {quoted(old)}", episode, f"has it in no {name} prompt from that point on. {advice}"
+        )
+
+
+def _not_found(pairs: Sequence[tuple[str, str]], requests: Sequence[Step]) -> list[str]:
+    replacer = Replacer(pairs)
+    for step in requests:
+        if replacer.missing and isinstance(body := step.input, dict):
+            replacer.in_prompt(body)
+    return list(replacer.missing)
 
 
 def _check_model(episode: Episode, later: Sequence[Step], model: str) -> None:

@@ -20,6 +20,9 @@ class Checked:
     # Steps that ran for real, by name: those with `replay="live"`, and those past the point of a fork.
     live_steps: dict[str, int] = field(default_factory=dict)
     live_requests: int = 0
+    # Of those, in a fork that edits prompts: the edited ones, and those left alone because their kind was not known.
+    requests_edited: int = 0
+    requests_of_unknown_kind: int = 0
     # Connections and gRPC methods that carried something which reflectrace cannot read.
     live_connections: int = 0
     # The kinds of text that differed from the recording and were let pass.
@@ -36,6 +39,8 @@ class Checked:
             lines.append(f"Not compared: {counted(self.requests_not_compared, 'recorded request')}.")
         if live := self._live():
             lines.append(f"Ran live: {'; '.join(live)}.")
+        if self.requests_edited:
+            lines.append(f"Edited the prompt of {counted(self.requests_edited, 'request')}.")
         if self.varying:
             lines.append(f"Treated as varying: {', '.join(self.varying)}.")
         if self.partial:

@@ -1,6 +1,7 @@
 """Replay an episode up to one step, apply a change, and go on live."""
 
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.frames import Frame
@@ -18,7 +19,9 @@ from reflectrace.rerun import explain, outputs, validators
 from reflectrace.rerun.applicable import spellings_of
 from reflectrace.rerun.feedback import NewFeedback
 from reflectrace.rerun.plan import Change
+from reflectrace.rerun.prompt_edits import PromptEdits
 from reflectrace.rerun.replayer import Replayer
+from reflectrace.rerun.request_kinds import RequestKinds
 from reflectrace.rerun.serving import Given
 from reflectrace.rerun.shadow_memory import ShadowMemory
 from reflectrace.rerun.tape import Tape
@@ -58,7 +61,12 @@ class Forker(Replayer):
             for name in ("output", "model", "drop_lesson", "add_lesson")
             if getattr(self.change, name) is not None
         ]
+        asked += self._edits.unapplied if self.change.edits_prompts else []
         return [] if self._handed_over else [name for name in asked if name not in self._applied]
+
+    @cached_property
+    def _edits(self) -> PromptEdits:
+        return PromptEdits(self.change, RequestKinds(self.tape.with_inferred), self.checked)
 
     def _is_live(self, recorded: Step | None) -> bool:
         if recorded is not None and recorded.start_ns < self._cut_ns:
@@ -166,6 +174,12 @@ class Forker(Replayer):
         if recorded is not None:
             self.tape.use(recorded)
         wanted = self._changed(asked)
+        if self.change.edits_prompts:
+            around = list(_frames_around(parent))
+            # An episode inside the fork has no recording of its own to tell the kinds by.
+            directors = (frame.recording.director for frame in reversed(around))
+            outermost = next((director for director in directors if isinstance(director, Forker)), self)
+            wanted = outermost._edits.apply(wanted, asked, [frame.step for frame in around], recorded)
         if (changed := wanted if wanted == asked.http else signed_again(wanted)) is None:
             raise self.diverge(
                 f"Cannot change the request to {asked.target.model}: it is signed for AWS, and not by botocore,"
@@ -225,3 +239,10 @@ class Forker(Replayer):
         if self._past_the_fork or self._handed_over or self._at is None:
             return None
         return f"The code never reached {explain.named(self._at)}, where it was to fork."
+
+
+def _frames_around(frame: Frame | None) -> Iterator[Frame]:
+    """Nearest first, and on through the episodes around this one."""
+    while frame is not None:
+        yield frame
+        frame = frame.parent

@@ -24,6 +24,7 @@ from reflectrace.rerun.report import Report
 from reflectrace.rerun.trial import Trial, trial_of
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
+from reflectrace.text.phrases import counted
 
 Ignored: TypeAlias = str | re.Pattern[str] | Callable[[str], str]
 Source: TypeAlias = str | os.PathLike[str]
@@ -33,6 +34,8 @@ _WHY_UNAPPLIED = {
     "model": "no request that reflectrace can read and change was sent",
     "drop_lesson": "the lesson was in no later memory read or prompt",
     "add_lesson": "no memory was read after that point",
+    "add_instruction": "no request of that kind was sent after that point, or its prompt had it already",
+    "replace": "a text to replace was in no later prompt of that kind",
 }
 
 
@@ -102,6 +105,12 @@ class Prepared:
 def warn_if_unapplied(report: Report) -> None:
     for name in report.unapplied:
         faults.logger.warning("The fork's %s changed nothing: %s.", name, _WHY_UNAPPLIED[name])
+    if unknown := report.checked.requests_of_unknown_kind:
+        faults.logger.warning(
+            "The fork sent %s unedited: the recording does not show whether such a request drafts, critiques or"
+            " reflects. Mark the function that makes it, as with @rt.generate or `run --kind generate=NAME`.",
+            counted(unknown, "request"),
+        )
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

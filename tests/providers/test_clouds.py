@@ -18,6 +18,7 @@ from tests.support.cloud_server import Say
 pytestmark = pytest.mark.filterwarnings("ignore:Inheritance class AiohttpClientSession")
 
 SAID = "héllo, wörld"
+EDITS = {"add_instruction": "Be brief.", "replace": {"prompt": "new prompt"}}
 each_form = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 # One for each way of framing a stream.
 MAIN_WAYS = ["gemini", "converse", "claude bedrock", "ollama"]
@@ -63,12 +64,14 @@ def test_a_request_is_captured_priced_replayed_and_forked(way, stream, cloud, la
         assert agent() == SAID
     assert len(cloud.requests) == 1
 
-    with rt.fork(episode.id, 1, model="other.nova:1" if model == NOVA else "other"):
+    with rt.fork(episode.id, 1, model="other.nova:1" if model == NOVA else "other", **EDITS):
         assert agent() == "from the fork"
     sent = cloud.requests[-1]
     assert "other" in sent.path or json.loads(sent.body)["model"] == "other"
     assert model not in unquote(sent.path)
     assert requests_of(last())[0].input["model"].startswith("other")
+    edited = [(message.role, message.text) for message in prompt_messages(json.loads(sent.body))]
+    assert edited == [("system", "Be brief."), ("user", "the new prompt")]
     if "/model/" in sent.path:
         assert is_validly_signed(sent, cloud.url)
 
