@@ -4,13 +4,14 @@ The names in `__all__` are the public API, and are kept from release to release.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 if TYPE_CHECKING:
     from reflectrace.analysis.stopping.advice import Advice
+    from reflectrace.analysis.trials import TrialResult
     from reflectrace.capture.advice import best, should_stop
     from reflectrace.capture.decorators import (
         attempt,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from reflectrace.rerun.api import Rerun
     from reflectrace.rerun.plan import Replacements
     from reflectrace.rerun.prepared import Ignored
-    from reflectrace.store.public import Store
+    from reflectrace.store.public import Filters, Store
 
 __version__ = "0.1.0"
 
@@ -60,6 +61,7 @@ __all__ = [
     "review",
     "should_stop",
     "tool",
+    "trial",
     "usage",
 ]
 
@@ -204,6 +206,86 @@ def fork(
         write_memory=write_memory,
     )
     return Rerun(Prepared(episode, store, ignore, allow_network, change, strict=strict))
+
+
+def trial(
+    *episodes: str,
+    at: str | int | None = None,
+    add_instruction: str | None = None,
+    replace: "Replacements" = (),
+    to: str = "generate",
+    output: object = None,
+    model: str | None = None,
+    drop_reflection: bool = False,
+    drop_lesson: str | None = None,
+    add_lesson: str | None = None,
+    write_memory: bool = False,
+    command: str | Sequence[str] | None = None,
+    baseline: str | Sequence[str] | None = None,
+    runs: int = 1,
+    limit: int | None = None,
+    passed_sample: int | None = None,
+    max_cost: float | None = None,
+    jobs: int = 1,
+    fresh: bool = False,
+    ignore: str | Sequence[str] = (),
+    allow_network: bool = False,
+    strict: bool = False,
+    store: str | os.PathLike[str] | None = None,
+    **filters: Unpack["Filters"],
+) -> "TrialResult":
+    """Fork many episodes with a change and without, each in a process of its own. It spends money, and does not ask.
+
+    The changes are those of `fork`, and the filters those of `Store.episodes`.
+
+    Args:
+        episodes: The starts of ids. With none, and no `verdict`, it takes the episodes that did not pass.
+        at: Where to fork. Defaults to where each episode got stuck.
+        command: What runs the edited code.
+        baseline: What runs the unchanged code. Defaults to the recorded command.
+        runs: How often each episode is forked in each arm.
+        limit: Take only this many episodes, the newest.
+        passed_sample: How many episodes that had passed are tried too. Defaults to between 5 and 20.
+        max_cost: Stop before the trial costs more US dollars than this.
+        jobs: How many forks run at once.
+        fresh: Do not go on from an interrupted trial of the same change.
+    """
+    import dataclasses
+    import sys
+
+    from reflectrace.render.report.trial import outlook_lines
+    from reflectrace.render.text import safe
+    from reflectrace.rerun.prepared import own_store
+    from reflectrace.rerun.trials.subjects import Design
+    from reflectrace.rerun.trials.trial import PreparedTrial, split_command
+    from reflectrace.store.public import selection_of
+
+    changes = {
+        "add_instruction": add_instruction,
+        "replace": replace,
+        "to": to,
+        "output": output,
+        "model": model,
+        "drop_reflection": drop_reflection,
+        "drop_lesson": drop_lesson,
+        "add_lesson": add_lesson,
+        "write_memory": write_memory,
+    }
+    prepared = PreparedTrial(
+        own_store(store),
+        dataclasses.replace(selection_of(filters), ids=episodes),
+        Design(changes=changes, at=at, command=split_command(command), baseline=split_command(baseline)),
+        runs=runs,
+        limit=limit,
+        passed_sample=passed_sample,
+        ignore=[ignore] if isinstance(ignore, str) else ignore,
+        allow_network=allow_network,
+        strict=strict,
+        fresh=fresh,
+    )
+    prepared.check_limit(max_cost)
+    print(safe("\n".join(outlook_lines(prepared.outlook, max_cost))), file=sys.stderr)
+    return prepared.run(max_cost, jobs)
 
 
 if "REFLECTRACE_RUN" in os.environ:

@@ -33,10 +33,13 @@ def billed_requests(tree: Tree) -> list[Step]:
         step
         for step in tree.order
         if step.kind == "llm"
-        and not _refused(step)
-        and not _is_free_follow_up(step)
+        and is_billed(step)
         and not any(_is_same_request(tree, step, inner) for inner in tree.descendants(step))
     ]
+
+
+def is_billed(request: Step) -> bool:
+    return not _refused(request) and not _is_free_follow_up(request)
 
 
 def _is_free_follow_up(request: Step) -> bool:

@@ -101,6 +101,9 @@ class Director(Protocol):
     def expects(self, kind: str, name: str, given: Json) -> bool:
         """Whether the recording has such a step still to come."""
 
+    def request_ended(self, step: Step) -> None:
+        """A model request has ended, or been reported. It may be so again, with more to say."""
+
     def call_ended(self, step: Step) -> None:
         """A call of the episode's function has ended."""
 
@@ -143,6 +146,9 @@ class Recording:
             self.history.add(step)
         if self.on_write is not None:
             self.on_write(step)
+        if self.director is not None and step.kind == "llm" and step.end_ns is not None:
+            with faults.guarded("count a request's cost"):
+                self.director.request_ended(step)
         if self.silent:
             return
         try:

@@ -44,18 +44,18 @@ def show_json(value: object) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of the amount done and the total. The bar shows on a terminal, from the first call."""
+def progress_bar(description: str) -> Iterator[Callable[..., None]]:
+    """Gives a function of the amount done, the total and perhaps a new description. A terminal shows it as a bar."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield lambda *progress: None
         return
     from rich.progress import Progress
 
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(description)
 
-    def advance(done: int, total: int) -> None:
-        bar.update(task, completed=done, total=total or None)
+    def advance(done: int, total: int, description: str | None = None) -> None:
+        bar.update(task, completed=done, total=total or None, description=description)
         if done < total or not total:
             bar.start()
 

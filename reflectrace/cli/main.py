@@ -27,6 +27,7 @@ from reflectrace.cli import (
     show,
     sql,
     status,
+    trial,
     tune,
     ui,
     why,
@@ -45,7 +46,7 @@ _COMMANDS = {
     "Record": (run,),
     "Look": (ui, demo, list_, show, diff),
     "Judge many episodes": (why, report, compare, lessons, check, tune),
-    "Run again": (replay, fork),
+    "Run again": (replay, fork, trial),
     "In and out": (import_, export, serve),
     "The store": (sql, status, prune),
 }

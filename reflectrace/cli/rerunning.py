@@ -1,7 +1,6 @@
 """What `replay` and `fork` share: their options, and what they say around the agent's process."""
 
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -39,7 +38,6 @@ OutputOption = Annotated[
 ]
 
 _LAST_LINES = 12
-_LAST_BYTES = 4000
 
 
 class AnnouncedRunner:
@@ -55,9 +53,8 @@ class AnnouncedRunner:
         keep_stdout: bool,
     ) -> None:
         from reflectrace.rerun.child_output import SHOWN_LINES
-        from reflectrace.rerun.runner import Runner
 
-        self._runner = runner = Runner(rerun, command, alone=alone)
+        self._runner = runner = rerun.runner(command, alone=alone)
         self._shown_lines, self._stdout = None if show_output else SHOWN_LINES, 2 if keep_stdout else 1
         self._offers_alone = not alone and runner.could_run_alone()
         if alone:
@@ -71,7 +68,11 @@ class AnnouncedRunner:
     def run(self, plan: "Plan") -> "Report":
         ran = self._runner.run(plan, shown_lines=self._shown_lines, stdout=self._stdout)
         if ran.output and (ran.exit_code or not ran.report.episode_id):
-            note(f"Its output, which is in {ran.output}, ended with:\n{_end_of(ran.output)}")
+            note(
+                "\n".join(
+                    [f"Its output, which is in {ran.output}, ended with:", *ran.last_lines(_LAST_LINES)]
+                )
+            )
         elif ran.output and not self._shown_lines:
             ran.output.unlink()
         if self._offers_alone and not ran.report.episode_id and not ran.exit_code:
@@ -79,9 +80,3 @@ class AnnouncedRunner:
         # Of many runs, only the first shows its output.
         self._shown_lines = None if self._shown_lines is None else 0
         return ran.report
-
-
-def _end_of(output: Path) -> str:
-    with output.open("rb") as file:
-        file.seek(max(0, output.stat().st_size - _LAST_BYTES))
-        return "\n".join(file.read().decode(errors="replace").splitlines()[-_LAST_LINES:])

@@ -16,6 +16,8 @@ SENT = "sent"
 WAITING = "waiting.sqlite"
 # For each paused thread of a graph, the series that another process is to go on with.
 PAUSED = "paused"
+# The accounts of each trial that has not ended.
+TRIALS = "trials"
 
 HOW_TO_RECORD = (
     "Put @rt.episode on your agent's loop, @rt.generate and @rt.critique on its steps, and run it;"

@@ -11,6 +11,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode, Step
 from reflectrace.rerun import outputs
+from reflectrace.rerun.ledger import Account
 from reflectrace.text.phrases import quoted
 
 VARIABLE = "REFLECTRACE_RERUN"
@@ -77,6 +78,8 @@ class Plan:
     same_command: bool = False
     # A file to which child processes add how it went.
     report: str | None = None
+    # In a trial: where live requests are entered, and the limit on them.
+    account: Account | None = None
 
     def as_json(self) -> str:
         return json.dumps(asdict(self), default=str)
@@ -84,7 +87,8 @@ class Plan:
     @classmethod
     def from_json(cls, text: str) -> "Plan":
         fields = json.loads(text)
-        return cls(**{**fields, "change": fields["change"] and Change(**fields["change"])})
+        change, account = fields.pop("change"), fields.pop("account")
+        return cls(**fields, change=change and Change(**change), account=account and Account(**account))
 
 
 def change_for(

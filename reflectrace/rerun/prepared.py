@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -21,10 +21,10 @@ from reflectrace.rerun.applicable import check_applicable
 from reflectrace.rerun.explain import named
 from reflectrace.rerun.plan import Change, Plan
 from reflectrace.rerun.report import Report
+from reflectrace.rerun.runner import Runner
 from reflectrace.rerun.trial import Trial, trial_of
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
-from reflectrace.text.phrases import counted
 
 Ignored: TypeAlias = str | re.Pattern[str] | Callable[[str], str]
 Source: TypeAlias = str | os.PathLike[str]
@@ -51,7 +51,7 @@ class Prepared:
         strict: bool = False,
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="reflectrace-rerun-")
-        own = location.locate(store) if store else sinks.journal_for(settings.current().store).store
+        own = own_store(store)
         source, self.origin = _find(episode, own, Path(self._scratch.name))
         check_replayable(self.origin)
         if change is None:
@@ -64,12 +64,16 @@ class Prepared:
             source=str(source),
             store=str(own),
             episode_id=self.origin.id,
-            ignore=[_compiled(rule).pattern for rule in rules if isinstance(rule, str)],
+            ignore=[compiled(rule).pattern for rule in rules if isinstance(rule, str)],
             allow_network=allow_network,
             strict=strict,
             change=change(self.origin) if change else None,
             report=str(Path(self._scratch.name) / "report.jsonl"),
         )
+
+    def runner(self, command: Sequence[str] | None = None, *, alone: bool = False) -> Runner:
+        with closing(Reader(Path(self.plan.source))) as reader:
+            return Runner(self.origin, self.plan.change, reader.launch(self.origin.id), command, alone=alone)
 
     def change_to_compare(self, runs: int) -> Change:
         change = self.plan.change
@@ -102,18 +106,27 @@ class Prepared:
         return f"From {where} on, model requests and tool calls are live, and may cost money{times}. {memory}"
 
 
+def own_store(given: Source | None) -> Path:
+    """The given one, else the one in which this process records."""
+    return location.locate(given) if given else sinks.journal_for(settings.current().store).store
+
+
 def warn_if_unapplied(report: Report) -> None:
+    for sentence in where_unapplied(report):
+        faults.logger.warning("%s", sentence)
+
+
+def where_unapplied(report: Report) -> Iterator[str]:
     for name in report.unapplied:
-        faults.logger.warning("The fork's %s changed nothing: %s.", name, _WHY_UNAPPLIED[name])
-    if unknown := report.checked.requests_of_unknown_kind:
-        faults.logger.warning(
-            "The fork sent %s unedited: the recording does not show whether such a request drafts, critiques or"
-            " reflects. Mark the function that makes it, as with @rt.generate or `run --kind generate=NAME`.",
-            counted(unknown, "request"),
+        yield f"The fork's {name} changed nothing: {_WHY_UNAPPLIED[name]}."
+    if report.checked.requests_of_unknown_kind:
+        yield (
+            "The fork left a request unedited: the recording does not show whether it drafts, critiques or"
+            " reflects. Mark the function that makes it, as with @rt.generate or `run --kind generate=NAME`."
         )
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
+def compiled(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
     except re.error as error:

@@ -13,12 +13,13 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError
 from reflectrace.core.values import Json
 from reflectrace.model import Step
-from reflectrace.providers.registry import ModelRequest
+from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.rerun import explain
 from reflectrace.rerun.checked import Checked, count
 from reflectrace.rerun.generators import Generators
 from reflectrace.rerun.responses import RecordedAnswer, Refusal
 from reflectrace.rerun.serving import Served, refusal
+from reflectrace.rerun.spending import Spending
 from reflectrace.rerun.tape import Tape
 
 # An agent that catches every error and tries again gets `Halt` after this many, which `except Exception` misses.
@@ -47,6 +48,8 @@ class Replayer:
         self.live = self.checked
         self.generators = Generators()
         self.allows_network = False
+        self.spending: Spending | None = None
+        self._has_gone_live = False
         self._outer = outer
         self._lock = threading.RLock()
         self._refusals = 0
@@ -74,6 +77,10 @@ class Replayer:
     def _release_if_live(self) -> None:
         if self.spends:
             self.generators.release()
+            if not self._has_gone_live:
+                self._has_gone_live = True
+                # Reported now, since a process that is killed reports nothing at its end.
+                self.on_change()
 
     def may_start_a_program(self, frame: Frame) -> bool:
         return frame.step.id not in self._unseen or self.may_connect(frame)
@@ -100,6 +107,8 @@ class Replayer:
                     raise self.diverge("")
                 recorded = self._recorded_for(call)
                 stand_in = self._step(call, recorded)
+                if self.spends and self.spending and (ending := self.spending.before_step()):
+                    raise self.diverge(ending)
                 self._count(call, recorded, stand_in)
                 self._release_if_live()
                 return stand_in
@@ -215,11 +224,24 @@ class Replayer:
             recorded = (
                 None if self.divergence else self.tape.find(question, self._recorded_ids.get(parent.step.id))
             )
-            route = self._route(parent, asked, question, recorded)
+            route = self._within_the_limit(self._route(parent, asked, question, recorded), asked)
             self.checked.requests_compared += isinstance(route.answer, RecordedAnswer)
             self.live.live_requests += route.answer is None
             self._release_if_live()
             return route
+
+    def _within_the_limit(self, route: Route, asked: ModelRequest) -> Route:
+        if route.answer is not None or self.spending is None:
+            return route
+        frame = route.exchange.frame
+        if (ending := self.spending.before_request(frame.step.id, recognise(route.request) or asked)) is None:
+            return route
+        frame.attributes[attr.REPLAYED] = True
+        return route._replace(answer=Refusal(self.diverge(ending)))
+
+    def request_ended(self, step: Step) -> None:
+        if self.spending and attr.REPLAYED not in step.attributes:
+            self.spending.after_request(step)
 
     def _route(
         self,

@@ -23,6 +23,8 @@ class Report:
     divergence: str | None
     unapplied: list[str] = field(default_factory=list)
     checked: Checked = field(default_factory=Checked)
+    # The code asked for something that the recording does not have, and did not merely end too soon.
+    was_refused: bool = False
 
 
 def report_of(session: Session) -> Report:
@@ -33,6 +35,7 @@ def report_of(session: Session) -> Report:
         str(problem) if problem else None,
         unapplied,
         session.checked(),
+        target.divergence is not None,
     )
 
 

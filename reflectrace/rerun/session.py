@@ -16,7 +16,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.capture import interception, settings, sinks, steps
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.interception import Asked, Identity, Opening, Route
-from reflectrace.capture.recording import Recording
+from reflectrace.capture.recording import Recording, new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.core.values import Json
@@ -27,11 +27,13 @@ from reflectrace.providers.http import Request
 from reflectrace.providers.registry import ModelRequest, recognise
 from reflectrace.rerun import guard, keys, varying
 from reflectrace.rerun import plan as plans
+from reflectrace.rerun.bystander import Bystander, NearestTape
 from reflectrace.rerun.checked import Checked
 from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.generators import Generators
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.replayer import Replayer
+from reflectrace.rerun.spending import Spending
 from reflectrace.rerun.tape import Matcher, Tape
 from reflectrace.rerun.traffic import Traffic
 from reflectrace.rerun.varying import Varying
@@ -74,6 +76,7 @@ class Session:
         self.live = Checked()
         self.traffic = Traffic(self.target, self.live)
         self._generators = Generators()
+        self._spending = Spending(plan.account) if plan.account else None
         self._module_client = keys.ModuleClient(self.origin)
         self._lock = threading.RLock()
         self._taken: set[str] = set()
@@ -180,6 +183,8 @@ class Session:
             return route
         running = self.target.calls_begun > self.target.calls_ended
         if running and self.target.spends:
+            if self._spending and (ending := self._spending.before_request(new_id(8), asked)):
+                raise self.target.diverge(ending)
             self.live.live_requests += 1
             return None
         sentence = (
@@ -217,7 +222,7 @@ class Session:
     def _attach(self, recording: Recording, director: Replayer) -> None:
         recording.director, recording.silent = director, recording.episode_id not in self._recorded
         director.live, director.generators = self.live, self._generators
-        director.allows_network = self.plan.allow_network
+        director.allows_network, director.spending = self.plan.allow_network, self._spending
         # No live export: a backend should show only what really happened.
         recording.sink = sinks.journal_for(self.plan.store)
 
@@ -233,6 +238,8 @@ class Session:
         self._taken.add(chosen.id)
         if chosen.id == self.origin.id and fresh:
             return self.target
+        if self.plan.change and outer is None and chosen.id != self.origin.id:
+            return Bystander(chosen.id, NearestTape(chosen.steps, self._matcher))
         return Replayer(
             chosen.id, Tape(chosen.steps, self._matcher), outer if isinstance(outer, Replayer) else None
         )

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflectrace.analysis.intervals import fisher_p, newcombe
+from reflectrace.analysis.trials import ERROR_RATE, result_of
 from reflectrace.model import Episode
 
-# How often a change that does nothing may be said to help or hurt.
-ERROR_RATE = 0.05
-# With fewer runs in each arm, not even all passes against none reach that rate.
+# With fewer runs in each arm, not even all passes against none reach the error rate.
 FEWEST_RUNS = 4
 
 
@@ -56,14 +55,5 @@ def compared(new: Arm, old: Arm, cost_usd: float | None) -> Trial:
 
 
 def _arm(episodes: Sequence[Episode]) -> Arm:
-    results = [_passed(episode) for episode in episodes]
+    results = [result_of(episode)[0] for episode in episodes]
     return Arm(tuple(episode.id for episode in episodes), results.count(True), results.count(False))
-
-
-def _passed(episode: Episode) -> bool | None:
-    """By its last judged attempt. An outcome counts before a review, since a changed critic may only be kinder."""
-    for attempt in reversed(episode.attempts):
-        # A critique whose verdict cannot be read leaves the result unknown: an earlier rejection says nothing of it.
-        if attempt.correct is not None or attempt.passed is not None or attempt.critiques:
-            return attempt.passed if attempt.correct is None else attempt.correct
-    return None

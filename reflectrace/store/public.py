@@ -47,7 +47,7 @@ class Store:
 
     def episodes(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> list[EpisodeSummary]:
         """Newest first."""
-        return self._refreshed().summaries(_selection(filters), limit=limit or None)
+        return self._refreshed().summaries(selection_of(filters), limit=limit or None)
 
     def episode(self, episode_id: str) -> Episode:
         """One whole episode, by any unambiguous start of its id, or `last`."""
@@ -58,20 +58,20 @@ class Store:
     ) -> Report:
         """Whether reflection pays. `by` is any of `agent`, `variant`, `model`, `day` and `label:NAME`."""
         keys = [by] if isinstance(by, str) else by
-        reader, selection = self._refreshed(), _selection(filters)
+        reader, selection = self._refreshed(), selection_of(filters)
         return reports.with_causes(reports.report(reader, selection, keys, latency_budget), reader, selection)
 
     def causes(self, *, limit: int | None = 5, **filters: Unpack[Filters]) -> CauseReport:
         """What sets stuck episodes apart from those that recovered. `limit` is for each agent."""
-        return reports.causes(self._refreshed(), _selection(filters), limit or None)
+        return reports.causes(self._refreshed(), selection_of(filters), limit or None)
 
     def compare(self, a: str, b: str, **filters: Unpack[Filters]) -> VariantComparison:
         """Two variants, paired by task. Differences are `b` less `a`."""
-        return reports.compare(self._refreshed(), _selection(filters), a, b)
+        return reports.compare(self._refreshed(), selection_of(filters), a, b)
 
     def lessons(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> LessonReport:
         """The lessons that the episodes wrote or recalled, with their health. Flagged ones come first."""
-        return reports.lessons(self._refreshed(), _selection(filters), limit or None)
+        return reports.lessons(self._refreshed(), selection_of(filters), limit or None)
 
     def sql(self, query: str, parameters: Sequence[object] = ()) -> Rows:
         """One read-only query over the views, with `?` for each parameter."""
@@ -97,7 +97,7 @@ class Store:
         self.close()
 
 
-def _selection(filters: Filters) -> Selection:
+def selection_of(filters: Filters) -> Selection:
     if unknown := sorted(filters.keys() - Filters.__optional_keys__):
         raise TypeError(f"{unknown[0]!r} is not a filter: choose from {', '.join(Filters.__annotations__)}")
     verdict, finding, search = filters.get("verdict"), filters.get("finding"), filters.get("search")

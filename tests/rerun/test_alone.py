@@ -16,7 +16,6 @@ from reflectrace.journal.launch import Launch, Module
 from reflectrace.rerun.alone import NotAloneError, modules_to_import
 from reflectrace.rerun.plan import change_for
 from reflectrace.rerun.prepared import Prepared
-from reflectrace.rerun.runner import Runner
 
 BATCH = """
     import argparse, dataclasses, json, os, httpx2
@@ -75,7 +74,7 @@ def test_a_batch_script_that_keeps_its_results(script, server, cli, tmp_path):
     rerun = Prepared(origin, None, (), False, change)
     plans = [rerun.plan, replace(rerun.plan, change=rerun.plan.change.control())]
     with ThreadPoolExecutor() as pool:
-        ids = [ran.report.episode_id for ran in pool.map(Runner(rerun, alone=True).run, plans)]
+        ids = [ran.report.episode_id for ran in pool.map(rerun.runner(alone=True).run, plans)]
     forks = [rt.open_store().episode(fork_id) for fork_id in ids]
     assert [(fork.output, fork.variant) for fork in forks] == [("APPROVED", "v2"), ("NOT APPROVED", "v2")]
     assert cli("replay", ids[0], "--alone").code == 0

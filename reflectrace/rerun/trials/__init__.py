@@ -1,0 +1,1 @@
+"""A trial: many episodes, each forked with a change and without."""

@@ -1,0 +1,165 @@
+"""`reflectrace trial`, with real processes and a scripted model."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import reflectrace as rt
+
+# At these prices, each of the server's replies costs a cent.
+PRICES = '{"m": {"input": 50, "output": 250}}'
+AGENT = """
+    import os, sys, httpx2
+    import reflectrace as rt
+
+    def ask(prompt):
+        body = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
+        response = httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, timeout=60)
+        return response.json()["choices"][0]["message"]["content"]
+
+    @rt.tool
+    def look_up(task):
+        return "facts"
+
+    @rt.generate
+    def write(task):
+        return ask(f"Be brief. {task} {look_up(task)}")
+
+    @rt.critique
+    def judge(draft):
+        if draft == "deadly":
+            os._exit(9)
+        return "APPROVED" if draft == "good" else "NOT APPROVED"
+
+    @rt.episode
+    def solve(task):
+        for _ in range(2):
+            if judge(draft := write(task)) == "APPROVED":
+                break
+        return draft
+
+    if __name__ == "__main__":
+        for task in sys.argv[1:]:
+            correct = solve(task.removeprefix("graded ")) == "right"
+            if task.startswith("graded"):
+                rt.outcome(correct, episode=rt.open_store().episodes()[0].id)
+"""
+FIX = ("--replace", "brief", "exact")
+
+
+@pytest.fixture
+def recorded(script, server):
+    def answer(request):
+        prompt = request["messages"][0]["content"]
+        return "good" if ("exact" in prompt) != ("easy" in prompt) else "poor"
+
+    def record(*tasks, prices=PRICES):
+        os.environ["REFLECTRACE_PRICES"] = prices
+        server.answer = answer
+        script(AGENT, *tasks)
+        server.requests.clear()
+        return {episode.task: episode.id for episode in rt.open_store().episodes()}
+
+    return record
+
+
+def test_a_trial_stops_at_its_limit_and_goes_on_without_paying_again(recorded, server, cli, store_path):
+    ids = recorded("a", "b", "c", "d", "e", "easy")
+    unasked = cli("trial", *FIX)
+    assert (unasked.code, server.requests) == (2, [])
+    for said in ("5 episodes, and 1 that had passed", "about $0.12", "run live: look_up", "add --yes"):
+        assert said in unasked.err
+
+    stopped = cli("trial", *FIX, "--yes", "--max-cost", "0.055", "--json").json
+    assert (len(server.requests), stopped["cost_usd"]) == (4, pytest.approx(0.04))
+    assert (stopped["episodes"], stopped["conclusion"], "limit" in stopped["stopped"]) == (2, "unclear", True)
+
+    ended = cli("trial", *FIX, "--yes", "--jobs", 2)
+    assert "with 4 forks done and $0.040 spent" in ended.err
+    # One request for each fork of a stuck episode. Of the easy one, the changed fork makes two.
+    assert len(server.requests) == 13
+    said = " ".join(ended.out.split())
+    assert "changed 5 of 5 2.0 $0.050 unchanged 0 of 5 2.0 $0.050 The change helps: +100 points" in said
+    assert (
+        "Of 1 episode that had passed, it broke 1, which may be chance. The whole trial cost $0.13." in said
+    )
+    unchanged, changed = said.partition("reflectrace diff ")[2].split()[:2]
+    assert rt.open_store().episode(changed).origin == ids["easy"]
+    assert "exact" in cli("diff", unchanged, changed).out + cli("show", changed, "--json").out
+    assert list((store_path / "trials").iterdir()) == []
+
+
+def test_edited_code_is_tried_from_the_start_behind_episodes_that_it_also_changes(
+    recorded, server, cli, tmp_path
+):
+    ids = recorded("a", "b")
+    old, new = tmp_path / "script_0.py", tmp_path / "edited.py"
+    new.write_text(old.read_text().replace("brief", "exact"))
+    same = cli("trial", "--yes", "--", sys.executable, old, "a", "b")
+    assert (same.code, "--baseline" in same.err) == (2, True)
+    baseline = shlex.join([sys.executable, str(old), "a", "b"])
+    found = cli(
+        "trial", ids["b"], "-y", "--json", "--baseline", baseline, "--", sys.executable, new, "a", "b"
+    ).json
+    assert (found["changed"]["passed"], found["unchanged"]["failed"], len(server.requests)) == (1, 1, 3)
+    assert ["kinder critic" in found["notes"][0], "from attempt 1" in found["notes"][1]] == [True, True]
+
+
+def test_a_crash_is_a_failure_and_an_episode_that_cannot_be_forked_is_named(recorded, server, tmp_path):
+    ids = recorded("a", "b")
+    server.answer = lambda request: "deadly" if "exact" in str(request) else "good"
+    only_b = [sys.executable, tmp_path / "script_0.py", "b"]
+    found = rt.trial(verdict="stuck", at=2, replace={"brief": "exact"}, command=only_b)
+    assert (found.episodes, found.difference, found.changed.crashed, found.unchanged.passed) == (1, -1, 1, 1)
+    assert [
+        (one.episode, "no recording" in one.reason or "never ran" in one.reason) for one in found.left_out
+    ] == [(ids["a"], True)]
+    assert found.cost_usd == pytest.approx(0.02)
+
+
+def test_an_outcome_that_the_script_records_judges_before_the_critic(recorded):
+    recorded("graded a")
+    found = rt.trial(replace={"brief": "exact"})
+    assert (found.changed.passed, found.pairs[0].changed.judged_by) == (0, "outcome")
+    assert rt.open_store().episode(found.pairs[0].changed.id).verdict == "converged"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends a signal")
+def test_an_interrupted_fork_is_run_again_and_is_no_crash(recorded, server, cli):
+    recorded("a")
+    answer, asked, release = server.answer, threading.Event(), threading.Event()
+
+    def slow_without_the_change(request):
+        if "exact" not in str(request):
+            asked.set(), release.wait(60)
+        return answer(request)
+
+    server.answer = slow_without_the_change
+    command = [sys.executable, "-m", "reflectrace", "trial", *FIX, "--yes"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        assert asked.wait(60)
+        os.killpg(process.pid, signal.SIGINT)
+        assert ("goes on from here" in process.communicate()[1], process.returncode) == (True, 130)
+    release.set()
+    found = cli("trial", *FIX, "--yes", "--json").json
+    assert (len(server.requests), found["unchanged"]["crashed"], found["cost_partial"]) == (3, 0, True)
+
+
+def test_what_cannot_be_tried_is_refused_before_anything_runs(recorded, server, cli):
+    recorded("a", prices="{}")
+    for arguments, said in [
+        ((), "needs a change"),
+        (("--replace", "absent", "x"), "would change nothing"),
+        ((*FIX, "--max-cost", "1"), "m has no known price"),
+        ((*FIX, "--max-cost", "nan"), "nan"),
+        ((*FIX, "--agent", "other"), "No episode that failed"),
+        (("--baseline", "python 'x"), "no closing quotation"),
+    ]:
+        refused = cli("trial", "--yes", *arguments)
+        assert (refused.code, said in refused.err, server.requests) == (2, True, []), refused.err
+    assert "kinder critic proves nothing" in cli("trial", "--at", "1:critique", "--output", "APPROVED").err
