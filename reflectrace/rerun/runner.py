@@ -87,12 +87,9 @@ class Runner:
 
     @property
     def runs_the_recorded_command(self) -> bool:
-        """In the recorded folder too: a copy of the project elsewhere may hold other code."""
         launch = self._launch
-        return bool(
-            launch
-            and self._is_recorded_command
-            and Path(self.folder or "").resolve() == Path(launch.folder).resolve()
+        return launch is not None and _code_of(self.command, self.folder) == _code_of(
+            launch.command, launch.folder
         )
 
     def could_run_alone(self) -> bool:
@@ -183,3 +180,10 @@ class Runner:
             VARIABLE: plan.as_json(),
             "REFLECTRACE_STORE": plan.store,
         }
+
+
+def _code_of(command: Sequence[str], folder: str | None) -> list[object]:
+    """Equal for commands that run the same code, wherever they start. A module is found from the folder."""
+    here = Path(folder or "").resolve()
+    words = [(here / word).resolve() if word.endswith(".py") else word for word in command[1:]]
+    return [*words, None if any(isinstance(word, Path) for word in words) else here]

@@ -144,7 +144,7 @@ def test_unmarked_requests_are_told_by_the_recording_and_a_new_sort_is_counted(
         solve()
     assert [at for at, sent in enumerate(texts(server)) if RULE in sent[0]] == [0, 2, 5]
     assert fork.checked.requests_of_unknown_kind == 1
-    assert "sent 1 request unedited" in caplog.text
+    assert "left a request unedited" in caplog.text
 
 
 def test_a_change_reaches_a_child_process_whole_and_is_described():

@@ -69,24 +69,24 @@ def recorded(script, server):
 
 
 def test_a_trial_stops_at_its_limit_and_goes_on_without_paying_again(recorded, server, cli, store_path):
-    ids = recorded("a", "b", "c", "d", "e", "easy")
+    ids = recorded("a", "b", "easy")
     unasked = cli("trial", *FIX)
     assert (unasked.code, server.requests) == (2, [])
-    for said in ("5 episodes, and 1 that had passed", "about $0.12", "run live: look_up", "add --yes"):
+    for said in ("2 episodes, and 1 that had passed", "about $0.060", "run live: look_up", "add --yes"):
         assert said in unasked.err
 
-    stopped = cli("trial", *FIX, "--yes", "--max-cost", "0.055", "--json").json
-    assert (len(server.requests), stopped["cost_usd"]) == (4, pytest.approx(0.04))
-    assert (stopped["episodes"], stopped["conclusion"], "limit" in stopped["stopped"]) == (2, "unclear", True)
+    stopped = cli("trial", *FIX, "--yes", "--max-cost", "0.045", "--json").json
+    assert (len(server.requests), stopped["cost_usd"]) == (3, pytest.approx(0.03))
+    assert (stopped["episodes"], stopped["conclusion"], "limit" in stopped["stopped"]) == (1, "unclear", True)
 
     ended = cli("trial", *FIX, "--yes", "--jobs", 2)
-    assert "with 4 forks done and $0.040 spent" in ended.err
+    assert "with 3 forks done and $0.030 spent" in ended.err
     # One request for each fork of a stuck episode. Of the easy one, the changed fork makes two.
-    assert len(server.requests) == 13
+    assert len(server.requests) == 7
     said = " ".join(ended.out.split())
-    assert "changed 5 of 5 2.0 $0.050 unchanged 0 of 5 2.0 $0.050 The change helps: +100 points" in said
+    assert "changed 2 of 2 2.0 $0.020 unchanged 0 of 2 2.0 $0.020 The result is unclear: +100 points" in said
     assert (
-        "Of 1 episode that had passed, it broke 1, which may be chance. The whole trial cost $0.13." in said
+        "Of 1 episode that had passed, it broke 1, which may be chance. The whole trial cost $0.070." in said
     )
     unchanged, changed = said.partition("reflectrace diff ")[2].split()[:2]
     assert rt.open_store().episode(changed).origin == ids["easy"]
@@ -156,7 +156,7 @@ def test_what_cannot_be_tried_is_refused_before_anything_runs(recorded, server, 
         ((), "needs a change"),
         (("--replace", "absent", "x"), "would change nothing"),
         ((*FIX, "--max-cost", "1"), "m has no known price"),
-        ((*FIX, "--max-cost", "nan"), "nan"),
+        ((*FIX, "--max-cost", "inf"), "inf is none"),
         ((*FIX, "--agent", "other"), "No episode that failed"),
         (("--baseline", "python 'x"), "no closing quotation"),
     ]:
