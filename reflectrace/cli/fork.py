@@ -78,7 +78,8 @@ def run(
     if raised := next((step.error for step in episode.steps if step.role == "episode" and step.error), None):
         say(f"The fork raised {raised}")
     show([verdict_line(episode).append(": ").append(evidence(episode))])
-    return say(f"The fork is episode {new[:8]}. Compare it with: reflectrace diff {origin} {new[:8]}")
+    view = " --view prompt" if reports[0].checked.requests_edited else ""
+    return say(f"The fork is episode {new[:8]}. Compare it with: reflectrace diff {origin} {new[:8]}{view}")
 
 
 def _trial_text(trial: "Trial") -> str:

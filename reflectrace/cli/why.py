@@ -1,12 +1,14 @@
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from reflectrace.cli.console import note, show, show_json, stdout
+from reflectrace.cli.console import note, say, show, show_json, stdout
 from reflectrace.cli.documents import print_document
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 from reflectrace.model import Episode
 from reflectrace.render.selection import scope_of, why_none_finished
 from reflectrace.store.selection import Selection
@@ -29,30 +31,38 @@ def run(
 ) -> None:
     """Say why loops get stuck: what sets them apart from those that recovered, with quotes and what to try."""
     from reflectrace.render.report.causes import cause_sections
+    from reflectrace.render.trial_command import trial_of_cause
     from reflectrace.store import reports
 
     if name is not None:
         if selection != Selection():
             raise ReflectraceError("Give either an episode or filters, not both.")
-        _explain(open_reader(store).episode(name), limit or None, as_json)
+        _explain(open_reader(store).episode(name), limit or None, as_json, store)
         return
     reader, selection = open_selected(store, selection)
     found = reports.causes(reader, selection, limit or None)
+    trial_of = partial(trial_of_cause, selection=selection, store=store)
     if as_json:
-        show_json(asdict(found))
+        show_json({**asdict(found), "trial": next(filter(None, map(trial_of, found.causes)), None)})
     if not found.agents:
         note(why_none_finished(reader, selection))
     elif not as_json:
-        print_document(cause_sections(found, scope_of(selection)), None, None)
+        print_document(cause_sections(found, scope_of(selection), trial_of), None, None)
 
 
-def _explain(episode: Episode, limit: int | None, as_json: bool) -> None:
+def _explain(episode: Episode, limit: int | None, as_json: bool, store: str | None) -> None:
     from reflectrace.analysis.causes.episode import causes_of
     from reflectrace.render.episode.why import notes_on, render_why
+    from reflectrace.render.trial_command import trial_of_episode
 
     causes = causes_of(episode)[:limit]
+    trial = None if location.url_of(store) else trial_of_episode(causes, episode.id, store)
     if as_json:
-        about = {"episode": episode.id, "verdict": episode.verdict, "stuck": episode.stuck}
+        about = {"episode": episode.id, "verdict": episode.verdict, "stuck": episode.stuck, "trial": trial}
         show_json({**about, "causes": list(map(asdict, causes)), "notes": notes_on(episode, causes)})
     else:
         show(render_why(episode, causes), stdout())
+        if trial:
+            # Not through Rich, which would break the line.
+            say("\nTest a change against a control:")
+            say(f"  {trial}")

@@ -32,8 +32,12 @@ _NO_OPTIONS = Call({}).options
 
 
 class _Prompt:
-    def __init__(self, body: Json, around: Sequence[Step], earlier: Sequence[Step] = ()) -> None:
+    def __init__(
+        self, body: Json, around: Sequence[Step], earlier: Sequence[Step] = (), *, is_followed: bool = False
+    ) -> None:
         self.call, self._earlier = Call(body), earlier
+        # A conversation that the provider keeps is sent one turn at a time.
+        self.is_in_a_kept_chat = is_followed or bool(self.call.follows)
         steps = [step for step in around if step.role is None and step.kind != "llm"]
         recorded = [step for step in steps if step.attributes.get(attr.INFERRED_ROLE) != ADDED]
         self.place = tuple(step.name for step in recorded)
@@ -91,7 +95,12 @@ class RequestKinds:
     def _prompt(self, request: Step) -> _Prompt:
         at = self._places[request.id]
         earlier = self.requests[max(0, at - _REPLIES_QUOTED) : at]
-        return _Prompt(request.input, list(self._tree.ancestors(request)), earlier)
+        is_followed = request.attributes.get(attr.RESPONSE_ID) in self._followed
+        return _Prompt(request.input, list(self._tree.ancestors(request)), earlier, is_followed=is_followed)
+
+    @cached_property
+    def _followed(self) -> set[str]:
+        return {str(name) for step in self.requests if (name := Call(step.content.get("input")).follows)}
 
     def _examples_of(self, kind_of: Callable[[Step], str | None]) -> "_Examples":
         by_kind: defaultdict[str, list[Step]] = defaultdict(list)
@@ -149,8 +158,7 @@ class _Examples:
             lambda prompt: prompt.call.options != _NO_OPTIONS and prompt.call.options,
             lambda prompt: (prompt.call.system, prompt.call.question),
             lambda prompt: (prompt.call.system, prompt.first_question),
-            # A conversation that the provider keeps is sent one turn at a time.
-            lambda prompt: (prompt.call.system, True) if prompt.call.follows else None,
+            lambda prompt: prompt.is_in_a_kept_chat and [prompt.call.system],
         ]
         alike = self._examples
         for sign in signs:

@@ -9,6 +9,7 @@ from functools import partial
 from math import inf
 
 from reflectrace.analysis.causes.cause import CauseReport
+from reflectrace.analysis.causes.changes import with_changes
 from reflectrace.analysis.causes.many import find_causes, top_causes
 from reflectrace.analysis.reporting.checks import Check, Limit, run_checks
 from reflectrace.analysis.reporting.comparison import VariantComparison, make_comparison
@@ -67,7 +68,9 @@ def causes(reader: EpisodeReader, selection: Selection, limit: int | None = None
     """A filter on the verdict narrows the stuck episodes, and leaves those that they are compared with."""
     verdicts = (*selection.verdicts, *_RECOVERED) if selection.verdicts else ()
     with reader.signals(replace(selection, verdicts=verdicts, reruns=False)) as signals:
-        return find_causes(signals, limit)
+        found = find_causes(signals, limit)
+    # Only a local store keeps signals, and only its episodes can be forked.
+    return with_changes(found, reader.episode) if reader.keeps_signals else found
 
 
 def with_causes(found: Report, reader: EpisodeReader, selection: Selection) -> Report:

@@ -20,6 +20,7 @@ def test_a_cause_is_found_filtered_by_and_reported(cli, tmp_path):
     found = cli("why", "--json").json
     top = found["causes"][0]
     assert top["evidence"] == "clear"
+    assert top["change"] is found["trial"] is None  # an imported log cannot be forked
     assert "association" in found["notes"][0]
 
     listed = cli("list", "--cause", top["id"], "--limit", 0, "--json").json

@@ -1,11 +1,13 @@
 """A fork that adds an instruction to prompts, or replaces text in them."""
 
 import json
+import sys
 
 import pytest
 
 import reflectrace as rt
 from reflectrace.rerun.plan import Change, Plan
+from tests.support import plain_agent
 from tests.support.model_server import Reply, ask
 
 RULE = "Quote the failing assertion."
@@ -153,3 +155,16 @@ def test_a_change_reaches_a_child_process_whole_and_is_described():
     assert Plan.from_json(plan.as_json()) == plan
     assert f"the instruction {json.dumps(RULE)} in critique prompts" in change.describe()
     assert change.control().describe() is None
+
+
+def test_the_command_edits_a_program_that_was_recorded_by_run(cli, server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    server.answer = plain_agent.answer
+    (tmp_path / "poet.py").write_text(f"{plain_agent.SOURCE}\nsolve({plain_agent.TASKS[1]!r})\n", "utf-8")
+    cli("run", "--", sys.executable, "poet.py")
+    server.requests.clear()
+    pairs = ["--replace", "snow", "- snow", "--replace", "Write", "Sing"]
+    told = cli("fork", "last", "--add-instruction", RULE, *pairs, "--json").json
+    drafts = [RULE in str(request) for request in server.requests]
+    assert (drafts, told["requests_edited"]) == ([True, False] * 4, 4)
+    assert "Sing a line about - snow" in str(server.requests[0])

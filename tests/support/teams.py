@@ -6,6 +6,7 @@ from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS
 
 CONVERGES, STALLS = TASKS = "A detective story set on a ferry.", "A ghost story set in a bakery."
 FEEDBACK = "The outline has no ending. Say how the case is closed."
+RULE = "Keep to the facts."
 NEW_FEEDBACK = "Let the cat find the missing key."
 _GOOD = "and at dawn the cook confesses"
 
@@ -55,11 +56,17 @@ def replays(framework, server, episode):
     assert (len(server.requests), tool_calls.exists()) == (requests, False)
 
 
+def have_the_rule(requests):
+    return [RULE in json.dumps(request) for request in requests]
+
+
 def forks_at_a_critique(framework, server, stalled):
-    """With new feedback, and with no change."""
+    """With new feedback and an instruction for the writer, and with no change."""
     server.requests.clear()
-    framework.cli("fork", stalled.id, "--at", "1:critique", "--output", NEW_FEEDBACK)
-    assert len(server.requests) == 2
+    framework.cli(
+        "fork", stalled.id, "--at", "1:critique", "--output", NEW_FEEDBACK, "--add-instruction", RULE
+    )
+    assert have_the_rule(server.requests) == [True, False]
     assert NEW_FEEDBACK in json.dumps(server.requests[0])
     server.requests.clear()
     framework.cli("fork", stalled.id, "--at", "2:critique")

@@ -1,7 +1,7 @@
 """A likely reason for a loop's being stuck, with its evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 # How far many episodes bear a cause out, best first. A symptom only restates that a loop is stuck.
@@ -31,6 +31,8 @@ class Cause:
     stuck_share: float | None = None
     recovered_share: float | None = None
     examples: Sequence[Example] = ()
+    # What a trial could change, as keywords of `fork`. None where the fix is in code, or no fork can be made.
+    change: dict[str, str] | None = field(default=None, hash=False)
     # The rest is known only for a cause of many episodes. `id` is what the filter `cause` takes.
     id: str | None = None
     agent: str | None = None

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from reflectrace.analysis.causes.cause import Cause, Example
+from reflectrace.analysis.causes.changes import with_change
 from reflectrace.analysis.loop.findings.tools import FEWEST_FAILURES, ToolUse, tool_uses
 from reflectrace.analysis.loop.points import error_class, points_in
 from reflectrace.analysis.tree import Tree
@@ -78,6 +79,7 @@ def causes_of(episode: Episode) -> list[Cause]:
     causes += _inconsistent_review(episode)
     if has_trouble(episode):
         causes += [*_raised(episode), *_missing_tools(episode, uses), *_same_error(episode)]
+        causes = [with_change(cause, [episode]) for cause in causes]
     else:
         causes = [cause for cause in causes if cause.kind not in _SYMPTOMS]
     kinds = {cause.kind for cause in causes}

@@ -1,6 +1,6 @@
 """The sections of `why` for many episodes, and the top causes in `report`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from reflectrace.analysis.causes.cause import Cause, CauseReport
 from reflectrace.analysis.reporting.wording import percent
@@ -14,7 +14,10 @@ _QUOTES_SHOWN = 2
 _EVIDENCE = {"clear": "more than chance", "weak": "could be chance", "too_few": "too few episodes to tell"}
 
 
-def cause_sections(report: CauseReport, scope: str = "") -> list[Section]:
+def cause_sections(
+    report: CauseReport, scope: str = "", trial_of: Callable[[Cause], str | None] = lambda _: None
+) -> list[Section]:
+    """`trial_of` gives the command that tests a cause's change."""
     episodes = counted(sum(agent.episodes for agent in report.agents), "episode")
     stuck = sum(agent.stuck for agent in report.agents)
     facts = " · ".join(filter(None, [scope, episodes, f"{stuck:,} stuck"]))
@@ -24,12 +27,17 @@ def cause_sections(report: CauseReport, scope: str = "") -> list[Section]:
         parts = [Paragraph(agent.note, "yellow")] if agent.note else []
         for number, cause in enumerate((cause for cause in own if cause.evidence != "symptom"), 1):
             parts += _cause_parts(cause, f"{number}. ", _QUOTES_SHOWN)
+            if command := trial_of(cause):
+                parts.append(Command(command, indented=True))
         if symptoms := [
             f"{one.kind} {percent(one.stuck_share or 0)}" for one in own if one.evidence == "symptom"
         ]:
             parts.append(faint(f"Symptoms among the stuck: {', '.join(symptoms)}."))
             if len(symptoms) == len(own):
                 parts.append(Paragraph(f"Try: {own[0].advice}"))
+            is_offered = any(trial_of(one) for one in own if one.evidence != "symptom")
+            if not is_offered and (command := next(filter(None, map(trial_of, own)), None)):
+                parts += [Paragraph("Test a change against a control:"), Command(command, indented=True)]
         title = f"{_name(agent.agent)}: {agent.stuck:,} stuck, {agent.recovered:,} recovered"
         sections.append(Section(title, parts))
     return [*sections, *closing(report.notes)]
