@@ -19,6 +19,7 @@ from reflectrace.cli import (
     import_,
     lessons,
     list_,
+    mcp,
     prune,
     replay,
     report,
@@ -47,7 +48,7 @@ _COMMANDS = {
     "Look": (ui, demo, list_, show, diff),
     "Judge many episodes": (why, report, compare, lessons, check, tune),
     "Run again": (replay, fork, trial),
-    "In and out": (import_, export, serve),
+    "In and out": (import_, export, serve, mcp),
     "The store": (sql, status, prune),
 }
 for heading, modules in _COMMANDS.items():
