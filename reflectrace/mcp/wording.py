@@ -29,11 +29,11 @@ _PATTERNS = {
     r"(?:add the (?:one|command) that runs the agent(?: now)?, as in) `-- python agent.py`": (
         "only recorded commands are run here, so record it again"
     ),
-    r"--(by|verdict) ([a-z_]+)": r'\1="\2"',
+    r"--(by|to|verdict) ([a-z_]+)": r'\1="\2"',
     r"--at (\d+:\w+)": r'at="\1"',
 }
 _FLAG = re.compile(
-    r"(?<![\w-])--(since|finding|search|agent|alone|output|at|to|runs|replace|model|passed-sample"
+    r"(?<![\w-])--(since|finding|search|agent|alone|output|at|runs|replace|model|passed-sample"
     r"|max-cost|(?:add|drop)-(?:lesson|instruction|reflection))(?![\w-])"
 )
 

@@ -98,6 +98,8 @@ class PreparedTrial:
         self._stop = threading.Event()
         earlier = self._ledger if self._ledger.file.is_file() and not fresh else None
         self.outlook = outlook_of(self._subjects, self._left_out, design, runs, earlier)
+        # What counts against the limit. It is up to date once `run` has returned or raised.
+        self.committed_usd = self.outlook.spent_usd
 
     def stop(self) -> None:
         """From another thread: end the forks that are running, and let `run` return what there is."""
@@ -122,7 +124,10 @@ class PreparedTrial:
         self.check_limit(max_cost)
         with self._own_ledger(), closing(Reader(self._store)) as reader:
             forks = Forks(reader, self._ledger, self._plan, max_cost, self._stop)
-            pairs, left_out, stopped = self._run_pairs(forks, jobs, on_progress or (lambda *_: None))
+            try:
+                pairs, left_out, stopped = self._run_pairs(forks, jobs, on_progress or (lambda *_: None))
+            finally:
+                self.committed_usd = self._ledger.committed_usd()
             result = self._result(pairs, left_out, forks, stopped)
             if not stopped:
                 self._ledger.file.unlink()
