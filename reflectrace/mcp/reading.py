@@ -3,22 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rich.text import Text
 
+from reflectrace.analysis.causes.cause import Cause
 from reflectrace.analysis.causes.episode import causes_of
 from reflectrace.analysis.diff import Comparison, diff_attempts, diff_episodes
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.journal import location
 from reflectrace.mcp.answers import WIDTH, Answer, plain
 from reflectrace.mcp.arguments import EPISODE, Arguments, Filters, Names, described
 from reflectrace.mcp.tool import Call, Tool
-from reflectrace.mcp.wording import as_call, for_tools
+from reflectrace.mcp.wording import as_call, for_tools, trial_call
 from reflectrace.model import Episode
 from reflectrace.render.diff.comparison import View, render_comparison
 from reflectrace.render.diff.page import SIDE_BY_SIDE_WIDTH
 from reflectrace.render.document.parts import Command, Paragraph, Part, Section, Table
 from reflectrace.render.document.terminal import terminal_lines
-from reflectrace.render.episode.listing import episode_table, totals_parts
+from reflectrace.render.episode.listing import SHORT_ID, episode_table, totals_parts
 from reflectrace.render.episode.step import render_step
 from reflectrace.render.episode.tree import render_episode
 from reflectrace.render.episode.why import render_why
@@ -26,6 +29,7 @@ from reflectrace.render.report.causes import cause_sections
 from reflectrace.render.report.compare import comparison_sections
 from reflectrace.render.report.sections import report_sections
 from reflectrace.render.selection import scope_of, why_empty, why_none_finished
+from reflectrace.render.trial_command import trial_filters, trial_of_cause, trial_of_episode
 from reflectrace.store import reports
 from reflectrace.store.interface import EpisodeReader, Order
 from reflectrace.store.listing import find_step
@@ -133,21 +137,37 @@ def why(given: WhyArguments, call: Call) -> Answer:
         if given.episode is not None:
             if given.selection() != Selection():
                 raise ReflectraceError("Give either `episode` or filters, not both.")
-            episode = reader.episode(given.episode)
-            causes = causes_of(episode)[: given.limit or None]
-            text = plain(render_why(episode, causes))
-            return Answer(
-                text if causes else for_tools(text),
-                "A cause is a hypothesis. Check it with diff, or with show_episode and a `step`.",
-            )
+            return _why_one(reader.episode(given.episode), given.limit or None, call)
         selection = _selection(given, reader)
         found = reports.causes(reader, selection, given.limit or None)
         if not found.agents:
             return Answer("", for_tools(why_none_finished(reader, selection)))
     return Answer(
-        document(cause_sections(found, scope_of(selection))),
+        document(cause_sections(found, scope_of(selection), partial(_trial_of, selection, call))),
         "Each quote starts with its episode's id. Narrow this with `agent`, or give one `episode`.",
     )
+
+
+def _why_one(episode: Episode, limit: int | None, call: Call) -> Answer:
+    causes = causes_of(episode)[:limit]
+    text = plain(render_why(episode, causes))
+    change = next((cause.change for cause in causes if cause.change), None)
+    if change and not location.url_of(call.store):
+        trial = (
+            trial_call([("episodes", episode.id[:SHORT_ID]), *change.items()])
+            if call.may_run
+            else trial_of_episode(causes, episode.id, call.store)
+        )
+        text += f"\n\nTest a change against a control:\n  {trial}" if trial else ""
+    note = "A cause is a hypothesis. Check it with diff, or with show_episode and a `step`."
+    return Answer(text if causes else for_tools(text), note)
+
+
+def _trial_of(selection: Selection, call: Call, cause: Cause) -> str | None:
+    """A call where this server can run it, and else the command for the user."""
+    if call.may_run and cause.change:
+        return trial_call([*trial_filters(cause, selection), *cause.change.items()])
+    return trial_of_cause(cause, selection, call.store)
 
 
 def report(given: ReportArguments, call: Call) -> Answer:

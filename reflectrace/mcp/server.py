@@ -125,7 +125,7 @@ class _Handlers:
                 told = done
                 asyncio.run_coroutine_threadsafe(context.session.report_progress(done, total), loop)
 
-        call = Call(self._store, progress)
+        call = Call(self._store, "trial" in self._tools, progress)
         try:
             return await loop.run_in_executor(self._pool, lambda: Pages(tool.answer(arguments, call)))
         finally:

@@ -18,6 +18,8 @@ from reflectrace.store.opening import open_reader
 class Call:
     # As the user named it. It is looked for at each call, since the first episode may come after the server starts.
     store: str | None
+    # Whether the server has the tools that run agents.
+    may_run: bool
     # Takes the amount done and the total.
     progress: Callable[[int, int], None]
     # Set once nobody waits for the answer: the client has cancelled, or gone.

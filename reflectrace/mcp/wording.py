@@ -3,7 +3,9 @@
 Give it our own sentences only: a trace's text must reach the client as it was recorded.
 """
 
+import json
 import re
+from collections.abc import Iterable
 
 _PHRASES = {
     "`reflectrace list --loose`": "`sql` has them in `steps`, with no episode_id",
@@ -60,3 +62,16 @@ def as_call(command: str) -> str:
         case ["reflectrace", "diff", episode, other]:
             return f'diff(episode="{episode}", other="{other}")'
     return command
+
+
+def trial_call(arguments: Iterable[tuple[str, str | None]]) -> str:
+    """The values of a name that comes more than once make a list."""
+    values: dict[str, list[str]] = {}
+    for name, value in arguments:
+        if value:
+            values.setdefault(name, []).append(value)
+    spelled = (
+        f"{name}={json.dumps(given if len(given) > 1 else given[0], ensure_ascii=False)}"
+        for name, given in values.items()
+    )
+    return f"trial({', '.join(spelled)})"

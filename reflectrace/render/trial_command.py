@@ -24,11 +24,13 @@ def trial_of_episode(causes: Sequence[Cause], episode_id: str, store: str | None
 
 def trial_of_cause(cause: Cause, selection: Selection, store: str | None = None) -> str | None:
     """For the stuck episodes that have the cause, among those that the user selected."""
-    words = [word for name, value in _filters(cause, selection) if value for word in (f"--{name}", value)]
+    words = [
+        word for name, value in trial_filters(cause, selection) if value for word in (f"--{name}", value)
+    ]
     return _command(words, cause, store) if cause.change else None
 
 
-def _filters(cause: Cause, selection: Selection) -> Iterator[tuple[str, str | None]]:
+def trial_filters(cause: Cause, selection: Selection) -> Iterator[tuple[str, str | None]]:
     yield from (("agent", cause.agent), ("variant", selection.variant), ("task", selection.task))
     for name, value in selection.labels.items():
         yield "label", name if value is None else f"{name}={value}"

@@ -54,6 +54,7 @@ async def leads_from_a_cause_to_a_prompt(client):
         *(client.ask(tool, episode=episode) for tool in ("why", "diff", "show_episode"))
     )
     assert "repeat the output of attempt 1" in why.data
+    assert f"reflectrace trial {episode} --add-instruction" in why.data
     assert "Output  identical" in diff.data
     request = re.findall(r"(?m)^(\w{6}) .* llm ", shown.data)[1]
     assert "expected '1:15'" in (await client.ask("show_episode", episode=episode, step=request)).data

@@ -74,8 +74,13 @@ async def replays_for_free(client, server, source):
 
 
 async def runs_a_trial(client, server):
-    estimate = await client.ask("trial", add_instruction="Rhyme.", estimate_only=True)
-    assert ("about $2.00" in estimate.data, server.requests) == (True, [])
+    origin = (await client.ask("list_episodes", order="oldest")).data.splitlines()[1].split()[0]
+    for about in ({}, {"episode": origin}):
+        advised = re.search(r"trial\((.+)\)", (await client.ask("why", **about)).data)[1]
+        estimate = await client.ask(
+            "trial", **dict(re.findall(r'(\w+)="([^"]+)"', advised)), estimate_only=True
+        )
+        assert ("about $2.00" in estimate.data, server.requests) == (True, [])
     progress = []
 
     async def note(done, total, message):
