@@ -31,7 +31,10 @@ def sql(given: SqlArguments, call: Call) -> Answer:
     with call.reader():
         result = _run(given, call)
     if result.error:
-        raise ReflectraceError(f"{result.error}\n`DESCRIBE steps` lists a view's columns.")
+        # For want of memory, DuckDB advises settings that a query here cannot change.
+        reason, advised, _ = result.error.partition(" Possible solutions:")
+        remedy = "Ask for less." if advised else "`DESCRIBE steps` lists a view's columns."
+        raise ReflectraceError(f"{reason}\n{remedy}")
     notes = [f"{counted(len(result.rows), 'row')}, after a line of column names."]
     if result.has_more_rows:
         notes.append(f"There are more: aggregate, filter, or add ORDER BY and OFFSET {MOST_ROWS}.")
