@@ -13,7 +13,8 @@ from reflectrace.core import attributes as attr
 from reflectrace.model import Episode
 
 Conclusion = Literal["helps", "hurts", "unclear"]
-Judge = Literal["outcome", "critic"]
+# `early_end`: the critic is code that is not recorded, and the loop ended before its last attempt.
+Judge = Literal["outcome", "critic", "early_end"]
 
 # How often a change that does nothing may be said to help.
 ERROR_RATE = 0.05

@@ -186,4 +186,6 @@ def _code_of(command: Sequence[str], folder: str | None) -> list[object]:
     """Equal for commands that run the same code, wherever they start. A module is found from the folder."""
     here = Path(folder or "").resolve()
     words = [(here / word).resolve() if word.endswith(".py") else word for word in command[1:]]
-    return [*words, None if any(isinstance(word, Path) for word in words) else here]
+    # What comes before a script, such as `reflectrace run -- python`, only starts it.
+    script = next((at for at, word in enumerate(words) if isinstance(word, Path)), None)
+    return [*words, here] if script is None else [*words[script:]]

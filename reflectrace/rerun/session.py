@@ -19,7 +19,7 @@ from reflectrace.capture.interception import Asked, Identity, Opening, Route
 from reflectrace.capture.recording import Recording, new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError, ReflectraceError
-from reflectrace.core.values import Json
+from reflectrace.core.values import Json, strings_in
 from reflectrace.integrations import instrumentation
 from reflectrace.integrations.options import Options
 from reflectrace.model import Episode, EpisodeSummary, Step
@@ -33,6 +33,7 @@ from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.generators import Generators
 from reflectrace.rerun.plan import Plan
 from reflectrace.rerun.replayer import Replayer
+from reflectrace.rerun.reworded import recording_reworded_as
 from reflectrace.rerun.spending import Spending
 from reflectrace.rerun.tape import Matcher, Tape
 from reflectrace.rerun.traffic import Traffic
@@ -228,6 +229,8 @@ class Session:
 
     def _director_for(self, identity: Identity, outer: object) -> Replayer:
         chosen = self._recording_of(identity) or self._automatic_recording_of(identity)
+        if chosen is None and self.plan.change and outer is None:
+            chosen = self._reworded_recording_of(identity)
         if chosen is None:
             what = f"{identity.agent} on {quoted(identity.task or 'no task')}"
             sentence = (
@@ -285,6 +288,17 @@ class Session:
             if run.id not in self._taken and self._matcher.same(run.opening.given, identity.given)
         )
         return None if (found := next(left, None)) is None else self._load(found)
+
+    def _reworded_recording_of(self, identity: Identity) -> Episode | None:
+        def of_its_command(reader: Reader) -> list[_Beginning]:
+            own, near = reader.launch(self.origin.id), self._beginnings[:_MOST_OF_A_RUN]
+            alike = [run for run in near if reader.launch(run.id) == own]
+            # With one process a task, the other commands show what the template is.
+            return alike if len(alike) > 1 else near
+
+        prompts = {run.id: " ".join(strings_in(run.opening.given)) for run in self._read(of_its_command)}
+        found = recording_reworded_as(" ".join(strings_in(identity.given)), prompts, self._taken)
+        return None if found is None else self._load(found)
 
     @cached_property
     def _beginnings(self) -> list[_Beginning]:

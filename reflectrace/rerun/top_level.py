@@ -16,6 +16,7 @@ class TopLevel:
     def __init__(self, file: Path) -> None:
         statements = ast.parse(file.read_bytes(), str(file)).body
         guards = [statement for statement in statements if _is_guard(statement)]
+        self._statements = statements
         self.has_guard = bool(guards)
         self._imported = [statement for statement in statements if statement not in guards]
         self._imported += [line for guard in guards if isinstance(guard, ast.If) for line in guard.orelse]
@@ -27,6 +28,13 @@ class TopLevel:
         """Whether the function, or the call of `episode` that decorates it, is only in the main block."""
         on_import, as_main = _words(self._imported), _words(self._guarded)
         return any(word in as_main and word not in on_import for word in (name, "episode"))
+
+    def calls_only_later(self, name: str) -> bool:
+        """Whether the main block or a function has a call of something with this name."""
+        on_import = set(_calls_on_import(self._imported))
+        nodes = (node for statement in self._statements for node in ast.walk(statement))
+        later = (node for node in nodes if isinstance(node, ast.Call) and node not in on_import)
+        return name in _words(call.func for call in later)
 
     def line_that_runs(self, name: str) -> int | None:
         """Of a call on import of the function, or of another that leads to it."""

@@ -5,11 +5,13 @@ import shlex
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 
 import pytest
 
 import reflectrace as rt
+from reflectrace.rerun.reworded import recording_reworded_as
 
 # At these prices, each of the server's replies costs a cent.
 PRICES = '{"m": {"input": 50, "output": 250}}'
@@ -163,3 +165,66 @@ def test_what_cannot_be_tried_is_refused_before_anything_runs(recorded, server, 
         refused = cli("trial", "--yes", *arguments)
         assert (refused.code, said in refused.err, server.requests) == (2, True, []), refused.err
     assert "kinder critic proves nothing" in cli("trial", "--at", "1:critique", "--output", "APPROVED").err
+
+
+UNMARKED = """
+    import os, sys, httpx2
+
+    for task in sys.argv[1:]:
+        messages = [{"role": "user", "content": f"Answer in brief: {task}"}]
+        for _ in range(3):
+            body = {"model": "m", "messages": messages}
+            response = httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, timeout=60)
+            messages.append(response.json()["choices"][0]["message"])
+            if "metres" in messages[-1]["content"]:
+                break
+            messages.append({"role": "user", "content": "The test failed: a unit is missing. Fix it."})
+"""
+
+
+def test_an_unmarked_loop_with_a_code_critic_is_tried_with_its_first_prompt_edited(server, script, tmp_path):
+    old, new = tmp_path / "agent.py", tmp_path / "edited.py"
+    old.write_text(textwrap.dedent(UNMARKED))
+    new.write_text(old.read_text().replace("in brief", "with its unit"))
+    server.answer = lambda request: "It is 42 metres" if "with its unit" in str(request) else "It is about 42"
+    tasks = ["How far does the ball fly?", "What depth has the well?"]
+    subprocess.run(
+        [sys.executable, "-m", "reflectrace", "run", "--", sys.executable, old, *tasks], check=True
+    )
+    server.requests.clear()
+    # The edited script gets the recorded arguments.
+    found = rt.trial(limit=1, at=1, command=[sys.executable, new])
+    assert (found.changed.passed, found.unchanged.failed, found.pairs[0].changed.judged_by) == (
+        1,
+        1,
+        "early_end",
+    )
+    assert ["well" in str(request) for request in server.requests] == [True] * 4
+
+
+def test_prices_that_the_main_block_sets_hold_in_the_forks(script, server):
+    server.answer = lambda request: "poor"
+    script(
+        AGENT.replace("        for task in", f"        rt.configure(prices={PRICES})\n        for task in"),
+        "a",
+    )
+    assert rt.trial(replace={"brief": "exact"}).cost_usd == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "taken", "episode"),
+    [
+        ("Think hard, then work out 3 - 2", (), "b"),
+        ("Think hard, then work out 2 - 3", ("a",), None),
+        ("Solve this: 7 - 2", (), None),
+    ],
+)
+def test_a_reworded_prompt_is_never_taken_for_another_task(prompt, taken, episode):
+    recorded = {"a": "Solve this: 2 - 3", "b": "Solve this: 3 - 2", "c": "Solve this: 4 - 5"}
+    assert recording_reworded_as(prompt, recorded, taken) == episode
+
+
+def test_a_lone_recording_is_known_by_most_of_its_words():
+    recorded = {"a": "Solve this problem, step by step, and give the unit: how far does the ball fly?"}
+    assert recording_reworded_as(recorded["a"].replace("Solve", "With care, work out"), recorded, ()) == "a"
+    assert recording_reworded_as("Name the capital of Peru.", recorded, ()) is None

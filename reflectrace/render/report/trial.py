@@ -79,9 +79,10 @@ def _what_runs(outlook: Outlook) -> Iterator[str]:
 def _left_out(left_out: Sequence[LeftOut]) -> Iterator[str]:
     by_reason: defaultdict[str, list[str]] = defaultdict(list)
     for one in left_out:
-        by_reason[one.reason.replace(f"pisode {one.episode[:8]}", "pisode")].append(one.episode[:8])
+        short = one.episode[:8]
+        reason = one.reason.replace(f", which is episode {short}", "").replace(f"Episode {short}", "It")
+        by_reason[reason.replace(f"episode {short}", "it")].append(short)
     for reason, ids in by_reason.items():
-        reason = reason.replace("Episode ", "It ", 1) if reason.startswith("Episode ") else reason
         yield f"Left out: {' '.join(ids)}. {one_line(reason, 400)}"
 
 

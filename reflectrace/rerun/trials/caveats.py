@@ -12,6 +12,12 @@ _RECORD_AN_OUTCOME = "a kinder critic proves nothing. Record the truth with rt.o
 
 def kinder_critic(subjects: Sequence[Subject], design: Design) -> Iterator[str]:
     """`subjects` are those that only their critic judges."""
+    if any(subject.full_length for subject in subjects):
+        yield (
+            "The critic is code that was not recorded, so a fork passes if its loop ends before the last attempt."
+            " A pass at the last attempt is missed, and code that gives up sooner looks like a pass."
+            " Mark the check with @rt.critique or `run --kind critique=NAME` to be sure."
+        )
     if any(map(_touches_the_critic, subjects)):
         yield f"The change touches the critic, and no outcome checks it: {_RECORD_AN_OUTCOME}"
     elif subjects and design.edits_code:

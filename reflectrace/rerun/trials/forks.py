@@ -4,10 +4,11 @@ import json
 import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from reflectrace.analysis.trials import Fork, Pair, result_of
+from reflectrace.analysis.trials import Fork, Pair
 from reflectrace.capture.recording import new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import digest
@@ -17,6 +18,7 @@ from reflectrace.rerun.ledger import Account, Ledger
 from reflectrace.rerun.plan import Change, Plan
 from reflectrace.rerun.prepared import where_unapplied
 from reflectrace.rerun.runner import Ran, Runner
+from reflectrace.rerun.trials.judging import judged
 from reflectrace.rerun.trials.subjects import Subject, Way
 from reflectrace.store.duckdb.reader import Reader
 
@@ -57,10 +59,11 @@ class Forks:
         episode = subject.episode
         *others, last = subject.ways
         for number, way in list(enumerate(others))[self._dead_ends[episode.id] :]:
-            try:
-                return self._pair(subject, way, run)
-            except NotForkedError:
-                self._dead_ends[episode.id] = number + 1
+            with suppress(NotForkedError):
+                pair = self._pair(subject, way, run)
+                if not (way.changed.alone and _never_got_going(pair)):
+                    return pair
+            self._dead_ends[episode.id] = number + 1
         return self._pair(subject, last, run)
 
     def _pair(self, subject: Subject, way: Way, run: int) -> Pair:
@@ -77,7 +80,7 @@ class Forks:
         if key in self._finished:
             fork, episode_id = self._finished[key]
             if episode := self._stored(episode_id):
-                return self._judged(subject.episode, episode, fork)
+                return self._judged(subject, episode, fork)
         if self._stop.is_set() or self.is_over_the_limit:
             raise StoppedError
         account = Account(str(self._ledger.file), new_id(8), self._max_cost)
@@ -94,7 +97,7 @@ class Forks:
         self._ledger.finish(key, account.fork, episode.id)
         with self._lock:
             self.unapplied.update(where_unapplied(ran.report) if episode.status == "ok" else ())
-        return self._judged(subject.episode, episode, account.fork)
+        return self._judged(subject, episode, account.fork)
 
     def _episode_of(self, ran: Ran, account: Account) -> Episode:
         report = ran.report
@@ -117,10 +120,10 @@ class Forks:
             self._reader.refresh()
             return self._reader.episode(episode_id) if self._reader.known_ids([episode_id]) else None
 
-    def _judged(self, origin: Episode, episode: Episode, fork: str) -> Fork:
-        passed, judged_by = result_of(episode) if episode.status == "ok" else (False, None)
+    def _judged(self, subject: Subject, episode: Episode, fork: str) -> Fork:
+        passed, judged_by = judged(episode, subject.full_length) if episode.status == "ok" else (False, None)
         # Many loops raise when they give up. If the recording did so too, that is an ordinary failure.
-        gave_up = episode.status == "error" and _error_type(episode) == _error_type(origin)
+        gave_up = episode.status == "error" and _error_type(episode) == _error_type(subject.episode)
         errors = (step.error for step in reversed(episode.steps) if step.role == "episode" and step.error)
         return Fork(
             id=episode.id,
@@ -130,6 +133,11 @@ class Forks:
             cost_usd=self._ledger.spent(fork).cost_usd,
             crash=None if episode.status == "ok" or gave_up else next(errors, "its process ended"),
         )
+
+
+def _never_got_going(pair: Pair) -> bool:
+    """As when it is the script that loads the API key."""
+    return all(fork.crash and fork.cost_usd == 0 for fork in (pair.changed, pair.unchanged))
 
 
 def _error_type(episode: Episode | None) -> str | None:

@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from reflectrace.analysis.rerunnable import can_fork_at, check_replayable, check_whole
-from reflectrace.analysis.trials import LeftOut, result_of
+from reflectrace.analysis.trials import LeftOut
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal.launch import Launch
 from reflectrace.model import Episode, EpisodeSummary, Step
 from reflectrace.rerun.alone import NotAloneError
 from reflectrace.rerun.plan import Change, change_for
 from reflectrace.rerun.runner import Runner
+from reflectrace.rerun.top_level import TopLevel
+from reflectrace.rerun.trials.judging import FullLength, FullLengths, judged
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 
@@ -68,6 +71,7 @@ class Subject:
     had_passed: bool
     # Each is tried if the one before cannot get to its fork, which costs nothing.
     ways: Sequence[Way]
+    full_length: FullLength | None
 
 
 def choose(
@@ -78,11 +82,13 @@ def choose(
     subjects, left_out = [], []
     ids = [_id_of(reader, name) for name in selection.ids]
     found = reader.summaries(replace(selection, ids=ids, reruns=bool(ids)))
+    lengths = FullLengths(reader)
     for episode in _loaded(reader, found):
-        if not is_explicit and result_of(episode)[0]:
+        full = lengths.of(episode)
+        if not is_explicit and judged(episode, full)[0]:
             continue
         try:
-            subjects.append(_subject(reader, episode, design, had_passed=False))
+            subjects.append(_subject(reader, episode, design, full, had_passed=False))
         except ReflectraceError as error:
             left_out.append(LeftOut(episode=episode.id, reason=str(error)))
         if len(subjects) == limit:
@@ -98,15 +104,20 @@ def sample_that_passed(
     size = min(most, max(least, len(chosen))) if size is None else size
     kin = {(subject.episode.agent, subject.episode.variant) for subject in chosen}
     taken = {subject.episode.id for subject in chosen}
-    passed = Selection(labels=selection.labels, since=selection.since, verdicts=_PASSED, reruns=False)
+    # Where a pass leaves no trace, no verdict tells of it.
+    verdicts = () if any(subject.full_length for subject in chosen) else _PASSED
+    passed = Selection(labels=selection.labels, since=selection.since, verdicts=verdicts, reruns=False)
     found = [
-        one for one in reader.summaries(passed) if (one.agent, one.variant) in kin and one.id not in taken
+        one
+        for one in reader.summaries(passed)
+        if (one.agent, one.variant) in kin and one.id not in taken and not one.stuck
     ]
     sample: list[Subject] = []
+    lengths = FullLengths(reader)
     for episode in _loaded(reader, sorted(found, key=lambda one: one.id)[: size * _CANDIDATES]):
-        if len(sample) < size and result_of(episode)[0]:
+        if len(sample) < size and judged(episode, full := lengths.of(episode))[0]:
             with suppress(ReflectraceError):
-                sample.append(_subject(reader, episode, design, had_passed=True))
+                sample.append(_subject(reader, episode, design, full, had_passed=True))
     return sample
 
 
@@ -123,10 +134,12 @@ def _loaded(reader: Reader, summaries: Sequence[EpisodeSummary], page: int = 100
         yield from (by_id[one] for one in ids if one in by_id)
 
 
-def _subject(reader: Reader, episode: Episode, design: Design, *, had_passed: bool) -> Subject:
+def _subject(
+    reader: Reader, episode: Episode, design: Design, full: FullLength | None, *, had_passed: bool
+) -> Subject:
     check_replayable(episode)
     check_whole(episode)
-    if all(attempt.result is None for attempt in episode.attempts):
+    if all(attempt.result is None for attempt in episode.attempts) and judged(episode, full)[0] is None:
         raise ReflectraceError(
             f"Nothing in episode {episode.id[:8]} says pass or fail, so its forks could not be judged."
             " Record rt.outcome(), or say what passes: parse= on the critique, or --pass-at or --passes for `run`."
@@ -135,19 +148,19 @@ def _subject(reader: Reader, episode: Episode, design: Design, *, had_passed: bo
     ways = []
     for at in _points(episode, design, had_passed):
         change = change_for(episode, at, **design.changes)
-        if not (design.command or design.baseline or _is_graded_outside(episode)):
+        if not (design.command or design.baseline or _needs_its_script(episode, launch)):
             with suppress(NotAloneError):
                 alone = Runner(episode, change, launch, alone=True)
                 ways.append(Way(change, alone, alone))
-        changed = Runner(episode, change, launch, design.command)
-        unchanged = Runner(episode, None, launch, design.control_command)
+        changed = Runner(episode, change, launch, _with_its_arguments(design.command, launch))
+        unchanged = Runner(episode, None, launch, _with_its_arguments(design.control_command, launch))
         if design.edits_code and not design.baseline and changed.runs_the_recorded_command:
             raise ReflectraceError(
                 f"That command recorded episode {episode.id[:8]}, so both arms would run the same code."
                 " Keep a copy of the old code, and name it with --baseline."
             )
         ways.append(Way(change, changed, unchanged))
-    return Subject(episode, launch, had_passed, ways)
+    return Subject(episode, launch, had_passed, ways, full)
 
 
 def _points(episode: Episode, design: Design, had_passed: bool) -> list[str | int]:
@@ -185,6 +198,21 @@ def _is_before_the_draft(step: Step, episode: Episode, attempt: int) -> bool:
     return step.start_ns < draft.start_ns if draft else (step.attempt or 0) < attempt
 
 
-def _is_graded_outside(episode: Episode) -> bool:
-    """Whether the script grades the result. Run alone, its forks would have no outcome."""
-    return any(step.role == "outcome" and step.parent is None for step in episode.steps)
+def _needs_its_script(episode: Episode, launch: Launch | None) -> bool:
+    """Run alone, its forks would lack the outcome that the script records, or the prices and the mask that it sets."""
+    if any(step.role == "outcome" and step.parent is None for step in episode.steps):
+        return True
+    with suppress(OSError, SyntaxError, ValueError):
+        return bool(launch and launch.main and TopLevel(Path(launch.main.file)).calls_only_later("configure"))
+    return False
+
+
+def _with_its_arguments(command: Sequence[str] | None, launch: Launch | None) -> Sequence[str] | None:
+    """A script that is named with no arguments gets the recorded ones, which may differ for each task."""
+    if not (command and launch and command[-1].endswith(".py")):
+        return command
+    scripts = [
+        [at for at, word in enumerate(words) if word.endswith(".py")] for words in (command, launch.command)
+    ]
+    is_bare = len(scripts[0]) == 1
+    return [*command, *launch.command[scripts[1][0] + 1 :]] if is_bare and scripts[1] else command

@@ -201,7 +201,7 @@ class PreparedTrial:
         chosen = {subject.episode.id for subject in self._chosen}
         sample = [pair for pair in pairs if pair.episode not in chosen]
         effect, spent = effect_of([pair for pair in pairs if pair.episode in chosen]), self._ledger.spent()
-        by_critic = {pair.episode for pair in pairs if pair.changed.judged_by == "critic"}
+        by_critic = {pair.episode for pair in pairs if pair.changed.judged_by in ("critic", "early_end")}
         unchecked = [subject for subject in self._chosen if subject.episode.id in by_critic]
         return TrialResult(
             **named_fields(effect, *Effect.__slots__),
