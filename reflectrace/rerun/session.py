@@ -20,7 +20,7 @@ from reflectrace.capture.recording import Recording, new_id
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.core.values import Json, strings_in
-from reflectrace.integrations import instrumentation
+from reflectrace.integrations import instrumentation, process
 from reflectrace.integrations.options import Options
 from reflectrace.model import Episode, EpisodeSummary, Step
 from reflectrace.providers.http import Request
@@ -142,6 +142,7 @@ class Session:
 
     def adopt_episode(self, recording: Recording, parent: Frame | None, identity: Identity) -> dict[str, Any]:
         outer = parent.recording.director if parent else None
+        identity = self._as_recorded(identity)
         key = (identity.agent, identity.variant, identity.task, identity.series)
         with self._lock:
             if isinstance(outer, Forker) and outer.spends:
@@ -195,7 +196,7 @@ class Session:
 
     def awaits(self, identity: Identity) -> bool:
         with self._lock:
-            chosen = self._recording_of(identity)
+            chosen = self._recording_of(self._as_recorded(identity))
             return chosen is not None and chosen.id not in self._taken
 
     def opening_with(self, first: Asked, inner: Asked) -> Opening | None:
@@ -226,6 +227,14 @@ class Session:
         director.allows_network, director.spending = self.plan.allow_network, self._spending
         # No live export: a backend should show only what really happened.
         recording.sink = sinks.journal_for(self.plan.store)
+
+    def _as_recorded(self, identity: Identity) -> Identity:
+        """An agent with no name has its script's, and the edited copy of that script has another."""
+        if self.plan.same_command or not self.plan.change or identity.agent != process.name():
+            return identity
+        launch = self._read(lambda reader: reader.launch(self.origin.id))
+        was_unnamed = launch and launch.main and Path(launch.main.file).stem == self.origin.agent
+        return identity._replace(agent=str(self.origin.agent)) if was_unnamed else identity
 
     def _director_for(self, identity: Identity, outer: object) -> Replayer:
         chosen = self._recording_of(identity) or self._automatic_recording_of(identity)
