@@ -16,8 +16,9 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import launch, location
 from reflectrace.model import Edge, Episode
 from reflectrace.store import listing
-from reflectrace.store.duckdb import derived, fold, habits, schema, signals, units
+from reflectrace.store.duckdb import fold, habits, schema, signals, units
 from reflectrace.store.duckdb.database import Database
+from reflectrace.store.duckdb.rows import episode_of
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection
@@ -127,7 +128,7 @@ class Reader(listing.ListingReader):
 
 
 def _episode_with_edges(unit: units.Unit, habit: Habit, outside: dict[int, list[Edge]]) -> Episode:
-    episode = derived.episode_of(unit, unit.steps(), habit)
+    episode = episode_of(unit, unit.steps(), habit)
     return replace(episode, lineage=(*episode.lineage, *outside.get(unit.number, ())))
 
 

@@ -5,7 +5,7 @@ numbers rise with time, so DuckDB skips straight to an episode's rows.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib.resources import files
 from typing import Any
 
@@ -158,6 +158,8 @@ DERIVED = {
         "quote": _TEXT,
         "phrases": _TEXT,
     },
+    # The units whose other derived rows are missing or out of date.
+    "unanalysed": {"unit": "BIGINT"},
     "recall_rows": {
         "unit": "BIGINT",
         "lesson_id": "VARCHAR",
@@ -169,11 +171,11 @@ DERIVED = {
     },
 }
 _TABLES = RECORDED | DERIVED
+# DuckDB needs several times this much memory to parse it.
+_BYTES_AN_INSERT = 4 * 1024 * 1024
 
 FORMAT = "format"
 ANALYSIS = "analysis"
-# The first unit that awaits a new analysis; absent when none does.
-ANALYSE_FROM = "analyse_from"
 # The time of the last change, so that a screen knows when to look again.
 REVISION = "revision"
 
@@ -183,14 +185,13 @@ def create_all(db: DuckDBPyConnection) -> None:
     _create(db, RECORDED)
     set_meta(db, FORMAT, FORMAT_VERSION)
     reset_derived(db)
-    set_meta(db, ANALYSE_FROM, None)
 
 
 def reset_derived(db: DuckDBPyConnection) -> None:
     _create(db, DERIVED)
     db.execute(files("reflectrace.store.duckdb").joinpath("views.sql").read_text(encoding="utf-8"))
     set_meta(db, ANALYSIS, ANALYSIS_VERSION)
-    set_meta(db, ANALYSE_FROM, 0)
+    db.execute("INSERT INTO internal.unanalysed SELECT unit FROM internal.units")
 
 
 def _create(db: DuckDBPyConnection, tables: dict[str, dict[str, str]]) -> None:
@@ -213,16 +214,29 @@ def note_change(db: DuckDBPyConnection) -> None:
     set_meta(db, REVISION, time.time_ns())
 
 
-def insert(db: DuckDBPyConnection, table: str, rows: Sequence[dict[str, Any]]) -> None:
-    """As one JSON parameter: row by row is a hundred times slower. Missing keys are NULL."""
-    if rows:
-        shape = {name: kind.partition(" USING")[0] for name, kind in _TABLES[table].items()}
-        # A line a row. DuckDB takes twice as long over one array of wide rows.
-        parsed = "SELECT from_json(unnest(string_split(?, chr(10))), ?) AS one"
+def insert(db: DuckDBPyConnection, table: str, rows: Iterable[dict[str, Any]]) -> None:
+    """Missing keys are NULL."""
+    insert_lines(db, table, as_lines(rows))
+
+
+def as_lines(rows: Iterable[dict[str, Any]]) -> bytes:
+    """A line a row. DuckDB takes twice as long over one array of wide rows."""
+    return b"\n".join(map(orjson.dumps, rows))
+
+
+def insert_lines(db: DuckDBPyConnection, table: str, lines: bytes) -> None:
+    """Many rows as one parameter: row by row is a hundred times slower."""
+    shape = orjson.dumps(
+        {name: kind.partition(" USING")[0] for name, kind in _TABLES[table].items()}
+    ).decode()
+    parsed = "SELECT from_json(unnest(string_split(?, chr(10))), ?) AS one"
+    start = 0
+    while start < len(lines):
+        end = lines.find(b"\n", start + _BYTES_AN_INSERT) % (len(lines) + 1)
         db.execute(
-            f"INSERT INTO internal.{table} SELECT one.* FROM ({parsed})",
-            [b"\n".join(map(orjson.dumps, rows)).decode(), orjson.dumps(shape).decode()],
+            f"INSERT INTO internal.{table} SELECT one.* FROM ({parsed})", [lines[start:end].decode(), shape]
         )
+        start = end + 1
 
 
 def among(units: Iterable[int], column: str = "unit") -> str:

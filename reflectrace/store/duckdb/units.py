@@ -14,6 +14,8 @@ from reflectrace.model import Step
 from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.duckdb import schema
 
+_TEXTS_AT_ONCE = 256
+
 
 @dataclass(slots=True)
 class Unit:
@@ -82,19 +84,35 @@ def numbers_of(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, int]:
 
 def load(db: DuckDBPyConnection, numbers: Iterable[int]) -> list[Unit]:
     wanted = schema.among(numbers)
-    found = db.execute(f"SELECT unit, id FROM internal.units WHERE {wanted} ORDER BY unit").fetchall()
-    units = {number: Unit(number, unit_id) for number, unit_id in found}
-    if not units:
-        return []
-    for number, span, writer, record in db.execute(f"FROM internal.spans WHERE {wanted}").fetchall():
-        units[number].spans[span] = orjson.loads(record)
-        if writer:
-            units[number].open_by[span] = writer
-    for number, key, base, keep, text, items in db.execute(f"FROM internal.texts WHERE {wanted}").fetchall():
-        start = {"base": base, "keep": keep} if base else {}
-        body = {"text": text} if items is None else {"items": orjson.loads(items)}
-        units[number].texts[key] = {"in": units[number].id, "key": key, **start, **body}
+    if units := _without_texts(db, wanted, "true", []):
+        found = db.execute(f"FROM internal.texts WHERE {wanted}")
+        while rows := found.fetchmany(_TEXTS_AT_ONCE):
+            for number, key, base, keep, text, items in rows:
+                start = {"base": base, "keep": keep} if base else {}
+                body = {"text": text} if items is None else {"items": orjson.loads(items)}
+                units[number].texts[key] = {"in": units[number].id, "key": key, **start, **body}
     return list(units.values())
+
+
+def load_to_add(db: DuckDBPyConnection, numbers: Iterable[int], lines: Iterable[Record]) -> list[Unit]:
+    """Just enough of each unit to add these lines to it and save it. It cannot be analysed."""
+    wanted, names = schema.among(numbers), as_list({line.get("span") or line["key"] for line in lines})
+    if units := _without_texts(db, wanted, f"open_by IS NOT NULL OR id {IN_LIST}", [names]):
+        query = f"SELECT unit, key FROM internal.texts WHERE {wanted} AND key {IN_LIST}"
+        for number, key in db.execute(query, [names]).fetchall():
+            units[number].texts[key] = {}
+    return list(units.values())
+
+
+def _without_texts(db: DuckDBPyConnection, wanted: str, spans: str, values: list[object]) -> dict[int, Unit]:
+    found = db.execute(f"SELECT unit, id FROM internal.units WHERE {wanted} ORDER BY unit").fetchall()
+    if units := {number: Unit(number, unit_id) for number, unit_id in found}:
+        query = f"FROM internal.spans WHERE {wanted} AND ({spans})"
+        for number, span, writer, record in db.execute(query, values).fetchall():
+            units[number].spans[span] = orjson.loads(record)
+            if writer:
+                units[number].open_by[span] = writer
+    return units
 
 
 def save(db: DuckDBPyConnection, units: list[Unit]) -> None:

@@ -70,7 +70,7 @@ def test_a_reader_killed_at_any_point_of_a_fold_loses_and_doubles_nothing(script
             from reflectrace.store.duckdb import backlog, derived, fold, schema, units
             from reflectrace.store.duckdb.database import Database
             backlog.BATCH_BYTES, real = 30_000, {point}
-            {point} = lambda *given: ({when == "after"} and real(*given), os._exit(9))
+            {point} = lambda *given, **named: ({when == "after"} and real(*given, **named), os._exit(9))
             rt.open_store()
             """,
             code=9,

@@ -151,12 +151,12 @@ def test_a_newer_analysis_is_run_over_stored_episodes(store_path, monkeypatch):
             "UPDATE internal.summaries SET verdict = 'unknown'; DROP TABLE internal.finding_rows"
         )
         schema.set_meta(writing.db, schema.ANALYSIS, 0)
-    monkeypatch.setattr(fold, "_REANALYSIS_SPANS", 6)
+    monkeypatch.setattr(fold, "_SPANS_AT_ONCE", 6)
     assert contents(store_path) == before
 
 
 def test_an_episode_that_trips_the_analysis_is_still_listed(warnings, monkeypatch):
-    monkeypatch.setattr("reflectrace.store.duckdb.derived.analyse", lambda *given: 1 / 0)
+    monkeypatch.setattr("reflectrace.store.duckdb.rows.analyse", lambda *given: 1 / 0)
     episode = loop("aa", task="t")
     assert (episode.task, episode.verdict, episode.span_count, len(warnings())) == ("t", "unknown", 3, 1)
 
