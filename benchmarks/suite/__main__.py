@@ -14,7 +14,9 @@ import running
 
 parser = argparse.ArgumentParser(prog="python benchmarks/suite")
 parser.add_argument(
-    "parts", nargs="*", help="calls, imports, stores, agent, growth, why, start-up, requests (default: all)"
+    "parts",
+    nargs="*",
+    help="calls, imports, stores, agent, growth, long, why, start-up, requests (default: all)",
 )
 parser.add_argument(
     "--spans", type=int, default=1_000_000, help="the largest store; a million needs 5 GB of disk"
@@ -33,6 +35,7 @@ with tempfile.TemporaryDirectory(prefix="reflectrace-bench-") as folder:
         "stores": lambda: against_peers.stores(pythons(), scratch, backends / "phoenix"),
         "agent": lambda: growth.agent(scratch),
         "growth": lambda: growth.store(scratch, options.spans),
+        "long": lambda: growth.long_episode(scratch),
         "why": lambda: causes.growth(scratch),
         "start-up": lambda: running.start_up(scratch),
         "requests": lambda: running.growth(scratch),

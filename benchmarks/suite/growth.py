@@ -3,7 +3,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from processes import cli, quickest, run
+from processes import bytes_in, cli, quickest, run
 from workloads import SPANS_AN_EPISODE
 
 _WRITERS = 2
@@ -24,6 +24,18 @@ def agent(scratch):
             f"{rounds} rounds",
             f"{sizes['journal'] / sizes['text']:.2f}x",
         )
+
+
+def long_episode(scratch):
+    seconds = {}
+    for megabytes in (24, 240):
+        path = scratch / f"long-{megabytes}"
+        run("ours.py", "long_episode", path, megabytes)
+        size, ran = bytes_in(path), cli("status", "--store", path)
+        shutil.rmtree(path)
+        seconds[megabytes] = ran.seconds
+        figure = f"{ran.seconds / seconds[24]:.1f}x ({ran.seconds:.1f} s), {_megabytes(ran.peak_mb)}"
+        yield "The first read of one episode", f"{size / 1e6:.0f} MB", figure
 
 
 def store(scratch, largest):

@@ -34,6 +34,20 @@ def journal(store, rounds):
     return {"journal": bytes_in(Path(store) / "journal"), "text": sum(sizes)}
 
 
+def long_episode(store, megabytes):
+    """One episode of rejected 5 KB drafts, with a journal of about this size."""
+    rt.configure(store=store)
+    texts = Texts()
+    write, judge = (
+        rt.generate(lambda feedback: texts(5000)),
+        rt.critique(lambda draft: "NOT APPROVED. " + texts(386)),
+    )
+    with rt.episode(task="long"):
+        feedback = None
+        for _ in range(int(megabytes) * 1_000_000 // 6800):
+            feedback = judge(write(feedback))
+
+
 def small_episodes(store, episodes):
     rt.configure(store=store)
     write, judge = rt.generate(lambda task: f"a draft for {task}"), rt.critique(lambda draft: False)
@@ -73,5 +87,7 @@ def first_screen(store):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (record, journal, small_episodes, disabled, first_screen)}
+    jobs = {
+        job.__name__: job for job in (record, journal, long_episode, small_episodes, disabled, first_screen)
+    }
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))
