@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import TypeAlias
 
 from reflectrace.core import faults
@@ -18,24 +17,9 @@ READY_PATTERNS = {
     r"|(?<![\w.-])(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![\w-])",
 }
 
-_SECRET_NAME = re.compile(
-    r"pass(?:word|wd|phrase)s?$|(?:db|user|admin|smtp|root|proxy)_pass$"
-    r"|(?:^|_)(?:pwd|secrets?|apikey|authorization|auth|cookies?|credentials?|token"
-    r"|(?:api|secret|private|access|signing|encryption|account|subscription|license|master|openai|anthropic)_keys?)$"
-)
-_HARMLESS_TOKEN = re.compile(
-    r"(?:page|next|continuation|cursor|eos|bos|pad|unk|stop|start|end|first|last|per|max|min|num)_token$"
-)
-
 # The secrets of an application are few. This bounds the work for each text where they are not.
 _MOST_REMEMBERED = 32
 _remembered: deque[str] = deque(maxlen=_MOST_REMEMBERED)
-
-
-@lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[- .]", "_", name[-80:]).lower()
-    return bool(_SECRET_NAME.search(snake)) and not _HARMLESS_TOKEN.search(snake)
 
 
 def remember_secret(secret: str) -> None:

@@ -16,7 +16,8 @@ from typing import Any
 
 from reflectrace.core.values import CUT, OPAQUE, TYPE, VALUE, Json, digest, escape_key, tagged
 from reflectrace.recorded.credentials import MASK
-from reflectrace.recorded.masking import is_secret_name, mask_credentials, remember_secret
+from reflectrace.recorded.masking import mask_credentials, remember_secret
+from reflectrace.recorded.secret_names import Secrecy, is_plain_word, is_secret, secrecy
 from reflectrace.recorded.spellings import Spellings, is_ambiguous
 
 
@@ -85,7 +86,7 @@ class Snapshots:
         if len(given) <= 4:
             taken = {}
             for name, value in given.items():
-                if type(value) is not str or not name.isidentifier() or is_secret_name(name):
+                if type(value) is not str or not name.isidentifier() or secrecy(name):
                     break
                 taken[name] = self.text(value)
             else:
@@ -207,12 +208,7 @@ class _Walk:
         for item in list(islice(items, max(0, self._items))):
             if self._items <= 0 or self._characters < -self._snapshots.limits.text:
                 break
-            secret = (
-                type(item) in (str, bytes)
-                and copied
-                and _names_a_secret(copied[-1], size)
-                and _is_secret("", item)
-            )
+            secret = type(item) in (str, bytes) and copied and _follows_its_name(copied[-1], item, size)
             copied.append(self._snapshots.noted(MASK) if secret else self.copy(item, depth + 1))
         return copied if len(copied) >= size else [*copied, f"{CUT}{size - len(copied):,} more items]"]
 
@@ -220,6 +216,8 @@ class _Walk:
         copied: dict[str, Json] = {}
         pairs = list(islice(items, max(0, self._items)))
         secret = {key for key, item in pairs if (name := _secret_name(key)) and _is_secret(name, item)}
+        if size == 2 and _is_named_value(pairs):
+            secret.add("value")
         for key, item in pairs:
             if self._items <= 0 or self._characters < -self._snapshots.limits.text:
                 break
@@ -332,23 +330,37 @@ def _with_key_type(value: Mapping[object, object], copied: dict[str, Json]) -> d
 
 def _secret_name(key: object) -> str | None:
     name = key.decode("latin-1") if type(key) is bytes else key
-    return name if type(name) is str and is_secret_name(name) else None
+    return name if type(name) is str and secrecy(name) else None
 
 
-def _names_a_secret(before: Json, size: int) -> bool:
-    """A flag on a command line, or the first of a pair such as a header."""
-    name = before.get(VALUE) if isinstance(before, dict) else before
-    if not isinstance(name, str) or len(name) > 40 or " " in name:
+def _is_named_value(pairs: list[tuple[Any, Any]]) -> bool:
+    """Such as `{"name": "API_KEY", "value": …}`."""
+    if len(pairs) < 2 or type(pairs[1][0]) is not str or pairs[1][0] != "value":
         return False
-    return (
-        name.startswith("--") or (size == 2 and ("-" in name or name.lower() in _HEADERS))
-    ) and is_secret_name(name)
+    name, value = _secret_name(pairs[0][1]), pairs[1][1]
+    return name is not None and type(value) is str and is_secret(name, value) and _is_secret(name, value)
+
+
+def _follows_its_name(before: Json, value: Any, size: int) -> bool:
+    """Whether it is a secret after a flag on a command line, or the second of a pair such as a header."""
+    name = before.get(VALUE) if isinstance(before, dict) else before
+    if not isinstance(name, str) or len(name) > 64 or " " in name:
+        return False
+    if not (name.startswith("--") or size == 2) or not secrecy(name):
+        return False
+    text = value.decode("latin-1") if type(value) is bytes else value
+    # Two names of fields are a pair too, so after any other name it takes more than a word.
+    is_sure = "-" in name or name.lower() in _HEADERS
+    return (is_sure or (is_secret(name, text) and any(map(str.isdigit, text)))) and _is_secret(name, text)
 
 
 def _is_secret(name: str, value: object) -> bool:
     """Whether a value under a secret's name is one. Flags, schemas and a tokenizer's tokens are not."""
+    is_doubtful = secrecy(name) < Secrecy.ALWAYS and name.lower().endswith(("key", "pass"))
+    if is_doubtful and not (type(value) is str and is_secret(name, value)):
+        return False
     if type(value) is str:
-        if name == "token" and (len(value.strip()) < 6 or (len(value) < 16 and value.strip().isalpha())):
+        if name == "token" and is_plain_word(value.strip()):
             return False
         remember_secret(value.removeprefix("Bearer "))
         return bool(value)

@@ -3,6 +3,7 @@
 import json
 import operator
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from reflectrace.core.values import Json, digest, plain, strings_in
 from reflectrace.model import Step
 from reflectrace.providers.registry import TRANSPORT_KEYS
 from reflectrace.recorded.credentials import MASK
+from reflectrace.recorded.snapshot import Limits, Snapshots
 from reflectrace.recorded.spellings import Spelled, notes_in, with_notes
 from reflectrace.rerun import varying
 from reflectrace.rerun.varying import Varying
@@ -23,6 +25,7 @@ from reflectrace.rerun.varying import Varying
 IGNORED = "[ignored]"
 
 _ONE_WORD = re.compile(r'[^\s"]+')
+_UNCUT = Limits(text=sys.maxsize // 64, characters=sys.maxsize, items=sys.maxsize, depth=100)
 
 
 class Matcher:
@@ -37,6 +40,7 @@ class Matcher:
         self.varied: set[str] = set()
         self._ignore = list(ignore)
         self._normalised: dict[str, str] = {}
+        self._snapshots = Snapshots(limits=_UNCUT)
 
     def normalised(self, value: Json) -> Json:
         return self._normalise(plain(value))
@@ -59,6 +63,14 @@ class Matcher:
         return json.dumps(None if value == {} else self.normalised(value), sort_keys=True, ensure_ascii=False)
 
     def same(self, recorded: Json, new: Json) -> bool:
+        if self._same_as_written(recorded, new):
+            return True
+        # A recording may hold a secret that was not known for one when it was made.
+        if not any(MASK in text for text in strings_in(new)):
+            return False
+        return self._same_as_written(self._snapshots.take(plain(recorded)), new)
+
+    def _same_as_written(self, recorded: Json, new: Json) -> bool:
         # A text with a note holds our marker as its own words, and nothing in it was masked.
         own = sum(
             text.count(MASK) for text in strings_in(recorded) if isinstance(text, Spelled) and text.exact
@@ -163,6 +175,8 @@ class Tape:
         if not found:
             given = asked.content.get("input")
             alike = [*self._by_outline[family(asked), self.matcher.outline(given)], *self._masked]
+            if MASK in question:
+                alike += self._unused.values()
             waiting = [step for step in alike if step.id in self._unused and family(step) == family(asked)]
             # Those under the same parent first, so that the comparing can stop at the first match.
             waiting.sort(key=lambda step: step.parent != parent)
