@@ -9,9 +9,10 @@ from itertools import groupby, pairwise
 from reflectrace.text.similarity import UNSPACED, words
 
 _PARTICULAR = re.compile(
-    r'"[^"\n]*"|“[^”\n]*”|`[^`\n]*`|(?<!\w)[\'‘][^\'’\n]*[\'’](?!\w)|\[[^\]\n]*\]|\$[^$\n]*\$'
+    # A plain word and its space are passed over at once.
+    r'(?![a-zA-Z]*+ )(?:"[^"\n]*"|“[^”\n]*”|`[^`\n]*`|(?<!\w)[\'‘][^\'’\n]*[\'’](?!\w)|\[[^\]\n]*\]|\$[^$\n]*\$'
     # A call, and any token that holds a digit, an underscore, a slash or an inner dot.
-    r"|\b[\w.]++\([^)\n]*\)+|(?<![\w./\\-])[\w./\\-]*?(?:[\d_/\\]|\w\.\w)[\w./\\-]*",
+    r"|\b[\w.]++\([^)\n]*\)+|(?<![\w./\\-])[\w./\\-]*?(?:[\d_/\\]|\w\.\w)[\w./\\-]*)",
     re.ASCII,
 )
 # Other languages' small words need no list: they are as common in recovered episodes, and so rank low.

@@ -65,13 +65,14 @@ def repeated_critiques(attempts: Sequence[Attempt]) -> Iterator[Finding]:
 
 def repeated_lessons(loop: Loop, lineage: Lineage) -> Iterator[Finding]:
     written: list[LessonUse] = []
+    saved: set[str] = set()
     for _, group in groupby(
         (use for use in lineage.lessons if use.operation == "write"), lambda use: use.step
     ):
         uses = list(group)
         # A write that saves the whole list again does not learn its old lessons again.
-        saved = {use.lesson_id for use in written} if len(uses) > 1 else set()
-        written += [use for use in uses if use.lesson_id not in saved]
+        written += [use for use in uses if len(uses) == 1 or use.lesson_id not in saved]
+        saved.update(use.lesson_id for use in uses)
     if repeats := repeated_texts([use.text for use in written]):
         verb = "says" if len(repeats) == 1 else "say"
         yield finding(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from reflectrace.analysis.loop.findings.wording import Wording, pattern, says
+from reflectrace.analysis.loop.findings.wording import HANDOVER, Wording, says
 from reflectrace.text.similarity import looks_like_code, words
 
 Fault = Literal["empty", "refusal", "talk", "echo"]
@@ -30,7 +30,7 @@ _COMMON = set(
 )
 _QUOTED = re.compile(r"\"[^\"]{1,300}\"|“[^”]{1,300}”|(?<!\w)'[^']{1,300}'|`[^`]{1,300}`")
 _NUMBER = re.compile(r"(?<![\d\n])(?<!^)\d+")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_SENTENCE = re.compile(r"((?:[^.!?。！？\n]++|[.!?](?!\s))*+[.!?。！？]?)(?:(?<=[.!?])\s+|\n*)")
 _FENCE = re.compile(r"```[\w+#-]*")
 
 
@@ -62,7 +62,7 @@ def _suspected(text: str, last: str, task: str, critique: str) -> Fault | None:
     if last and _echoes(text, last, task, critique):
         return "echo"
     opening = _opening(text)
-    kinds = [kind for kind in _TALK if says(kind, *opening)]
+    kinds = (kind for kind in _TALK if says(kind, *opening))
     opens_as_talk = any(_is_out_of_place(kind, text, last, task, critique) for kind in kinds)
     if opens_as_talk and not _holds_work(text, last, task, critique):
         return "talk"
@@ -72,7 +72,10 @@ def _suspected(text: str, last: str, task: str, critique: str) -> Fault | None:
 
 def _is_commentary(text: str, last: str, task: str, critique: str) -> bool:
     """However it opens, most of it speaks of the loop, or of what the critic wants as something still to be done."""
-    if len(text) > _LONGEST_COMMENTARY or pattern("handover").search(text):
+    sentences = _sentences(text) if len(text) <= _LONGEST_COMMENTARY else []
+    # Nearly every sound draft ends here, before its words are compared with those of the other texts.
+    suspects = [sentence for sentence in sentences if says("commenting", sentence)]
+    if 3 * sum(map(len, suspects)) < len(text) or HANDOVER().search(text):
         return False
     # Words that the critic put in quotes are offered for use.
     complaints = _topics(_QUOTED.sub(" ", critique)) - _topics(last) - _topics(task)
@@ -87,8 +90,7 @@ def _is_commentary(text: str, last: str, task: str, critique: str) -> bool:
             return not is_conversation or says("agreement", sentence)
         return (is_loop_new and says("loop", sentence)) or (may_ask and says("asking", sentence))
 
-    sentences = _sentences(text)
-    comments = [sentence for sentence in sentences if is_comment(sentence)]
+    comments = [sentence for sentence in suspects if is_comment(sentence)]
     if 3 * sum(map(len, comments)) < len(text):
         return False
     asides = (
@@ -128,7 +130,7 @@ def _folded(text: str) -> str:
 
 
 def _sentences(text: str) -> list[str]:
-    return [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+    return [sentence for sentence in _SENTENCE.findall(text) if sentence.strip()]
 
 
 def _pairs(text: str) -> set[str]:
@@ -159,7 +161,7 @@ def _echoes(text: str, last: str, task: str, critique: str) -> bool:
 def _holds_work(text: str, last: str, task: str, critique: str) -> bool:
     """Whether enough is left beside the talk to be a draft."""
     length = len(words(last))
-    if (handover := pattern("handover").search(text)) and not says("changes", handover[0]):
+    if (handover := HANDOVER().search(text)) and not says("changes", handover[0]):
         return len(words(text[handover.end() :])) >= max(1, min(length // 5, 15))
     rest = [part for part in _sentences(text) if not any(says(kind, part) for kind in (*_TALK, "aside"))]
     if last and length < _LONG_DRAFT and not looks_like_code(last):

@@ -1,8 +1,9 @@
 """How a model talks about a draft, in lower case. Each kind is a list of patterns, of which any may match."""
 
-import re
-from functools import cache
 from typing import Literal
+
+from reflectrace.reviews.reading import lazy_pattern
+from reflectrace.text.searching import any_of
 
 Wording = Literal[
     "refusal",
@@ -13,8 +14,8 @@ Wording = Literal[
     "loop",
     "advising",
     "asking",
+    "commenting",
     "aside",
-    "handover",
     "changes",
     "conversation",
 ]
@@ -58,7 +59,8 @@ _PATTERNS: dict[Wording, tuple[str, ...]] = {
         rf"\b(?:no|(?:not|n't) (?:see|have|provided?|included?|received?) (?:any|an?|the)) (?:\w+ )?{_TEXT}"
         rf" (?:to {_CHANGE}|to work|in your|for me|was provided|provided)",
         rf"\bi(?:'ve| have|'ll| will)? {_FEW}(?:revise|rewr[io]te|rewritten|refine)d? (?:(?:the|my) {_TEXT}|it)\b",
-        rf"\bi(?:'ve| have) (?:updated|edited|improved) the {_TEXT}|\b{_TEXT} has been (?:revised|updated|rewritten)",
+        rf"\bi(?:'ve| have) (?:updated|edited|improved) the {_TEXT}",
+        rf"\b{_TEXT} has been (?:revised|updated|rewritten)",
         rf"\b{_CHANGES} (?:i(?:'ve| have)? )?made\b",
         rf"^\W*(?:(?:summary of )?{_CHANGES}(?: plan| notes)?\W*$)",
         rf"^\W*(?:here(?:'s| is) )?the (?:revised|updated|improved) {_TEXT}",
@@ -78,7 +80,8 @@ _PATTERNS: dict[Wording, tuple[str, ...]] = {
         r"^\W*(?:understood|noted|got it|sure|certainly|absolutely|of course|okay)[.,!]",
         r"^\W*it (?:seems|looks|appears) (?:like |that )?(?:you|there)",
         r"^\W*(?:merci|gracias|danke|vielen dank|obrigad|grazie|спасибо|谢谢|感谢|ありがとう)",
-        rf"\byour {_FEW}{_CRITIQUE}|\bmy (?:previous|original|earlier|last) {_TEXT}",
+        rf"\byour {_FEW}{_CRITIQUE}",
+        rf"\bmy (?:previous|original|earlier|last) {_TEXT}",
     ),
     "judging": (
         rf"^\W*(?:to {_CHANGE} (?:the|this|your) {_FEW}{_TEXT}|strengths\W*:)",
@@ -89,7 +92,8 @@ _PATTERNS: dict[Wording, tuple[str, ...]] = {
     # The loop's own vocabulary. A draft has no use for it, unless the task has.
     "loop": (
         r"\b(?:feedback|critiques?|critic|reviewer|suggestions?|revisions?|revised|rework|edits|wording)\b",
-        rf"\b(?:original|previous|earlier|current|next|last|new|final) {_TEXT}\b|\bas (?:written|it stands)\b",
+        rf"\b(?:original|previous|earlier|current|next|last|new|final) {_TEXT}\b",
+        r"\bas (?:written|it stands)\b",
     ),
     "advising": (
         r"\b(?:should|would|could|needs?|lacks?|consider|missing|recommend|suggest|try to|i'll|i will)\b",
@@ -108,13 +112,10 @@ _PATTERNS: dict[Wording, tuple[str, ...]] = {
         rf"\b(?:the|this|my|your) (?:\w+ )?{_TEXT}\b(?! (?:is|was) (?!\w+ly\b|{_PRAISE}|not))",
         r"^\W*(?:added|removed|replaced|tightened|shortened|clarified|expanded|included|consider)\b",
     ),
-    "handover": (
-        r"\b(?:here(?:'s| is| it is)|below|revised|improved|updated|final|corrected|how about)\b[^:\n]{0,120}:",
-        r"\b(?:the (?:correct|right) answer is|it should be)\b",
-    ),
     "changes": (
         r"\bwhat i (?:would |have )?chang",
-        rf"\b{_CHANGES} (?:i|made|below)|\b(?:of|the) (?:\w+ )?(?:changes|edits|revisions)\W*$",
+        rf"\b{_CHANGES} (?:i|made|below)",
+        r"\b(?:of|the) (?:\w+ )?(?:changes|edits|revisions)\W*$",
     ),
     # A task whose right answer may be thanks, an apology or a review.
     "conversation": (
@@ -123,11 +124,17 @@ _PATTERNS: dict[Wording, tuple[str, ...]] = {
     ),
 }
 
-
-@cache
-def pattern(wording: Wording) -> re.Pattern[str]:
-    return re.compile("|".join(_PATTERNS[wording]))
+_PATTERNS["commenting"] = (
+    _PATTERNS["loop"] + _PATTERNS["advising"] + _PATTERNS["asking"] + _PATTERNS["agreement"]
+)
+_SAYS = {wording: any_of(*sources) for wording, sources in _PATTERNS.items()}
+# The words that hand a draft over.
+HANDOVER = lazy_pattern(
+    r"\b(?:here(?:'s| is| it is)|below|revised|improved|updated|final|corrected|how about)\b[^:\n]{0,120}:"
+    r"|\b(?:the (?:correct|right) answer is|it should be)\b",
+    flags=0,
+)
 
 
 def says(wording: Wording, *sentences: str) -> bool:
-    return any(map(pattern(wording).search, sentences))
+    return any(map(_SAYS[wording], sentences))

@@ -1,26 +1,32 @@
 """Tell a complaint from the rest of a critique: verdicts, scores, praise and instructions on how to reply."""
 
+from functools import partial
+
 from reflectrace.analysis.loop.points.remark import gist, place_in, without_quotes
 from reflectrace.reviews.names import WORK
 from reflectrace.reviews.phrases import RESERVATION, phrase_of
 from reflectrace.reviews.reading import lazy_pattern
+from reflectrace.text.searching import any_of
 from reflectrace.text.similarity import words
+
+# These patterns read text in lower case: one that ignores case takes three times as long.
+_pattern = partial(lazy_pattern, flags=0)
 
 _FAULTS = r"(?:issues?|errors?|problems?|bugs?|mistakes?|concerns?|changes?|complaints?|gaps?)"
 # Words of fault that deny one.
-_NO_FAULT = lazy_pattern(
+_NO_FAULT = (
     rf"\b(?:no|without|free (?:of|from)|(?:not|n't) (?:find|see|have|contain)(?: any)?)"
-    rf" (?:\w+ ){{0,3}}?(?:{_FAULTS}|typos?)\b"
-    r"(?! (?:handl|check|messag|log|report|cod|case))"
-    r"|\berror[- ](?:free|handling(?= is| looks))|\bnot only\b|\bnothing to \w+|\bstill(?= (?:\w+ly )?(?:good|clear"
-    r"|strong|fine|reads))"
-    r"|没有?(?:明显的?|发现)?(?:问题|错误)|不错|无误|请?继续(?:努力|保持)"
+    rf" (?:\w+ ){{0,3}}?(?:{_FAULTS}|typos?)\b(?! (?:handl|check|messag|log|report|cod|case))",
+    r"\b(?:error[- ](?:free|handling(?= is| looks))|not only\b|nothing to \w+)",
+    r"\bstill(?= (?:\w+ly )?(?:good|clear|strong|fine|reads))",
+    *("没有?(?:明显的?|发现)?(?:问题|错误)", "不错", "无误", "请继续(?:努力|保持)", "继续(?:努力|保持)"),
 )
+_DENIAL = _pattern("|".join(_NO_FAULT))
 # Beside those that qualify a critic's pass.
-_MORE_FAULTS = lazy_pattern(
+_has_more_faults = any_of(
     r"\b(?:no|none|nothing|more|less|would (?:be \w+er|help|benefit)|cannot|un(?!der|i|til)[a-z]{4,}"
-    r"|time(?:d )?out|exceed\w*|cite|expand|clarify)\b"
-    r"|但|不|没|缺|未|错|误|太|过于|应|需|建议|请|问题|无|更"
+    r"|time(?:d )?out|exceed\w*|cite|expand|clarify)\b",
+    "(?:但|不|没|缺|未|错|误|太|过于|应|需|建议|请|问题|无|更)",
 )
 _GOOD = (
     r"(?:good|great|nice|excellent|strong|solid|clear(?:er)?|concise|correct|accurate|fine|engaging|compelling"
@@ -28,20 +34,24 @@ _GOOD = (
     r"|coherent|consistent|polished|perfect|friendly|professional|informative|right|fixed|resolved|addressed"
     r"|easy to \w+|well[- ]\w+)"
 )
-_PRAISE = lazy_pattern(
-    rf"(?:^|: |\b(?:is|are|was|were|looks?|reads?|seems?|remains?|feels?|has|have|been|provides|offers|makes|does|did"
-    rf"|uses|gives|it's|that's) )(?:(?:an?|very|now|much|\w+ly|overall,?|quite|also|still) ){{0,3}}{_GOOD}\b"
-    r"|\b(?:i|we) (?:\w+ly )?(?:like|love|appreciate|enjoy)|^thank|\b(?:reads?|flows?|works?|done"
-    r"|\w+ed) (?:\w+ )?well\b"
-    r"|\b(?:correctly|nicely|effectively|successfully|smoothly|clearly \w+(?:s|ed))\b|^keep (?:up|it up|going)|^[✅✓✔]"
-    r"|\bprogress\b|\ban? (?:\w+ )?improvement\b|^\[x\]|\b(\d+)/\1\b"
-    r"|: (?:ok|pass(?:ed)?|yes|none|n/a)\b|\bpass(?:ed|es)(?:\W*$| (?:all|every|the tests))"
-    r"|很好|不错|清晰|流畅|准确|优秀|合理|出色|良好|正确|生动|完整|得当|谢谢"
+_CALLED_GOOD = rf"(?:(?:an?|very|now|much|\w+ly|overall,?|quite|also|still) ){{0,3}}{_GOOD}\b"
+_is_praise = any_of(
+    rf"^(?:{_CALLED_GOOD}|thank|keep (?:up|it up|going)|[✅✓✔]|\[x\])",
+    r"\b(?:is|are|was|were|looks?|reads?|seems?|remains?|feels?|has|have|been|provides|offers|makes|does|did"
+    rf"|uses|gives|it's|that's) {_CALLED_GOOD}",
+    r"\b(?:i|we) (?:\w+ly )?(?:like|love|appreciate|enjoy)",
+    r"\b(?:reads?|flows?|works?|done|\w{3,}+(?<=ed)) (?:\w+ )?well\b",
+    r"\b(?:correctly|nicely|effectively|successfully|smoothly|clearly \w+(?:s|ed)|progress)\b",
+    r"\b(?:an? (?:\w+ )?improvement|(\d+)/\1)\b",
+    r"\bpass(?:ed|es)(?:\W*$| (?:all|every|the tests))",
+    rf": (?:{_CALLED_GOOD}|(?:ok|pass(?:ed)?|yes|none|n/a)\b)",
+    *"很好 不错 清晰 流畅 准确 优秀 合理 出色 良好 正确 生动 完整 得当 谢谢".split(),
 )
+_denies_a_fault = any_of(*_NO_FAULT)
 # A critic that goes through the draft passage by passage also lists those that are right.
-_CLEARED = lazy_pattern(r"(?:correct|valid|ok|none|no (?:issues?|errors?)(?: found)?)(?:$|[.;]| [-–—(])")
+_CLEARED = _pattern(r"(?:correct|valid|ok|none|no (?:issues?|errors?)(?: found)?)(?:$|[.;]| [-–—(])")
 # "Make the ending clear" has a word of praise, and is none.
-_REQUEST = lazy_pattern(
+_REQUEST = _pattern(
     r"(?:[\w ]{1,30}: )?(?:make|ensure|check|verify|confirm|state|explain|show|use|give|handle)\b"
     r"|(?:correct|clean|clear) (?:the|up|your)\b|补充|增加|添加|修改|改为|删"
 )
@@ -57,30 +67,30 @@ _VERDICT_WORDS = frozenset(
     "could can cannot work resubmit rewrite try retry start wrong bad poor good ok okay ready close better "
     "critical major minor high medium low true false none".split()
 )
-_VERDICT_FORMS = lazy_pattern(
+_VERDICT_FORMS = _pattern(
     rf"{WORK}|{_FAULTS}|\d+\w?|\w+n't|(?:in)?(?:correct|valid|complete|sufficient|adequate)"
     r"|(?:finding|suggestion|comment|note|point|thing|area|test|case|check|warning|standard|reason)s?"
     r"|(?:contain|remain|need|require|meet)s?|(?:revis|improv|fix|address|reject|approv|accept|pass|fail|publi)\w*"
 )
 # "Test 3 failed" and "The answer should be 42" say something, where "3 tests failed" only counts.
-_SPECIFIC = lazy_pattern(
+_SPECIFIC = _pattern(
     r"\b(?:test|case|check|point|be|not) #?-?\d|\b(?:no|needs?(?: a| more)?) (?:tests|summary|proof)\b"
 )
-_QUALIFIED_WORK = lazy_pattern(
+_QUALIFIED_WORK = _pattern(
     rf"\b(?:the|this|your) (?:\w+-)?(?:\w+ed|current|initial|latest|new|\w+'s) (?:{WORK})\b"
 )
-_CHINESE_VERDICT = lazy_pattern(
-    r"[\W\d]|[不未]?(?:通过|合格|正确)|结论|评分|得分|总分|总体|整体|评价|评审|审核|结果|意见|答案|回答"
+_CHINESE_VERDICT = _pattern(
+    r"(?:[\W\d]|[不未]?(?:通过|合格|正确)|结论|评分|得分|总分|总体|整体|评价|评审|审核|结果|意见|答案|回答"
     r"|文章|错误|问题|存在|以下|如下|以上|上述"
-    r"|一些|几个|需要?|仍然?|还|请|根据|修改|改进|重新|提交|重试|再试|建议|来说|[分后的有了]"
+    r"|一些|几个|需要?|仍然?|还|请|根据|修改|改进|重新|提交|重试|再试|建议|来说|[分后的有了])*+"
 )
-_SUMMING_UP = lazy_pattern(r"(?:final |overall )?(?:verdict|decision|score|rating|grade|结论|评分) ?[:：]")
-_SCORE = lazy_pattern(
+_SUMMING_UP = _pattern(r"(?:final |overall )?(?:verdict|decision|score|rating|grade|结论|评分) ?[:：]")
+_SCORE = _pattern(
     r"[\w ]{1,30}[:：=] ?[\d.]+(?: ?(?:/|out of) ?\d+|%)?\.?$|(?:i|we)(?:'d| would)? (?:give|rate|score) "
     r"|(?:\S+: )?(?:\d+ validation errors?\b|aborting due to|could not compile)"
 )
 _REPLY = r"(?:answer|response|reply|output|plan|solution|code|version|draft|text|function|query|essay|attempt|json)"
-_INSTRUCTION = lazy_pattern(
+_INSTRUCTION = _pattern(
     r"(?:(?:please|now|then|and|kindly|remember to|make sure to|be sure to|always|only|just|note:|reminder:"
     r"|you must),? ){0,3}(?:"
     r"(?:respond|reply|answer) (?:only|with|in|using)\b|resubmit\b|try again\b|let me know\b|think step\b"
@@ -101,29 +111,29 @@ _INSTRUCTION = lazy_pattern(
     r"|不要(?:输出|包含|添加)(?:任何)?(?:其他|额外)"
 )
 # These state what must hold of any draft, rather than what is wrong with this one.
-_RULE = lazy_pattern(
+_RULE = _pattern(
     r"^(?:please|remember|always|never|do not|don.t|note|reminder|if|all|every|you|only|output|return|keep"
     r"|write)\b|\b(?:must|will)\b|^请|必须"
 )
-_STANDING_RULE = lazy_pattern(
+_STANDING_RULE = _pattern(
     r"(?:please )?(?:remember|reminder|always|keep in mind|as always|you have \d)\b|请?记住"
 )
-_OVERALL_VERDICT = lazy_pattern(
+_OVERALL_VERDICT = _pattern(
     r"(?:the|this|your) (?:\w+ ){1,2}(?:(?:is|was) (?:invalid|not valid|rejected)|failed)\W*$"
 )
 # The critic says what it did, or what the draft is about.
-_PREAMBLE = lazy_pattern(
+_PREAMBLE = _pattern(
     r"(?:i|we)(?:'ve| have)? (?:\w+ly )?(?:reviewed|read|checked|ran|looked|evaluated)\b|(?:here"
     r"|below)(?:'s| is| are)\b"
     rf"|(?:overall, )?(?:(?:the|this|your) (?:[\w-]+ )?(?:{WORK})|it) (?:now |also )?"
     r"(?:(?:was|has been) (?:checked|reviewed|evaluated|tested|graded)|discusses|covers|describes"
     r"|summari[sz]es|provides|explains|presents|addresses|captures|meets|is about)\b"
 )
-_REWRITE = lazy_pattern(
+_REWRITE = _pattern(
     r"(?:(?:here|below)(?:'s| is) (?:an?|the|my) |consider the following )?(?:revised|improved|corrected|rewritten)"
     rf" (?:{WORK}|version)\b(?:[^.:]{{0,100}}:|$)|修改后的?\w{{0,4}}(?:：|$)"
 )
-_PRAISE_HEADING = lazy_pattern(
+_PRAISE_HEADING = _pattern(
     r"\W*(?:(?:key |main )?strengths?|pros\b|positives?|praise|what(?:'s| is)? (?:works|worked|went well"
     r"|good)|good\b|resolved"
     r"|fixed|addressed|(?:tests? |checks? )?passed|instructions?|reminders?|优点|亮点)"
@@ -131,60 +141,55 @@ _PRAISE_HEADING = lazy_pattern(
 
 
 def names_a_fault(text: str) -> bool:
-    own = _NO_FAULT().sub(" ", without_quotes(text).replace("’", "'"))
-    return bool(RESERVATION().search(own) or _MORE_FAULTS().search(own))
+    own = without_quotes(text).replace("’", "'").lower()
+    own = _DENIAL().sub(" ", own) if _denies_a_fault(own) else own
+    return _has_more_faults(own) or bool(RESERVATION().search(own))
 
 
 def is_instruction(sentence: str) -> bool:
     """Whether it says how to reply, which a loop appends to any feedback."""
-    return bool(_INSTRUCTION().match(sentence))
+    return bool(_INSTRUCTION().match(sentence.lower()))
 
 
 def heads_no_complaints(heading: str) -> bool:
-    return (
-        bool(_PRAISE_HEADING().match(heading))
-        and not names_a_fault(heading)
-        and "weak" not in heading.lower()
-    )
+    heading = heading.lower()
+    return bool(_PRAISE_HEADING().match(heading)) and not names_a_fault(heading) and "weak" not in heading
 
 
 def heads_a_rewrite(line: str) -> bool:
     """Whether the critic's own version of the draft follows."""
-    return bool(_REWRITE().match(line))
+    return bool(_REWRITE().match(line.lower()))
 
 
 def is_summing_up(line: str) -> bool:
-    return bool(_SUMMING_UP().match(line))
+    return bool(_SUMMING_UP().match(line.lower()))
 
 
 def is_bare_verdict(text: str) -> bool:
-    if _SPECIFIC().search(text):
-        return False
-    text = _QUALIFIED_WORK().sub("the answer", text)
-    is_english = all(
-        word in _VERDICT_WORDS or _VERDICT_FORMS().fullmatch(word) for word in words(text.lower())
-    )
-    return is_english or not _CHINESE_VERDICT().sub("", text)
+    text = text.lower()
+    rest = _QUALIFIED_WORK().sub("the answer", text)
+    for word in words(rest):
+        if word not in _VERDICT_WORDS and not _VERDICT_FORMS().fullmatch(word):
+            return bool(_CHINESE_VERDICT().fullmatch(rest))
+    return not _SPECIFIC().search(text)
 
 
 def is_point(text: str) -> bool:
-    said = words(text)
-    if is_bare_verdict(text) or _SCORE().match(text):
+    lower = text.lower()
+    if is_bare_verdict(lower) or _SCORE().match(lower) or is_instruction(lower):
         return False
-    if is_instruction(text) or (len(said) < 5 and (verdict := phrase_of(text)) and len(verdict.rest) < 2):
+    length = len(words(text))
+    if length < 5 and (verdict := phrase_of(text)) and len(verdict.rest) < 2:
         return False
-    if place_in(text) and _CLEARED().match(gist(text)):
+    if place_in(text) and _CLEARED().match(gist(text).lower()):
         return False
-    if names_a_fault(text):
-        return True
-    is_harmless = (
-        _PRAISE().search(without_quotes(text)) or _NO_FAULT().search(text) or _PREAMBLE().match(text)
-    )
-    return len(said) > 1 and (not is_harmless or bool(_REQUEST().match(text)))
+    is_harmless = _is_praise(without_quotes(lower)) or _denies_a_fault(lower) or _PREAMBLE().match(lower)
+    return (length > 1 and (not is_harmless or bool(_REQUEST().match(lower)))) or names_a_fault(text)
 
 
 def may_be_fixed(text: str, *, is_aside: bool) -> bool:
     """Whether it would be the template's words, if every critique held it beside points that are its own."""
+    text = text.lower()
     if _STANDING_RULE().match(text) or _OVERALL_VERDICT().match(text):
         return True
     return is_aside and (not names_a_fault(text) or bool(_RULE().search(text)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from reflectrace.analysis.loop.points.keys import point_key
 from reflectrace.analysis.loop.points.remark import LONGEST_POINT, Remark
+from reflectrace.text.searching import any_of
 
 _NAMED_TEST = re.compile(
     r"(?:FAILED|ERROR|FAIL):? +(?P<pytest>\S+(?:::|\.py\b)[^\s\[]*(?:\[.*?\](?= |$))?"
@@ -28,7 +29,7 @@ _DIAGNOSTIC = re.compile(
 )
 _INVALID_FIELD = re.compile(r" \[type=\w+(?=, input_value=)")
 _COUNTS_ERRORS = re.compile(r": \d+ validation errors? for |aborting due to|could not compile")
-_EXPECTED = re.compile(r"\b(?:expected|want)\b", re.IGNORECASE)
+_expects = any_of(r"\b(?:expected|want)\b")
 # What the code gave differs from one wrong draft to the next, while the test stays the same.
 _ACTUAL = re.compile(
     r"\b(?:but )?(?:got|gave|received|returned|but was|actual(?: output| value"
@@ -91,7 +92,7 @@ def _loose_failures(lines: list[str]) -> Iterator[str | Remark]:
             yield _crash(sources, bare)
             sources = None
         elif bare.startswith(("During handling of the above", "The above exception was")) or (
-            _ASSERT.match(bare) and are_passing
+            are_passing and _ASSERT.match(bare)
         ):
             continue
         elif failure := _failure(bare):
@@ -145,9 +146,10 @@ def _failure(line: str) -> Remark | None:
 
 def states_expectation(text: str) -> bool:
     """Whether it is one statement of what was expected and what came instead."""
-    is_one = not re.search(r"[a-z]{2}\. [A-Z]|^(?:[-*•]|\d+[.)]) ", text)
-    return bool(_EXPECTED.search(text) and _ACTUAL.search(text) and is_one)
+    if not (_expects(text.lower()) and _ACTUAL.search(text)):
+        return False
+    return not re.search(r"[a-z]{2}\. [A-Z]|^(?:[-*•]|\d+[.)]) ", text)
 
 
 def without_actual(text: str) -> str:
-    return point_key(_ACTUAL.sub("", text) if _EXPECTED.search(text) else text)
+    return point_key(_ACTUAL.sub("", text) if _expects(text.lower()) else text)

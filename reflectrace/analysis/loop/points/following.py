@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import islice, zip_longest
+from functools import lru_cache
+from itertools import zip_longest
 
 from reflectrace.analysis.loop.points.complaints import may_be_fixed, names_a_fault
 from reflectrace.analysis.loop.points.failures import is_syntax_error
@@ -23,54 +23,66 @@ REWORDING_LOOKBACK = 100
 PASSAGE_LOOKAHEAD = 50
 _SHORTEST_PASSAGE = 4
 _ELLIPSIS = re.compile(r"\[?(?:\.\.\.|…)\]?")
-_IGNORED_IN_PASSAGES = str.maketrans("’‘“”", "''\"\"", "*$`")
+_IGNORED_IN_PASSAGES = {"’": "'", "‘": "'", "“": '"', "”": '"', "*": "", "$": "", "`": ""}
 
-_Raised = list[tuple[Remark, Step | None]]
+# The remarks of one attempt, each with the id of its critique.
+_Raised = list[tuple[Remark, str | None]]
 
 
 @dataclass(slots=True, eq=False)
 class _Thread:
     """One point while it is being followed."""
 
-    first: Wording
-    latest: Wording
-    remarks: dict[int, Remark] = field(default_factory=dict)
-    steps: list[str] = field(default_factory=list)
+    remark: Remark
+    attempts: dict[int, None] = field(default_factory=dict)
+    steps: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def is_syntax_error(self) -> bool:
+        return is_syntax_error(self.remark.identity or "")
+
+
+# The first and the latest wording of each point that a rewording is sought among, the latest raised at the end.
+_Recent = dict[_Thread, tuple[Wording, Wording]]
 
 
 def follow_points(attempts: Sequence[Attempt]) -> tuple[Point, ...]:
     """Every point of the episode, in the order in which they were first raised."""
-    raised = _without_fixed_words({attempt.index: _raised_in(attempt) for attempt in attempts})
-    threads = _threads(raised)
-    telling = telling_attempts(attempts, (thread.remarks for thread in threads))
+    threads = _threads(attempts)
+    if not threads:
+        return ()
+    telling = telling_attempts(attempts, (thread.attempts for thread in threads))
     # Code that did not compile ran no test, so a test that fails before and after it has not come back.
-    unrun = {index for thread in threads if is_syntax_error(thread.first.key) for index in thread.remarks}
+    unrun = {index for thread in threads if thread.is_syntax_error for index in thread.attempts}
     tested = [index for index in telling if index not in unrun]
     outputs = {attempt.index: attempt.output for attempt in attempts}
 
-    @cache
+    # The points come in the order of their attempts, so a draft that has left this cache is not needed again.
+    @lru_cache(maxsize=2 * PASSAGE_LOOKAHEAD + 1)
     def draft(index: int) -> str | None:
         output = outputs.get(index)
         return None if output is None or is_hidden(output) else _flat(output)
 
-    return tuple(
-        _point(thread, telling if is_syntax_error(thread.first.key) else tested, draft) for thread in threads
-    )
+    return tuple(_point(thread, telling if thread.is_syntax_error else tested, draft) for thread in threads)
 
 
 def _raised_in(attempt: Attempt) -> _Raised:
-    said: list[tuple[str, Step | None]] = [
-        (review.feedback, step) for step in attempt.critiques if (review := step.review) and review.feedback
+    said: list[tuple[str | None, bool | None, str | None]] = [
+        (
+            _regrouped(review.feedback, step),
+            attempt.passed if review.passed is None else review.passed,
+            step.id,
+        )
+        for step in attempt.critiques
+        if (review := step.review) and review.feedback
     ]
-    raised: _Raised = [
+    return [
         (remark, step)
-        for feedback, step in said or [(attempt.feedback or "", None)]
-        for remark in remarks_in(_regrouped(feedback, step) if step else feedback)
+        for feedback, passed, step in said or [(attempt.feedback, attempt.passed, None)]
+        for remark in remarks_in(feedback)
         # An approval is mostly a description of what is right.
-        if not (step.review if step and step.review and step.review.passed is not None else attempt).passed
-        or (not remark.identity and names_a_fault(remark.text))
-    ]
-    return raised[:MOST_POINTS]
+        if not passed or (not remark.identity and names_a_fault(remark.text))
+    ][:MOST_POINTS]
 
 
 def _regrouped(feedback: str, critique: Step) -> str:
@@ -87,52 +99,56 @@ def _regrouped(feedback: str, critique: Step) -> str:
     )
 
 
-def _without_fixed_words(raised: dict[int, _Raised]) -> dict[int, _Raised]:
-    """Drop what frames every critique in the same words, unless the critiques say nothing else."""
-    critiques = [[remark for remark, _ in remarks] for remarks in raised.values() if remarks]
-    if len(critiques) < 2:
-        return raised
-    constant = set(critiques[0]).intersection(*critiques[1:])
-    fixed = {remark for remark in constant if may_be_fixed(remark.text, is_aside=remark.is_aside)}
-    if all(map(fixed.issuperset, critiques)):
-        return raised
-    return {index: [pair for pair in remarks if pair[0] not in fixed] for index, remarks in raised.items()}
+def _fixed_words(attempts: Iterable[Attempt]) -> set[Remark]:
+    """What frames every critique in the same words, unless the critiques say nothing else."""
+    critiques = ({remark for remark, _ in raised} for raised in map(_raised_in, attempts) if raised)
+    first = next(critiques, set())
+    fixed = {remark for remark in first if may_be_fixed(remark.text, is_aside=remark.is_aside)}
+    sizes = [len(first)]
+    while fixed and (critique := next(critiques, None)):
+        fixed &= critique
+        sizes.append(len(critique))
+    return fixed if len(sizes) > 1 and max(sizes) > len(fixed) else set()
 
 
-def _threads(raised: dict[int, _Raised]) -> list[_Thread]:
+def _threads(attempts: Sequence[Attempt]) -> list[_Thread]:
+    fixed = _fixed_words(attempts)
     threads: list[_Thread] = []
-    by_key: dict[str, _Thread] = {}
-    # The threads of prose, with the latest raised at the end.
-    recent: dict[_Thread, None] = {}
-    for index, remarks in raised.items():
-        wordings = [wording_of(remark) for remark, _ in remarks]
-        reworded = _reworded(wordings, by_key, list(islice(reversed(recent), REWORDING_LOOKBACK)))
-        for (remark, step), wording in zip(remarks, wordings, strict=True):
-            thread = by_key.get(wording.key) or reworded.get(wording.key)
-            if thread is None:
-                threads.append(thread := _Thread(wording, wording))
-            by_key[wording.key], thread.latest = thread, wording
-            thread.remarks.setdefault(index, remark)
-            thread.steps += [step.id] if step else []
+    # By the hash of each wording's key, since the keys would be a second copy of every critique.
+    known: dict[int, _Thread] = {}
+    recent: _Recent = {}
+    for attempt in attempts:
+        raised = [
+            (wording_of(remark), remark, step) for remark, step in _raised_in(attempt) if remark not in fixed
+        ]
+        known |= _reworded([wording for wording, _, _ in raised], known, recent)
+        for wording, remark, step in raised:
+            if (thread := known.get(hash(wording.key))) is None:
+                threads.append(thread := known.setdefault(hash(wording.key), _Thread(remark)))
+            thread.attempts[attempt.index] = None
+            if step:
+                thread.steps[step] = None
             if wording.terms:
-                recent.pop(thread, None)
-                recent[thread] = None
+                first = recent.pop(thread)[0] if thread in recent else wording_of(thread.remark)
+                recent[thread] = first, wording
+        for thread in list(recent)[:-REWORDING_LOOKBACK]:
+            del recent[thread]
     return threads
 
 
-def _reworded(
-    wordings: list[Wording], by_key: dict[str, _Thread], recent: list[_Thread]
-) -> dict[str, _Thread]:
+def _reworded(wordings: list[Wording], known: dict[int, _Thread], recent: _Recent) -> dict[int, _Thread]:
     """Pair new wordings with earlier points, the closest first. Two points of one critique never share one."""
-    taken = {by_key[wording.key] for wording in wordings if wording.key in by_key}
+    taken = {known.get(hash(wording.key)) for wording in wordings}
     pairs = [
-        (score, wording.key, thread)
+        (score, hash(wording.key), thread)
         for wording in wordings
-        if wording.terms and wording.key not in by_key
-        for thread in recent
-        if thread not in taken and (score := _closeness_to(thread, wording))
+        if (terms := wording.terms) and hash(wording.key) not in known
+        for thread, (first, latest) in reversed(recent.items())
+        if not (terms.isdisjoint(first.terms) and (latest is first or terms.isdisjoint(latest.terms)))
+        and thread not in taken
+        and (score := _closeness_to(first, latest, wording))
     ]
-    found: dict[str, _Thread] = {}
+    found: dict[int, _Thread] = {}
     for _, key, thread in sorted(pairs, key=lambda pair: -pair[0]):
         if key not in found and thread not in taken:
             found[key] = thread
@@ -140,62 +156,55 @@ def _reworded(
     return found
 
 
-def _closeness_to(thread: _Thread, wording: Wording) -> float:
-    score = closeness(thread.first, wording)
-    if score or thread.latest is thread.first:
+def _closeness_to(first: Wording, latest: Wording, wording: Wording) -> float:
+    score = closeness(first, wording)
+    if score or latest is first:
         return score
     # A chain of small rewordings must not lead from one thing to another.
-    score = closeness(thread.latest, wording)
-    return score if score and (wording.passage or not contradict(thread.first, wording)) else 0
+    score = closeness(latest, wording)
+    return score if score and (wording.passage or not contradict(first, wording)) else 0
 
 
 def _point(thread: _Thread, telling: list[int], draft: Callable[[int], str | None]) -> Point:
-    raised = tuple(thread.remarks)
+    raised, first = tuple(thread.attempts), thread.remark
     dropped, back = [], []
     for index, following in zip_longest(raised, raised[1:]):
         place = bisect_right(telling, index)
         if place < len(telling) and (following is None or telling[place] < following):
             dropped.append(telling[place])
             back += [following] if following else []
-    first = thread.remarks[raised[0]]
-    quotes = [] if first.identity else sorted(quotes_in(first.text), key=len, reverse=True)
-    passage = next((quote for quote in quotes if _holds(draft(raised[0]), quote)), None)
-    held = _later_drafts(passage, raised[0], draft) if passage else {}
-    changed_in = next((index for index, holds in held.items() if not holds), None)
-    return Point(
-        text=first.text,
-        attempts=raised,
-        steps=tuple(dict.fromkeys(thread.steps)),
-        dropped_in=tuple(dropped),
-        back_in=tuple(back),
-        passage=passage,
-        passage_kept_in=tuple(index for index, holds in held.items() if holds),
-        passage_changed_in=changed_in,
-    )
+    point = (first.text, raised, tuple(thread.steps), tuple(dropped), tuple(back))
+    for quote in () if first.identity else sorted(quotes_in(first.text), key=len, reverse=True):
+        pieces = _pieces(quote)
+        if sum(map(len, pieces)) >= _SHORTEST_PASSAGE and _holds(draft(raised[0]), pieces):
+            return Point(*point, quote, *_later_drafts(pieces, raised[0], draft))
+    return Point(*point)
 
 
-def _later_drafts(passage: str, quoted_in: int, draft: Callable[[int], str | None]) -> dict[int, bool]:
-    """Whether each later draft holds the passage, up to the first that does not."""
-    held = {}
+def _later_drafts(
+    pieces: list[str], quoted_in: int, draft: Callable[[int], str | None]
+) -> tuple[tuple[int, ...], int | None]:
+    """The later drafts that hold the passage, and the first that does not."""
+    kept: list[int] = []
     for index in range(quoted_in + 1, quoted_in + 1 + PASSAGE_LOOKAHEAD):
-        if (text := draft(index)) is not None:
-            held[index] = _holds(text, passage)
-            if not held[index]:
-                break
-    return held
+        if _holds(text := draft(index), pieces):
+            kept.append(index)
+        elif text is not None:
+            return tuple(kept), index
+    return tuple(kept), None
 
 
-def _holds(draft: str | None, quote: str) -> bool:
+def _pieces(quote: str) -> list[str]:
     """A critic leaves out the middle of a long passage, and puts its own full stop inside the quotation marks."""
-    pieces = [
-        piece for piece in (_flat(piece).strip(" .,;:。，") for piece in _ELLIPSIS.split(quote)) if piece
-    ]
-    return (
-        draft is not None
-        and sum(map(len, pieces)) >= _SHORTEST_PASSAGE
-        and all(piece in draft for piece in pieces)
-    )
+    return [_flat(piece).strip(" .,;:。，") for piece in _ELLIPSIS.split(quote)]
+
+
+def _holds(draft: str | None, pieces: list[str]) -> bool:
+    return draft is not None and all(piece in draft for piece in pieces)
 
 
 def _flat(text: str) -> str:
-    return " ".join(text.translate(_IGNORED_IN_PASSAGES).casefold().split())
+    # `str.translate` takes ten times as long.
+    for sign, replacement in _IGNORED_IN_PASSAGES.items():
+        text = text.replace(sign, replacement)
+    return " ".join(text.casefold().split())

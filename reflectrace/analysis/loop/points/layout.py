@@ -53,15 +53,17 @@ Block = str | Remark | Item
 
 
 def blocks_in(feedback: str) -> list[Block]:
-    lines = _TABLE.sub(_table_as_list, as_list(feedback) or _COLOUR.sub("", feedback)).splitlines()
+    text = as_list(feedback) or _COLOUR.sub("", feedback)
+    lines = (_TABLE.sub(_table_as_list, text) if "\n|" in text else text).splitlines()
     if len(lines) > _MOST_LINES:
         lines = [*lines[: _MOST_LINES // 2], "", *lines[-_MOST_LINES // 2 :]]
     return _unwrapped(list(_blocks(with_failures([line.rstrip() for line in lines]))))
 
 
 def is_heading(line: str) -> bool:
-    text = plain(line)
-    return bool(_HEADING.match(line.strip())) or (text.endswith((":", "：")) and is_title(text))
+    return bool(_HEADING.match(line.strip())) or (
+        (text := plain(line)).endswith((":", "：")) and is_title(text)
+    )
 
 
 def is_title(text: str) -> bool:
@@ -73,7 +75,8 @@ def is_detail(item: Item) -> bool:
 
 
 def plain(text: str) -> str:
-    return _MARKUP.sub("", text.strip()).strip()
+    text = text.strip()
+    return (_MARKUP.sub("", text) if "**" in text or "<" in text else text.lstrip("#> ")).strip()
 
 
 def whole(item: Item) -> str:
@@ -128,7 +131,9 @@ def _blocks(parts: list[str | Remark]) -> Iterator[Block]:
 
 
 def _numbers_inline(line: str) -> bool:
-    return bool(re.search(r"(?:^|[ (：。])1[.)、）]", line) and re.search(r"[ (；。]2[.)、）]", line))
+    return "2" in line and all(
+        re.search(mark, line) for mark in (r"[ (；。]2[.)、）]", r"(?:^|[ (：。])1[.)、）]")
+    )
 
 
 def _is_detail_of(item: Item, parent: Item) -> bool:

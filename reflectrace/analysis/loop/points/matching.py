@@ -6,8 +6,8 @@ that differs: a number, a name or a place makes another point, and so does one w
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from reflectrace.analysis.loop.points.keys import point_key
 from reflectrace.analysis.loop.points.remark import Remark, gist, place_in, quotes_in, without_quotes
@@ -60,18 +60,20 @@ _PLACES = (
     " 四 五 六 七 八 九 十"
 )
 _TOKEN = lazy_pattern(
-    rf"第[一二三四五六七八九十]|[{UNSPACED}]|(?<![\w)])-\d+(?:\.\d+)?|\d+(?:[.,]\d+)+|[^\W{UNSPACED}]+|[<>=!]=|[<>+*/]"
+    rf"第[一二三四五六七八九十]|[{UNSPACED}]|(?<![\w)])-\d+(?:\.\d+)?|\d+(?:[.,]\d+)+|[^\W{UNSPACED}]+|[<>=!]=|[<>+*/]",
+    flags=0,
 )
 # A point stays the same when the critic rates it differently.
 _RATING = lazy_pattern(
     r" ?[(\[](?:[\d.]+/(?:5|10|100)|critical|major|minor|high|medium|low)[)\]]|(?<=: )[\d.]+/(?:5|10)\b"
 )
+_CONTRACTION = re.compile(r"(?:ca|wo)?n['’]t\b")
 _FORBIDS = lazy_pattern(r"\b(?:should|must) not\b|^(?:do not|never)\b|不要|不应")
+_MAY_NEGATE = re.compile("n['’o]t|never|不")
 _LINE_AS_SUBJECT = lazy_pattern(r"line (\d+) [a-z]")
-_FIRST_SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?]) (?=[A-Z])|。| – ")
+_FIRST_SENTENCE_END = re.compile(r" (?<=[a-z]{2}[.!?] )(?=[A-Z])|。| – ")
 
 
-@lru_cache(maxsize=8192)
 def _stem(word: str) -> str:
     for ending in ("ations", "ation", "ing", "ies", "ied", "ly", "ed", "es", "s"):
         if word.endswith(ending) and len(word) - len(ending) > 2 and not word.endswith("ss"):
@@ -85,8 +87,7 @@ _TERM_OF = {_stem(word): _stem(row.split()[0]) for row in _ALIKE for word in row
 _PLACE_TERMS = frozenset(map(_stem, _PLACES.split()))
 
 
-@dataclass(frozen=True, slots=True)
-class Wording:
+class Wording(NamedTuple):
     """A remark, prepared for comparing."""
 
     key: str
@@ -108,8 +109,8 @@ def wording_of(remark: Remark) -> Wording:
     passage = frozenset(_TOKEN().findall(quoted.casefold()))
     own = without_quotes(gist(text), _PASSAGE_CHARACTERS + 2)
     sequence, facts = _terms(own)
-    if not passage:
-        place = _terms(place_in(text))[0]
+    if not passage and (where := place_in(text)):
+        place = _terms(where)[0]
         sequence, facts = (*place, *sequence), (*place, *facts)
     # In "Line 3 is too long", the number is all that says what is meant.
     if len(sequence) <= 3 and not facts and (line := _LINE_AS_SUBJECT().match(remark.text)):
@@ -123,32 +124,36 @@ def wording_of(remark: Remark) -> Wording:
 
 
 def _terms(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    text = _FORBIDS().sub(" avoid ", re.sub(r"(?:ca|wo)?n['’]t\b", " not", text))
+    if _MAY_NEGATE.search(text.lower()):
+        text = _FORBIDS().sub(" avoid ", _CONTRACTION.sub(" not", text))
     named = set(_TOKEN().findall(" ".join(quotes_in(text))))
-    terms, facts = [], []
+    terms: dict[str, None] = {}
+    facts: dict[str, None] = {}
     for found in _TOKEN().finditer(text):
-        word = found[0]
-        in_sentence = found.start() > 1 and text[found.start() - 2].isalnum()
-        is_name = (
-            word in named
-            or not word.isalpha()
-            or word[0] == "第"
-            or (
-                word != "I"
-                and not word.islower()
-                and word.isascii()
-                and (in_sentence or word[1:] != word[1:].lower())
-            )
-            or (len(word) == 1 and word.isascii() and word not in "aAIis")
-        )
-        folded = word.casefold()
-        if folded in _FILLERS and not (is_name and (len(word) == 1 or word in named)):
-            continue
-        term = _TERM_OF.get(_stem(folded), _stem(folded)) if word.isalpha() else folded
-        terms.append(term)
-        if is_name or term in _PLACE_TERMS:
-            facts.append(term)
-    return tuple(dict.fromkeys(terms)), tuple(dict.fromkeys(facts))
+        term, is_filler, is_fact, is_capitalised = _read(word := found[0])
+        # A capital marks a name, except where a sentence starts.
+        is_name = is_capitalised and found.start() > 1 and text[found.start() - 2].isalnum()
+        if not is_filler or word in named or (is_name and word == "A"):
+            terms[term] = None
+            if is_fact or is_name or word in named:
+                facts[term] = None
+    return tuple(terms), tuple(facts)
+
+
+@lru_cache(maxsize=16384)
+def _read(word: str) -> tuple[str, bool, bool, bool]:
+    """Its term, and whether it is a filler, is a fact wherever it stands, and is capitalised."""
+    folded = word.casefold()
+    term = _TERM_OF.get(stem := _stem(folded), stem) if word.isalpha() else folded
+    is_capitalised = word != "I" and not word.islower() and word.isascii()
+    is_name = (
+        not word.isalpha()
+        or word[0] == "第"
+        or (is_capitalised and word[1:] != word[1:].lower())
+        or (len(word) == 1 and word.isascii() and word not in "aAIis")
+    )
+    is_filler = folded in _FILLERS and not (len(word) == 1 and is_name)
+    return term, is_filler, is_name or term in _PLACE_TERMS, is_capitalised
 
 
 def closeness(left: Wording, right: Wording) -> float:

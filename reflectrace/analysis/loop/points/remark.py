@@ -1,16 +1,17 @@
 """One point as one critique words it."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from reflectrace.text.similarity import squeezed
 
 # A longer point is cut here.
 LONGEST_POINT = 1500
 
+_IN_SINGLE_QUOTES = r"(?<![\w'].)(\w(?:[^'‘’]|(?<=\w)['’](?=\w)){0,300}?)['’](?!\w)"
+# Each alternative opens with its mark, which lets `re` skip from one mark to the next.
 _QUOTE = re.compile(
-    r'“([^“”]+)”|"([^"]+)"|「([^「」]+)」|«([^«»]+)»|`([^`]+)`'
-    r"|(?<![\w'])['‘](\w(?:[^'‘’]|(?<=\w)['’](?=\w)){0,300}?)['’](?!\w)"
+    rf"""“([^“”]+)”|"([^"]+)"|「([^「」]+)」|«([^«»]+)»|`([^`]+)`|'{_IN_SINGLE_QUOTES}|‘{_IN_SINGLE_QUOTES}"""
 )
 _OPENS_WITH_PLACE = re.compile(r"(?:Location|Quote|Passage|Where|位置|原文) ?[:：]", re.IGNORECASE)
 _ISSUE_LABEL = re.compile(r" (?:Issue|Problem|Comment|问题) ?[:：] ?", re.IGNORECASE)
@@ -18,8 +19,7 @@ _ISSUE_LABEL = re.compile(r" (?:Issue|Problem|Comment|问题) ?[:：] ?", re.IGN
 _CATEGORY = re.compile(r"^(?:[A-Z][a-z]+ ){2,3}[-–—] (?=.)")
 
 
-@dataclass(frozen=True, slots=True)
-class Remark:
+class Remark(NamedTuple):
     text: str
     # For what a program reported: which test or error it is. Such a remark matches only its equal.
     identity: str | None = None
@@ -41,7 +41,8 @@ def without_quotes(text: str, fewest_characters: int = 0) -> str:
 
 def place_in(text: str) -> str:
     """Where the fault is, for a point that says so first."""
-    opening, label = _OPENS_WITH_PLACE.match(text), _ISSUE_LABEL.search(text)
+    opening = _OPENS_WITH_PLACE.match(text)
+    label = opening and _ISSUE_LABEL.search(text)
     return text[opening.end() : label.start()] if opening and label else ""
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
@@ -21,15 +20,19 @@ from reflectrace.analysis.loop.points.layout import (
 )
 from reflectrace.analysis.loop.points.remark import LONGEST_POINT, Remark
 from reflectrace.core.values import is_hidden
+from reflectrace.text.searching import any_of
 from reflectrace.text.similarity import looks_like_code
 
 # Of one critique, only this many points are kept.
 MOST_POINTS = 100
 
 # Quotes, formulas and abbreviations are matched only so that no sentence ends inside one.
+_ABBREVIATION = "|".join(
+    rf"(?<=\b{word})\." for word in r"e\.g i\.e vs etc cf Dr Mr Mrs Ms Fig Eq No".split()
+)
 _SENTENCE_END = re.compile(
-    r'“[^“”]*”|"[^"]*"|`[^`]*`|\$[^$\s][^$]*[^$\s]\$|\b(?:e\.g|i\.e|vs|etc|cf|Dr|Mrs?|Ms|Fig|Eq|No)\.'
-    r"|(?P<end>[.!?]+ +|[。！？；]|; (?!it |they |this )(?=[a-z]+ \w)|, (?=but |however\b)|，(?=但))"
+    rf'[^“"`$.!?。！？；;,，]*+(?:“[^“”]*”|"[^"]*"|`[^`]*`|\$[^$\s][^$]*[^$\s]\$|{_ABBREVIATION}'
+    r"|(?P<end>[.!?]+ +|[。！？；]|; (?!it |they |this )(?=[a-z]+ \w)|, (?=but |however\b)|，(?=但))|.|$)"
 )
 # A sentence that explains the one before it.
 _GOES_ON = re.compile(
@@ -43,10 +46,10 @@ _LEAD = re.compile(
 _VERDICT_LEAD = re.compile(
     r"(?:[A-Z][A-Z_ ]{2,20}|Feedback|Critique|Issues?|Rejected|不通过)(?:[:：]| [-–—]) ?"
 )
-_LOG_LINE = re.compile(
-    r"^(?:\||-->|at \S+ ?\(|at \S+$|\d+ +\||\W?(?:DEBUG|INFO)\b)|\.\.\. ?(?:OK|ok)$|: \w+Warning: "
+_is_log = any_of(
+    r"^(?:\||-->|at \S+ ?\(|at \S+$|\d+ +\||\W?(?:DEBUG|INFO)\b)", r"\.\.\. ?(?:OK|ok)$", r": \w+Warning: "
 )
-_DATA = re.compile(r"^[\\{]|^SELECT |^\S+ ?= ?\S")
+_DATA = re.compile(r"[\\{]|SELECT |\S+ ?= ?\S")
 
 
 def points_in(feedback: str | None) -> tuple[str, ...]:
@@ -80,10 +83,7 @@ def _remarks(blocks: list[Block]) -> Iterator[Remark]:
             yield from _listed(block)
         elif (line := plain(block)) and not (body and complaints.is_summing_up(line)):
             is_aside = not body[0] < place < body[-1] if body else place > last_break
-            yield from (
-                replace(remark, is_aside=is_aside or remark.is_aside)
-                for remark in _prose(line, has_body=bool(body))
-            )
+            yield from _prose(line, has_body=bool(body), is_aside=is_aside)
 
 
 def _without_other_sections(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -104,7 +104,7 @@ def _without_other_sections(blocks: Iterable[Block]) -> Iterator[Block]:
 
 def _is_labelled_praise(line: str) -> bool:
     label, colon, _ = line.replace("：", ":").partition(":")
-    return bool(colon) and is_title(label) and complaints.heads_no_complaints(line)
+    return bool(colon) and complaints.heads_no_complaints(line) and is_title(label)
 
 
 def _with_values(blocks: list[Block]) -> Iterator[Block]:
@@ -163,7 +163,7 @@ def _listed(item: Item) -> Iterator[Remark]:
         yield Remark.of(text, without_actual(text) if states_expectation(text) else None)
 
 
-def _prose(line: str, *, has_body: bool) -> Iterator[Remark]:
+def _prose(line: str, *, has_body: bool, is_aside: bool) -> Iterator[Remark]:
     if _is_output(line):
         return
     is_instructing = False
@@ -177,7 +177,7 @@ def _prose(line: str, *, has_body: bool) -> Iterator[Remark]:
             continue
         # What follows an instruction in its paragraph explains it, unless it finds fault.
         elif not is_instructing or complaints.names_a_fault(sentence):
-            yield Remark.of(sentence, is_aside=is_instructing)
+            yield Remark.of(sentence, is_aside=is_aside or is_instructing)
 
 
 def _verdict_lead(sentence: str) -> re.Match[str] | None:
@@ -187,16 +187,14 @@ def _verdict_lead(sentence: str) -> re.Match[str] | None:
 
 def _is_output(line: str) -> bool:
     """Whether it is a log, data or code, rather than something said."""
-    if _LOG_LINE.search(line):
+    if _is_log(line):
         return True
-    is_data = line[-1] not in ".!?。！？" and (looks_like_code(line) or _DATA.search(line))
+    is_data = line[-1] not in ".!?。！？" and (_DATA.match(line) or looks_like_code(line))
     return bool(is_data) and not complaints.names_a_fault(line)
 
 
 def _sentences(line: str) -> list[str]:
-    ends = list(
-        islice((found.end() for found in _SENTENCE_END.finditer(line) if found["end"]), 2 * MOST_POINTS)
-    )
+    ends = [found.end() for found in _SENTENCE_END.finditer(line) if found["end"]][: 2 * MOST_POINTS]
     sentences: list[str] = []
     # The sentence that the last entry began with.
     opening = ""
