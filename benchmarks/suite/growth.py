@@ -27,15 +27,16 @@ def agent(scratch):
 
 
 def long_episode(scratch):
-    seconds = {}
-    for megabytes in (24, 240):
-        path = scratch / f"long-{megabytes}"
-        run("ours.py", "long_episode", path, megabytes)
-        size, ran = bytes_in(path), cli("status", "--store", path)
-        shutil.rmtree(path)
-        seconds[megabytes] = ran.seconds
-        figure = f"{ran.seconds / seconds[24]:.1f}x ({ran.seconds:.1f} s), {_megabytes(ran.peak_mb)}"
-        yield "The first read of one episode", f"{size / 1e6:.0f} MB", figure
+    for shape, tool_characters in (("with 40 KB tool results", 40_000), ("of drafts alone", 0)):
+        seconds = {}
+        for megabytes in (24, 240):
+            path = scratch / f"long-{megabytes}"
+            run("ours.py", "long_episode", path, megabytes, tool_characters)
+            size, ran = bytes_in(path), cli("status", "--store", path)
+            shutil.rmtree(path)
+            seconds[megabytes] = ran.seconds
+            figure = f"{ran.seconds / seconds[24]:.1f}x ({ran.seconds:.1f} s), {_megabytes(ran.peak_mb)}"
+            yield "The first read of one episode", f"{size / 1e6:.0f} MB, {shape}", figure
 
 
 def store(scratch, largest):

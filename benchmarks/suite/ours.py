@@ -34,7 +34,7 @@ def journal(store, rounds):
     return {"journal": bytes_in(Path(store) / "journal"), "text": sum(sizes)}
 
 
-def long_episode(store, megabytes):
+def long_episode(store, megabytes, tool_characters):
     """One episode of rejected 5 KB drafts, with a journal of about this size."""
     rt.configure(store=store)
     texts = Texts()
@@ -42,9 +42,13 @@ def long_episode(store, megabytes):
         rt.generate(lambda feedback: texts(5000)),
         rt.critique(lambda draft: "NOT APPROVED. " + texts(386)),
     )
+    tool_characters = int(tool_characters)
+    read = rt.tool(lambda page: texts(tool_characters))
     with rt.episode(task="long"):
         feedback = None
-        for _ in range(int(megabytes) * 1_000_000 // 6800):
+        for page in range(int(megabytes) * 1_000_000 // (6800 + tool_characters * 21 // 20)):
+            if tool_characters:
+                read(page)
             feedback = judge(write(feedback))
 
 

@@ -67,8 +67,7 @@ def _derive(
         if result.depends_on_habit:
             agents.setdefault(result.agent, job.habit)
     for table in schema.DERIVED:
-        lines = (results[number].lines.pop(table, b"") for number in sorted(results))
-        schema.insert_lines(db, table, b"\n".join(filter(None, lines)))
+        schema.insert_lines(db, table, (results[number].lines.pop(table, b"") for number in sorted(results)))
     return {result.agent for result in results.values()} & agents.keys()
 
 

@@ -37,7 +37,7 @@ class Analysed(NamedTuple):
     # Each with the moment at which it was made.
     reflections: list[tuple[int, EarlierLesson]]
     # For each table, a line of JSON a row.
-    lines: dict[str, bytes]
+    lines: dict[str, bytearray]
 
 
 def episode_of(unit: Unit, steps: list[Step], habit: Habit, earlier: Sequence[EarlierLesson] = ()) -> Episode:
@@ -54,18 +54,16 @@ def episode_of(unit: Unit, steps: list[Step], habit: Habit, earlier: Sequence[Ea
 def analysed(job: Job) -> Analysed:
     unit, habit, earlier = job
     episode = episode_of(unit, unit.steps(), habit, earlier)
-    rows: defaultdict[str, list[Row]] = defaultdict(list)
+    depends = depends_on_habit(episode.attempts)
+    lines: defaultdict[str, bytearray] = defaultdict(bytearray)
+    reflections = []
     for table, row in _rows(unit, episode, earlier):
         row["unit"] = unit.number
-        rows[table].append(row)
-    if depends := depends_on_habit(episode.attempts):
-        rows["summaries"][0]["habit"] = habits.as_text(habit)
-    reflections = [
-        (row["start_ns"], EarlierLesson(episode.id, row["step"], row["text"]))
-        for row in rows.get("lesson_rows", ())
-        if row["kind"] == "reflect"
-    ]
-    lines = {table: schema.as_lines(its_rows) for table, its_rows in rows.items()}
+        if table == "summaries" and depends:
+            row["habit"] = habits.as_text(habit)
+        elif table == "lesson_rows" and row["kind"] == "reflect":
+            reflections.append((row["start_ns"], EarlierLesson(episode.id, row["step"], row["text"])))
+        lines[table] += schema.as_line(row)
     return Analysed((episode.agent, episode.variant), depends, reflections, lines)
 
 

@@ -216,23 +216,27 @@ def note_change(db: DuckDBPyConnection) -> None:
 
 def insert(db: DuckDBPyConnection, table: str, rows: Iterable[dict[str, Any]]) -> None:
     """Missing keys are NULL."""
-    insert_lines(db, table, as_lines(rows))
+    insert_lines(db, table, map(as_line, rows))
 
 
-def as_lines(rows: Iterable[dict[str, Any]]) -> bytes:
+def as_line(row: dict[str, Any]) -> bytes:
     """A line a row. DuckDB takes twice as long over one array of wide rows."""
-    return b"\n".join(map(orjson.dumps, rows))
+    return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def insert_lines(db: DuckDBPyConnection, table: str, lines: bytes) -> None:
+def insert_lines(db: DuckDBPyConnection, table: str, pieces: Iterable[bytes | bytearray]) -> None:
     """Many rows as one parameter: row by row is a hundred times slower."""
     shape = orjson.dumps(
         {name: kind.partition(" USING")[0] for name, kind in _TABLES[table].items()}
     ).decode()
     parsed = "SELECT from_json(unnest(string_split(?, chr(10))), ?) AS one"
+    # One by one, since each result of orjson keeps a buffer of several kilobytes, however short it is.
+    lines = bytearray()
+    for piece in pieces:
+        lines += piece
     start = 0
     while start < len(lines):
-        end = lines.find(b"\n", start + _BYTES_AN_INSERT) % (len(lines) + 1)
+        end = lines.find(b"\n", start + _BYTES_AN_INSERT) % len(lines)
         db.execute(
             f"INSERT INTO internal.{table} SELECT one.* FROM ({parsed})", [lines[start:end].decode(), shape]
         )

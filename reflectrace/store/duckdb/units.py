@@ -1,5 +1,6 @@
 """A unit is what is stored and analysed together: the spans and texts of one episode, or of one trace outside any."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,9 @@ from reflectrace.model import Step
 from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.duckdb import schema
 
-_TEXTS_AT_ONCE = 256
+_ROWS_AT_ONCE = 256
+# The spans of an episode have few different values for these, so one copy of each saves memory.
+_REPEATED = {"trace", "episode", "parent", "kind", "name", "status"}
 
 
 @dataclass(slots=True)
@@ -85,12 +88,10 @@ def numbers_of(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, int]:
 def load(db: DuckDBPyConnection, numbers: Iterable[int]) -> list[Unit]:
     wanted = schema.among(numbers)
     if units := _without_texts(db, wanted, "true", []):
-        found = db.execute(f"FROM internal.texts WHERE {wanted}")
-        while rows := found.fetchmany(_TEXTS_AT_ONCE):
-            for number, key, base, keep, text, items in rows:
-                start = {"base": base, "keep": keep} if base else {}
-                body = {"text": text} if items is None else {"items": orjson.loads(items)}
-                units[number].texts[key] = {"in": units[number].id, "key": key, **start, **body}
+        for number, key, base, keep, text, items in _rows(db.execute(f"FROM internal.texts WHERE {wanted}")):
+            start = {"base": base, "keep": keep} if base else {}
+            body = {"text": text} if items is None else {"items": orjson.loads(items)}
+            units[number].texts[key] = {"in": units[number].id, "key": key, **start, **body}
     return list(units.values())
 
 
@@ -108,11 +109,19 @@ def _without_texts(db: DuckDBPyConnection, wanted: str, spans: str, values: list
     found = db.execute(f"SELECT unit, id FROM internal.units WHERE {wanted} ORDER BY unit").fetchall()
     if units := {number: Unit(number, unit_id) for number, unit_id in found}:
         query = f"FROM internal.spans WHERE {wanted} AND ({spans})"
-        for number, span, writer, record in db.execute(query, values).fetchall():
-            units[number].spans[span] = orjson.loads(record)
+        for number, span, writer, record in _rows(db.execute(query, values)):
+            units[number].spans[span] = line = orjson.loads(record)
+            for name in _REPEATED & line.keys():
+                line[name] = sys.intern(line[name])
             if writer:
                 units[number].open_by[span] = writer
     return units
+
+
+def _rows(result: DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
+    """A few at a time, so that a long episode is not in memory twice."""
+    while rows := result.fetchmany(_ROWS_AT_ONCE):
+        yield from rows
 
 
 def save(db: DuckDBPyConnection, units: list[Unit]) -> None:
