@@ -12,6 +12,7 @@ from reflectrace.store.selection import Selection, parse_time
 from reflectrace.text.phrases import counted
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(i?)b?")
+_ONLY_LOCAL = "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
 
 
 @with_filters
@@ -33,6 +34,7 @@ def run(
     from rich.filesize import decimal
 
     from reflectrace.store.duckdb import maintenance
+    from reflectrace.store.duckdb.reader import Reader
     from reflectrace_exporters.otlp.stored import forget_pruned
 
     selection = replace(selection, before=None if older_than is None else parse_time(older_than))
@@ -41,10 +43,14 @@ def run(
         raise ReflectraceError("An empty --search matches every episode: give a text, or --all.")
     if selection.condition() == Selection().condition() and most_bytes is None and not everything:
         raise ReflectraceError("Say what to delete: --older-than, --max-size, a filter, or --all.")
-    reader = open_local(
-        store, "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
-    )
-    pruned = maintenance.prune(reader, selection, most_bytes, dry_run=dry_run)
+    if location.url_of(store):
+        raise ReflectraceError(_ONLY_LOCAL)
+    if selection.condition() == Selection().condition() and most_bytes is None and not dry_run:
+        reader = Reader(location.locate(store))
+        pruned = maintenance.prune_all(reader)
+    else:
+        reader = open_local(store, _ONLY_LOCAL)
+        pruned = maintenance.prune(reader, selection, most_bytes, dry_run=dry_run)
     # Spans that `serve` holds for a missing parent have no agent or verdict yet, so only their age can select them.
     by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
     if by_age and (file := reader.path / location.WAITING).is_file():
@@ -65,7 +71,7 @@ def run(
         say(
             f"Deleted {what}. The store went from {decimal(pruned.bytes_before)} to {decimal(pruned.bytes_after)}."
         )
-    if most_bytes is not None and not dry_run and reader.database.file.stat().st_size > most_bytes:
+    if most_bytes is not None and not dry_run and reader.database.in_use.file.stat().st_size > most_bytes:
         note("The database is still larger than that: nothing else may be deleted.")
 
 

@@ -101,6 +101,7 @@ def create(path: Path) -> Path:
         if not any(path.iterdir()):
             if path.stat().st_mode & 0o077 and os.access(path, os.W_OK):
                 _try_to_make_private(path)
+            (path / ".gitignore").touch(mode=0o600)
             (path / ".gitignore").write_text("*\n")
         (path / JOURNALS).mkdir(mode=0o700, exist_ok=True)
     return path

@@ -13,6 +13,7 @@ from reflectrace.mcp.answers import Answer
 from reflectrace.mcp.arguments import Arguments, described
 from reflectrace.mcp.query_process import MOST_ROWS, Result
 from reflectrace.mcp.tool import Call, Tool
+from reflectrace.store.duckdb.database import Database
 from reflectrace.text.phrases import counted
 
 # While a query runs, no other process can bring new episodes into the store.
@@ -50,7 +51,9 @@ def sql(given: SqlArguments, call: Call) -> Answer:
 def _run(given: SqlArguments, call: Call) -> Result:
     # -P keeps the user's own modules, in the working directory, from standing in for ours.
     command, pipe = [sys.executable, "-P", "-m", query_process.__name__], subprocess.PIPE
-    request = json.dumps([str(call.local_store()), given.query, given.timeout]).encode()
+    # A store that cannot be written is read through a copy, which only this process knows of.
+    store = Database(call.local_store()).in_use.store
+    request = json.dumps([str(store), given.query, given.timeout]).encode()
     deadline = time.monotonic() + given.timeout
     with subprocess.Popen(command, stdin=pipe, stdout=pipe) as process, ThreadPoolExecutor(1) as pool:
         talk = pool.submit(process.communicate, request)

@@ -15,7 +15,7 @@ from reflectrace.store.clickhouse import spans
 from reflectrace.store.clickhouse.connection import Connection
 from reflectrace.store.clickhouse.summaries import Clause
 from reflectrace.store.duckdb import schema
-from reflectrace.store.duckdb.database import connect
+from reflectrace.store.duckdb.files import connect
 from reflectrace.store.queries.lessons import LessonQueries
 from reflectrace.store.selection import Selection
 

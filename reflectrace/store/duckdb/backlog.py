@@ -3,13 +3,14 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
 import portalocker
+from duckdb import DuckDBPyConnection
 
 from reflectrace.core import faults
 from reflectrace.journal import location
@@ -21,6 +22,9 @@ BATCH_BYTES = 6 * 1024 * 1024
 REJECTED = "rejected"
 
 _SEGMENT = re.compile(r"([\w-]+)\.\d+\.jsonl")
+_UNIT = re.compile(rb'"(in|episode|trace)": ?"([0-9a-f]{32})"')
+# The ids of a line come before its attributes and its content.
+_CONTENT = re.compile(rb'"(?:attributes|content|text|items)":')
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,13 @@ class Segment:
     # `closed`: this file will not grow. `ends_writer`: it is also the last file of a writer that has exited.
     closed: bool
     ends_writer: bool
+
+    @property
+    def writer_started_ns(self) -> int:
+        """A writer's name begins with this. It is 0 for a file that someone else named."""
+        with suppress(ValueError):
+            return int(self.writer.partition("-")[0], 16)
+        return 0
 
 
 @dataclass(slots=True)
@@ -84,6 +95,15 @@ def _is_alive(lock: Path) -> bool:
     return False
 
 
+def read_offsets(db: DuckDBPyConnection) -> dict[str, int]:
+    """How much of each segment has been folded."""
+    return dict(db.execute("FROM internal.offsets").fetchall())
+
+
+def unread_bytes(segments: Iterable[Segment], offsets: Mapping[str, int]) -> int:
+    return sum(max(0, segment.size - offsets.get(segment.path.name, 0)) for segment in segments)
+
+
 def pending(segments: list[Segment], offsets: Mapping[str, int]) -> deque[Segment]:
     return deque(file for file in segments if file.closed or file.size > offsets.get(file.path.name, 0))
 
@@ -135,6 +155,15 @@ def _parse_line(raw: bytes, segment: Segment, batch: Batch) -> None:
             batch.rejected.append((segment, raw))
 
 
+def unit_named_in(raw: bytes) -> str | None:
+    """The unit of a line, which may be damaged."""
+    with suppress(ValueError):
+        return unit_of(checked(orjson.loads(raw)))
+    ids = dict(reversed(_UNIT.findall(_CONTENT.split(raw, maxsplit=1)[0])))
+    named = ids.get(b"in") or ids.get(b"episode") or ids.get(b"trace")
+    return named.decode() if named else None
+
+
 def keep_rejected(store: Path, batch: Batch) -> None:
     """Lines that cannot be read, as a full disk leaves them, are set aside rather than deleted."""
     for segment, raw in batch.rejected:
@@ -146,7 +175,11 @@ def keep_rejected(store: Path, batch: Batch) -> None:
 
 def remove_finished(batch: Batch) -> None:
     for segment in batch.finished:
-        with suppress(OSError):
-            segment.path.unlink()
-            if segment.ends_writer:
-                segment.path.with_name(f"{segment.writer}.lock").unlink()
+        remove_segment(segment)
+
+
+def remove_segment(segment: Segment) -> None:
+    with suppress(OSError):
+        segment.path.unlink()
+        if segment.ends_writer:
+            segment.path.with_name(f"{segment.writer}.lock").unlink()

@@ -1,10 +1,10 @@
 """The DuckDB file, attached for one query or one batch at a time so that other processes can use it too."""
 
 import os
-import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
@@ -13,7 +13,8 @@ from duckdb import DuckDBPyConnection
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.journal import location
 from reflectrace.journal.records import FORMAT_VERSION
-from reflectrace.store.duckdb import schema
+from reflectrace.store.duckdb import files, schema, spare
+from reflectrace.store.duckdb.failures import STORAGE_ERRORS, HeldError, UnwritableError, explained
 from reflectrace.store.duckdb.locking import database_lock
 
 # A temporary copy of the database. While another program has the real file open read-only, new steps are written here
@@ -23,42 +24,45 @@ _DRAFT = "draft.duckdb"
 # A fixed storage version keeps the file open to other releases of DuckDB. Small row groups and blocks make
 # one episode quick to fetch, and an empty store small.
 _NEW_FILE = "STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 65536"
-_WRITING = "ROW_GROUP_SIZE 8192"
-_HOLDER = re.compile(r"(?:held in|open in)\s+(.+?\(PID \d+\))", re.DOTALL)
-
-
-class HeldError(ReflectraceError):
-    """A program other than reflectrace has the database open."""
+# Every transaction ends in a checkpoint, and the journals are kept until then, so DuckDB need not log it as well.
+_WRITING = "ROW_GROUP_SIZE 8192, RECOVERY_MODE no_wal_writes"
+_READING = "READ_ONLY"
 
 
 @dataclass(frozen=True, slots=True)
 class Writing:
     db: DuckDBPyConnection
-    # False for the stand-in, whose contents will be thrown away.
+    # False for a copy, whose contents will be thrown away.
     durable: bool
 
 
-def connect(store: Path, **settings: str) -> DuckDBPyConnection:
-    offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
-    db = duckdb.connect(config={**offline, "temp_directory": str(store / f"spill-{os.getpid()}"), **settings})
-    db.execute("SET python_enable_replacements = false")
-    # In Jupyter without ipywidgets, DuckDB refuses any change to the progress bar, which it has then left off.
-    with suppress(duckdb.InvalidInputException):
-        db.execute("SET enable_progress_bar = false")
-    return db
-
-
 class Database:
+    """Where this process has a spare copy of a store that it cannot write, `reading` and `writing` use that."""
+
     def __init__(self, store: Path) -> None:
         self.store = store
         self.file = store / location.DATABASE
         self._connection: DuckDBPyConnection | None = None
+        self._spare: Database | None = None
 
     @property
     def writable(self) -> bool:
         return os.access(self.store, os.W_OK)
 
+    @property
+    def in_use(self) -> "Database":
+        """The spare copy if there is one, and else this."""
+        folder = spare.folder_of(self.store)
+        if self._spare is not None and self._spare.store != folder:
+            self._spare.close()
+            self._spare = None
+        if self._spare is None and folder is not None:
+            self._spare = Database(folder)
+        return self._spare or self
+
     def close(self) -> None:
+        if self._spare is not None:
+            self._spare.close()
         if self._connection is not None:
             self._connection.close()
             self._connection = None
@@ -69,55 +73,95 @@ class Database:
 
     @contextmanager
     def reading(self, own: DuckDBPyConnection | None = None) -> Iterator[DuckDBPyConnection]:
+        if (copy := self.in_use) is not self:
+            with copy.reading(own) as db:
+                yield db
+            return
         with self._translating_errors():
-            if not self.file.exists():
-                with database_lock(location.require(self.store), exclusive=True):
-                    self._create()
-            with database_lock(self.store, exclusive=False):
-                file = self.store / _STAND_IN if self.has_stand_in else self.file
-                with self._attached(file, "READ_ONLY", own) as db:
-                    yield db
+            while True:
+                if not self.file.exists():
+                    with self.exclusive():
+                        self._create()
+                with database_lock(self.store, exclusive=False):
+                    if self.file.exists():  # unless `prune --all` has come in between
+                        file = self.store / _STAND_IN if self.has_stand_in else self.file
+                        with self._attached(file, _READING, own) as db:
+                            yield db
+                        return
 
     @contextmanager
     def writing(self) -> Iterator[Writing]:
         """One transaction."""
-        with self._translating_errors(), database_lock(location.require(self.store), exclusive=True):
+        if (copy := self.in_use) is not self:
+            with copy.writing() as writing:
+                yield replace(writing, durable=False)
+            return
+        with self.exclusive():
             self._create()
             durable = self._is_free()
             if durable:
-                _remove(self.store / _STAND_IN)
+                files.remove(self.store / _STAND_IN)
             elif not self.has_stand_in:
-                self._copy_to(self.store / _STAND_IN)
-            with self._attached(self.file if durable else self.store / _STAND_IN, _WRITING) as db:
+                with self.replacing(self.store / _STAND_IN) as db, self.attached():
+                    db.execute("COPY FROM DATABASE traces TO draft")
+            file = self.file if durable else self.store / _STAND_IN
+            with self._giving_room_back(file), self._attached(file, _WRITING) as db:
                 db.begin()
-                try:
-                    yield Writing(db, durable)
-                except BaseException:
-                    db.rollback()
-                    raise
+                yield Writing(db, durable)
                 db.commit()
 
     def drop_stand_in_if_free(self) -> None:
-        if self.has_stand_in and self.writable:
-            with self._exclusive():
+        if self.has_stand_in and self.in_use is self and self.writable:
+            with self.exclusive():
                 if self._is_free():
-                    _remove(self.store / _STAND_IN)
+                    files.remove(self.store / _STAND_IN)
 
-    def require_free(self) -> None:
-        with self._exclusive(), self._attached(self.file, _WRITING):
-            pass
-
-    def compact(self) -> None:
-        """Rewrite the file, which is the only way in which DuckDB gives disk space back."""
-        with self._exclusive():
-            with self._attached(self.file, _WRITING) as db:
-                db.execute("CHECKPOINT")
-            self._copy_to(self.file)
+    def use_spare_in(self, parent: Path) -> None:
+        with self._translating_errors(), database_lock(self.store, exclusive=False):
+            spare.make(self.store, parent)
 
     @contextmanager
-    def _exclusive(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
+        """Keep every other reflectrace out. The methods below are for use inside this block."""
+        if not os.access(location.require(self.store), os.W_OK):
+            raise UnwritableError(self.store, full=False)
         with self._translating_errors(), database_lock(self.store, exclusive=True):
             yield
+
+    def require_free(self) -> None:
+        if self.file.exists():
+            with self._opened(self._shared(), self.file, "traces", _WRITING):
+                pass
+
+    def remove_leftovers(self) -> None:
+        """The copies, and what killed processes left behind. All of them hold the episodes' text."""
+        for name in (_STAND_IN, _DRAFT):
+            files.remove(self.store / name)
+        for folder in (*self.store.glob("spill-*"), *self.store.glob(f"{location.JOURNALS}/spill-*")):
+            if folder.name.removeprefix("spill-").isdigit():
+                shutil.rmtree(folder, ignore_errors=True)
+        spare.remove_all(self.store)
+
+    @contextmanager
+    def attached(self, file: Path | None = None) -> Iterator[DuckDBPyConnection]:
+        """Read the real database, or another file, as `traces`."""
+        with self._attached(file or self.file, _READING) as db:
+            yield db
+
+    @contextmanager
+    def replacing(self, target: Path) -> Iterator[DuckDBPyConnection]:
+        """Build a new database file, attached as `draft`, and replace `target` with it only once it is complete."""
+        draft = self.store / _DRAFT
+        files.remove(draft)
+        try:
+            with self._opened(self._shared(), draft, "draft", f"{_NEW_FILE}, {_WRITING}") as db:
+                draft.chmod(0o600)
+                yield db
+            files.log_of(target).unlink(missing_ok=True)
+            draft.replace(target)
+            files.sync_folder(self.store)
+        finally:
+            files.remove(draft)
 
     def _is_free(self) -> bool:
         try:
@@ -129,51 +173,46 @@ class Database:
     def _create(self) -> None:
         if not self.file.exists():
             location.create(self.store)
-            _remove(self.store / _STAND_IN)
-            with self._replacing(self.file) as db:
-                db.execute("USE draft")
+            files.remove(self.store / _STAND_IN)
+            with self.replacing(self.file) as db:
                 schema.create_all(db)
-
-    def _copy_to(self, target: Path) -> None:
-        with self._replacing(target) as db, self._attached(self.file, "READ_ONLY"):
-            db.execute("COPY FROM DATABASE traces TO draft")
-
-    @contextmanager
-    def _replacing(self, target: Path) -> Iterator[DuckDBPyConnection]:
-        """Build a new database file, and replace `target` with it only once it is complete."""
-        draft, db = self.store / _DRAFT, self._shared()
-        _remove(draft)
-        db.execute(f"ATTACH {_quoted(draft)} AS draft ({_NEW_FILE}, {_WRITING})")
-        try:
-            draft.chmod(0o600)
-            yield db
-        finally:
-            db.execute("USE memory; DETACH draft")
-        _wal_of(target).unlink(missing_ok=True)
-        draft.replace(target)
 
     def _shared(self) -> DuckDBPyConnection:
         if self._connection is None:
-            self._connection = connect(self.store, memory_limit="1GB")
+            # Anyone may read the files that DuckDB spills, so they go into a folder that is always private.
+            self._connection = files.connect(self.store / location.JOURNALS, memory_limit="1GB")
         return self._connection
 
     @contextmanager
     def _attached(
         self, file: Path, options: str, own: DuckDBPyConnection | None = None
     ) -> Iterator[DuckDBPyConnection]:
-        db = own or self._shared()
-        try:
-            db.execute(f"ATTACH {_quoted(file)} AS traces (TYPE duckdb, {options}); USE traces")
-        except duckdb.Error as error:
-            raise _why_not_attached(file, error) from error
-        try:
+        with self._opened(own or self._shared(), file, "traces", options) as db:
             self._check_format(db)
             yield db
-        finally:
-            if own:
-                own.close()
-            else:
-                db.execute("USE memory; DETACH traces")
+
+    @contextmanager
+    def _opened(
+        self, db: DuckDBPyConnection, file: Path, name: str, options: str
+    ) -> Iterator[DuckDBPyConnection]:
+        shared = db is self._connection
+        try:
+            try:
+                db.execute(f"ATTACH {files.quoted(file)} AS {name} (TYPE duckdb, {options}); USE {name}")
+            except duckdb.Error as error:
+                raise explained(self.file, error, opening=name == "traces") from error
+            with nullcontext() if options == _READING else files.private_log(file):
+                yield db
+                if shared:
+                    db.execute(f"USE memory; DETACH {name}")
+        except BaseException:
+            # Closing also rolls back and detaches. To do either on its own could fail too, and hide the cause.
+            db.close()
+            if shared:
+                self._connection = None
+            raise
+        if not shared:
+            db.close()
 
     def _check_format(self, db: DuckDBPyConnection) -> None:
         try:
@@ -186,43 +225,19 @@ class Database:
             raise NewerFormatError.of(f"The store at {self.store}", found, FORMAT_VERSION)
 
     @contextmanager
+    def _giving_room_back(self, file: Path) -> Iterator[None]:
+        """A write that fills the disk must not keep it full: agents need the room, and so does `prune`."""
+        size, headers = files.state_of(file)
+        try:
+            yield
+        except STORAGE_ERRORS as error:
+            if isinstance(explained(file, error), UnwritableError) and files.state_of(file)[1] == headers:
+                os.truncate(file, size)
+            raise
+
+    @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, OSError) as error:
-            self.close()
-            raise ReflectraceError(f"Cannot use the store at {self.store}: {first_line(error)}") from error
-
-
-def first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
-
-
-def _why_not_attached(file: Path, error: duckdb.Error) -> ReflectraceError:
-    message = str(error)
-    if holder := _HOLDER.search(message):
-        return HeldError(
-            f"{file} is open in {holder[1]}: close it there, or open it read-only. Nothing is lost."
-        )
-    if "ResourceInUse" in type(error).__name__ or "Unique file handle conflict" in message:
-        return HeldError(f"{file} is open in this process (PID {os.getpid()}): close that connection.")
-    if "Could not set lock" in message or "being used by another process" in message:
-        return HeldError(f"{file} is open in another program: close it there. Nothing is lost.")
-    if "newer version" in message:
-        return NewerFormatError(f"{file} was written by a newer DuckDB: upgrade reflectrace and duckdb.")
-    return ReflectraceError(
-        f"Cannot open {file}; restore it or move it away. DuckDB says: {first_line(error)}"
-    )
-
-
-def _quoted(path: Path) -> str:
-    return "'" + str(path).replace("'", "''") + "'"
-
-
-def _wal_of(file: Path) -> Path:
-    return file.with_name(f"{file.name}.wal")
-
-
-def _remove(file: Path) -> None:
-    file.unlink(missing_ok=True)
-    _wal_of(file).unlink(missing_ok=True)
+        except STORAGE_ERRORS as error:
+            raise explained(self.file, error) from error

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from duckdb import DuckDBPyConnection
 
 from reflectrace.analysis.episode import ANALYSIS_VERSION
-from reflectrace.core import faults
 from reflectrace.journal import location
 from reflectrace.store.dialect import IN_LIST, as_list
 from reflectrace.store.duckdb import backlog, derived, schema, units
@@ -34,16 +33,11 @@ def catch_up(database: Database, progress: Progress | None = None) -> int:
     """Bring the database up to the journals as they are now, and return its revision."""
     database.drop_stand_in_if_free()
     with database.reading() as db:
-        meta, offsets, unanalysed = schema.read_meta(db), _offsets(db), _unanalysed_spans(db)
+        meta, offsets, unanalysed = schema.read_meta(db), backlog.read_offsets(db), _unanalysed_spans(db)
     queue = backlog.pending(backlog.list_segments(database.store), offsets)
     if not queue and unanalysed is None:
         return meta.get(schema.REVISION, 0)
-    if not database.writable:
-        faults.warn_once(
-            "reflectrace cannot bring a read-only store up to date", f"copy {database.store} first"
-        )
-        return meta.get(schema.REVISION, 0)
-    total = sum(max(0, segment.size - offsets.get(segment.path.name, 0)) for segment in queue)
+    total = backlog.unread_bytes(queue, offsets)
     with Workers((unanalysed or 0) + total // _BYTES_A_SPAN) as workers:
         if unanalysed is not None:
             _analyse_the_rest(database, workers)
@@ -62,9 +56,11 @@ def _fold_all(
         with database.writing() as writing:
             if on_stand_in and writing.durable:
                 # The real file is free again. It lags behind the temporary copy, so list the pending segments anew.
-                queue = backlog.pending(backlog.list_segments(database.store), _offsets(writing.db))
+                queue = backlog.pending(
+                    backlog.list_segments(database.store), backlog.read_offsets(writing.db)
+                )
             on_stand_in = not writing.durable
-            batch = backlog.read_batch(queue, _offsets(writing.db))
+            batch = backlog.read_batch(queue, backlog.read_offsets(writing.db))
             batches.update(batch.lines.keys())
             long = {unit_id for unit_id in batch.lines if batches[unit_id] > _ANALYSED_IN_BATCHES}
             _fold(writing.db, batch, long, workers)
@@ -77,13 +73,9 @@ def _fold_all(
     return max(batches.values(), default=0) > _ANALYSED_IN_BATCHES
 
 
-def _offsets(db: DuckDBPyConnection) -> dict[str, int]:
-    return dict(db.execute("FROM internal.offsets").fetchall())
-
-
 def _move_offsets(db: DuckDBPyConnection, batch: backlog.Batch, database: Database) -> None:
     present = {path.name for path in (database.store / location.JOURNALS).glob("*.jsonl")}
-    offsets = _offsets(db) | batch.offsets
+    offsets = backlog.read_offsets(db) | batch.offsets
     rows = [{"segment": name, "position": position} for name, position in offsets.items() if name in present]
     db.execute("DELETE FROM internal.offsets")
     schema.insert(db, "offsets", rows)

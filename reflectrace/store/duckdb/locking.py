@@ -15,6 +15,7 @@ from reflectrace.journal.writer import private_opener
 # Longer than any batch or prune takes. A holder that outlasts it has been suspended.
 _TIMEOUT_S = 300
 _POLL_S = 0.003
+_FILES = _TURNSTILE, _DATABASE = "turnstile.lock", "database.lock"
 
 # One process cannot attach a file twice, so its threads take turns even to read.
 _mutexes: dict[str, threading.Lock] = {}
@@ -23,18 +24,19 @@ _mutexes: dict[str, threading.Lock] = {}
 @contextmanager
 def database_lock(store: Path, *, exclusive: bool) -> Iterator[None]:
     with _mutexes.setdefault(os.path.realpath(store), threading.Lock()), ExitStack() as held:
-        if os.access(store, os.W_OK):
+        # Someone else may be able to write a store that we can only read, so its locks still count.
+        if os.access(store, os.W_OK) or all(os.access(store / name, os.R_OK) for name in _FILES):
             # Hold the first lock while waiting for the second, so that later readers queue behind a waiting writer.
-            with _locked(store / "turnstile.lock", portalocker.LOCK_EX):
+            with _locked(store / _TURNSTILE, portalocker.LOCK_EX):
                 mode = portalocker.LOCK_EX if exclusive else portalocker.LOCK_SH
-                held.enter_context(_locked(store / "database.lock", mode))
+                held.enter_context(_locked(store / _DATABASE, mode))
         yield
 
 
 @contextmanager
 def _locked(path: Path, mode: portalocker.LockFlags) -> Iterator[None]:
     deadline = time.monotonic() + _TIMEOUT_S
-    with open(path, "ab", opener=private_opener) as file:
+    with open(path, "ab" if _may_write(path) else "rb", opener=private_opener) as file:
         while True:
             try:
                 portalocker.lock(file, mode | portalocker.LOCK_NB)
@@ -53,6 +55,10 @@ def _locked(path: Path, mode: portalocker.LockFlags) -> Iterator[None]:
             yield
         finally:
             portalocker.unlock(file)
+
+
+def _may_write(path: Path) -> bool:
+    return os.access(path if path.exists() else path.parent, os.W_OK)
 
 
 if hasattr(os, "register_at_fork"):

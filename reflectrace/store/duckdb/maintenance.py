@@ -6,13 +6,14 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
-from reflectrace.store.duckdb import backlog, schema
+from reflectrace.store.duckdb import backlog, erasing, schema, spare
 from reflectrace.store.duckdb.database import Database
+from reflectrace.store.duckdb.failures import UnwritableError
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 
-_PER_UNIT = ("units", "launches", "spans", "texts", *schema.DERIVED)
 # Sizes by episode are estimates, so each round of pruning to a size aims a little below it.
 _SIZE_MARGIN = 0.95
 
@@ -54,7 +55,9 @@ def status(reader: Reader) -> StoreStatus:
         loose_spans=loose.spans,
         writers=sum(not segment.closed for segment in backlog.list_segments(reader.path)),
         rejected_lines=sum(
-            path.read_bytes().count(b"\n") for path in reader.path.glob(f"{backlog.REJECTED}/*")
+            bool(line.strip())
+            for path in reader.path.glob(f"{backlog.REJECTED}/*")
+            for line in path.read_bytes().split(b"\n")
         ),
         bytes=disk_bytes(reader.path),
     )
@@ -84,29 +87,79 @@ def prune(reader: Reader, selection: Selection, most_bytes: int | None = None, *
     database, before = reader.database, disk_bytes(reader.path)
     selection = replace(selection, task_may_be_part=False)
     if not dry_run:
-        database.require_free()
-        if most_bytes is not None and database.file.stat().st_size > most_bytes:
-            database.compact()
+        with database.exclusive():
+            database.require_free()
+        if most_bytes is not None and _size(database) > most_bytes:
+            # Unused blocks may be all that is too much. Without room to find that out, the estimate has to do.
+            with suppress(UnwritableError):
+                _rewrite_without(database, [])
     episodes = spans = 0
     while True:
         with database.reading() as db:
             to_delete = _units_to_delete(db, database, selection, most_bytes)
+        if to_delete and not dry_run:
+            try:
+                _rewrite_without(database, [unit for unit, _, _ in to_delete])
+            except UnwritableError as error:
+                if spans:
+                    break
+                raise _no_room(error) if error.full else error from None
         episodes += sum(not loose for _, loose, _ in to_delete)
         spans += sum(count for _, _, count in to_delete)
-        if dry_run:
-            return Pruned(episodes, spans, before)
-        if to_delete:
-            _delete(database, [unit for unit, _, _ in to_delete])
-        if not to_delete or most_bytes is None:
-            return Pruned(episodes, spans, before, disk_bytes(reader.path))
+        if dry_run or not to_delete or most_bytes is None:
+            break
+    return Pruned(episodes, spans, before, None if dry_run else disk_bytes(reader.path))
 
 
-def _delete(database: Database, units: list[int]) -> None:
-    with database.writing() as writing:
-        for table in _PER_UNIT:
-            writing.db.execute(f"DELETE FROM internal.{table} WHERE {schema.among(units)}")
-        schema.note_change(writing.db)
-    database.compact()
+def prune_all(reader: Reader) -> Pruned:
+    """Needs no room, and no refresh before it."""
+    before = disk_bytes(reader.path)
+    return Pruned(*erasing.erase_all(reader.database), before, disk_bytes(reader.path))
+
+
+def _no_room(error: UnwritableError) -> ReflectraceError:
+    return ReflectraceError(
+        f"{error.cause} for a copy of the episodes that would stay, so nothing was deleted. Free some room,"
+        " or delete more at once. `reflectrace prune --all` needs no room, and before it"
+        " `reflectrace export --format reflectrace` can save episodes to another disk."
+    )
+
+
+def _size(database: Database) -> int:
+    return database.in_use.file.stat().st_size
+
+
+def _rewrite_without(database: Database, units: list[int]) -> None:
+    """Copy what stays into a new file, which is the only way in which DuckDB gives space back or forgets a text.
+
+    The one step that changes the store is the rename, so either all of the units go or none.
+    """
+    with database.exclusive():
+        database.require_free()
+        if spare.is_outdated(database.store):
+            raise ReflectraceError("The store changed in the meantime, so nothing was deleted: try again.")
+        with erasing.cleaning_up(database), database.replacing(database.file) as db:
+            with database.attached(database.in_use.file):
+                db.execute("COPY FROM DATABASE traces TO draft (SCHEMA)")
+                stays = _staying(db, database, units)
+                for table, columns in (schema.RECORDED | schema.DERIVED).items():
+                    copy = f"INSERT INTO draft.internal.{table} FROM internal.{table}"
+                    if "unit" in columns:
+                        db.execute(f"{copy} WHERE get_bit(?::BIT, unit::INT) = 1", [stays])
+                    else:
+                        db.execute(copy)
+            db.execute("USE draft")
+            schema.note_change(db)
+
+
+def _staying(db: DuckDBPyConnection, database: Database, units: list[int]) -> str:
+    """A bit for each unit's number. A join with a list of numbers would not keep the rows in their order."""
+    unread = backlog.unread_bytes(backlog.list_segments(database.store), backlog.read_offsets(db))
+    # Once all is read, texts without any span are what is left of a damaged episode, and no filter can select them.
+    query = f"SELECT DISTINCT unit FROM internal.{'units' if unread else 'spans'}"
+    staying = {unit for (unit,) in db.execute(query).fetchall()} - set(units)
+    [(last,)] = db.execute("SELECT coalesce(max(unit), 0) FROM internal.units").fetchall()
+    return "".join("1" if unit in staying else "0" for unit in range(last + 1))
 
 
 def _units_to_delete(
@@ -121,7 +174,7 @@ def _units_to_delete(
     ).fetchall()
     if most_bytes is None:
         return chosen
-    size = database.file.stat().st_size
+    size = _size(database)
     if size <= most_bytes:
         return []
     weights: dict[int, int] = dict(

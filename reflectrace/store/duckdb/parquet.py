@@ -5,7 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
-from reflectrace.store.duckdb.database import connect
+from reflectrace.core.errors import ReflectraceError
+from reflectrace.store.duckdb.failures import STORAGE_ERRORS, UnwritableError, explained
+from reflectrace.store.duckdb.files import connect
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 
@@ -43,7 +45,13 @@ def write_view(reader: Reader, selection: Selection, view: View, path: Path, *, 
     options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_GROUP_ROWS}"
     target = str(path).replace("'", "''")
     with reader.database.reading() as db:
-        db.execute(f"COPY ({query}) TO '{target}' ({options})", values)
+        try:
+            db.execute(f"COPY ({query}) TO '{target}' ({options})", values)
+        except STORAGE_ERRORS as error:
+            # Left to the store, this would be told as a fault of the store's own disk.
+            if isinstance(cause := explained(path, error), UnwritableError):
+                raise ReflectraceError(f"Cannot write {path}. {cause.cause}.") from error
+            raise
 
 
 def read_rows(path: Path) -> Iterator[list[tuple[Any, ...]]]:

@@ -16,7 +16,7 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import launch, location
 from reflectrace.model import Edge, Episode
 from reflectrace.store import listing
-from reflectrace.store.duckdb import fold, habits, schema, signals, units
+from reflectrace.store.duckdb import fold, habits, refreshing, schema, signals, units
 from reflectrace.store.duckdb.database import Database
 from reflectrace.store.duckdb.rows import episode_of
 from reflectrace.store.queries.aggregates import Aggregates
@@ -39,7 +39,7 @@ class Reader(listing.ListingReader):
         self.window = None
 
     def refresh(self, progress: fold.Progress | None = None) -> int:
-        return fold.catch_up(self.database, progress)
+        return refreshing.refresh(self.database, progress)
 
     def close(self) -> None:
         self.database.close()

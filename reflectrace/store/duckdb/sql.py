@@ -6,7 +6,9 @@ from typing import Any
 import duckdb
 
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.store.duckdb.database import Database, connect
+from reflectrace.store.duckdb.database import Database
+from reflectrace.store.duckdb.failures import DamagedError, explained
+from reflectrace.store.duckdb.files import connect
 
 _READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
 _VIEWS = "episodes, attempts, steps, lineage, findings and lessons"
@@ -26,13 +28,13 @@ class Rows(list[tuple[Any, ...]]):
 def run_query(
     database: Database, query: str, parameters: Sequence[object] = (), *, most_rows: int | None = None
 ) -> Rows:
-    """With `most_rows` the query is confined further: to 1 GB of memory, and to no file even for spilling."""
-    limits = {} if most_rows is None else {"memory_limit": "1GB", "temp_directory": ""}
-    with database.reading(connect(database.store, **limits)) as db:
+    """With `most_rows` the query is also confined to 1 GB of memory."""
+    limits = {} if most_rows is None else {"memory_limit": "1GB"}
+    with database.reading(connect(None, **limits)) as db:
         db.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
-        if limits:
-            # Without external access, DuckDB still lets a query open the database's own files by name.
-            db.execute("SET disabled_filesystems = 'LocalFileSystem'")
+        # Without external access, DuckDB still lets a query open the database's own files by name, and whatever
+        # a link under one of those names points to. This ends that, and with it spilling to disk.
+        db.execute("SET disabled_filesystems = 'LocalFileSystem'")
         db.execute("SET lock_configuration = true")
         try:
             statements = db.extract_statements(query)
@@ -42,6 +44,9 @@ def run_query(
                 return _plan(db, query)
             return _fetch(db, query, parameters, most_rows)
         except duckdb.Error as error:
+            cause = explained(database.file, error)
+            if isinstance(error, duckdb.IOException) and isinstance(cause, DamagedError):
+                raise cause from error
             said = " ".join(str(error).partition("\n\nLINE")[0].split())
             hint = f" The views are {_VIEWS}." if isinstance(error, duckdb.CatalogException) else ""
             raise ReflectraceError(f"The query failed. {said}{hint}") from None
