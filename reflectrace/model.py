@@ -183,10 +183,15 @@ class Step:
         )
 
     @property
+    def has_review(self) -> bool:
+        """False for a critique that is unfinished, or that raised for another reason than to reject the draft."""
+        if self.kind != "critique" or attr.PAUSED in self.attributes:
+            return False
+        return self.status == "ok" or (self.status == "error" and self.attributes.get(attr.PASSED) is False)
+
+    @property
     def review(self) -> Review | None:
-        """None for a critique that is unfinished, or that raised for another reason than to reject the draft."""
-        rejected = self.status == "error" and self.attributes.get(attr.PASSED) is False
-        if self.kind != "critique" or not (self.status == "ok" or rejected) or attr.PAUSED in self.attributes:
+        if not self.has_review:
             return None
         return Review(
             self.attributes.get(attr.PASSED),

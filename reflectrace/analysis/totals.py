@@ -62,10 +62,19 @@ def _refused(request: Step) -> bool:
 
 
 def total(requests: Iterable[Step]) -> Usage:
-    requests = list(requests)
+    if not (requests := list(requests)):
+        return _NOTHING
     usages = [request.usage for request in requests if attr.REPLAYED not in request.attributes]
     if not usages:
-        return _FREE if requests else _NOTHING
+        return _FREE
+    if len(usages) == 1:
+        (only,) = usages
+        if (
+            only.input_tokens is not None
+            and only.output_tokens is not None
+            and type(only.cost_usd) is not int
+        ):
+            return only
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     known = [count is not None for usage in usages for count in (usage.input_tokens, usage.output_tokens)]
     return Usage(
@@ -95,7 +104,7 @@ def purpose_inside(outside: Kind, kind: Kind) -> Kind:
     """The purpose of what is inside a step of this kind, given the purpose of what is just outside it."""
     if outside in _OUTERMOST_WINS:
         return outside
-    takes_over = kind in (*_OUTERMOST_WINS, "plan") or (kind == "generate" and outside != "plan")
+    takes_over = kind in _OUTERMOST_WINS or kind == "plan" or (kind == "generate" and outside != "plan")
     return kind if takes_over else outside
 
 
@@ -108,9 +117,16 @@ def total_by_kind(tree: Tree, requests: Iterable[Step]) -> dict[Kind, Usage]:
 
 def busy_seconds(steps: Iterable[Step]) -> float | None:
     """The time in which at least one of the steps ran, so overlaps and the gaps of a series do not count."""
-    timed = sorted((step.start_ns, step.end_ns or 0) for step in steps if step.duration_s is not None)
+    timed = [
+        (step.start_ns, step.end_ns)
+        for step in steps
+        if step.end_ns is not None and attr.UNTIMED not in step.attributes
+    ]
+    timed.sort()
     busy = reached = 0
     for start, end in timed:
-        busy += max(0, end - max(start, reached))
-        reached = max(reached, end)
+        if end > reached:
+            if end > start:
+                busy += end - (start if start > reached else reached)
+            reached = end
     return busy / 1e9 if timed else None

@@ -5,8 +5,9 @@ A high share of common words proves little: a one-character fix, or a new answer
 """
 
 import re
-from functools import cache, lru_cache
-from itertools import islice
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
+from itertools import filterfalse, islice
 from typing import Literal
 
 from reflectrace.core.values import is_hidden
@@ -74,9 +75,11 @@ def same_text(left: str | None, right: str | None) -> bool:
     if left is None or right is None:
         return False
     # Most texts that differ do so in their first words, which are cheap to compare.
-    return left == right or (
-        left.split(None, 4)[:4] == right.split(None, 4)[:4] and squeezed(left) == squeezed(right)
-    )
+    if left == right:
+        return True
+    if left.split(None, 4)[:4] != right.split(None, 4)[:4]:
+        return False
+    return _sketch(left).signs == _sketch(right).signs and left.split() == right.split()
 
 
 def looks_like_code(text: str) -> bool:
@@ -99,12 +102,62 @@ def likeness(left: str | None, right: str | None) -> Likeness | None:
         return "exact"
     if is_hidden(left) or not 0.5 < (len(left) + 20) / (len(right) + 20) < 2:
         return None
-    return _likeness(left, right)
+    a, b = _sketch(left), _sketch(right)
+    return _likeness(left, right) if a.signs == b.signs or a.code_signs == b.code_signs else None
+
+
+_SIGNS = b"0123456789_#$%&()*+/<=>@[\\]^{|}~"
+_ALL_BUT_SIGNS = bytes(set(range(256)) - set(_SIGNS))
+_LETTERS_ONLY = (
+    bytes(ord(chr(code).lower()) if chr(code).isalpha() else 32 for code in range(128)) + b" " * 128
+)
+# What makes a term, or splits one, without being a sign or an ASCII letter.
+_ALL_BUT_ODD = bytes(range(32, 127)).translate(None, b"'-") + b"\t\n\r"
+
+
+class _Sketch:
+    """Enough of a text to tell in microseconds that it is unlike another. It never hides a likeness."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        # A rewording changes no digit and no symbol, and code changes them only in its comments.
+        self.signs = self.code_signs = _bytes(text).translate(None, _ALL_BUT_SIGNS)
+        self.may_have_comments = b"#" in self.signs or b"//" in self.signs or "```" in text
+        if self.may_have_comments:
+            self.code_signs = _bytes("".join(_uncommented(text))).translate(None, _ALL_BUT_SIGNS)
+
+    @cached_property
+    def vocabulary(self) -> tuple[frozenset[bytes], float]:
+        """Its runs of letters, and its share of the most that a rewording can add to them or take away."""
+        raw = _bytes(self._text)
+        runs, odd = raw.translate(_LETTERS_ONLY).split(), len(raw.translate(None, _ALL_BUT_ODD))
+        return frozenset(runs), (1 - NEAR_SHARE) * (len(runs) + len(self.signs)) + 3 * odd + 1
+
+
+# Both caches cover the texts among which a near repeat is sought, and little more: a parsed text is large.
+_sketch = lru_cache(maxsize=64)(_Sketch)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _uncommented(text: str) -> Iterator[str]:
+    return filterfalse(_COMMENT_LINE.match, text.splitlines())
+
+
+def _differ_in_vocabulary(a: _Sketch, b: _Sketch) -> bool:
+    if a.may_have_comments or b.may_have_comments:
+        return False
+    (left, left_share), (right, right_share) = a.vocabulary, b.vocabulary
+    return len(left) + len(right) - 2 * len(left & right) > left_share + right_share
 
 
 # The verdict, the findings and stop advice all ask about the same pairs.
 @lru_cache(maxsize=512)
 def _likeness(left: str, right: str) -> Likeness | None:
+    if _differ_in_vocabulary(_sketch(left), _sketch(right)):
+        return None
     # Imported here, since it would add a third to the time of `import reflectrace`.
     from rapidfuzz.distance import Indel
 
@@ -126,21 +179,22 @@ class _ParsedText:
     def __init__(self, text: str) -> None:
         self.flat = squeezed(text)
         # Indentation stays, since moving a line out of a loop is a fix. Blank lines and comments go.
-        lines = (line.rstrip() for line in text.strip("\n").splitlines() if not _COMMENT_LINE.match(line))
-        self.code = tuple(line for line in lines if line) if _contains_code(text) else None
-        self.terms: list[str] = [] if self.code is not None else _TERM().findall(text)
-        self.folded = [term.casefold() for term in self.terms]
+        lines = map(str.rstrip, _uncommented(text))
+        self.code = tuple(filter(None, lines)) if _contains_code(text) else None
+        terms: list[str] = [] if self.code is not None else _TERM().findall(text)
+        self.terms = terms if len(terms) <= NEAR_MAX_WORDS else []
+        self.folded = list(map(str.casefold, self.terms))
         ending = _SENTENCE_END.split(text.rstrip(" \n.!?。！？"))[-1] if self.terms else ""
         self.last_sentence = len(self.terms) - len(_TERM().findall(ending))
 
 
-_parse = lru_cache(maxsize=256)(_ParsedText)
+_parse = lru_cache(maxsize=32)(_ParsedText)
 
 
 def _reworded(a: _ParsedText, b: _ParsedText) -> bool:
     from rapidfuzz.distance import Indel
 
-    if not a.terms or max(len(a.terms), len(b.terms)) > NEAR_MAX_WORDS:
+    if not a.terms or not b.terms:
         return False
     if not Indel.normalized_similarity(a.folded, b.folded, score_cutoff=NEAR_SHARE):
         return False

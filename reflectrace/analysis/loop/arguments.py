@@ -42,6 +42,15 @@ def draft_argument(calls: list[Step], steps: list[Step]) -> str | None:
     return None if any(map(is_opaque, drafts)) or _are_parts_of_one_text(drafts, steps) else candidates[0]
 
 
+def telling_calls(calls: list[Step]) -> list[Step]:
+    """The first call, and the first in which each of its arguments is another."""
+    given = [(call, values) for call in calls if isinstance(values := call.content.get("input"), dict)]
+    telling = {call.id for call in calls[:1]} | {call.id for call, _ in given[:2]}
+    for name, value in given[0][1].items() if given else ():
+        telling.add(next((call.id for call, values in given if values.get(name) != value), calls[0].id))
+    return [call for call in calls if call.id in telling]
+
+
 def _all_differ(values: list[Json]) -> bool:
     return len(set(map(repr, values))) == len(values)
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from reflectrace.analysis.loop.boundaries import split_attempts
+from reflectrace.analysis.loop.conventions import Conventions
 from reflectrace.analysis.loop.rereading import reread
 from reflectrace.analysis.loop.reviews import effective_critiques, join_texts, review_of
-from reflectrace.analysis.loop.steps import loop_steps, with_implied_drafts
+from reflectrace.analysis.loop.steps import DRAFTING, loop_steps, with_implied_drafts
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
@@ -45,19 +46,25 @@ class Loop:
         return inside[-1] if len({attempt.output for attempt in inside}) == 1 else None
 
 
-def read_loop(steps: Iterable[Step]) -> Loop:
-    tree = reread(Tree(steps))
-    loop_level = {step.id: step for step in with_implied_drafts(loop_steps(tree))}
-    groups = split_attempts(tree, list(loop_level.values()))
-    number = {step.id: index for index, group in enumerate(groups, 1) for step in group}
+def read_loop(steps: Iterable[Step], conventions: Conventions | None = None) -> Loop:
+    """What these steps show is added to `conventions`."""
+    conventions = conventions or Conventions()
+    tree = reread(Tree(steps), conventions)
+    loop_level = {step.id: step for step in with_implied_drafts(loop_steps(tree, conventions), conventions)}
+    drafts_marked = not conventions.marks.isdisjoint(DRAFTING)
+    groups = split_attempts(tree, list(loop_level.values()), drafts_marked=drafts_marked)
+    number: dict[str | None, int] = {
+        step.id: index for index, group in enumerate(groups, 1) for step in group
+    }
     members: defaultdict[int | None, list[Step]] = defaultdict(list)
+    numbered = []
     for step in tree.order:
-        parent = tree.parent(step)
-        if step.id not in number and parent is not None and parent.id in number:
-            number[step.id] = number[parent.id]
         index = number.get(step.id)
-        members[index].append(step.but(content=loop_level.get(step.id, step).content, attempt=index))
-    tree = Tree(step for group in members.values() for step in group)
+        if index is None and tree.parent(step) and (index := number.get(step.parent)):
+            number[step.id] = index
+        numbered.append(copy := step.but(content=loop_level.get(step.id, step).content, attempt=index))
+        members[index].append(copy)
+    tree = tree.with_steps(numbered)
 
     requests = billed_requests(tree)
     billed = {request.id for request in requests}
@@ -122,7 +129,7 @@ def _attempt(
     drafts = _drafts(tree, index, loop_level)
     critiques = effective_critiques(loop_level)
     by_draft: defaultdict[str | None, list[Step]] = defaultdict(list)
-    for critique in (step for step in loop_level if step.kind == "critique"):
+    for critique in [step for step in loop_level if step.kind == "critique"]:
         target = _judged_draft(tree, critique, drafts)
         if target is not None:
             judged[critique.id] = target
@@ -133,11 +140,15 @@ def _attempt(
     named = next((step for step in reversed(reviewers) if "draft" in step.content), None)
     if named and (draft is None or not same_text(draft_text(tree, draft), draft_text(tree, named))):
         draft = named
+    reflections, correct = [], None
+    for step in loop_level:
+        if step.kind == "reflect" and step.status == "ok":
+            reflections.append(step)
+        elif step.role == "outcome":
+            correct = step.attributes.get(attr.CORRECT)
     draft = next((step for step in loop_level if step.role == "attempt" and step.text is not None), draft)
 
     review = review_of(reviewers, loop_level)
-    reflections = [step for step in loop_level if step.kind == "reflect" and step.status == "ok"]
-    outcomes = [step.attributes.get(attr.CORRECT) for step in loop_level if step.role == "outcome"]
     return Attempt(
         index=index,
         output=draft_text(tree, draft) if draft else None,
@@ -145,10 +156,10 @@ def _attempt(
         score=review.score,
         scores=review.scores,
         feedback=review.feedback,
-        reflection=join_texts(step.text for step in reflections),
-        correct=outcomes[-1] if outcomes else None,
-        usage=total(step for step in members if step.id in billed),
-        duration_s=busy_seconds(step for step in members if not _spans_attempts(tree, index, step)),
+        reflection=join_texts([step.text for step in reflections]) if reflections else None,
+        correct=correct,
+        usage=total([step for step in members if step.id in billed] if billed else ()),
+        duration_s=busy_seconds([step for step in members if not _spans_attempts(tree, index, step)]),
         steps=tuple(members),
         draft=draft,
         critiques=tuple(reviewers),
@@ -159,15 +170,17 @@ def _attempt(
 
 def _actions(loop_level: list[Step]) -> tuple[Step, ...]:
     """The attempt's tool calls, without those after its final critique (a grader's, say), which made no output."""
+    if not (calls := [step for step in loop_level if step.kind == "tool"]):
+        return ()
     last = next(
         (step for step in reversed(loop_level) if step.kind in ("plan", "generate", "critique")), None
     )
     end = last.end_ns if last is not None and last.kind == "critique" else None
-    return tuple(step for step in loop_level if step.kind == "tool" and (end is None or step.start_ns < end))
+    return tuple(calls if end is None else [step for step in calls if step.start_ns < end])
 
 
 def _spans_attempts(tree: Tree, index: int, step: Step) -> bool:
-    return any(inner.attempt != index for inner in tree.descendants(step))
+    return step.id in tree.parent_ids and any(inner.attempt != index for inner in tree.descendants(step))
 
 
 def _drafts(tree: Tree, index: int, loop_level: list[Step]) -> list[Step]:
@@ -178,6 +191,8 @@ def _drafts(tree: Tree, index: int, loop_level: list[Step]) -> list[Step]:
         if step.kind == "generate" and step.status == "ok" and attr.PAUSED not in step.attributes
         if not _spans_attempts(tree, index, step)
     ]
+    if len(drafts) < 2:
+        return drafts
     outside_plans = [
         step for step in drafts if all(ancestor.kind != "plan" for ancestor in tree.ancestors(step))
     ]
@@ -209,6 +224,8 @@ def _representative_draft(
     reviewed = [draft for draft in drafts if draft.id in by_draft]
     if not reviewed:
         return (drafts[-1] if drafts else None), by_draft.get(None, [])
+    if len(drafts) == 1:
+        return drafts[0], by_draft[drafts[0].id]
     first_review_end = min(critique.end_ns or 0 for group in by_draft.values() for critique in group)
     revised_after_review = drafts[-1].start_ns >= first_review_end
     if revised_after_review and any(ancestor.role == "attempt" for ancestor in tree.ancestors(drafts[-1])):

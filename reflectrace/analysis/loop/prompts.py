@@ -10,6 +10,7 @@ from reflectrace.providers.registry import CONVERSATION_KEYS
 from reflectrace.text.similarity import words
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])|&(?:quot|amp|lt|gt|#x?[0-9a-f]+);")
+_WITHOUT_PUNCTUATION = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 
 # Six words in a row rarely meet by chance, and survive a cut to 50 characters or so.
 EXCERPT_WORDS = 6
@@ -27,7 +28,12 @@ def _unescaped(match: re.Match[str]) -> str:
 def normalized(text: str) -> str:
     """Its words in lower case, with a space at each end so that a search finds only whole words."""
     bare = _ESCAPE.sub(_unescaped, text) if "\\" in text or "&" in text else text
-    return f" {' '.join(words(bare.casefold().replace(chr(39), ' ')))} "
+    # The pattern for words is ten times as slow, so it only gets the pieces that are not ASCII.
+    spaced = bare.casefold().encode(errors="surrogatepass").translate(_WITHOUT_PUNCTUATION)
+    pieces = spaced.decode(errors="surrogatepass").split()
+    if not spaced.isascii():
+        pieces = [word for piece in pieces for word in ((piece,) if piece.isascii() else words(piece))]
+    return f" {' '.join(pieces)} "
 
 
 class PromptSearch:

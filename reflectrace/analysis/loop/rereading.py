@@ -6,6 +6,7 @@ A step notes which reader gave its output and its review. What has no such note 
 
 from dataclasses import replace
 
+from reflectrace.analysis.loop.conventions import Conventions
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_hidden, known, plain, structured, text_of
@@ -19,20 +20,24 @@ from reflectrace.reviews.errors import is_rejection
 _REVIEW_KEYS = (attr.PASSED, attr.SCORE)
 
 
-def reread(tree: Tree) -> Tree:
+def reread(tree: Tree, conventions: Conventions | None = None) -> Tree:
     new: dict[str, Step] = {}
     # From the inside out, since a step's result may be the reply of a request within it.
     for step in reversed(tree.order):
-        read = _with_rejection(tree, _with_review(_with_output(tree, new.get(step.id, step))))
-        if read is not step:
-            new[step.id] = read
+        read = _with_output(tree, new.get(step.id, step))
+        if step.kind == "critique":
+            read = _with_rejection(tree, _with_review(read))
+        if read is step:
+            continue
+        new[step.id] = read
         if step.kind == "llm" and read.text != step.text:
             for block in tree.ancestors(step):
                 is_block = block.role is None and block.kind != "memory" and "input" not in block.content
                 if is_block and block.content.get("result") == step.text:
                     new[block.id] = replace(block, content={**block.content, "result": read.text})
-    new |= _passed_validations([new.get(step.id, step) for step in tree.order])
-    return Tree(new.get(step.id, step) for step in tree.order) if new else tree
+    steps = [new.get(step.id, step) for step in tree.order] if new else tree.order
+    new |= _passed_validations(steps, conventions.validators if conventions else set())
+    return tree.with_steps([new.get(step.id, step) for step in tree.order]) if new else tree
 
 
 def replies_inside(tree: Tree, step: Step) -> list[str]:
@@ -71,7 +76,7 @@ def _with_output(tree: Tree, step: Step) -> Step:
 
 
 def _with_review(step: Step) -> Step:
-    if step.kind != "critique" or not _is_outdated(step, attr.REVIEW_READER):
+    if not _is_outdated(step, attr.REVIEW_READER):
         return step
     from_output = attr.OUTPUT_PICKED in step.attributes or "result" not in step.content
     said = step.content.get("output" if from_output else "result")
@@ -95,7 +100,7 @@ def _without_review(step: Step) -> dict[str, Json]:
 
 def _with_rejection(tree: Tree, step: Step) -> Step:
     """Read the error of a critique that was imported, or recorded before errors were read."""
-    if step.kind != "critique" or step.status != "error" or attr.REVIEW_READER in step.attributes:
+    if step.status != "error" or attr.REVIEW_READER in step.attributes:
         return step
     name = str(step.attributes.get(attr.ERROR_TYPE)).rpartition(".")[2]
     message = text_of(step.content.get("error")) or ""
@@ -108,16 +113,16 @@ def _with_rejection(tree: Tree, step: Step) -> Step:
     return replace(step, attributes={**attributes, attr.PASSED: False}, content=content)
 
 
-def _passed_validations(steps: list[Step]) -> dict[str, Step]:
+def _passed_validations(steps: list[Step], validators: set[str]) -> dict[str, Step]:
     """A critic that is seen to reject by raising passes a draft when it returns nothing, or the draft itself."""
-    validators = {step.name for step in steps if step.status == "error" and step.review}
+    validators |= {step.name for step in steps if step.status == "error" and step.has_review}
     if not validators:
         return {}
     drafts = [step.content.get("result") for step in steps if step.kind == "generate"]
     return {
         step.id: _as_passed(step)
         for step in steps
-        if step.review and step.status == "ok" and step.name in validators and _says_nothing(step, drafts)
+        if step.has_review and step.status == "ok" and step.name in validators and _says_nothing(step, drafts)
     }
 
 
@@ -128,7 +133,7 @@ def _says_nothing(critique: Step, drafts: list[Json]) -> bool:
         # A number is a score, unless it is the draft, parsed.
         is_the_draft = any(str(draft).strip() == str(result) for draft in drafts if draft in arguments)
         return result is None or (is_the_draft and type(result) is not bool)
-    return result in drafts or plain(result) in [*arguments, *map(structured, arguments)]
+    return plain(result) in [*arguments, *map(structured, arguments)] or result in drafts
 
 
 def _as_passed(critique: Step) -> Step:

@@ -34,11 +34,13 @@ def combined(reviews: Sequence[Review]) -> Review:
 def review_of(critiques: Sequence[Step], loop_level: Sequence[Step] = ()) -> Review:
     """The combined review. A pass becomes unknown if another critic in `loop_level` broke down or is still running."""
     review = combined([review for critique in critiques if (review := critique.review)])
+    if not review.passed:
+        return review
     finished = {critique.name for critique in critiques}
     unfinished = any(
-        step.kind == "critique" and step.review is None and step.name not in finished for step in loop_level
+        step.kind == "critique" and not step.has_review and step.name not in finished for step in loop_level
     )
-    return replace(review, passed=None) if unfinished and review.passed else review
+    return replace(review, passed=None) if unfinished else review
 
 
 def effective_critiques(loop_level: Sequence[Step]) -> set[str]:
@@ -50,7 +52,7 @@ def effective_critiques(loop_level: Sequence[Step]) -> set[str]:
     later, since_work = set[str](), set[str]()
     drafted = any(step.kind == "generate" for step in loop_level)
     for step in reversed(loop_level):
-        if step.review is not None:
+        if step.has_review:
             if drafted or step.name not in later:
                 effective.add(step.id)
             since_work.add(step.name)

@@ -1,9 +1,9 @@
 """Select the steps that form the loop, leaving out those nested in a critique, reflection or sub-agent."""
 
-from dataclasses import replace
 from itertools import pairwise
 
-from reflectrace.analysis.loop.arguments import draft_argument
+from reflectrace.analysis.loop.arguments import draft_argument, telling_calls
+from reflectrace.analysis.loop.conventions import Conventions
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.values import Json
 from reflectrace.model import Step
@@ -12,9 +12,10 @@ from reflectrace.reviews.drafts import as_draft
 DRAFTING = ("plan", "generate")
 
 
-def loop_steps(tree: Tree) -> list[Step]:
+def loop_steps(tree: Tree, conventions: Conventions) -> list[Step]:
     """The steps that decide where attempts start and end, in order of time."""
     steps = _visible(tree, set())
+    conventions.has_own_draft |= any(step.kind == "generate" for step in steps)
     wrappers = [
         step for step in steps if step.kind in ("reflect", "tool") and _contains(tree, step, "generate")
     ]
@@ -24,35 +25,36 @@ def loop_steps(tree: Tree) -> list[Step]:
     wrapping = {step.id for step in wrappers}
     deciding = [step for step in steps if step.kind in ("generate", "critique") or step.id in wrapping]
     before_critique = (step for step, following in pairwise(deciding) if following.kind == "critique")
-    writers = {step.name for step in before_critique if step.id in wrapping}
-    has_draft = any(step.kind == "generate" for step in steps)
-    eligible = (step for step in wrappers if step.kind == "reflect" or not has_draft)
-    return _visible(tree, {step.id for step in eligible if step.name in writers})
+    conventions.writers |= {step.name for step in before_critique if step.id in wrapping}
+    eligible = (step for step in wrappers if step.kind == "reflect" or not conventions.has_own_draft)
+    return _visible(tree, {step.id for step in eligible if step.name in conventions.writers})
 
 
 def _contains(tree: Tree, step: Step, *kinds: str) -> bool:
-    return any(inner.kind in kinds for inner in tree.descendants(step))
+    inside = tree.descendants(step)
+    return bool(inside) and any(inner.kind in kinds for inner in inside)
 
 
 def _visible(tree: Tree, opened: set[str]) -> list[Step]:
-    found, hidden, inside_marked = set(), set(), set()
+    left_out, hidden, inside_marked = set(), set(), set()
     for step in tree.order:
-        parent = tree.parent(step)
-        parent_id = parent.id if parent else None
-        if parent_id in hidden:
+        # A parent comes before its children, so one that is missing or closes a cycle is in neither set.
+        if step.parent in hidden:
             hidden.add(step.id)
             # An outcome counts even when it is recorded inside a reflection or a sub-agent.
-            if step.role == "outcome":
-                found.add(step.id)
+            if step.role != "outcome":
+                left_out.add(step.id)
             continue
-        if step.kind != "other" or parent_id in inside_marked:
-            inside_marked.add(step.id)
         # A request inside a marked step belongs to the attempt of that step, so it decides nothing itself.
-        if step.kind != "llm" or parent_id not in inside_marked:
-            found.add(step.id)
+        if step.kind == "llm" and step.parent in inside_marked:
+            left_out.add(step.id)
+        if step.id not in tree.parent_ids:
+            continue
+        if step.kind != "other" or step.parent in inside_marked:
+            inside_marked.add(step.id)
         if step.id not in opened and _hides_descendants(tree, step):
             hidden.add(step.id)
-    return [step for step in tree.by_time if step.id in found]
+    return [step for step in tree.by_time if step.id not in left_out]
 
 
 def _hides_descendants(tree: Tree, step: Step) -> bool:
@@ -64,28 +66,28 @@ def _hides_descendants(tree: Tree, step: Step) -> bool:
     return step.kind in ("critique", "memory") or (step.kind == "tool" and _contains(tree, step, *DRAFTING))
 
 
-def with_implied_drafts(steps: list[Step]) -> list[Step]:
+def with_implied_drafts(steps: list[Step], conventions: Conventions) -> list[Step]:
     """Infer a critique's `draft=` argument, for loops that revise outside any generate step.
 
     The argument that received the first draft is taken as the draft if the same critic is called again with no
     generate step in between: with a different value, or with the same one after a reflection or a request.
     Where no work is marked, the arguments of the first critic are all that there is to go by.
     """
-    if not any(step.kind in (*DRAFTING, "tool") or step.role == "attempt" for step in steps):
-        critic = next((step.name for step in steps if step.kind == "critique"), None)
-        calls = [step for step in steps if step.kind == "critique" and step.name == critic]
-        argument = None if any("draft" in step.content for step in steps) else draft_argument(calls, steps)
-        return [_with_draft(step, argument) if argument and step.name == critic else step for step in steps]
-    arguments: dict[str, str] = {}
-    implied: set[str] = set()
+    conventions.marks |= {step.role or step.kind for step in steps}
+    if conventions.marks.isdisjoint((*DRAFTING, "tool", "attempt")):
+        return _with_drafts_of_a_lone_critic(steps, conventions)
+    arguments, implied = conventions.arguments, conventions.implied
     drafts: list[object] = []
     last: dict[str, Step] = {}
     revised = False
     for step in steps:
         given = step.content.get("input")
         if step.kind in DRAFTING or step.role == "attempt":
-            made = [step.tagged_output, *([step.content.get("result")] if _is_reduced(step) else [])]
-            drafts, last = [*(drafts if not last else ()), *made], {}
+            if last:
+                drafts, last = [], {}
+            drafts.append(step.tagged_output)
+            if _is_reduced(step):
+                drafts.append(step.content.get("result"))
         elif step.kind in ("reflect", "llm"):
             revised = True
         elif step.kind == "critique" and isinstance(given, dict) and "draft" not in step.content:
@@ -103,6 +105,16 @@ def with_implied_drafts(steps: list[Step]) -> list[Step]:
     return [_with_draft(step, arguments[step.name]) if step.name in implied else step for step in steps]
 
 
+def _with_drafts_of_a_lone_critic(steps: list[Step], conventions: Conventions) -> list[Step]:
+    critiques = {step.id: step for step in (*conventions.telling_calls, *steps) if step.kind == "critique"}
+    critic = next((step.name for step in critiques.values()), None)
+    calls = [step for step in critiques.values() if step.name == critic]
+    conventions.telling_calls = telling_calls(calls)
+    conventions.names_draft |= any("draft" in step.content for step in steps)
+    argument = conventions.lone_argument = None if conventions.names_draft else draft_argument(calls, steps)
+    return [_with_draft(step, argument) if argument and step.name == critic else step for step in steps]
+
+
 def compared_input(step: Step) -> Json:
     """The step's arguments, without the thinking and the ids that differ between two copies of one draft."""
     given = step.content.get("input")
@@ -118,4 +130,4 @@ def _with_draft(step: Step, argument: str) -> Step:
     given = step.content.get("input")
     if step.kind != "critique" or not isinstance(given, dict) or given.get(argument) is None:
         return step
-    return replace(step, content={"draft": as_draft(given[argument]), **step.content})
+    return step.but(content={"draft": as_draft(given[argument]), **step.content})

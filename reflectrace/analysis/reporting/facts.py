@@ -179,7 +179,7 @@ def _failed_through(episode: Episode) -> int:
 
 
 def _kind_index(kind: Kind) -> int:
-    return KINDS.index(kind if kind in KINDS else "other")
+    return KINDS.index("other" if kind == "llm" else kind)
 
 
 def _split_usage(
@@ -189,9 +189,12 @@ def _split_usage(
     parts: list[list[Step]] = [[] for _ in range(size)]
     for request, place in zip(requests, places, strict=True) if size else ():
         parts[place].append(request)
-    usages, whole = [total(part) for part in parts], episode.usage
+    whole = episode.usage
     counted = whole.tokens is not None and not whole.tokens_partial
     priced = whole.cost_usd is not None and not whole.cost_partial
+    if not counted and not priced:
+        return [None] * size, [None] * size
+    usages = [total(part) for part in parts]
     return (
         [(usage.tokens or 0) if counted else None for usage in usages],
         [(usage.cost_usd or 0.0) if priced else None for usage in usages],
@@ -204,12 +207,13 @@ def _seconds_by_kind(tree: Tree) -> list[float]:
     for step in tree.order:
         inside.setdefault(step.parent, []).append(step)
     seconds = [0.0] * len(KINDS)
-    served: dict[str, Kind] = {}
+    served: dict[str | None, Kind] = {}
     for step in tree.order:
-        parent = tree.parent(step)
-        kind = served[step.id] = purpose_inside(served[parent.id] if parent else "llm", step.kind)
-        own = (step.duration_s or 0) - ((busy_seconds(inside[step.id]) or 0) if step.id in inside else 0)
-        seconds[_kind_index(kind)] += max(0.0, own)
+        kind = served[step.id] = purpose_inside(served.get(step.parent, "llm"), step.kind)
+        if own := step.duration_s:
+            own -= (busy_seconds(inside[step.id]) or 0) if step.id in inside else 0
+            if own > 0:
+                seconds[_kind_index(kind)] += own
     return seconds
 
 
