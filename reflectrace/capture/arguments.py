@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from reflectrace.core import signals
+
 _OWNERS = ("self", "cls")
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
@@ -20,7 +22,8 @@ class Signature:
     def __init__(self, function: Callable[..., Any] | None = None) -> None:
         try:
             parameters = list(inspect.signature(function).parameters.values()) if function else []
-        except (TypeError, ValueError, NameError):
+        except (TypeError, ValueError, NameError) as error:
+            signals.let_through(error)
             # Some built-ins have no signature. They are taken to want one argument.
             parameters = [_Parameter("value", _Parameter.POSITIONAL_ONLY)]
         self.positional = [param.name for param in parameters if param.kind in _POSITIONAL]
@@ -32,6 +35,7 @@ class Signature:
             (param.name for param in parameters if param.kind is _Parameter.VAR_POSITIONAL), "args"
         )
         self.variadic = {param.kind for param in parameters if param.kind in _VARIADIC}
+        self.takes_anything = len(self.variadic) == 2
         self.is_method = bool(self.positional) and self.positional[0] in _OWNERS
 
 
@@ -73,7 +77,7 @@ class Arguments:
     def hand_to(self, function: Callable[..., Any], *first: object) -> Any:
         """Call an option with `first`, and then the arguments that it asks for: by name, or else by position."""
         wants, known = Signature(function), self.everything()
-        if len(wants.variadic) == 2:
+        if wants.takes_anything:
             return function(*first, *self.args, **self.kwargs)
         names = [
             name for name in wants.positional[len(first) :] if name in known or name not in wants.defaults

@@ -89,13 +89,19 @@ class Marker:
         return self._enter()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        # Several threads or tasks may be inside this marker. The block to close is the one that is current here.
-        ours = (
-            block for block in reversed(self._open.copy()) if block._call is None or block._call.scope.active
-        )
-        block = next(ours, None) or self._open[-1]
-        self._open.remove(block)
-        block._close(error)
+        # A signal handler may raise at any call, and the block must be closed all the same.
+        block = None
+        try:
+            block = self._current()
+            block._close(error)
+        except BaseException as interruption:
+            block = block or self._current()
+            if block._call is not None:
+                block._call.cut_short(interruption)
+            raise
+        finally:
+            if block is not None:
+                self._open.remove(block)
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -106,10 +112,26 @@ class Marker:
         spec = self._spec
         name = spec.name or (_caller_name() if spec.role == "episode" else spec.role or spec.kind)
         call = start(spec, name, NO_ARGUMENTS, frames.current.get(), is_block=True)
-        if call is not None:
-            call.scope.__enter__()
-        self._open.append(block := Block(call))
+        block = None
+        try:
+            block = Block(call)
+            if call is not None:
+                call.scope.__enter__()
+            self._open.append(block)
+        except BaseException as interruption:
+            if call is not None:
+                call.cut_short(interruption)
+            if block in self._open:
+                self._open.remove(block)
+            raise
         return block
+
+    def _current(self) -> Block:
+        """Several threads or tasks may be inside this marker. Each closes the block that is current for it."""
+        for block in reversed(self._open.copy()):
+            if block._call is None or block._call.scope.active:
+                return block
+        return self._open[-1]
 
 
 def _caller_name() -> str:

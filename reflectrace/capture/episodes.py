@@ -77,12 +77,11 @@ class EpisodeSpec(Spec):
         if arguments.signature.is_method and recording.settings.content:
             with faults.guarded("record the object of an episode's method"):
                 content |= known({"owner": definitions.owner_of(arguments, recording.settings.mask)})
+        states = randomness.current() if recording.settings.content and not self.is_automatic else None
         frame = Frame.open(
             recording, parent, "other", agent, role="episode", attributes=about, content=content
         )
-        frame.identity = identity
-        if recording.settings.content and not self.is_automatic:
-            frame.random_states = randomness.current()
+        frame.identity, frame.random_states = identity, states
         return frame
 
     def _own_task(self, task: str | None, arguments: Arguments) -> object:

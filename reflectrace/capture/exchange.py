@@ -11,14 +11,13 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
-from contextlib import suppress
 from dataclasses import replace
 
 from reflectrace.capture import frames
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.requests import RequestStep
 from reflectrace.core import attributes as attr
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.values import Json, first
 from reflectrace.providers.chunks import packed
 from reflectrace.providers.registry import MISSHAPEN, ModelRequest, read_response
@@ -33,15 +32,12 @@ _KEPT_OF_AN_ERROR = re.compile(f"{_KEPT_HEADERS.pattern}|ratelimit", re.IGNORECA
 
 
 class Exchange:
-    """A hook calls `answered`, `received` for each piece of the body, and `finish`. None of these raises."""
+    """A hook calls `answered`, `received` for each piece of the body, and `finish`. Our faults only warn."""
 
     def __init__(self, parent: Frame, asked: ModelRequest) -> None:
         for secret in asked.api.secrets(asked.http):
             remember_secret(secret)
         self._api = asked.api
-        self._step = RequestStep(parent.recording, parent, asked.target, asked)
-        self.frame = self._step.frame
-        self.frame.note_usage()
         self._status: int | None = None
         self._headers: dict[str, str] = {}
         self._decompress: Callable[[bytes], bytes] = bytes
@@ -49,8 +45,15 @@ class Exchange:
         self._size = 0
         self._first_chunk_s: float | None = None
         self._over = False
-        for around in self.frame.outwards():
-            around.streams[self.frame] = self._write_so_far
+        self._step = RequestStep(parent.recording, parent, asked.target, asked)
+        self.frame = self._step.frame
+        try:
+            self.frame.note_usage()
+            for around in self.frame.outwards():
+                around.streams[self.frame] = self._write_so_far
+        except BaseException as interruption:
+            self.finish(interruption)
+            raise
 
     def answered(
         self, status: int, headers: Mapping[str, str], decompress: Callable[[bytes], bytes] = bytes
@@ -100,7 +103,11 @@ class Exchange:
     def finish(self, error: BaseException | None = None) -> None:
         if not self._over:
             self._over = True
-            self._write(None if isinstance(error, GeneratorExit) else error, final=True)
+            try:
+                self._write(None if isinstance(error, GeneratorExit) else error, final=True)
+            except BaseException as interruption:
+                self.frame.cut_short(interruption)
+                raise
             self._chunks = []
             for around in self.frame.outwards():
                 around.streams.pop(self.frame, None)
@@ -126,7 +133,7 @@ class Exchange:
     def _read(self, status: int, raw: bytes, *, failed: bool) -> None:
         frame, take = self.frame, self.frame.recording.snapshots.take
         body: Json = None
-        with suppress(ValueError, RecursionError):
+        with signals.suppress(ValueError, RecursionError):
             body = json.loads(raw)
         if self._headers:
             frame.content["headers"] = take(self._headers)
@@ -140,7 +147,8 @@ class Exchange:
             is_whole = isinstance(body, dict) and self._api.is_whole(body)
             try:
                 problem = self._record(body) if is_whole else self._read_stream(raw, failed=failed)
-            except MISSHAPEN:
+            except MISSHAPEN as error:
+                signals.let_through(error)
                 problem = None
                 self._keep_unread(raw.decode(errors="replace") if body is None else body)
         if problem:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from reflectrace.capture import host
 from reflectrace.capture.recording import Recording, new_id
 from reflectrace.core import attributes as attr
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.values import Json, known
 from reflectrace.model import Kind, Review, Role, Status, Step
 from reflectrace.recorded import pydantic_errors
@@ -63,6 +63,7 @@ class Frame:
     on_message: "Callable[[Message, str | None], None] | None" = None
     # Something inside has reported its own usage, or will.
     has_usage = False
+    is_end_written = False
     # The id of the exception whose traceback a step inside has recorded already.
     _traceback_recorded: int | None = None
 
@@ -111,12 +112,17 @@ class Frame:
             kept,
         )
         frame = cls(recording, parent, step)
-        if recording.joins_host and recording.director is None:
-            frame._join_host_trace()
-        if brief:
+        try:
+            if recording.joins_host and recording.director is None:
+                frame._join_host_trace()
+            if brief:
+                frame.content = content or {}
+            else:
+                recording.write(frame.step, kept)
+        except BaseException as interruption:
             frame.content = content or {}
-        else:
-            recording.write(frame.step, kept)
+            frame.cut_short(interruption)
+            raise
         return frame
 
     def _join_host_trace(self) -> None:
@@ -172,6 +178,13 @@ class Frame:
         if self.parent is not None and self.step.kind != "llm":
             self.parent._traceback_recorded = id(error)
 
+    def cut_short(self, error: BaseException) -> None:
+        """End a step that an exception, such as a signal handler's, has left with nobody else to end it."""
+        if not self.is_end_written:
+            with faults.guarded("record the end of a step"):
+                self.fail(error)
+                self.end()
+
     def end(self, *, final: bool = True, at: int | None = None) -> None:
         """Write the step's end. One that is not `final` may be ended again, with more to say."""
         if os.getpid() != self._pid:
@@ -182,14 +195,17 @@ class Frame:
                 self.content.get(SPELLINGS, {}) | spellings.unwritten,
                 {},
             )
-        new, self.content = self.recording.kept(self.content), {}
+        new = self.recording.kept(self.content)
         attributes = known(self.attributes) if self.attributes else {}
         self.step = ended = self.step.but(content={**self.step.content, **new})
         ended.end_ns, ended.status, ended.attributes = at or now(), status, attributes
         self.recording.write(self.step, new)
+        # Only now, so that an end which a signal handler has interrupted can be written again.
+        self.content = {}
         if final and self.span is not None and self.span.is_recording():
             settings = self.recording.settings
             host.end(self.span, self.step, content=bool(settings.share_content) and settings.content)
+        self.is_end_written = final
 
 
 def _traceback(error: Exception) -> str:
@@ -203,7 +219,8 @@ def _traceback(error: Exception) -> str:
 def _message(error: BaseException) -> str:
     try:
         return str(error)
-    except Exception:
+    except Exception as error:
+        signals.let_through(error)
         return ""
 
 
@@ -224,17 +241,22 @@ class Scope:
             frame = frame.parent
         return frame is not None
 
+    # A signal handler may raise at any call. The application's context is switched only while this scope is `active`,
+    # so that another `__exit__` can always undo what was half done.
     def __enter__(self) -> None:
         self._outside = current.get()
+        if self._frame.span is None:
+            current.set(self._inside)
+            return
+        self._host_outside = host.current()
         current.set(self._inside)
-        if self._frame.span is not None:
-            resumed = self._host_inside
-            self._host_outside = host.enter(self._frame.span) if resumed is None else host.switch(resumed)
+        host.switch(host.with_span(self._frame.span) if self._host_inside is None else self._host_inside)
 
     def __exit__(self, *error: object) -> None:
         # The garbage collector, or another task, may close a coroutine in the middle of someone else's step.
-        if current.get() is self._frame or self.active:
-            self._inside = current.get()
-            current.set(self._outside)
+        if (inside := current.get()) is self._frame or self.active:
+            self._inside = inside
             if self._frame.span is not None:
-                self._host_inside = host.switch(self._host_outside)
+                self._host_inside = host.current()
+                host.switch(self._host_outside)
+            current.set(self._outside)

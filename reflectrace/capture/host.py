@@ -104,17 +104,21 @@ def end(span: "Span", step: Step, *, content: bool) -> None:
     span.end(step.end_ns)
 
 
-def enter(span: "Span") -> "Context":
-    """Make the span current, so that the application's own spans nest inside it. Returns what was current."""
+def current() -> "Context":
+    from opentelemetry import context
+
+    return context.get_current()
+
+
+def with_span(span: "Span") -> "Context":
+    """The context in which the application's own spans nest inside this one."""
     from opentelemetry import trace
 
-    return switch(trace.set_span_in_context(span))
+    return trace.set_span_in_context(span)
 
 
-def switch(to: "Context") -> "Context":
+def switch(to: "Context") -> None:
     # Never `detach`: it logs an error when a generator is closed from another task.
     from opentelemetry import context
 
-    before = context.get_current()
     context.attach(to)
-    return before

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakSet
 
@@ -133,10 +134,23 @@ def route(convert: Callable[[], Request]) -> Route | None:
     """None for a request that the hook is to send as it is, unrecorded. `convert` gives it as our own type."""
     if session is not None:
         return session.route(convert())
-    if is_recording():
+    if not is_recording():
+        return None
+    exchange = None
+
+    def send(parent: Frame, asked: ModelRequest) -> Route:
+        nonlocal exchange
+        exchange = Exchange(parent, asked)
+        return Route(exchange, asked.http)
+
+    try:
         with faults.guarded("record a model request"):
             if asked := recognise(convert()):
-                return in_its_step(asked, lambda parent: Route(Exchange(parent, asked), asked.http))
+                return in_its_step(asked, partial(send, asked=asked))
+    except BaseException as interruption:  # a signal handler's: no hook will get the exchange, and finish it
+        if exchange is not None:
+            exchange.finish(interruption)
+        raise
     return None
 
 

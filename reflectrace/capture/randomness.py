@@ -4,11 +4,10 @@ import base64
 import importlib
 import struct
 import sys
-from contextlib import suppress
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.values import Json
 
 # A generator's 624 words followed by its position in them, and a normal deviate that it has yet to give out.
@@ -138,6 +137,7 @@ def from_recorded(recorded: dict[str, Json]) -> States:
             for name, raw in words.items()
         }
     except (struct.error, TypeError, AttributeError) as error:
+        signals.let_through(error)
         raise ValueError("not the state of a generator") from error
 
 
@@ -151,5 +151,5 @@ def restore(states: States) -> None:
             *key, position = _WORDS.unpack(words)
             # NumPy does not check the position, and would read outside its array.
             state = ("MT19937", key, min(position, len(key)), deviate is not None, deviate or 0)
-            with suppress(ImportError):
+            with signals.suppress(ImportError):
                 importlib.import_module("numpy.random").set_state(state)

@@ -2,7 +2,6 @@
 
 import weakref
 from collections import deque
-from contextlib import suppress
 
 from reflectrace.capture import unseen
 from reflectrace.capture.frames import Frame
@@ -10,7 +9,7 @@ from reflectrace.capture.hooks import httpx
 from reflectrace.capture.recording import Recording
 from reflectrace.capture.requests import RequestStep, record_tokens, was_counted
 from reflectrace.core import attributes as attr
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.values import TYPE, Json, plain
 from reflectrace.providers.api import Target
 from reflectrace.providers.registry import read_response
@@ -28,7 +27,7 @@ def from_return_value(frame: Frame, result: object, recorded: Json) -> None:
         return
     if was_counted(reply) or any(seen() is result for seen in tuple(_returned)):
         return
-    with suppress(TypeError):
+    with signals.suppress(TypeError):
         _returned.append(weakref.ref(result))
     if str(recorded.get(TYPE)).startswith(("openai.", "anthropic.")) and not httpx.is_hooked():
         faults.warn_once(

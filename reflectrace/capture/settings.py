@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import digest
 from reflectrace.journal import location
@@ -181,6 +181,7 @@ def _mask_from(spelled: str) -> Callable[[str], str] | None:
             return masker(map(str, json.loads(spelled)))
         return masker(names if set(names) <= READY_PATTERNS.keys() else [spelled])
     except (re.error, ValueError) as error:
+        signals.let_through(error)
         faults.warn_once(f"reflectrace keeps no text, since {_REDACT} is not valid", str(error))
         return None
 

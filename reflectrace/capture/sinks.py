@@ -1,6 +1,7 @@
 """Where recorded steps go: to a journal and, if the settings name an endpoint, to the live export as well."""
 
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
@@ -25,7 +26,7 @@ class Sink(Protocol):
 
 
 before_flush: list[Callable[[], None]] = []
-_journals: dict[str | None, Journal] = {}
+_journals: OrderedDict[str | None, Journal] = OrderedDict()
 _latest: tuple[Settings, Sink] | None = None
 
 
@@ -41,10 +42,11 @@ def sink_for(settings: Settings) -> Sink:
 
 def journal_for(store: str | None) -> Journal:
     """A store is looked for once, so an agent that changes its working folder keeps to it."""
-    known = _journals.pop(store, None)
-    journal = _journals[store] = known or Journal(location.to_record_in(store))
+    journal = _journals.get(store) or Journal(location.to_record_in(store), warns_of_backlog=True)
+    _journals[store] = journal
+    _journals.move_to_end(store)
     if len(_journals) > _MOST_JOURNALS:
-        _journals.pop(next(iter(_journals))).close()
+        _journals.popitem(last=False)[1].close()
     return journal
 
 

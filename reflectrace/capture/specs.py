@@ -96,7 +96,11 @@ class CritiqueSpec(Spec):
     def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
         frame = super().open(parent, name, arguments)
         if frame is not None and "draft" in frame.step.content:
-            frame.recording.keep_draft(frame.step, self._draft(arguments), frame.step.content["draft"])
+            try:
+                frame.recording.keep_draft(frame.step, self._draft(arguments), frame.step.content["draft"])
+            except BaseException as interruption:
+                frame.cut_short(interruption)
+                raise
         return frame
 
     def _draft(self, arguments: Arguments) -> object:

@@ -3,7 +3,9 @@
 Nothing that goes wrong in here reaches the agent.
 """
 
+from collections.abc import Callable
 from functools import cache, cached_property
+from typing import Any, TypeAlias
 
 from reflectrace.capture import frames, interception, randomness, reported, settings, unseen
 from reflectrace.capture.arguments import Arguments
@@ -19,6 +21,9 @@ from reflectrace.core.import_lock import importing
 from reflectrace.core.values import Json
 from reflectrace.providers.registry import unread_body
 
+# Opens the step for a call with these arguments and keywords.
+Start: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], "OpenStep | None"]
+
 
 @cache
 def set_up() -> None:
@@ -33,6 +38,7 @@ def start(
     spec: Spec, name: str, arguments: Arguments, parent: Frame | None, *, is_block: bool = False
 ) -> "OpenStep | None":
     """None when nothing is recorded. In a replay, raises for a step that must not run."""
+    call = None
     try:
         if parent is None:
             if settings.disabled():
@@ -51,15 +57,15 @@ def start(
         return None
     if frame is None:
         return None
-    call = OpenStep(spec, frame, arguments)
-    if frame.recording.director is not None:
-        try:
+    try:
+        call = OpenStep(spec, frame, arguments)
+        if frame.recording.director is not None:
             call.stand_in = frame.recording.director.stand_in(
                 StepCall(frame.recording, frame.step, spec.replay, spec.output is not None, is_block)
             )
-        except BaseException as refusal:
-            call.raised(refusal)
-            raise
+    except BaseException as error:  # a replay's refusal, or a signal handler's exception
+        (call or frame).cut_short(error)
+        raise
     return call
 
 
@@ -77,6 +83,25 @@ class OpenStep:
         return Yields(self.frame.recording.snapshots)
 
     def returned(self, result: object) -> None:
+        self._end_after(self._record_result, result)
+
+    def raised(self, error: BaseException) -> None:
+        self._end_after(self._record_error, error)
+
+    def exhausted(self, result: object = None, *, abandoned: bool = False) -> None:
+        """A generator's output is what it returned, else the text that it gave, else the reply it relayed."""
+        self.frame.attributes[attr.ABANDONED] = abandoned or None
+        self._end_after(self._record_yields, result)
+
+    def _end_after(self, record: Callable[[Any], None], outcome: object) -> None:
+        try:
+            record(outcome)
+            self._end()
+        except BaseException as interruption:  # a signal handler's, since our own faults only warn
+            self.frame.cut_short(interruption)
+            raise
+
+    def _record_result(self, result: object) -> None:
         try:
             frame = self.frame
             if not (self.stand_in and self._take_over(self.stand_in)):
@@ -88,7 +113,6 @@ class OpenStep:
                     self._await_reply(body)
         except Exception as error:
             faults.report("record a step's result", error)
-        self._end()
 
     def _await_reply(self, body: Json) -> None:
         """The output is unknown until the caller has read the response. The ids around it are no output."""
@@ -105,7 +129,7 @@ class OpenStep:
             # A replay compares an episode's output as it is when the episode ends.
             frame.on_reply = None if self.spec.role == "episode" else on_reply
 
-    def raised(self, error: BaseException) -> None:
+    def _record_error(self, error: BaseException) -> None:
         try:
             if isinstance(error, GeneratorExit):
                 self.frame.attributes[attr.ABANDONED] = True
@@ -121,7 +145,12 @@ class OpenStep:
                 self._take_over(self.stand_in)
         except Exception as fault:
             faults.report("record a step's error", fault)
-        self._end()
+
+    def cut_short(self, error: BaseException) -> None:
+        """Leave the step and end it with the error, from whatever state it is in. Does nothing once it has ended."""
+        if not self.frame.is_end_written:
+            self.scope.__exit__()
+            self.raised(error)
 
     def yielded(self, item: object) -> None:
         try:
@@ -129,10 +158,8 @@ class OpenStep:
         except Exception as error:
             faults.report("record what a generator gave", error)
 
-    def exhausted(self, result: object = None, *, abandoned: bool = False) -> None:
-        """A generator's output is what it returned, else the text that it gave, else the reply it relayed."""
+    def _record_yields(self, result: object) -> None:
         try:
-            self.frame.attributes[attr.ABANDONED] = abandoned or None
             self.frame.content["yielded"] = self._yields.recorded(result)
             if result is None:
                 result = self._yields.text or (self.reply() if self.spec.role is None else None)
@@ -140,7 +167,7 @@ class OpenStep:
                 self.frame.content["result"] = items
         except Exception as error:
             faults.report("record what a generator gave", error)
-        self.returned(result)
+        self._record_result(result)
 
     def reply(self) -> str | None:
         """Of the latest model request inside, as far as it has been read."""
@@ -186,6 +213,7 @@ class OpenStep:
                 self.frame.recording.director.call_ended(self.frame.step)
         except Exception as error:
             faults.report("record the end of a step", error)
+            self.frame.is_end_written = True  # another try would fail alike
 
 
 def _is_a_pause(error: BaseException) -> bool:

@@ -4,19 +4,19 @@ import functools
 import inspect
 import sys
 import weakref
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine
 from contextlib import aclosing, nullcontext
+from types import CoroutineType
 from typing import Any
 
-from reflectrace.capture import definitions, frames, steps
+from reflectrace.capture import definitions, frames, generators, steps
 from reflectrace.capture.arguments import Arguments, Signature
 from reflectrace.capture.specs import Spec
-from reflectrace.capture.steps import OpenStep
+from reflectrace.capture.steps import OpenStep, Start
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
 
 Function = Callable[..., Any]
-Start = Callable[[tuple[Any, ...], dict[str, Any]], OpenStep | None]
 
 
 def wrap(spec: Spec, target: Any) -> Any:
@@ -29,7 +29,9 @@ def wrap(spec: Spec, target: Any) -> Any:
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
         return steps.start(spec, name, Arguments(signature, args, kwargs), frames.current.get())
 
-    wrapper = traced(target, start)
+    # An option that takes `*args, **kwargs` must get each argument in the way that the caller gave it.
+    passes_on = any(callable(option) and Signature(option).takes_anything for option in vars(spec).values())
+    wrapper = traced(target, start, checks_arguments=not passes_on)
     if spec.role == "episode":
         with faults.guarded("note where an episode is defined"):
             signature.function = definitions.register(target, wrapper)
@@ -54,16 +56,22 @@ def _name_of(target: Any, *, qualified: bool) -> str:
     return str(name).rpartition("<locals>.")[2]
 
 
-def traced(target: Any, start: Start) -> Function:
+def traced(target: Any, start: Start, *, checks_arguments: bool = False) -> Function:
     """A function of the same sort as `target`, whose calls are the steps that `start` opens."""
-    for is_such, wrapper in (
-        (inspect.isasyncgenfunction, _async_generator_function),
-        (inspect.isgeneratorfunction, _generator_function),
-        (inspect.iscoroutinefunction, _coroutine_function),
-    ):
-        if is_such(target) or is_such(type(target).__call__):
-            return wrapper(target, start)
-    return _plain_function(target, start)
+
+    def is_such(test: Callable[[Any], bool]) -> bool:
+        return test(target) or test(type(target).__call__)
+
+    if (is_async := is_such(inspect.isasyncgenfunction)) or is_such(inspect.isgeneratorfunction):
+        return generators.traced(target, start, is_async=is_async, checks_arguments=checks_arguments)
+    return (_coroutine_function if is_such(inspect.iscoroutinefunction) else _plain_function)(target, start)
+
+
+def is_wrapper(function: object) -> bool:
+    """Whether `traced` or `wrap` made it."""
+    traced = getattr(function, "_self_traced", function)  # of a `TracedObject`
+    namespace = getattr(traced, "__globals__", None)
+    return namespace is globals() or namespace is vars(generators)
 
 
 def _plain_function(target: Function, start: Start) -> Function:
@@ -73,16 +81,20 @@ def _plain_function(target: Function, start: Start) -> Function:
         if call is None:
             return target(*args, **kwargs)
         try:
-            with call.scope:
-                result = call.stand_in.plain() if call.stand_in else target(*args, **kwargs)
-        except BaseException as error:
-            call.raised(error)
+            try:
+                with call.scope:
+                    result = call.stand_in.plain() if call.stand_in else target(*args, **kwargs)
+            except BaseException as error:
+                call.cut_short(error)
+                raise
+            if type(result) is CoroutineType:
+                # An async function behind a plain decorator, such as a retry: its work is still to come.
+                call.frame.attributes[attr.AWAITED] = True
+                return _awaited(call, lambda: result)
+            _returned(call, result)
+        except BaseException as interruption:  # a signal handler may raise while the step is being ended
+            call.cut_short(interruption)
             raise
-        if inspect.iscoroutine(result):
-            # An async function behind a plain decorator, such as a retry: its work is still to come.
-            call.frame.attributes[attr.AWAITED] = True
-            return _awaited(call, lambda: result)
-        _returned(call, result)
         return result
 
     return traced
@@ -91,12 +103,16 @@ def _plain_function(target: Function, start: Start) -> Function:
 async def _awaited(call: OpenStep, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
     __tracebackhide__ = True
     try:
-        with call.scope:
-            result = await work()
-    except BaseException as error:
-        call.raised(error)
+        try:
+            with call.scope:
+                result = await work()
+        except BaseException as error:
+            call.cut_short(error)
+            raise
+        _returned(call, result)
+    except BaseException as interruption:  # a signal handler may raise while the step is being ended
+        call.cut_short(interruption)
         raise
-    _returned(call, result)
     return result
 
 
@@ -129,83 +145,12 @@ def _coroutine_function(target: Function, start: Start) -> Function:
         call = start(args, kwargs)
         if call is None:
             return await target(*args, **kwargs)
-        return await _awaited(
-            call, call.stand_in.coroutine if call.stand_in else lambda: target(*args, **kwargs)
-        )
+        try:
+            return await _awaited(
+                call, call.stand_in.coroutine if call.stand_in else lambda: target(*args, **kwargs)
+            )
+        except BaseException as interruption:
+            call.cut_short(interruption)
+            raise
 
     return traced
-
-
-def _generator_function(target: Function, start: Start) -> Function:
-    def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        __tracebackhide__ = True
-        inner = target(*args, **kwargs)
-        call = start(args, kwargs)
-        if call is None:
-            return (yield from inner)
-        inner = call.stand_in.generator() if call.stand_in else inner
-        advance, given = inner.send, None
-        while True:
-            try:
-                # Only while its own code runs: the consumer's steps are not the generator's.
-                with call.scope:
-                    item = advance(given)
-            except StopIteration as stop:
-                call.exhausted(stop.value, abandoned=isinstance(given, GeneratorExit))
-                return stop.value
-            except BaseException as error:
-                _stopped_by(call, error)
-                raise
-            call.yielded(item)
-            try:
-                advance, given = inner.send, (yield item)
-            except BaseException as thrown:
-                advance, given = inner.throw, thrown
-
-    return traced
-
-
-def _async_generator_function(target: Function, start: Start) -> Function:
-    async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        __tracebackhide__ = True
-        inner = target(*args, **kwargs)
-        call = start(args, kwargs)
-        inner = call.stand_in.async_generator() if call and call.stand_in else inner
-        advancing, given = _first_step(inner), None
-        while True:
-            try:
-                with call.scope if call else nullcontext():
-                    item = await advancing
-            except StopAsyncIteration:
-                if call:
-                    call.exhausted(abandoned=isinstance(given, GeneratorExit))
-                return
-            except BaseException as error:
-                if call:
-                    _stopped_by(call, error)
-                raise
-            if call:
-                call.yielded(item)
-            try:
-                advancing = inner.asend(given := (yield item))
-            except BaseException as thrown:
-                advancing = inner.athrow(given := thrown)
-
-    return traced
-
-
-def _first_step(inner: AsyncGenerator[Any, Any]) -> Coroutine[Any, Any, Any]:
-    """The wrapper alone closes the generator. If the event loop knew of both, it would close both at once."""
-    hooks = sys.get_asyncgen_hooks()
-    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
-    try:
-        return inner.asend(None)
-    finally:
-        sys.set_asyncgen_hooks(*hooks)
-
-
-def _stopped_by(call: OpenStep, error: BaseException) -> None:
-    if isinstance(error, GeneratorExit):
-        call.exhausted(abandoned=True)
-    else:
-        call.raised(error)

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+from reflectrace.core import signals
 
 logger = logging.getLogger("reflectrace")
 
@@ -12,6 +12,7 @@ _warned: set[tuple[str, type[BaseException] | None]] = set()
 
 def report(doing: str, error: Exception) -> None:
     """Warn once for each kind of fault. Under `REFLECTRACE_STRICT=1`, as in our own tests, raise."""
+    signals.let_through(error)
     if os.environ.get("REFLECTRACE_STRICT") == "1":
         raise error
     # Only an OSError's text is safe to log: others may quote the agent's data, secrets included.
@@ -19,13 +20,22 @@ def report(doing: str, error: Exception) -> None:
     warn_once(f"reflectrace could not {doing}", detail, type(error))
 
 
-@contextmanager
-def guarded(doing: str) -> Iterator[None]:
+class guarded:
     """Report any fault in the block, and go on after it."""
-    try:
-        yield
-    except Exception as error:
-        report(doing, error)
+
+    __slots__ = ("_doing",)
+
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        report(self._doing, error)
+        return True
 
 
 def warn_once(message: str, detail: str, kind: type[BaseException] | None = None) -> None:

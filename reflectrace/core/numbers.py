@@ -3,6 +3,8 @@
 from math import isfinite
 from typing import Any
 
+from reflectrace.core import signals
+
 # Far above any real count or score, and low enough that sums and means of them cannot overflow.
 MOST_COUNT = 2**40
 MOST_NUMBER = 1e150
@@ -11,7 +13,8 @@ MOST_NUMBER = 1e150
 def number(value: Any) -> float | None:
     try:
         real = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError) as error:
+        signals.let_through(error)
         return None
     return real if isfinite(real) and abs(real) < MOST_NUMBER else None
 

@@ -7,11 +7,12 @@ A key of the user's that starts with `$rt` gets `$rt.key:` in front, so it canno
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import orjson
+
+from reflectrace.core import signals
 
 Json: TypeAlias = Any
 
@@ -127,7 +128,7 @@ def known(values: dict[str, Json]) -> dict[str, Json]:
 def structured(value: Json) -> Json:
     """The object or list that a text spells in JSON, and any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        with signals.suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
             parsed = orjson.loads(value)
             orjson.dumps(parsed)  # refuses what is too deep to work with
             return parsed

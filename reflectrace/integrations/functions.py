@@ -192,12 +192,8 @@ def _is_unmarked(value: Any, namespace: dict[str, Any]) -> bool:
         value = value.__func__
     if not inspect.isfunction(value) and type(value) is not type(_listen):  # the type of a cached function
         return False
-    inner = inspect.unwrap(value, stop=_is_our_wrapper)
-    return not _is_our_wrapper(inner) and getattr(inner, "__module__", None) == namespace.get("__name__")
-
-
-def _is_our_wrapper(function: object) -> bool:
-    return getattr(function, "__globals__", None) is vars(wrappers)
+    inner = inspect.unwrap(value, stop=wrappers.is_wrapper)
+    return not wrappers.is_wrapper(inner) and getattr(inner, "__module__", None) == namespace.get("__name__")
 
 
 def _assign(owner: Any, name: str, value: object) -> None:

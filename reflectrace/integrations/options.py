@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reflectrace.core import attributes as attr
+from reflectrace.core import signals
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.numbers import number
 from reflectrace.core.values import Json, known
@@ -35,7 +35,8 @@ class Options:
         try:
             options = cls(**json.loads(text))
             options.mapping()
-        except (TypeError, ValueError, AttributeError):
+        except (TypeError, ValueError, AttributeError) as error:
+            signals.let_through(error)
             raise ReflectraceError(f"These are not options that `reflectrace run` wrote: {text}") from None
         return options
 
@@ -76,5 +77,5 @@ class Options:
     def note(self, topic: str, *details: str) -> None:
         if self.notes is not None:
             # A process may outlive the command, and with it the file.
-            with suppress(OSError), Path(self.notes).open("a", encoding="utf-8") as file:
+            with signals.suppress(OSError), Path(self.notes).open("a", encoding="utf-8") as file:
                 file.write(json.dumps([topic, *details]) + "\n")

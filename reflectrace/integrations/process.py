@@ -4,11 +4,13 @@ import atexit
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
+
+from reflectrace.core import signals
 
 _thread = threading.local()
 _waiting_for_a_job: WeakSet[Any] = WeakSet()
@@ -35,7 +37,7 @@ def module_name(namespace: dict[str, Any]) -> str | None:
 
 def worker() -> Any:
     """The asyncio task that is running or that this thread works for, or else the thread."""
-    with suppress(RuntimeError, KeyError, AttributeError):  # no loop runs, or asyncio is not imported
+    with signals.suppress(RuntimeError, KeyError, AttributeError):  # no loop runs, or asyncio is not imported
         if task := sys.modules["asyncio"].current_task():
             return task
     return getattr(_thread, "works_for", None) or threading.current_thread()

@@ -1,6 +1,7 @@
 """One process's journal. A line is with the operating system before the call returns, so `kill -9` loses nothing."""
 
 import os
+import sys
 import threading
 import time
 import weakref
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import orjson
 
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.import_lock import importing
 from reflectrace.journal import launch, location
 from reflectrace.journal.packing import Packer
@@ -18,6 +19,10 @@ from reflectrace.model import Step
 
 # A journal is written in segments of this size. A reader can delete one only after the writer has left it.
 SEGMENT_BYTES = 8 * 1024 * 1024
+
+# An agent warns when the journals that nobody has read come to this size, or to this many files.
+BACKLOG_BYTES = 1_000_000_000
+BACKLOG_FILES = 10_000
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 _journals: "weakref.WeakSet[Journal]" = weakref.WeakSet()
@@ -38,7 +43,8 @@ class _File:
     def state(self) -> os.stat_result | None:
         try:
             state = os.fstat(self.number)
-        except OSError:
+        except OSError as error:
+            signals.let_through(error)
             return None
         return state if state.st_ino == self._inode and state.st_dev == self._device else None
 
@@ -50,8 +56,9 @@ class _File:
 class Journal:
     """Opens its files at the first write. Every method that writes may raise OSError."""
 
-    def __init__(self, store: Path) -> None:
+    def __init__(self, store: Path, *, warns_of_backlog: bool = False) -> None:
         self.store = store
+        self._warns_of_backlog = warns_of_backlog
         self.launch: launch.Launch | None = None
         # Re-entrant, since the garbage collector may close a traced generator in the middle of a write.
         self._mutex = threading.RLock()
@@ -60,7 +67,10 @@ class Journal:
         self._writer = ""
         self._segment = 0
         self._file: _File | None = None
+        self._first_unsynced = 1
         self._mid_line = False
+        # The open segment's first line, until it has been written.
+        self._header = b""
         # How many episode functions the segment's header lists. A later one needs a new header, and so a new segment.
         self._functions_listed = 0
         _journals.add(self)
@@ -86,9 +96,15 @@ class Journal:
             self._append(lines)
 
     def sync(self) -> None:
+        """Put what this writer has written on the disk itself: its segments, and their names in the folder."""
         with self._mutex:
-            if self._file is not None:
-                os.fsync(self._file.number)
+            if self._file is None:
+                return
+            for segment in range(self._first_unsynced, self._segment + 1):
+                _sync(self._path(segment), os.O_WRONLY)
+            if sys.platform != "win32":  # which cannot open a folder
+                _sync(self.store / location.JOURNALS, os.O_RDONLY)
+            self._first_unsynced = self._segment
 
     def close(self) -> None:
         """Readers take this as the end of the writer. A later write starts a new one."""
@@ -101,10 +117,11 @@ class Journal:
 
     def _append(self, data: bytes) -> None:
         assert self._file is not None
+        data = self._header + data
         data, self._mid_line = b"\n" + data if self._mid_line else data, True
         while (written := os.write(self._file.number, data)) < len(data):
             data = data[written:]
-        self._mid_line = False
+        self._mid_line, self._header = False, b""
 
     def _make_ready(self) -> None:
         if self._file is not None:
@@ -120,14 +137,28 @@ class Journal:
                 self.close()
             self._close_segment()
         folder = location.create(self.store) / location.JOURNALS
+        if self._warns_of_backlog and _has_backlog(folder):
+            self._warns_of_backlog = False
+            faults.warn_once(
+                f"reflectrace has over {BACKLOG_BYTES / 1e9:g} GB or {BACKLOG_FILES:,} files of unread journals",
+                f"run `reflectrace status --store {self.store}` now and then to move them into the database,"
+                " and `reflectrace prune` to delete old episodes",
+            )
         if self._alive is None:
-            self._writer, self._segment = f"{time.time_ns():x}-{os.getpid()}-{os.urandom(3).hex()}", 0
+            self._writer = f"{time.time_ns():x}-{os.getpid()}-{os.urandom(3).hex()}"
+            self._segment, self._first_unsynced = 0, 1
             self._alive = _lock_while_alive(folder / f"{self._writer}.lock")
-        self._file = _File(folder / f"{self._writer}.{self._segment + 1:06}.jsonl")
-        self._segment, self._mid_line = self._segment + 1, False
         self._functions_listed = len(launch.functions)
         about = {"launch": launch.stamped(self.launch, self.store)} if self.launch else {}
-        self._append(orjson.dumps({"reflectrace": FORMAT_VERSION, **about}, option=orjson.OPT_APPEND_NEWLINE))
+        self._header = orjson.dumps(
+            {"reflectrace": FORMAT_VERSION, **about}, option=orjson.OPT_APPEND_NEWLINE
+        )
+        self._file = _File(self._path(self._segment + 1))
+        self._segment, self._mid_line = self._segment + 1, False
+        self._append(b"")
+
+    def _path(self, segment: int) -> Path:
+        return self.store / location.JOURNALS / f"{self._writer}.{segment:06}.jsonl"
 
     def _close_segment(self) -> None:
         file, self._file = self._file, None
@@ -137,6 +168,33 @@ class Journal:
     def _after_fork(self) -> None:
         self._mutex = threading.RLock()
         self.close()
+
+
+def _has_backlog(folder: Path) -> bool:
+    size = 0
+    with os.scandir(folder) as entries:
+        for count, entry in enumerate(entries, 1):
+            with signals.suppress(FileNotFoundError):  # a reader has just taken it
+                size += entry.stat().st_size
+            if size > BACKLOG_BYTES or count > BACKLOG_FILES:
+                return True
+    return False
+
+
+def _sync(path: Path, flags: int) -> None:
+    with signals.suppress(FileNotFoundError):  # a reader has moved it into the database
+        number = os.open(path, flags)
+        try:
+            if sys.platform == "darwin":
+                import fcntl
+
+                # There `fsync` leaves the data in the drive's cache. Some network file systems offer no more.
+                with signals.suppress(OSError):
+                    fcntl.fcntl(number, fcntl.F_FULLFSYNC)
+                    return
+            os.fsync(number)
+        finally:
+            os.close(number)
 
 
 def _lock_while_alive(path: Path) -> _File:

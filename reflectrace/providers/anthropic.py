@@ -2,9 +2,9 @@
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import replace
 
+from reflectrace.core import signals
 from reflectrace.core.values import Json, first
 from reflectrace.providers.api import BEDROCK, VERTEX, Api, Assembled, Reply, Target
 from reflectrace.providers.gemini import with_google_model
@@ -79,7 +79,7 @@ class Anthropic(Api):
         for block in blocks.values():
             if arguments := block.pop("partial_json", None):
                 block["input"] = arguments
-                with suppress(ValueError):
+                with signals.suppress(ValueError):
                     block["input"] = json.loads(arguments)
         return Assembled({**body, "content": list(blocks.values())}, complete)
 

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterator
 from zlib import crc32
 
+from reflectrace.core import signals
 from reflectrace.core.values import Json
 from reflectrace.providers.streams import Framing
 
@@ -64,7 +65,8 @@ def _decode(raw: bytes) -> Iterator[Json]:
     for headers, data in _frames(raw):
         try:
             yield _event(headers, data)
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            signals.let_through(error)
             yield data.decode(errors="replace")
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Protocol
 from urllib.parse import quote, unquote, urlsplit
 
+from reflectrace.core import signals
 from reflectrace.core.values import Json
 
 
@@ -43,7 +44,8 @@ class Request:
         """The body, or an empty dictionary if it is not a JSON object."""
         try:
             body = json.loads(self.body)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            signals.let_through(error)
             return {}
         return body if isinstance(body, dict) else {}
 

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from reflectrace.core import attributes as attr
+from reflectrace.core import signals
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.import_lock import importing
 from reflectrace.core.numbers import number
@@ -114,7 +115,8 @@ def _listed_cost(tokens: Tokens, billing: Billing) -> float | None:
             found = prices.calc_price(
                 usage, model, genai_request_timestamp=billing.when, price_context=context, **seller
             )
-        except (LookupError, ValueError):
+        except (LookupError, ValueError) as error:
+            signals.let_through(error)
             continue
         # Where the table has no rate for a tier on that day, it gives the standard one.
         is_standard = context and found.model_price == found.model.get_prices(billing.when)
@@ -149,6 +151,7 @@ def read_prices(given: Mapping[str, Any] | str | os.PathLike[str]) -> PriceTable
                 given if isinstance(given, str) and given.lstrip().startswith("{") else _read(Path(given))
             )
         except (OSError, ValueError, RecursionError) as error:
+            signals.let_through(error)
             raise ReflectraceError(f"Cannot read the prices ({error}): give {_EXAMPLE}.") from None
     if not isinstance(table, Mapping):
         raise ReflectraceError(f"The prices are not by model: give {_EXAMPLE}.")

@@ -6,6 +6,7 @@ A request also gets the model from its URL, if that is where it was.
 
 from dataclasses import dataclass
 
+from reflectrace.core import signals
 from reflectrace.core.values import Json, first, plain
 from reflectrace.providers.anthropic import Anthropic, AnthropicOnVertex
 from reflectrace.providers.api import Api, Reply, Target
@@ -75,7 +76,8 @@ def read_response(body: Json) -> Reply | None:
     api = next((api for api in APIS if api.is_response(body)), None) if isinstance(body, dict) else None
     try:
         return api.read(plain(body)) if api else None
-    except MISSHAPEN:
+    except MISSHAPEN as error:
+        signals.let_through(error)
         return None
 
 

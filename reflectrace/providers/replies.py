@@ -2,8 +2,8 @@
 
 import ast
 import re
-from contextlib import suppress
 
+from reflectrace.core import signals
 from reflectrace.core.values import TYPE, VALUE, Json, first, known, plain
 from reflectrace.providers.messages import Message, is_message, is_reply_part, read_messages
 from reflectrace.providers.registry import read_response
@@ -68,7 +68,7 @@ def last_message(value: Json) -> Message | None:
     if isinstance(pair, list) and len(pair) == 2 and pair[0] in ("user", "human", "assistant", "ai"):
         return reply_in({"role": pair[0], "content": pair[1]})
     if isinstance(last, str) and (printed := _PRINTED_MESSAGE.match(last)):
-        with suppress(SyntaxError, ValueError):
+        with signals.suppress(SyntaxError, ValueError):
             return Message("assistant", str(ast.literal_eval(printed[1])))
     return None if last is value else reply_in(last)
 

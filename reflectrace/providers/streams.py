@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from reflectrace.core import signals
 from reflectrace.core.values import Json, first
 
 # OpenAI's last event, which is the only one that is not JSON.
@@ -27,7 +28,8 @@ class Framing:
 def _parsed(data: bytes) -> Iterator[Json]:
     try:
         yield json.loads(data)
-    except ValueError:
+    except ValueError as error:
+        signals.let_through(error)
         if text := data.decode(errors="replace").strip():
             yield text
 

@@ -1,8 +1,9 @@
 """Pydantic's `ValidationError`, which keeps its state in Rust and not in attributes, and has one way to be made."""
 
 import sys
-from contextlib import suppress
 from typing import Any
+
+from reflectrace.core import signals
 
 NAME = "pydantic_core._pydantic_core:ValidationError"
 
@@ -24,7 +25,7 @@ def rebuilt(title: str, problems: list[dict[str, Any]], message: str) -> BaseExc
     # The message depends on two options of the validation, which the error does not reveal.
     for input_type in ("python", "json"):
         for hide_input in (False, True):
-            with suppress(KeyError, TypeError):
+            with signals.suppress(KeyError, TypeError):
                 error: BaseException = make(title, problems, input_type, hide_input)
                 if str(error) == message:
                     return error

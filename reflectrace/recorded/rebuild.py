@@ -8,7 +8,6 @@ import collections
 import dataclasses
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -17,6 +16,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
+from reflectrace.core import signals
 from reflectrace.core.values import CUT, ESCAPED_KEY, OPAQUE, TYPE, VALUE, Json
 from reflectrace.recorded import pydantic_errors
 from reflectrace.recorded.credentials import MASK
@@ -80,7 +80,8 @@ def rebuild(value: Json) -> Any:
 def _checked(name: object, build: Callable[[], object]) -> object:
     try:
         return build()
-    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError):
+    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError) as error:
+        signals.let_through(error)
         raise NotRebuiltError(f"holds a {name}, which cannot be rebuilt") from None
 
 
@@ -143,7 +144,7 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
     message = rebuild(message)
     fields: dict[str, Any] = {"args": [message]}
     for field in raised.keys() - {TYPE}:
-        with suppress(NotRebuiltError):
+        with signals.suppress(NotRebuiltError):
             fields[field] = rebuild(raised[field])
     kind = loaded_class(str(raised.get(TYPE)), BaseException)
     if raised[TYPE] == pydantic_errors.NAME and (
@@ -151,7 +152,7 @@ def rebuild_error(raised: Json, message: str) -> BaseException:
     ):
         return error
     built = _checked(raised[TYPE], lambda: _exception(kind, dict(fields)))
-    with suppress(Exception):
+    with signals.suppress(Exception):
         if isinstance(built, BaseException) and str(built) == message:
             return built
     # A subclass whose text is the recorded one, for errors that build theirs from what was not recorded.

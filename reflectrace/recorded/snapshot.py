@@ -14,6 +14,7 @@ from math import isfinite
 from types import MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from reflectrace.core import signals
 from reflectrace.core.values import CUT, OPAQUE, TYPE, VALUE, Json, digest, escape_key, tagged
 from reflectrace.recorded.credentials import MASK
 from reflectrace.recorded.masking import mask_credentials, remember_secret
@@ -181,7 +182,8 @@ class _Walk:
             if kind is list:
                 return self._sequence(value, len(value), depth)
             return self._uncommon(value, kind, depth)
-        except Exception:
+        except Exception as error:
+            signals.let_through(error)
             # Another thread changed it under us, or its type is not what it claims.
             return opaque(value)
         finally:
@@ -314,7 +316,8 @@ def fields_of(value: object) -> dict[str, Any]:
             if isinstance(slot, MemberDescriptorType):
                 try:
                     found[name] = slot.__get__(value)
-                except AttributeError:
+                except AttributeError as error:
+                    signals.let_through(error)
                     continue
     if type(value).__dictoffset__:
         found |= object.__getattribute__(value, "__dict__")

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Self, TypeAlias
 
+from reflectrace.core import signals
 from reflectrace.core.values import CUT, Json, digest
 from reflectrace.recorded.credentials import MASK
 
@@ -69,7 +70,8 @@ class Spelled(str):
                 parts += [recorded[done:place], chr(int(recorded[place + 2 : place + _SPELLED_LENGTH], 16))]
                 done = place + _SPELLED_LENGTH
             spelled.exact = "".join(parts) + recorded[done:]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError) as error:
+            signals.let_through(error)
             spelled.exact = None
         return spelled
 

@@ -2,10 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 from reflectrace.capture import randomness
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.model import Step
 
 
@@ -25,7 +24,8 @@ class Generators:
             differing = {name: state for name, state in recorded.items() if own.get(name) != state}
             self._own = {name: own.get(name) for name in differing} | self._own
             randomness.restore(differing)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError) as error:
+            signals.let_through(error)
             faults.warn_once(
                 "reflectrace cannot read the recorded state of `random`", "the replay may diverge"
             )
@@ -38,7 +38,7 @@ class Generators:
         # That state also holds the draws of the code that started other steps meanwhile, so it waits for those.
         if last is not None and all(step.start_ns > max(ends) for step in still_to_come()):
             self._last_to_draw = None
-            with suppress(ValueError, TypeError):
+            with signals.suppress(ValueError, TypeError):
                 randomness.restore(randomness.from_recorded(last.content["random_after"]))
 
     def release(self) -> None:

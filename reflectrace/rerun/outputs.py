@@ -1,12 +1,12 @@
 """Put a fork's new output into a recorded step. The result keeps its type, or the change is refused."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 
 from reflectrace.analysis.loop.inference.roles import ADDED
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
+from reflectrace.core import signals
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.values import TYPE, VALUE, Json, plain, strings_in, swapped, text_of
 from reflectrace.model import Step
@@ -146,7 +146,7 @@ def _words(step: Step) -> str | None:
 
 
 def _parsed(text: str) -> Json:
-    with suppress(ValueError):
+    with signals.suppress(ValueError):
         if (value := json.loads(text)) is not None and not isinstance(value, str):
             return value
     return text

@@ -6,13 +6,13 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import cached_property
 
 from reflectrace.analysis.loop.inference.roles import as_recorded
 from reflectrace.analysis.rerunnable import is_stated
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
+from reflectrace.core import signals
 from reflectrace.core.values import Json, digest, plain, strings_in
 from reflectrace.model import Step
 from reflectrace.providers.registry import TRANSPORT_KEYS
@@ -98,7 +98,7 @@ class Matcher:
         """Both values, without the differences that do not count."""
         if self.varies is not None:
             then = self._loose_text(recorded)
-            with suppress(ValueError):  # a time in a text has taken the place of a number
+            with signals.suppress(ValueError):  # a time in a text has taken the place of a number
                 return json.loads(then), json.loads(self.varies.aligned(then, self._loose_text(new))[0])
         return self.normalised(recorded), self.normalised(new)
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
+
+from reflectrace.core import signals
 
 
 class Period(NamedTuple):
@@ -69,7 +70,7 @@ def _zones(found: re.Match[str], run: Period) -> set[int | str]:
     if "zone" in fields:
         stated = fields["zone"].replace("UTC", "Z").replace("GMT", "Z")
         zones = {0: 0}
-        with suppress(ValueError):
+        with signals.suppress(ValueError):
             zones[0] = int((datetime.strptime(stated, "%z").utcoffset() or timedelta()).total_seconds())
     elif "second" in fields:
         # Anything less exact is the time of the run in some zone or other.
@@ -92,7 +93,7 @@ def _periods(fields: dict[str, str], run: Period) -> Iterator[Period]:
         yield from (_on(day, fields) for day in days)
     else:
         month = fields.get("month") or [name[:3] for name in _MONTHS].index(fields["month_name"][:3]) + 1
-        with suppress(ValueError):
+        with signals.suppress(ValueError):
             day = date(int(fields["year"]), int(month), int(fields["day"])) - date(1970, 1, 1)
             yield _on(day.days, fields)
 

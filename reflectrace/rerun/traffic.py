@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from reflectrace.capture import frames, interception, unseen
 from reflectrace.capture.frames import Frame
 from reflectrace.capture.posts import Posts
+from reflectrace.core import signals
 from reflectrace.core.errors import DivergenceError
 from reflectrace.rerun import guard
 from reflectrace.rerun.checked import Checked
@@ -121,7 +122,8 @@ class Traffic:
             return True
         try:
             return connection.type == socket.SOCK_STREAM and bool(connection.getpeername())
-        except OSError:
+        except OSError as error:
+            signals.let_through(error)
             return False  # it is not connected, and the write will say so
 
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import TypeAlias
 
+from reflectrace.core import signals
 from reflectrace.core.values import TYPE, VALUE, Json
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import class_verdict, phrase_of, verdict_word, yes_or_no
@@ -33,7 +33,7 @@ def untagged(value: Json) -> Json:
         return value
     kind, inner = value.get(TYPE), value[VALUE]
     if kind in _NUMBERS:
-        with suppress(ValueError, ArithmeticError):
+        with signals.suppress(ValueError, ArithmeticError):
             top, _, bottom = str(inner).partition("/")
             return float(top) / float(bottom or 1)
     if kind in _COLLECTIONS or kind in ("bytes", "bytearray"):

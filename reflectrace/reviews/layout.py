@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from reflectrace.core import signals
 from reflectrace.core.values import Json
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.reading import lazy_pattern
@@ -154,7 +155,8 @@ def json_in(text: str) -> Iterator[tuple[Json, int, int]]:
                 if at < 0:
                     return
             at = max(at, found.end())
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            signals.let_through(error)
             return
         else:
             yield value, found.start(), at

@@ -1,5 +1,7 @@
 import asyncio
 import gc
+import inspect
+from functools import partial, wraps
 
 import pytest
 
@@ -184,6 +186,81 @@ def test_left_unfinished_it_is_closed_once_by_the_event_loop(dropped, caplog, la
     assert cleaned == [True]
     assert not caplog.records
     assert last().steps[1].status == "ok"
+
+
+def test_a_break_just_before_the_program_ends_is_no_error(last):
+    @rt.generate
+    async def words():
+        for word in "abc":
+            yield word
+
+    @rt.episode
+    async def main():
+        async for word in words():
+            if word == "b":
+                break
+
+    asyncio.run(main())
+    step = last().steps[1]
+    assert (step.status, step.output, step.attributes["reflectrace.stream.abandoned"]) == ("ok", "ab", True)
+
+
+async def test_being_cancelled_in_the_middle_of_an_item_is_an_error(last):
+    @rt.generate
+    async def words():
+        yield await asyncio.Future()
+
+    with rt.episode(), pytest.raises(TimeoutError):
+        async with asyncio.timeout(0):
+            await anext(words())
+    assert last().steps[1].error == "CancelledError"
+
+
+def every_sort(a, b=2, /, c=3, *locals, d, e=5, **more):
+    yield a, b, c, locals, d, e, more
+
+
+async def asynchronous(a, b=2):
+    yield a
+
+
+class Speaker:
+    def __call__(self, a):
+        yield a
+
+
+@pytest.mark.parametrize(
+    "function", [every_sort, asynchronous, Speaker(), Speaker().__call__, partial(every_sort, c=1)]
+)
+def test_wrong_arguments_raise_at_the_call(function):
+    traced = rt.generate(function)
+    with pytest.raises(TypeError, match="missing 1 required positional argument: 'a'"):
+        traced()
+    for test in (inspect.isgeneratorfunction, inspect.isasyncgenfunction, inspect.signature):
+        assert test(traced) == test(function)
+
+
+def test_right_arguments_arrive_and_defaults_are_not_recorded(last):
+    traced = rt.generate(every_sort)
+    assert inspect.isfunction(traced)
+    assert list(traced(1, 7, 8, 9, d=4, a=0)) == [(1, 7, 8, (9,), 4, 5, {"a": 0})]
+    with rt.episode():
+        assert list(traced(1, d=4, c=0)) == [(1, 2, 0, (), 4, 5, {})]
+    assert last().steps[1].content["input"] == {"a": 1, "c": 0, "d": 4}
+
+
+def test_a_decorator_underneath_may_take_other_arguments_than_it_claims():
+    @wraps(every_sort)
+    def supplied():
+        yield from every_sort(1, d=4)
+
+    assert next(rt.generate(supplied)())[0] == 1
+
+
+def test_an_option_that_takes_anything_gets_keywords_as_keywords(last):
+    with rt.episode():
+        list(rt.generate(every_sort, output=lambda *args, **kwargs: kwargs["c"])(1, 2, c="given", d=4))
+    assert last().steps[1].output == "given"
 
 
 def test_an_episode_that_is_a_generator_does_not_hold_its_consumer(last):

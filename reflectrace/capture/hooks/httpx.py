@@ -7,7 +7,6 @@ The public `send` will not do, since `openai` reads and retries differently when
 
 import functools
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
 from datetime import timedelta
 from types import ModuleType
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from reflectrace.capture import interception
 from reflectrace.capture.exchange import Exchange
 from reflectrace.capture.interception import MakeError, Route
+from reflectrace.core import signals
 from reflectrace.providers.http import Body, Request, Response
 
 _hooked: set[str] = set()
@@ -94,10 +94,10 @@ class _Hook:
                     response = self._as_theirs(route.answer.respond(self._errors(request)), request)
                 else:
                     response = send(client, self._to_send(route, request), *args, **kwargs)
+                return self._watch(response, route.exchange)
             except BaseException as error:
                 route.exchange.finish(error)
                 raise
-            return self._watch(response, route.exchange)
 
         @functools.wraps(send_async)
         async def watched_async(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -111,20 +111,21 @@ class _Hook:
                     )
                 else:
                     response = await send_async(client, self._to_send(route, request), *args, **kwargs)
+                return self._watch(response, route.exchange)
             except BaseException as error:
                 route.exchange.finish(error)
                 raise
             finally:
-                with suppress(ValueError):  # the garbage collector closes a coroutine in another context
+                # The garbage collector closes a coroutine in another context.
+                with signals.suppress(ValueError):
                     interception.is_sending.reset(sending)
-            return self._watch(response, route.exchange)
 
         self._httpx.Client._send_single_request = watched
         self._httpx.AsyncClient._send_single_request = watched_async
 
     def _as_ours(self, request: Any) -> Request:
         body = b""
-        with suppress(self._httpx.RequestNotRead):
+        with signals.suppress(self._httpx.RequestNotRead):
             body = request.content
         return Request(request.method, str(request.url), request.headers, body)
 
@@ -172,7 +173,7 @@ class _Hook:
     def _decompressed(self, encoding: str, raw: bytes) -> bytes:
         httpx, parts = self._httpx, []
         response = httpx.Response(200, headers={"content-encoding": encoding}, stream=httpx.ByteStream(raw))
-        with suppress(httpx.DecodingError):  # it was cut short
+        with signals.suppress(httpx.DecodingError):  # it was cut short
             for part in response.iter_bytes():
                 parts.append(part)
         return b"".join(parts)

@@ -30,11 +30,11 @@ def hook(adapters: ModuleType) -> None:
                 response = adapter.build_response(request, raw)
             else:
                 response = send(adapter, _to_send(route, request), *args, **kwargs)
+            route.exchange.answered(response.status_code, response.headers)
+            response.raw = Copied(response.raw, route.exchange)
         except BaseException as error:
             route.exchange.finish(error)
             raise
-        route.exchange.answered(response.status_code, response.headers)
-        response.raw = Copied(response.raw, route.exchange)
         return response
 
     adapters.HTTPAdapter.send = watched

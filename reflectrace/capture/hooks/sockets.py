@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from reflectrace.capture import interception
+from reflectrace.core import signals
 
 
 def hook_socket(socket: ModuleType) -> None:
@@ -65,7 +66,8 @@ def hook_grpc_streams(common: ModuleType) -> None:
         elif caller == "consume_request_iterator":
             try:
                 interception.streaming()
-            except BaseException:
+            except BaseException as error:
+                signals.let_through(error)
                 return (
                     None  # this makes gRPC end the call, where an error in its thread would leave it waiting
                 )

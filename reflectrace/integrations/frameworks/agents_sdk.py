@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from reflectrace.capture.frames import Frame
 from reflectrace.capture.proxy import TracedObject
 from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function, traced
+from reflectrace.core import signals
 from reflectrace.core.values import plain, structured, text_of
 from reflectrace.integrations.frameworks.agent_steps import (
     ASIDE,
@@ -163,7 +163,7 @@ def _trace_executors(hooks: Hooks, agents: Any, tool: Any) -> None:
             return start_step(described) if described else None
 
         if (executor := getattr(owner, method, None)) and not is_decorated(executor):
-            with suppress(AttributeError):  # an editor that takes no attributes
+            with signals.suppress(AttributeError):  # an editor that takes no attributes
                 setattr(owner, method, TracedObject(executor, traced(executor, start), _untraced))
 
     if isinstance(tool, agents.ShellTool | agents.LocalShellTool):

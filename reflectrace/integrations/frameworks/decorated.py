@@ -3,16 +3,11 @@
 import inspect
 from functools import partial
 
-from reflectrace.capture import wrappers
+from reflectrace.capture.wrappers import is_wrapper
 
 
 def is_decorated(function: object) -> bool:
     """Also behind other decorators, and in a partial."""
-    while isinstance(function, partial) and not _is_wrapper(function):
+    while isinstance(function, partial) and not is_wrapper(function):
         function = function.func
-    return callable(function) and _is_wrapper(inspect.unwrap(function, stop=_is_wrapper))
-
-
-def _is_wrapper(function: object) -> bool:
-    traced = getattr(function, "_self_traced", function)  # of a `TracedObject`
-    return getattr(traced, "__globals__", None) is vars(wrappers)
+    return callable(function) and is_wrapper(inspect.unwrap(function, stop=is_wrapper))

@@ -13,7 +13,7 @@ from reflectrace.capture.frames import Frame
 from reflectrace.capture.specs import Spec
 from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 
 
 class Described(NamedTuple):
@@ -93,6 +93,7 @@ class Hooks:
         try:
             yield
         except Exception as error:
+            signals.let_through(error)
             if os.environ.get("REFLECTRACE_STRICT") == "1":
                 raise
             self._has_given_up = True

@@ -4,6 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from reflectrace.core import signals
 from reflectrace.integrations.frameworks.decorated import is_decorated
 
 UNNAMED = "LangGraph"
@@ -64,7 +65,8 @@ def _used_by(entrypoint: Any) -> list[Any]:
     """The tasks that it names, and whose functions have a decorator of ours."""
     try:
         names = inspect.getclosurevars(inspect.unwrap(entrypoint))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError) as error:
+        signals.let_through(error)
         return []
     used = [*names.nonlocals.values(), *names.globals.values()]
     tasks = [value for value in used if type(value).__module__ == "langgraph.func"]

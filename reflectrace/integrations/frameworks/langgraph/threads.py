@@ -2,7 +2,6 @@
 
 import re
 from collections import OrderedDict
-from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from reflectrace.capture import interception, settings, sinks
 from reflectrace.capture.recording import MOST_SERIES
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.values import digest
 from reflectrace.journal import location
 
@@ -38,7 +37,7 @@ class Thread:
         """A note counts for more than our memory, since another process may have had the thread in between."""
         turn = self._turns.get(self._id)
         if checkpoint and (note := self._note(checkpoint)):
-            with suppress(OSError, ValueError):
+            with signals.suppress(OSError, ValueError):
                 series = note.read_text(encoding="ascii")
                 note.unlink()
                 if _SERIES.fullmatch(series) and not (turn and turn.series == series):
@@ -57,6 +56,7 @@ class Thread:
             with faults.guarded("note a paused thread, so another process would resume it as a new episode"):
                 location.create(note.parents[1])
                 note.parent.mkdir(mode=0o700, exist_ok=True)
+                note.touch(mode=0o600)
                 note.write_text(turn.series, encoding="ascii")
 
     def finish(self) -> None:
