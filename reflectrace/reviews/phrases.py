@@ -6,6 +6,7 @@ from typing import Literal, cast
 from reflectrace.reviews import languages
 from reflectrace.reviews.names import WORK
 from reflectrace.reviews.reading import lazy_pattern
+from reflectrace.text.searching import any_of, lowered
 
 # `firm` words are used for verdicts alone. `plain` ones also occur in prose, and `praise` often precedes a rejection.
 Strength = Literal["firm", "plain", "praise"]
@@ -58,7 +59,7 @@ _ADVERBS = (
 )
 _NOT = r"(?:(?:does |do |did |has |will )?not|can ?not|can't|(?:is|does|do|did|wo)n't|(?:am |are )?unable to)"
 _PHRASE = lazy_pattern(
-    r"[^\w\"'`~]{0,8}(?:(?:overall|so|therefore|thus|yes|no|otherwise),? (?=the |this |it |i ))?"
+    r"[^\w\"'`~]{0,8}+(?:(?:overall|so|therefore|thus|yes|no|otherwise),? (?=the |this |it |i ))?"
     rf"(?P<subject>{_SUBJECT})?{_ADVERBS}(?P<negated>{_NOT} {_ADVERBS}(?:be |been )?)?(?:"
     + "|".join(f"(?P<{name}>{source})" for name, source in _PHRASES.items())
     # What may follow a verdict. Any other word makes it prose: "pass the list", "correct the date".
@@ -91,18 +92,26 @@ RETRACTION = lazy_pattern(
     r"\W{0,6}(?:but|except|if|once|until|before|provided|assuming|pending|subject to|conditional|on condition"
     r"|as long as|only|after|not\b|no\W*$|with (?:changes|reserv|cond)|however,? (?:\w+ ){1,4}must|wait|actually)"
 )
-RESERVATION = lazy_pattern(
-    r"(?<!no )(?<!without )\b(?:but|however|(?:al)?though|except|unless|yet|still|should|must|needs?|could|consider"
+_holds_reservation = any_of(
+    r"\b(?<!no )(?<!without )(?:but|however|although|though|except|unless|yet|still|should|must|needs?|could|consider"
     r"|please|not|never|only|too|instead|missing|miss(?:es|ed)|lack\w*|omit\w*|ignor\w+|wrong|incorrect\w*|unclear"
     r"|vague|weak|fail\w*|crash\w*|break\w*|broken|bugs?|errors?|issues?|problems?|typos?|fix|add|remove|rewrite"
     r"|shorten|replace|improve|suggest\w*|hallucinat\w+|fabricat\w+|mistakes?|inaccura\w+|unsupported|flaw\w*"
-    r"|contradict\w*|violat\w+|misleading|unsafe|toxic|harmful)\b|n't|[❌✗✘]|[:?] (?:no|false)\W{0,3}(?:\n|$)"
+    r"|contradict\w*|violat\w+|misleading|unsafe|toxic|harmful)\b",
+    *("n't", "❌", "✗", "✘"),
+    *(rf"{mark} (?:no|false)\W{{0,3}}(?:\n|$)" for mark in (":", r"\?")),
 )
+
+
+def has_reservation(text: str) -> bool:
+    """Whether it finds a fault, or asks for a change."""
+    return _holds_reservation(lowered(text))
 
 
 def phrase_of(text: str) -> Phrase | None:
     """The verdict that the text opens with."""
-    found = _PHRASE().fullmatch(_JOINED().sub(" ", _QUOTED().sub(r"\1", text.strip())))
+    bare = quoted[1] if (quoted := _QUOTED().match(text.strip())) else text.strip()
+    found = _PHRASE().fullmatch(_JOINED().sub(" ", bare) if "_" in bare or "-" in bare else bare)
     if not found:
         foreign = _FOREIGN_PHRASE().fullmatch(text.strip())
         if foreign is None:
@@ -137,9 +146,7 @@ def verdict_word(text: str) -> bool | None:
         return passed
     if phrase is None:
         return None if RETRACTION().match(text.partition(" ")[2]) else yes_or_no(text)
-    hedged = RETRACTION().match(phrase.rest) or (
-        phrase.strength == "praise" and RESERVATION().search(phrase.rest)
-    )
+    hedged = RETRACTION().match(phrase.rest) or (phrase.strength == "praise" and has_reservation(phrase.rest))
     following = phrase_of(phrase.rest[1:]) if phrase.rest.startswith(",") else None
     offers_choice = following is not None and following.in_capitals and following.passed != phrase.passed
     return None if offers_choice or (phrase.passed and hedged) else phrase.passed

@@ -8,10 +8,10 @@ from reflectrace.reviews.layout import labelled, sentences_of
 from reflectrace.reviews.names import Role, role_of
 from reflectrace.reviews.phrases import (
     CONDITION,
-    RESERVATION,
     RETRACTION,
     Phrase,
     class_verdict,
+    has_reservation,
     phrase_of,
     verdict_word,
     yes_or_no,
@@ -78,7 +78,7 @@ def read_verdict(lines: list[str]) -> Reading:
     implied: Votes = run | votes[_Rank.PROSE] | failures | ({False} if shows_crash(lines) else NO_VOTES)
     if not implied and not unread and len(sentences) > 1:
         implied = frozenset(votes[_Rank.ITEM])
-    finds_fault = bool(RESERVATION().search("\n".join(unread)))
+    finds_fault = has_reservation("\n".join(unread))
     answer = yes_or_no(sentences[0]) if sentences and " " not in sentences[0] else None
     if answer is not None:
         # We do not know the question, which may be "any errors?", so the rest of the text must confirm the answer.
@@ -158,7 +158,7 @@ def _clause_votes(sentence: str, is_first: bool, is_last: bool) -> Iterator[tupl
         if not phrase.passed:
             yield _Rank.PROSE, False
         elif is_last and is_closing and phrase.strength != "praise":
-            yield _Rank.PROSE, None if RESERVATION().search(sentence.removesuffix(clause)) else True
+            yield _Rank.PROSE, None if has_reservation(sentence.removesuffix(clause)) else True
 
 
 def _phrase_vote(phrase: Phrase, is_first_or_last: bool, is_last: bool) -> tuple[_Rank, bool | None] | None:
@@ -180,4 +180,4 @@ def _phrase_vote(phrase: Phrase, is_first_or_last: bool, is_last: bool) -> tuple
         counts = is_last or opens or phrase.strength == "firm"
     if not counts:
         return None
-    return _Rank.PROSE, None if RESERVATION().search(phrase.rest) else True
+    return _Rank.PROSE, None if has_reservation(phrase.rest) else True

@@ -9,10 +9,10 @@ from itertools import groupby, pairwise
 from reflectrace.text.similarity import UNSPACED, words
 
 _PARTICULAR = re.compile(
-    # A plain word and its space are passed over at once.
-    r'(?![a-zA-Z]*+ )(?:"[^"\n]*"|“[^”\n]*”|`[^`\n]*`|(?<!\w)[\'‘][^\'’\n]*[\'’](?!\w)|\[[^\]\n]*\]|\$[^$\n]*\$'
+    # The group takes a run of plain words, which is quicker than trying the rest at each of their letters.
+    r'((?:[a-zA-Z]*+ )++)|"[^"\n]*"|“[^”\n]*”|`[^`\n]*`|(?<!\w)[\'‘][^\'’\n]*[\'’](?!\w)|\[[^\]\n]*\]|\$[^$\n]*\$'
     # A call, and any token that holds a digit, an underscore, a slash or an inner dot.
-    r"|\b[\w.]++\([^)\n]*\)+|(?<![\w./\\-])[\w./\\-]*?(?:[\d_/\\]|\w\.\w)[\w./\\-]*)",
+    r"|\b[\w.]++\([^)\n]*\)+|(?<![\w./\\-])[\w./\\-]*?(?:[\d_/\\]|\w\.\w)[\w./\\-]*",
     re.ASCII,
 )
 # Other languages' small words need no list: they are as common in recovered episodes, and so rank low.
@@ -40,7 +40,8 @@ def _stem(word: str) -> str:
 
 
 def _general_words(text: str) -> list[str]:
-    return words(_PARTICULAR.sub(" ", text).lower().replace("'", "").replace("’", ""))
+    general = "".join([" " if part is None else part for part in _PARTICULAR.split(text)])
+    return words(general.lower().replace("'", "").replace("’", ""))
 
 
 @lru_cache(maxsize=1024)

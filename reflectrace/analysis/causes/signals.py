@@ -58,8 +58,9 @@ def signals_of(episode: Episode, tree: Tree) -> list[Signal]:
         *_lessons(episode, tree),
         *_findings(episode, tree),
     )
-    for seen in sorted(everything, key=lambda seen: round_of(seen) or len(rounds) + 1):
-        had, number = known.setdefault(seen.kind, set()), round_of(seen)
+    numbered = zip(map(round_of, everything), everything, strict=True)
+    for number, seen in sorted(numbered, key=lambda pair: pair[0] or len(rounds) + 1):
+        had = known.setdefault(seen.kind, set())
         if len(had) >= PHRASES_AN_EPISODE or added[seen.kind, number] >= PHRASES_AN_ATTEMPT:
             continue
         quote = _shortened(seen.text)
@@ -89,9 +90,8 @@ def _complaints(episode: Episode) -> Iterator[_Seen]:
     for attempt in episode.attempts:
         if attempt.result is True or not attempt.feedback or is_hidden(attempt.feedback):
             continue
-        written = [(step, step.review.feedback) for step in attempt.critiques if step.review]
-        for step, feedback in written:
-            for point in points_in(feedback) if feedback else ():
+        for step in attempt.critiques:
+            for point in points_in(review.feedback) if (review := step.review) else ():
                 name = error_class(point)
                 yield _error(step, name, point) if name and name in point else _Seen("complaint", step, point)
 

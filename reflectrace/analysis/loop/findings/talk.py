@@ -55,9 +55,10 @@ def fault_of(reply: str, context: Context) -> Fault | None:
 
 
 def _suspected(text: str, last: str, task: str, critique: str) -> Fault | None:
-    is_conversation = says("conversation", task[:_OPENING_CHARACTERS])
     # A longer refusal is the start of an answer, or what a customer has to be told.
-    if says("refusal", text[:_OPENING_CHARACTERS]) and len(words(text)) <= (20 if is_conversation else 80):
+    if says("refusal", text[:_OPENING_CHARACTERS]) and len(words(text)) <= (
+        20 if _is_conversation(task) else 80
+    ):
         return "refusal"
     if last and _echoes(text, last, task, critique):
         return "echo"
@@ -79,7 +80,7 @@ def _is_commentary(text: str, last: str, task: str, critique: str) -> bool:
         return False
     # Words that the critic put in quotes are offered for use.
     complaints = _topics(_QUOTED.sub(" ", critique)) - _topics(last) - _topics(task)
-    is_conversation = says("conversation", task[:_OPENING_CHARACTERS])
+    is_conversation = _is_conversation(task)
     is_loop_new = not is_conversation and not says("loop", last, task)
     may_ask = not is_conversation and "?" not in last and "question" not in task
 
@@ -108,7 +109,7 @@ def _has_new_number(text: str, known: str) -> bool:
 
 def _is_out_of_place(kind: Wording, text: str, last: str, task: str, critique: str) -> bool:
     """Thanks and verdicts are talk only in answer to a critique, and where the task does not call for them."""
-    is_conversation = says("conversation", task[:_OPENING_CHARACTERS])
+    is_conversation = _is_conversation(task)
     if kind == "revising":
         return bool(last) or not is_conversation
     if not last:
@@ -119,6 +120,10 @@ def _is_out_of_place(kind: Wording, text: str, last: str, task: str, critique: s
         return bool(_topics(_opening(text)[0]) & complaints) and says("aside", text)
     # A short draft that opened in the same way was nothing but that, so the task does call for it.
     return not is_conversation and not (len(words(last)) < _LONG_DRAFT and says(kind, *_opening(last)))
+
+
+def _is_conversation(task: str) -> bool:
+    return says("conversation", task[:_OPENING_CHARACTERS])
 
 
 def _opening(text: str) -> list[str]:

@@ -124,6 +124,7 @@ _PATTERNS: dict[Wording, tuple[str, ...]] = {
     ),
 }
 
+# A sentence with none of these cannot be a comment on the loop.
 _PATTERNS["commenting"] = (
     _PATTERNS["loop"] + _PATTERNS["advising"] + _PATTERNS["asking"] + _PATTERNS["agreement"]
 )

@@ -4,12 +4,12 @@ from functools import partial
 
 from reflectrace.analysis.loop.points.remark import gist, place_in, without_quotes
 from reflectrace.reviews.names import WORK
-from reflectrace.reviews.phrases import RESERVATION, phrase_of
+from reflectrace.reviews.phrases import has_reservation, phrase_of
 from reflectrace.reviews.reading import lazy_pattern
-from reflectrace.text.searching import any_of
+from reflectrace.text.searching import any_of, lowered
 from reflectrace.text.similarity import words
 
-# These patterns read text in lower case: one that ignores case takes three times as long.
+# These patterns are given `lowered` text.
 _pattern = partial(lazy_pattern, flags=0)
 
 _FAULTS = r"(?:issues?|errors?|problems?|bugs?|mistakes?|concerns?|changes?|complaints?|gaps?)"
@@ -76,8 +76,10 @@ _VERDICT_FORMS = _pattern(
 _SPECIFIC = _pattern(
     r"\b(?:test|case|check|point|be|not) #?-?\d|\b(?:no|needs?(?: a| more)?) (?:tests|summary|proof)\b"
 )
+# A leading `\b` would mean the same, and make `re` try the pattern at every character.
 _QUALIFIED_WORK = _pattern(
-    rf"\b(?:the|this|your) (?:\w+-)?(?:\w+ed|current|initial|latest|new|\w+'s) (?:{WORK})\b"
+    rf"(?:the(?<!\wthe)|this(?<!\wthis)|your(?<!\wyour))"
+    rf" (?:\w+-)?(?:\w+ed|current|initial|latest|new|\w+'s) (?:{WORK})\b"
 )
 _CHINESE_VERDICT = _pattern(
     r"(?:[\W\d]|[不未]?(?:通过|合格|正确)|结论|评分|得分|总分|总体|整体|评价|评审|审核|结果|意见|答案|回答"
@@ -86,8 +88,8 @@ _CHINESE_VERDICT = _pattern(
 )
 _SUMMING_UP = _pattern(r"(?:final |overall )?(?:verdict|decision|score|rating|grade|结论|评分) ?[:：]")
 _SCORE = _pattern(
-    r"[\w ]{1,30}[:：=] ?[\d.]+(?: ?(?:/|out of) ?\d+|%)?\.?$|(?:i|we)(?:'d| would)? (?:give|rate|score) "
-    r"|(?:\S+: )?(?:\d+ validation errors?\b|aborting due to|could not compile)"
+    r"[\w ]{1,30}+[:：=] ?[\d.]+(?: ?(?:/|out of) ?\d+|%)?\.?$|(?:i|we)(?:'d| would)? (?:give|rate|score) "
+    r"|(?:\S++(?<=\S:) )?(?:\d+ validation errors?\b|aborting due to|could not compile)"
 )
 _REPLY = r"(?:answer|response|reply|output|plan|solution|code|version|draft|text|function|query|essay|attempt|json)"
 _INSTRUCTION = _pattern(
@@ -141,47 +143,50 @@ _PRAISE_HEADING = _pattern(
 
 
 def names_a_fault(text: str) -> bool:
-    own = without_quotes(text).replace("’", "'").lower()
+    own = lowered(without_quotes(text).replace("’", "'"))
     own = _DENIAL().sub(" ", own) if _denies_a_fault(own) else own
-    return _has_more_faults(own) or bool(RESERVATION().search(own))
+    return _has_more_faults(own) or has_reservation(own)
 
 
 def is_instruction(sentence: str) -> bool:
     """Whether it says how to reply, which a loop appends to any feedback."""
-    return bool(_INSTRUCTION().match(sentence.lower()))
+    return bool(_INSTRUCTION().match(lowered(sentence)))
 
 
 def heads_no_complaints(heading: str) -> bool:
-    heading = heading.lower()
+    heading = lowered(heading)
     return bool(_PRAISE_HEADING().match(heading)) and not names_a_fault(heading) and "weak" not in heading
 
 
 def heads_a_rewrite(line: str) -> bool:
     """Whether the critic's own version of the draft follows."""
-    return bool(_REWRITE().match(line.lower()))
+    return bool(_REWRITE().match(lowered(line)))
 
 
 def is_summing_up(line: str) -> bool:
-    return bool(_SUMMING_UP().match(line.lower()))
+    return bool(_SUMMING_UP().match(lowered(line)))
 
 
 def is_bare_verdict(text: str) -> bool:
-    text = text.lower()
+    return _is_bare_verdict(text := lowered(text), words(text))
+
+
+def _is_bare_verdict(text: str, its_words: list[str]) -> bool:
     rest = _QUALIFIED_WORK().sub("the answer", text)
-    for word in words(rest):
+    for word in its_words if rest == text else words(rest):
         if word not in _VERDICT_WORDS and not _VERDICT_FORMS().fullmatch(word):
             return bool(_CHINESE_VERDICT().fullmatch(rest))
     return not _SPECIFIC().search(text)
 
 
 def is_point(text: str) -> bool:
-    lower = text.lower()
-    if is_bare_verdict(lower) or _SCORE().match(lower) or is_instruction(lower):
+    lower = lowered(text)
+    length = len(its_words := words(lower))
+    if _is_bare_verdict(lower, its_words) or _SCORE().match(lower) or _INSTRUCTION().match(lower):
         return False
-    length = len(words(text))
     if length < 5 and (verdict := phrase_of(text)) and len(verdict.rest) < 2:
         return False
-    if place_in(text) and _CLEARED().match(gist(text).lower()):
+    if place_in(text) and _CLEARED().match(lowered(gist(text))):
         return False
     is_harmless = _is_praise(without_quotes(lower)) or _denies_a_fault(lower) or _PREAMBLE().match(lower)
     return (length > 1 and (not is_harmless or bool(_REQUEST().match(lower)))) or names_a_fault(text)
@@ -189,7 +194,7 @@ def is_point(text: str) -> bool:
 
 def may_be_fixed(text: str, *, is_aside: bool) -> bool:
     """Whether it would be the template's words, if every critique held it beside points that are its own."""
-    text = text.lower()
+    text = lowered(text)
     if _STANDING_RULE().match(text) or _OVERALL_VERDICT().match(text):
         return True
     return is_aside and (not names_a_fault(text) or bool(_RULE().search(text)))

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 from reflectrace.analysis.loop.points.keys import point_key
 from reflectrace.analysis.loop.points.remark import LONGEST_POINT, Remark
-from reflectrace.text.searching import any_of
 
 _NAMED_TEST = re.compile(
     r"(?:FAILED|ERROR|FAIL):? +(?P<pytest>\S+(?:::|\.py\b)[^\s\[]*(?:\[.*?\](?= |$))?"
     r"|(?i:test)[\w.]*_[\w.]+(?:\[.*?\])?(?=$|:| -))"
-    r"|(?P<verbose>[^\s:]+::\S.*?) (?:FAILED|ERROR)\b"
+    r"|(?P<verbose>[^\s:]++::\S.*?) (?:FAILED|ERROR)\b"
     r"|(?:FAIL|ERROR): (?P<unittest>\w+ \([\w.]+\)(?: [(\[].*)?)$"
-    r"|(?P<progress>\w+ \([\w.]+\)) \.\.\. (?:FAIL|ERROR)$"
+    r"|(?P<progress>\w++ \([\w.]+\)) \.\.\. (?:FAIL|ERROR)$"
     r"|--- FAIL: (?P<go>\S+)"
     r"|test (?P<cargo>\S+) \.\.\. FAILED"
     r"|[✕×] (?P<jest>.+?)(?: \(\d+ ?m?s\))?$"
@@ -21,7 +20,7 @@ _NAMED_TEST = re.compile(
 _PYTEST_SECTION = re.compile(r"_{2,} (?:ERROR (?:at \w+ of|collecting) )?(\S.*?) _{2,}$")
 _FRAME = re.compile(r'File "[^"]+", line \d+')
 _EXCEPTION = re.compile(
-    r"(?:E +)?((?:\w+\.)*(?:(?:[A-Z]\w*)?(?:Error|Exception)|StopIteration|KeyboardInterrupt|SystemExit))(?::|$)"
+    r"(?:E +)?((?:\w++\.)*(?:(?:[A-Z]\w*)?(?:Error|Exception)|StopIteration|KeyboardInterrupt|SystemExit))(?::|$)"
 )
 _ASSERT = re.compile(r"(?:E +)?(assert[ (].*|assert_\w+!\(.*|self\.assert\w+\(.*)")
 _DIAGNOSTIC = re.compile(
@@ -29,7 +28,7 @@ _DIAGNOSTIC = re.compile(
 )
 _INVALID_FIELD = re.compile(r" \[type=\w+(?=, input_value=)")
 _COUNTS_ERRORS = re.compile(r": \d+ validation errors? for |aborting due to|could not compile")
-_expects = any_of(r"\b(?:expected|want)\b")
+_EXPECTED = re.compile(r"\b(?:expected|want)\b")
 # What the code gave differs from one wrong draft to the next, while the test stays the same.
 _ACTUAL = re.compile(
     r"\b(?:but )?(?:got|gave|received|returned|but was|actual(?: output| value"
@@ -95,7 +94,7 @@ def _loose_failures(lines: list[str]) -> Iterator[str | Remark]:
             are_passing and _ASSERT.match(bare)
         ):
             continue
-        elif failure := _failure(bare):
+        elif bare and (failure := _failure(bare)):
             yield failure
         else:
             are_passing = bool(_PASSING_TESTS.match(bare)) or (are_passing and not bare)
@@ -136,7 +135,7 @@ def _failure(line: str) -> Remark | None:
         return Remark.of(found[1], point_key(_CODE.findall(found[1])[0]))
     if found := _INVALID_FIELD.search(line):
         return Remark.of(line, point_key(line[: found.end()]))
-    is_error = _EXCEPTION.match(line) or _DIAGNOSTIC.match(line)
+    is_error = _EXCEPTION.match(line) or (": " in line and _DIAGNOSTIC.match(line))
     if is_error and line.startswith("Error:") and _SENTENCE.match(line[6:].strip()):
         return None
     if (is_error and line != "Error:" and not _COUNTS_ERRORS.search(line)) or states_expectation(line):
@@ -144,12 +143,17 @@ def _failure(line: str) -> Remark | None:
     return None
 
 
+def _expects(text: str) -> bool:
+    text = text.lower()
+    return ("expected" in text or "want" in text) and bool(_EXPECTED.search(text))
+
+
 def states_expectation(text: str) -> bool:
     """Whether it is one statement of what was expected and what came instead."""
-    if not (_expects(text.lower()) and _ACTUAL.search(text)):
+    if not (_expects(text) and _ACTUAL.search(text)):
         return False
     return not re.search(r"[a-z]{2}\. [A-Z]|^(?:[-*•]|\d+[.)]) ", text)
 
 
 def without_actual(text: str) -> str:
-    return point_key(_ACTUAL.sub("", text) if _expects(text.lower()) else text)
+    return point_key(_ACTUAL.sub("", text) if _expects(text) else text)

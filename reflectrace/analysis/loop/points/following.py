@@ -144,6 +144,7 @@ def _reworded(wordings: list[Wording], known: dict[int, _Thread], recent: _Recen
         for wording in wordings
         if (terms := wording.terms) and hash(wording.key) not in known
         for thread, (first, latest) in reversed(recent.items())
+        # Most pairs have no term in common.
         if not (terms.isdisjoint(first.terms) and (latest is first or terms.isdisjoint(latest.terms)))
         and thread not in taken
         and (score := _closeness_to(first, latest, wording))

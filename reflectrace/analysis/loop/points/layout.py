@@ -17,7 +17,7 @@ _HEADING_WORDS = 6
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ITEM = re.compile(
-    r"(\s*)(?:[-*+•–] +|(?:Issue|Problem|Point|问题) ?#?\d{1,3}[:：.] ?|\(?\d{1,3}[.)] +|\(?[a-z]\) +"
+    r"(\s*+)(?:[-*+•–] +|(?:Issue|Problem|Point|问题) ?#?\d{1,3}[:：.] ?|\(?\d{1,3}[.)] +|\(?[a-z]\) +"
     r"|\d{1,3}[、．）]|\d{1,3}\.(?=[^\x00-\x7f])|[（(]\d{1,3}[）)]|[一二三四五六七八九十]、)"
 )
 _INLINE_NUMBER = re.compile(
@@ -60,10 +60,9 @@ def blocks_in(feedback: str) -> list[Block]:
     return _unwrapped(list(_blocks(with_failures([line.rstrip() for line in lines]))))
 
 
-def is_heading(line: str) -> bool:
-    return bool(_HEADING.match(line.strip())) or (
-        (text := plain(line)).endswith((":", "：")) and is_title(text)
-    )
+def is_heading(line: str, text: str) -> bool:
+    """`text` is the line without its markup."""
+    return bool(_HEADING.match(line.strip())) or (text.endswith((":", "：")) and is_title(text))
 
 
 def is_title(text: str) -> bool:
@@ -100,12 +99,11 @@ def _blocks(parts: list[str | Remark]) -> Iterator[Block]:
                 open_items = []
                 yield part
             continue
-        if part.lstrip().startswith("```"):
+        if "```" in part and part.lstrip().startswith("```"):
             in_code = not in_code and part.count("```") == 1
             continue
         for line in () if in_code else _INLINE_NUMBER.split(part) if _numbers_inline(part) else (part,):
-            marker = None if _HEADING.match(line.strip()) else _ITEM.match(line)
-            if marker:
+            if (marker := _ITEM.match(line)) and not _HEADING.match(line.strip()):
                 item = Item(
                     len(marker[1].expandtabs(4)), line[marker.end() :], any(map(str.isdigit, marker[0]))
                 )
@@ -149,16 +147,16 @@ def _unwrapped(blocks: list[Block]) -> list[Block]:
     joined: list[Block] = []
     for block in blocks:
         before = joined[-1] if joined else None
-        is_cut = (
-            isinstance(before, str)
-            and len(before) > 60
-            and before[0].isupper()
-            and (before[-1].isalpha() or before[-1] == ",")
-        )
-        if before and isinstance(before, str) and isinstance(block, str) and _UNDERLINE.match(block):
+        if not (before and block and isinstance(before, str) and isinstance(block, str)):
+            joined.append(block)
+        elif _UNDERLINE.match(block):
             joined[-1] = f"# {before}" if is_title(before) else before
-        elif is_cut and isinstance(block, str) and block[:1].islower():
+        elif block[0].islower() and _is_cut(before):
             joined[-1] = f"{before} {block}"
         else:
             joined.append(block)
     return joined
+
+
+def _is_cut(line: str) -> bool:
+    return len(line) > 60 and line[0].isupper() and (line[-1].isalpha() or line[-1] == ",")

@@ -60,7 +60,9 @@ _PLACES = (
     " 四 五 六 七 八 九 十"
 )
 _TOKEN = lazy_pattern(
-    rf"第[一二三四五六七八九十]|[{UNSPACED}]|(?<![\w)])-\d+(?:\.\d+)?|\d+(?:[.,]\d+)+|[^\W{UNSPACED}]+|[<>=!]=|[<>+*/]",
+    # A plain word is also one of the later kinds, and is read faster by itself.
+    r"[a-zA-Z]++(?!\w)"
+    rf"|第[一二三四五六七八九十]|[{UNSPACED}]|(?<![\w)])-\d+(?:\.\d+)?|\d+(?:[.,]\d+)+|[^\W{UNSPACED}]+|[<>=!]=|[<>+*/]",
     flags=0,
 )
 # A point stays the same when the critic rates it differently.
@@ -104,9 +106,10 @@ class Wording(NamedTuple):
 def wording_of(remark: Remark) -> Wording:
     if remark.identity:
         return Wording(remark.identity)
-    text = _RATING().sub("", point_key(remark.text))
+    text = point_key(remark.text)
+    text = _RATING().sub("", text) if "(" in text or "[" in text or "/" in text else text
     quoted = " ".join(quote for quote in quotes_in(text) if len(quote) >= _PASSAGE_CHARACTERS)
-    passage = frozenset(_TOKEN().findall(quoted.casefold()))
+    passage = frozenset(_TOKEN().findall(quoted.casefold()) if quoted else ())
     own = without_quotes(gist(text), _PASSAGE_CHARACTERS + 2)
     sequence, facts = _terms(own)
     if not passage and (where := place_in(text)):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from reflectrace.analysis.loop.points import complaints
 from reflectrace.analysis.loop.points.failures import states_expectation, without_actual
@@ -27,11 +27,12 @@ from reflectrace.text.similarity import looks_like_code
 MOST_POINTS = 100
 
 # Quotes, formulas and abbreviations are matched only so that no sentence ends inside one.
+# The pattern first takes all characters that can neither open one nor end a sentence, which is quicker.
 _ABBREVIATION = "|".join(
-    rf"(?<=\b{word})\." for word in r"e\.g i\.e vs etc cf Dr Mr Mrs Ms Fig Eq No".split()
+    rf"(?<=\b{word}\.)" for word in r"e\.g i\.e vs etc cf Dr Mr Mrs Ms Fig Eq No".split()
 )
 _SENTENCE_END = re.compile(
-    rf'[^“"`$.!?。！？；;,，]*+(?:“[^“”]*”|"[^"]*"|`[^`]*`|\$[^$\s][^$]*[^$\s]\$|{_ABBREVIATION}'
+    rf'[^“"`$.!?。！？；;,，]*+(?:“[^“”]*”|"[^"]*"|`[^`]*`|\$[^$\s][^$]*[^$\s]\$|\.(?:{_ABBREVIATION})'
     r"|(?P<end>[.!?]+ +|[。！？；]|; (?!it |they |this )(?=[a-z]+ \w)|, (?=but |however\b)|，(?=但))|.|$)"
 )
 # A sentence that explains the one before it.
@@ -71,35 +72,38 @@ def _remarks_in(feedback: str) -> tuple[Remark, ...]:
 
 
 def _remarks(blocks: list[Block]) -> Iterator[Remark]:
-    blocks = list(_without_other_sections(_with_values(blocks)))
-    while blocks and blocks[-1] == "":
-        blocks.pop()
-    body = [place for place, block in enumerate(blocks) if not isinstance(block, str)]
-    last_break = max((place for place, block in enumerate(blocks) if block == ""), default=len(blocks))
-    for place, block in enumerate(blocks):
-        if isinstance(block, Remark):
+    kept = list(_without_other_sections(_with_values(blocks)))
+    while kept and kept[-1][0] == "":
+        kept.pop()
+    body = [place for place, (block, _) in enumerate(kept) if not isinstance(block, str)]
+    last_break = max((place for place, (block, _) in enumerate(kept) if block == ""), default=len(kept))
+    for place, (block, line) in enumerate(kept):
+        if line and not (body and complaints.is_summing_up(line)):
+            is_aside = not body[0] < place < body[-1] if body else place > last_break
+            yield from _prose(line, has_body=bool(body), is_aside=is_aside)
+        elif isinstance(block, Remark):
             yield block
         elif isinstance(block, Item):
             yield from _listed(block)
-        elif (line := plain(block)) and not (body and complaints.is_summing_up(line)):
-            is_aside = not body[0] < place < body[-1] if body else place > last_break
-            yield from _prose(line, has_body=bool(body), is_aside=is_aside)
 
 
-def _without_other_sections(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Drop the headings, and what stands under those that announce praise or the critic's own rewrite."""
+def _without_other_sections(blocks: Iterable[Block]) -> Iterator[tuple[Block, str]]:
+    """Drop the headings, and what stands under those that announce praise or the critic's own rewrite.
+
+    Each block comes with its text without markup if it is a line of prose, and otherwise with an empty text.
+    """
     in_praise = in_rewrite = False
     for block in blocks:
-        line = plain(block) if isinstance(block, str) else ""
-        if complaints.heads_a_rewrite(line):
+        line = plain(block) if block and isinstance(block, str) else ""
+        if line and complaints.heads_a_rewrite(line):
             in_rewrite = True
-        elif line and is_heading(str(block)):
+        elif line and is_heading(str(block), line):
             in_praise, in_rewrite = complaints.heads_no_complaints(line), False
         elif in_rewrite or _is_labelled_praise(line):
             continue
         elif not in_praise or isinstance(block, Remark) or complaints.names_a_fault(line):
             in_praise = False
-            yield block
+            yield block, line
 
 
 def _is_labelled_praise(line: str) -> bool:
@@ -110,31 +114,35 @@ def _is_labelled_praise(line: str) -> bool:
 def _with_values(blocks: list[Block]) -> Iterator[Block]:
     """A verifier puts its data on the line after a colon. The two are one point, in which every word counts."""
     said: list[str] = []
-    place = 0
-    while place <= len(blocks):
-        lead, value = [*blocks[place : place + 2], None, None][:2]
+    pairs = pairwise([*blocks, None])
+    for lead, value in pairs:
         if (
             isinstance(lead, str)
-            and isinstance(value, str)
             and lead.endswith((":", "："))
+            and isinstance(value, str)
             and _is_value(value)
         ):
             *earlier, last = _sentences(plain(lead)) or [""]
             if (
-                not complaints.heads_no_complaints(last)
+                " " in last
+                and not complaints.heads_no_complaints(last)
                 and not complaints.is_instruction(last)
-                and " " in last
             ):
                 yield from earlier
                 said += [last, value.strip()]
-                place += 2
+                next(pairs)
                 continue
         if said:
-            yield Remark.of(" ".join(said), point_key(" ".join(said)))
+            yield _stated_value(said)
             said = []
         if lead is not None:
             yield lead
-        place += 1
+    if said:
+        yield _stated_value(said)
+
+
+def _stated_value(said: list[str]) -> Remark:
+    return Remark.of(" ".join(said), point_key(" ".join(said)))
 
 
 def _is_value(line: str) -> bool:

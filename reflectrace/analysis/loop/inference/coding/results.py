@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from reflectrace.analysis.loop.inference.coding.actions import Action
 from reflectrace.core.values import Json, first, strings_in, structured
 
+# For text in lower case, which is much quicker to search.
 _EXIT_CODE = re.compile(
-    r"(?:return_? ?code|exit[_ ]?(?:code|status)|exited with (?:code|status))\W{1,4}?(-?\d{1,3})\b",
-    re.IGNORECASE,
+    r"(?:return_? ?code|exit[_ ]?(?:code|status)|exited with (?:code|status))\W{1,4}?(-?\d{1,3})\b"
 )
 # An agent puts the exit code before or after the output. One in between was printed by the program.
 _MARGIN = 200
@@ -81,7 +81,7 @@ class Reading:
 def exit_code(result: str) -> int | None:
     if isinstance(stated := first(structured(result), "returncode", "exit_code", "exitCode"), int):
         return stated
-    found = _EXIT_CODE.search(result[:_MARGIN]) or _EXIT_CODE.search(result[-_MARGIN:])
+    found = _EXIT_CODE.search(result[:_MARGIN].lower()) or _EXIT_CODE.search(result[-_MARGIN:].lower())
     return int(found[1]) if found else None
 
 
