@@ -25,12 +25,22 @@ def run(
             help="What senders must give as a bearer token. Prefer the variable: other users can see a flag.",
         ),
     ] = None,
+    max_body: Annotated[
+        int,
+        typer.Option(
+            "--max-body",
+            min=1,
+            max=1024,
+            metavar="MIB",
+            help="The largest request, compressed or not, in MiB.",
+        ),
+    ] = 64,
     kinds: KindOption = None,
     passes: PassOption = None,
     pass_at: PassAtOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Receive spans over OTLP/HTTP, as protobuf or JSON, until Ctrl+C. A body may have 16 MiB and 120 levels."""
+    """Receive spans over OTLP/HTTP, as protobuf or JSON, until Ctrl+C."""
     from reflectrace.importers.receiver.server import serve
     from reflectrace.integrations.mapping import read_mapping
     from reflectrace.text.phrases import counted
@@ -41,7 +51,8 @@ def run(
         say(f"Listening on {url} for OTLP/HTTP, and recording into {target}. Ctrl+C stops it.")
         sys.stdout.flush()
 
-    served = serve(target, host, port, token or None, read_mapping(kinds or (), passes, pass_at), announce)
+    mapping = read_mapping(kinds or (), passes, pass_at)
+    served = serve(target, host, port, token or None, mapping, announce, max_body * 2**20)
     for rule in served.unmatched if served.spans else ():
         note(f"No span had a name that fits --kind {rule}.")
     waiting = f" The next `serve` takes up the {served.waiting:,} that wait for a parent."

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import IO, cast
 
 from reflectrace.core.values import Json
+from reflectrace.importers.entries import TOO_MANY, has_too_many
 from reflectrace.importers.source import Source, Text
 
 # One value is parsed whole, and takes about ten times its size in memory.
@@ -80,6 +81,8 @@ def parse_line(number: int, line: str | None) -> Entry:
     line = line.strip(_EDGES).removesuffix(",")
     if line in ("[", "]"):
         return Entry(number, [])
+    if has_too_many(line):
+        return Entry(number, problem=TOO_MANY)
     try:
         return _checked(number, json.loads(line))
     except (ValueError, RecursionError) as error:
@@ -93,7 +96,8 @@ def _by_the_line(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
             yield from _documents(chain([(number, line)], lines))
             return
         entry = parse_line(number, line)
-        yield from (entry.problem and line and _values_in_line(number, line)) or [entry]
+        may_be_several = entry.problem not in (None, TOO_MANY)
+        yield from (may_be_several and line and _values_in_line(number, line)) or [entry]
 
 
 def _values_in_line(number: int, line: str) -> list[Entry] | None:
@@ -125,6 +129,9 @@ def _documents(lines: Iterator[tuple[int, str | None]]) -> Iterator[Entry]:
         numbers.append(number)
         texts.append(line)
     text = "".join(texts).rstrip(_EDGES)
+    if has_too_many(text):
+        yield Entry(numbers[0], problem=TOO_MANY)
+        return
     position = row = counted = 0
     while (position := _after_space(text, position)) < len(text):
         row, counted = row + text.count("\n", counted, position), position

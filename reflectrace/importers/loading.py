@@ -13,7 +13,7 @@ import orjson
 
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.core.values import Json, digest, strings_in
-from reflectrace.importers import plain_log
+from reflectrace.importers import entries, plain_log
 from reflectrace.importers.formats import documents, large_json, otlp_protobuf
 from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.json_file import entries_of
@@ -28,6 +28,7 @@ from reflectrace.journal import location, records
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
 from reflectrace.store.duckdb.reader import Reader
+from reflectrace.store.duckdb.traces import StoredTraces
 
 # How much is held in memory before it is written to the journal.
 _BATCH_SPANS = 8000
@@ -76,15 +77,22 @@ class Loader:
 
     def load(self, name: str, file: IO[bytes], encoding: str | None = None) -> None:
         source = Source(file, encoding)
-        good = bad = 0
+        good = bad = bad_in_a_row = 0
         problems: list[str] = []
         try:
             for line, problem in self._read(name, source):
+                bad_in_a_row = bad_in_a_row + 1 if problem else 0
                 if problem:
                     bad += 1
                     if bad <= _MOST_PROBLEMS_SHOWN:
                         problems.append(f"line {line}: {problem}" if line else problem)
                     if not good and bad >= _MOST_BAD_AT_START:
+                        break
+                    if bad_in_a_row > entries.MOST_BAD_IN_A_ROW:
+                        self.imported.problems.append(
+                            f"{name} is past the limit of {entries.MOST_BAD_IN_A_ROW:,} faults in a row,"
+                            " so the rest of it was not read."
+                        )
                         break
                 else:
                     good += 1
@@ -200,10 +208,10 @@ class Loader:
     def _write_traces(self) -> None:
         imported, stored_outside, duplicate_ids = self.imported, 0, 0
         with self._writing():
+            store = None
             for page in self._waiting.pages(self._waiting.traces()):
-                result = write_traces(
-                    page, self._opened(), self._journal, self._converter.mapping, final=True
-                )
+                store = store or StoredTraces(self._opened())
+                result = write_traces(page, store, self._journal, self._converter.mapping, final=True)
                 imported.added += len(result.added - self._counted)
                 imported.updated += len(result.updated - self._counted)
                 imported.already_there += len(result.unchanged - self._counted)

@@ -18,7 +18,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 import reflectrace as rt
 from reflectrace.importers.receiver.access import is_loopback
-from reflectrace.importers.receiver.protocol import MOST_BYTES
 from tests.exporters.agents import run_loop, stored
 from tests.exporters.backends import json_request, protobuf_request
 from tests.importers.traces import LOOP, encoded, episodes, loop, serving, span
@@ -32,7 +31,7 @@ LANGGRAPH = Path(sys.prefix, "langgraph")
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     store = tmp_path_factory.mktemp("served")
-    with serving(store, *LOOP) as running:
+    with serving(store, *LOOP, "--max-body", "2") as running:
         yield running, store
 
 
@@ -88,6 +87,14 @@ def test_senders_at_once_make_one_episode(shared):
     assert held(store, 5) == [("converged", 9)]
 
 
+def test_many_senders_are_not_refused(shared):
+    running, store = shared
+    bodies = [encoded([span(1, "solve", trace_id=f"{100 + number:032x}")]) for number in range(48)]
+    with ThreadPoolExecutor(48) as pool:
+        assert set(pool.map(running.post, bodies)) == {(200, b"{}")}
+    assert held(store, 147)[0][1] == 1
+
+
 def test_bad_spans_are_a_partial_success(shared):
     running, store = shared
     spans = [*in_trace(6), replace(span(1, "nameless"), id="0" * 16)]
@@ -109,12 +116,12 @@ REFUSED = {
     "not protobuf": ({"body": b"\n\xff", "headers": PROTOBUF}, 400, "protobuf"),
     "deep protobuf": ({"body": deep_request(), "headers": PROTOBUF}, 400, "nested too deep"),
     "not gzip": ({"headers": {"content-encoding": "gzip"}}, 400, "not valid gzip"),
-    "said to be large": ({"body": None, "headers": {"content-length": str(2**40)}}, 413, "16 MiB"),
-    "large in chunks": ({"body": [b" " * 2**20] * 17}, 413, "16 MiB"),
+    "said to be large": ({"body": None, "headers": {"content-length": str(2**40)}}, 413, "2 MiB"),
+    "large in chunks": ({"body": [b" " * 2**20] * 3}, 413, "2 MiB"),
     "large when opened": (
-        {"body": gzip.compress(bytes(MOST_BYTES)) * 60, "headers": {"content-encoding": "gzip"}},
+        {"body": gzip.compress(bytes(2**21)) * 500, "headers": {"content-encoding": "gzip"}},
         413,
-        "16 MiB",
+        "2 MiB",
     ),
     "a form": ({"headers": {"content-type": "text/plain"}}, 415, "content type"),
     "zstd": ({"headers": {"content-encoding": "zstd"}}, 415, "content encoding"),

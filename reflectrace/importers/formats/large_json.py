@@ -14,7 +14,7 @@ from typing import IO
 import ijson
 
 from reflectrace.core.values import Json
-from reflectrace.importers import json_file
+from reflectrace.importers import entries, json_file
 from reflectrace.importers.formats.documents import WRAPPERS, spans_in
 from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.source import Source, Text
@@ -44,7 +44,7 @@ def spans_of_large(source: Source) -> Iterator[Found]:
         except ijson.JSONError as error:
             yield Refused(f"not valid JSON ({str(error).splitlines()[0].rstrip('.')})")
         except _LimitError as error:
-            yield Refused(f"a span is {error}")
+            yield Refused(str(error))
 
 
 class _Parser:
@@ -53,13 +53,15 @@ class _Parser:
         self._waiting = waiting
         # The characters read since the last span ended.
         self._held = 0
+        self._size = self._entries = 0
         self._events: Iterator[tuple[str, Json]] = ijson.basic_parse(self, multiple_values=True)
 
     def read(self, size: int) -> bytes:
         text = self._text.read(size)
         self._held += len(text)
+        self._size += len(text)
         if self._held > json_file.MOST_CHARACTERS:
-            raise _LimitError(json_file.TOO_LARGE)
+            raise _LimitError(f"a span is {json_file.TOO_LARGE}")
         return text.encode()
 
     def spans(self) -> Iterator[Found]:
@@ -78,14 +80,19 @@ class _Parser:
                 else:
                     record[key] = self._field(key, depth + 1, outside_spans=key != "attributes")
             yield from spans_in(record)
-            self._waiting.truncate(0)
+            if self._waiting.tell():
+                self._waiting.seek(0)
+                self._waiting.truncate()
             self._held = 0
+        else:
+            self._count_entry()
 
     def _field(self, key: str, depth: int, outside_spans: bool) -> Json:
         event, value = next(self._events)
         if outside_spans and key == "spans" and event == "start_array":
             start = self._waiting.seek(0, 2)
             for event, value in self._until("end_array", depth):
+                self._count_entry()
                 self._waiting.write(json.dumps(self._value(event, value, depth + 1, False)).encode() + b"\n")
                 self._held = 0
             return self._read_back(start, self._waiting.tell())
@@ -102,8 +109,14 @@ class _Parser:
 
     def _until(self, end: str, depth: int) -> Iterator[tuple[str, Json]]:
         if depth >= json_file.MOST_DEPTH:
-            raise _LimitError(json_file.TOO_DEEP)
+            raise _LimitError(f"a span is {json_file.TOO_DEEP}")
+        self._count_entry()
         return iter(self._events.__next__, (end, None))
+
+    def _count_entry(self) -> None:
+        self._entries += 1
+        if entries.are_too_many(self._entries, self._size):
+            raise _LimitError(entries.TOO_MANY)
 
     def _read_back(self, start: int, end: int) -> Iterator[Json]:
         while start < end:

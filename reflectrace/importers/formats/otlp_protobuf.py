@@ -6,16 +6,17 @@ around a span are walked here. That keeps memory bounded, and keeps the spans th
 
 import base64
 import io
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Container, Iterator
+from functools import cache
+from typing import IO, Any, TypeVar
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from reflectrace.core.values import Json
-from reflectrace.importers import json_file
+from reflectrace.importers import entries, json_file
 from reflectrace.importers.formats import fields
 from reflectrace.importers.formats.fields import SPAN_DIGITS, TRACE_DIGITS, Found
 from reflectrace.spans.span import Event, Span
@@ -26,6 +27,8 @@ _RESOURCE_SPANS = 1
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 # The collector's file exporter puts its length before each request, in four bytes.
 _FRAME = 4
+
+_Parsed = TypeVar("_Parsed", bound=Message)
 
 
 class NotProtobufError(ValueError):
@@ -46,8 +49,9 @@ def spans_of_file(stream: IO[bytes], head: bytes) -> Iterator[Found]:
     if not _is_framed(head):
         yield from _RequestReader(stream).request(None)
         return
+    reader = _RequestReader(stream)
     while frame := stream.read(_FRAME):
-        yield from _RequestReader(stream).request(int.from_bytes(frame))
+        yield from reader.request(int.from_bytes(frame))
 
 
 def spans_of_request(body: bytes) -> Iterator[Found]:
@@ -57,9 +61,10 @@ def spans_of_request(body: bytes) -> Iterator[Found]:
 class _RequestReader:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self._position = 0
+        self._position = self._entries = 0
 
     def request(self, size: int | None) -> Iterator[Found]:
+        self._count_entry()
         try:
             for _, inner in self._fields(size, {_RESOURCE_SPANS}):
                 yield from self._resource_spans(inner)
@@ -70,7 +75,7 @@ class _RequestReader:
         resource: dict[str, Json] = {}
         for number, inner in self._fields(size, {_HEADER, _ITEMS, _OLD_SCOPES}):
             if number == _HEADER:
-                resource = _pairs(Resource.FromString(self._take(inner)).attributes)
+                resource = _pairs(self._message(Resource, inner).attributes)
             else:
                 yield from self._scope_spans(inner, resource)
 
@@ -78,18 +83,47 @@ class _RequestReader:
         scope = None
         for number, inner in self._fields(size, {_HEADER, _ITEMS}):
             if number == _HEADER:
-                scope = InstrumentationScope.FromString(self._take(inner)).name or None
+                scope = self._message(InstrumentationScope, inner).name or None
             else:
-                span = trace_pb2.Span.FromString(self._take(inner))
+                span = self._message(trace_pb2.Span, inner)
                 yield fields.read_span(_span, span.name, span, resource, scope)
 
-    def _fields(self, size: int | None, wanted: set[int]) -> Iterator[tuple[int, int]]:
+    def _message(self, kind: type[_Parsed], size: int) -> _Parsed:
+        start, data = self._position, self._take(size)
+        # Each empty entry has a zero byte for its length, so most messages need no closer look before they are parsed.
+        if entries.are_too_many(self._entries + data.count(0), start):
+            inside = _RequestReader(io.BytesIO(data))
+            inside._position, inside._entries = start, self._entries
+            inside._count_empty(kind.DESCRIPTOR, size, 0)
+            self._entries = inside._entries
+        return kind.FromString(data)
+
+    def _count_empty(self, shape: Any, size: int, depth: int) -> None:
+        if not size:
+            self._count_entry()
+        elif depth > json_file.MOST_DEPTH:
+            raise NotProtobufError("it is nested too deep")
+        else:
+            nested = _nested_messages(shape)
+            for number, inner in self._fields(size, nested, counted=False):
+                self._count_empty(nested[number], inner, depth + 1)
+
+    def _count_entry(self) -> None:
+        self._entries += 1
+        if entries.are_too_many(self._entries, self._position):
+            raise NotProtobufError(f"it is {entries.TOO_MANY}")
+
+    def _fields(
+        self, size: int | None, wanted: Container[int], counted: bool = True
+    ) -> Iterator[tuple[int, int]]:
         """The number and length of each wanted field, which the caller reads. With no size, to the file's end."""
         end = None if size is None else self._position + size
         while end is None or self._position < end:
             if not (first := self._stream.read(1)) and end is None:
                 return
             self._position += 1
+            if counted:
+                self._count_entry()
             number, kind = divmod(self._varint(first), 8)
             if number == 0 or kind not in (_VARINT, _SIZED, *_FIXED_BYTES):
                 raise NotProtobufError("it has a field that protobuf does not allow")
@@ -119,6 +153,11 @@ class _RequestReader:
             raise NotProtobufError("it ends in the middle of a message")
         self._position += size
         return data
+
+
+@cache
+def _nested_messages(shape: Any) -> dict[int, Any]:
+    return {field.number: field.message_type for field in shape.fields if field.message_type}
 
 
 def _span(span: trace_pb2.Span, resource: dict[str, Json], scope: str | None) -> Span:

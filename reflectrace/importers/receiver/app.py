@@ -15,8 +15,9 @@ from reflectrace.importers.receiver.batches import BatchResult, BatchWriter
 
 PATH = "/v1/traces"
 STORE_ERRORS = (OSError, sqlite3.Error, ReflectraceError)
-# Request bodies in memory at once. Further requests get a 503, after which senders try again.
-MOST_HELD = 16
+# Past so many requests in hand, or the bytes of so many bodies of the largest size, senders get a 503 and try again.
+MOST_REQUESTS = 512
+_LARGEST_BODIES = 4
 BODY_TIMEOUT_S = 60
 
 _Message = Mapping[str, Any]
@@ -28,11 +29,12 @@ _HEADERS = {
 
 
 class Receiver:
-    def __init__(self, writer: BatchWriter, worker: Executor, token: str | None) -> None:
+    def __init__(self, writer: BatchWriter, worker: Executor, token: str | None, most_bytes: int) -> None:
         self._writer = writer
         self._worker = worker
         self._token = token
-        self._held = 0
+        self._most_bytes = most_bytes
+        self._requests = self._held_bytes = 0
 
     async def __call__(
         self,
@@ -46,7 +48,7 @@ class Receiver:
         try:
             check_request(headers, self._token)
             _check_route(scope, media_type, encoding)
-            protocol.check_size(int(headers.get("content-length", 0)))
+            protocol.check_size(int(headers.get("content-length", 0)), self._most_bytes)
             taken = await self._take(receive, media_type, encoding)
             status, body = HTTPStatus.OK, protocol.success(taken, media_type)
             if taken.rejected:
@@ -66,11 +68,11 @@ class Receiver:
     async def _take(
         self, receive: Callable[[], Awaitable[_Message]], media_type: str, encoding: str
     ) -> BatchResult:
-        if self._held >= MOST_HELD:
-            raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "Too many batches are waiting: try again.")
-        self._held += 1
+        body = bytearray()
+        self._requests += 1
         try:
-            spans = protocol.spans_of(await _body(receive), media_type, encoding)
+            await self._read_into(body, receive)
+            spans = protocol.spans_of(body, media_type, encoding, self._most_bytes)
             return await asyncio.wrap_future(self._worker.submit(self._writer.take, spans))
         except STORE_ERRORS as error:
             faults.warn_once("reflectrace cannot write to the store", str(error))
@@ -90,7 +92,31 @@ class Receiver:
                 HTTPStatus.INTERNAL_SERVER_ERROR, "reflectrace failed on this batch."
             ) from None
         finally:
-            self._held -= 1
+            self._requests -= 1
+            self._held_bytes -= len(body)
+
+    async def _read_into(self, body: bytearray, receive: Callable[[], Awaitable[_Message]]) -> None:
+        try:
+            async with asyncio.timeout(BODY_TIMEOUT_S):
+                while (message := await receive())["type"] == "http.request":
+                    chunk = message.get("body", b"")
+                    body += chunk
+                    self._held_bytes += len(chunk)
+                    protocol.check_size(len(body), self._most_bytes)
+                    if (
+                        self._requests > MOST_REQUESTS
+                        or self._held_bytes > _LARGEST_BODIES * self._most_bytes
+                    ):
+                        raise RefusalError(
+                            HTTPStatus.SERVICE_UNAVAILABLE, "Too many batches are waiting: try again."
+                        )
+                    if not message.get("more_body"):
+                        return
+        except TimeoutError:
+            raise RefusalError(
+                HTTPStatus.REQUEST_TIMEOUT, f"The body took more than {BODY_TIMEOUT_S} s."
+            ) from None
+        raise RefusalError(HTTPStatus.BAD_REQUEST, "The sender hung up in the middle of the body.")
 
 
 def _check_route(scope: _Message, media_type: str, encoding: str) -> None:
@@ -105,19 +131,3 @@ def _check_route(scope: _Message, media_type: str, encoding: str) -> None:
         raise RefusalError(
             HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "The content encoding must be gzip, deflate or none."
         )
-
-
-async def _body(receive: Callable[[], Awaitable[_Message]]) -> bytes:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_TIMEOUT_S):
-            while (message := await receive())["type"] == "http.request":
-                body += message.get("body", b"")
-                protocol.check_size(len(body))
-                if not message.get("more_body"):
-                    return bytes(body)
-    except TimeoutError:
-        raise RefusalError(
-            HTTPStatus.REQUEST_TIMEOUT, f"The body took more than {BODY_TIMEOUT_S} s."
-        ) from None
-    raise RefusalError(HTTPStatus.BAD_REQUEST, "The sender hung up in the middle of the body.")

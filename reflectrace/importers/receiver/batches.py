@@ -15,6 +15,7 @@ from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal import location
 from reflectrace.journal.writer import Journal
 from reflectrace.store.duckdb.reader import Reader
+from reflectrace.store.duckdb.traces import StoredTraces
 
 
 @dataclass(slots=True)
@@ -33,7 +34,9 @@ class BatchWriter:
         self.converter = Converter(mapping)
         self._journal = Journal(store)
         self._reader = Reader(location.create(self.store))
-        self._reader.refresh()
+        self._stored = StoredTraces(self._reader)
+        self._stored.fold()
+        self._has_written = False
 
     def take(self, spans: Iterable[Found]) -> BatchResult:
         taken, traces = BatchResult(), defaultdict[str, list[NewStep]](list)
@@ -44,7 +47,8 @@ class BatchWriter:
                 taken.first_reason = taken.first_reason or new_steps.reason
             else:
                 taken.accepted += 1
-                traces[new_steps[0].step.trace_id] += new_steps
+                for new in new_steps:
+                    traces[new.step.trace_id].append(new)
         if traces:
             with closing(self._waiting()) as waiting:
                 whole = {key: [*waiting.of_trace(key), *came] for key, came in traces.items()}
@@ -59,6 +63,12 @@ class BatchWriter:
                 self._write(page, waiting, final=True)
             return waiting.count()
 
+    def fold(self) -> None:
+        """Readers fold for themselves. This is for programs that open the database directly."""
+        if self._has_written:
+            self._has_written = False
+            self._stored.fold()
+
     def close(self) -> None:
         self._journal.sync()
         self._journal.close()
@@ -68,7 +78,8 @@ class BatchWriter:
         return Waiting(location.create(self.store) / location.WAITING)
 
     def _write(self, traces: Mapping[str, list[NewStep]], waiting: Waiting, *, final: bool) -> None:
-        result = write_traces(traces, self._reader, self._journal, self.converter.mapping, final=final)
+        self._has_written = True
+        result = write_traces(traces, self._stored, self._journal, self.converter.mapping, final=final)
         # After the journal: a kill in between leaves spans in both places, and writing them again changes nothing.
         waiting.remove(traces)
         waiting.add(result.waiting)

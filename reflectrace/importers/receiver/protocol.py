@@ -12,16 +12,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from reflectrace.core import faults
 from reflectrace.importers import json_file
+from reflectrace.importers.entries import MOST_BAD_IN_A_ROW
 from reflectrace.importers.formats import documents, otlp_protobuf
-from reflectrace.importers.formats.fields import Found
+from reflectrace.importers.formats.fields import Found, Refused
 from reflectrace.importers.receiver.access import RefusalError
 from reflectrace.importers.receiver.batches import BatchResult
 from reflectrace.importers.source import Text
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 ENCODINGS = ("", "identity", "gzip", "deflate")
-# Four times what gRPC servers take, and so what senders keep to. Parsed JSON takes about ten times its size.
-MOST_BYTES = 16 * 1024 * 1024
 
 _CODES = {
     HTTPStatus.UNAUTHORIZED: code_pb2.UNAUTHENTICATED,
@@ -33,16 +32,25 @@ _CODES = {
 }
 
 
-def check_size(size: int) -> None:
-    if size > MOST_BYTES:
+def check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
         raise RefusalError(
             HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-            f"The body is larger than the limit of {MOST_BYTES // 2**20} MiB, compressed or not: send smaller batches.",
+            f"The body is larger than the limit of {most_bytes // 2**20} MiB, compressed or not:"
+            " send smaller batches, or raise --max-body.",
         )
 
 
-def spans_of(body: bytes, media_type: str, encoding: str) -> Iterator[Found]:
-    body = _decompressed(body, encoding)
+def spans_of(sent: bytearray, media_type: str, encoding: str, most_bytes: int) -> Iterator[Found]:
+    bad_in_a_row = 0
+    for span in _decoded(_decompressed(bytes(sent), encoding, most_bytes), media_type):
+        bad_in_a_row = bad_in_a_row + 1 if isinstance(span, Refused) else 0
+        if isinstance(span, Refused) and bad_in_a_row > MOST_BAD_IN_A_ROW:
+            raise _bad(f"past the limit of {MOST_BAD_IN_A_ROW:,} bad spans in a row ({span.reason})")
+        yield span
+
+
+def _decoded(body: bytes, media_type: str) -> Iterator[Found]:
     if media_type == PROTOBUF:
         try:
             yield from otlp_protobuf.spans_of_request(body)
@@ -61,19 +69,19 @@ def spans_of(body: bytes, media_type: str, encoding: str) -> Iterator[Found]:
     yield from documents.spans_in(request)
 
 
-def _decompressed(body: bytes, encoding: str) -> bytes:
+def _decompressed(body: bytes, encoding: str, most_bytes: int) -> bytes:
     """Stops one byte past the limit, so that a small body cannot fill the memory."""
     try:
         if encoding == "gzip":
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most_bytes + 1)
         elif encoding == "deflate":
             inflater = zlib.decompressobj()
-            body = inflater.decompress(body, MOST_BYTES + 1)
-            if not inflater.eof and len(body) <= MOST_BYTES:
+            body = inflater.decompress(body, most_bytes + 1)
+            if not inflater.eof and len(body) <= most_bytes:
                 raise EOFError
     except (OSError, EOFError, zlib.error):
         raise _bad(f"not valid {encoding}") from None
-    check_size(len(body))
+    check_size(len(body), most_bytes)
     return body
 
 

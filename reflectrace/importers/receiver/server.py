@@ -37,13 +37,14 @@ def serve(
     token: str | None,
     mapping: KindMapping,
     on_ready: Callable[[str], None],
+    most_bytes: int,
 ) -> Served:
     """`on_ready` is given the URL once it takes connections."""
     check_settings(host, token)
     with _listening(host, port) as listener, closing(_opened(store, mapping)) as writer:
         with ThreadPoolExecutor(1) as worker:
             config = uvicorn.Config(
-                Receiver(writer, worker, token),
+                Receiver(writer, worker, token, most_bytes),
                 interface="asgi3",
                 lifespan="off",
                 ws="none",
@@ -69,6 +70,7 @@ async def _run(
     serving = asyncio.create_task(server.serve([listener]))
     while not serving.done():
         worker.submit(_release, writer)
+        worker.submit(_fold, writer)
         await asyncio.wait([serving], timeout=_RELEASE_EVERY_S)
     await serving
 
@@ -81,6 +83,13 @@ def _release(writer: BatchWriter) -> int:
         return 0
 
 
+def _fold(writer: BatchWriter) -> None:
+    try:
+        writer.fold()
+    except STORE_ERRORS as error:
+        faults.warn_once("reflectrace cannot write to the store", str(error))
+
+
 def _opened(store: Path, mapping: KindMapping) -> BatchWriter:
     try:
         return BatchWriter(store, mapping)
@@ -90,9 +99,14 @@ def _opened(store: Path, mapping: KindMapping) -> BatchWriter:
 
 def _listening(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
         raise ReflectraceError(
             f"Cannot listen on {host}, port {port}: {reason}. Choose another with --host or --port."
         ) from None
+    # Connections inherit this. Without it, the body of an answer waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -21,6 +21,7 @@ from reflectrace.spans.span import Event, Span
 
 _INPUTS = (*ALL.tool_arguments, *ALL.inputs, *ALL.fallback_inputs)
 _OUTPUTS = (*ALL.tool_results, *ALL.outputs, *ALL.fallback_outputs)
+_LONGEST_NAME = 1000
 _ANY_SPAN = records.span_record(Step("1" * 16, "1" * 32, None, None, "other", "", 0), {})
 
 
@@ -85,7 +86,8 @@ def _step(
         content["lessons"] = lessons_in(content["result" if operation == "read" else "input"])
     content["feedback"] = attributes.pop(attr.FEEDBACK, None)
     resource = dict(span.resource)
-    attributes |= {attr.SOURCE: span.scope or "unknown", attr.SERVICE: resource.pop(attr.SERVICE, None)}
+    source = span.scope[:_LONGEST_NAME] if span.scope else "unknown"
+    attributes |= {attr.SOURCE: source, attr.SERVICE: resource.pop(attr.SERVICE, None)}
     attributes = _storable(snapshots.take(known(attributes)), aside)
     read = (attr.EXCEPTION_EVENT,) if span.error is not None else ()
     events = [
@@ -111,7 +113,7 @@ def _step(
         parent=span.parent,
         episode_id=None,
         kind=kind,
-        name=snapshots.text(str(name or span.name), 1000),
+        name=snapshots.text(str(name or span.name), _LONGEST_NAME),
         start_ns=span.start_ns,
         end_ns=max(span.start_ns, span.end_ns),
         status="ok" if span.error is None else "error",

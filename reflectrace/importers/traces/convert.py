@@ -11,12 +11,14 @@ from reflectrace.core.values import ESCAPED_KEY, RESERVED, Json
 from reflectrace.importers.formats.fields import Found, Refused, refusal
 from reflectrace.importers.json_file import MOST_CHARACTERS
 from reflectrace.importers.steps.foreign import foreign_steps
+from reflectrace.importers.traces.resources import Resources
 from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal import records
 from reflectrace.model import Step
 from reflectrace.recorded.digests import without_text
 from reflectrace.recorded.snapshot import Limits, Snapshots
 from reflectrace.spans.decoding import is_ours, step_of
+from reflectrace.spans.span import Span
 
 # A span's own limits have been checked, and nothing is cut from what passed them.
 _UNCUT = Limits(text=MOST_CHARACTERS, characters=MOST_CHARACTERS, items=MOST_CHARACTERS, depth=100)
@@ -40,25 +42,36 @@ class Converter:
         self._keeps_text = current.content
         self._prices = current.prices
         self._snapshots = Snapshots(current.mask, _UNCUT)
+        self._resources = Resources(self._snapshots)
 
     def convert(self, span: Found) -> list[NewStep] | Refused:
+        """The step of a large resource, which comes with its first span, is in a trace of its own."""
         if isinstance(span, Refused):
             return span
         try:
-            if ours := is_ours(span):
-                steps = [self._masked(step_of(span))]
-            else:
-                steps = foreign_steps(span, self.mapping, self._prices, self._snapshots)
-                self.unmatched = [rule for rule in self.unmatched if not rule.fits(span.name)]
-            for step in steps:
-                orjson.dumps(records.checked(records.span_record(step, step.content)))
+            new_steps = self._new_steps(span)
+            for new in new_steps:
+                orjson.dumps(records.checked(records.span_record(new.step, new.step.content)))
         except (records.MalformedError, orjson.JSONEncodeError, RecursionError) as error:
-            return refusal(self._snapshots.text(span.name), error)
+            return self._refused(span, error)
         except Exception as error:
             # A bug that one span triggers must not lose the other spans.
             faults.report("read a span", error)
-            return refusal(self._snapshots.text(span.name), f"reflectrace failed with {type(error).__name__}")
-        return [NewStep(step if self._keeps_text else _as_digests(step), ours) for step in steps]
+            return self._refused(span, f"reflectrace failed with {type(error).__name__}")
+        return [new if self._keeps_text else replace(new, step=_as_digests(new.step)) for new in new_steps]
+
+    def _new_steps(self, span: Span) -> list[NewStep]:
+        if is_ours(span):
+            return [NewStep(self._masked(step_of(span)), is_ours=True)]
+        span, resource = self._resources.split(span)
+        steps = foreign_steps(span, self.mapping, self._prices, self._snapshots)
+        self.unmatched = [rule for rule in self.unmatched if not rule.fits(span.name)]
+        new_steps = [NewStep(step, is_ours=False) for step in steps]
+        return [*new_steps, NewStep(resource, is_ours=True)] if resource else new_steps
+
+    def _refused(self, span: Span, why: object) -> Refused:
+        self._resources.forget(span)
+        return refusal(self._snapshots.text(span.name), why)
 
     def _masked(self, step: Step) -> Step:
         attributes, content = (

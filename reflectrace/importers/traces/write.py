@@ -1,7 +1,7 @@
 """Write traces to the journal, each merged with the spans of it that the store has already."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reflectrace.core import attributes as attr
@@ -11,9 +11,7 @@ from reflectrace.integrations.mapping import KindMapping
 from reflectrace.journal.packing import Packer
 from reflectrace.journal.writer import Journal
 from reflectrace.model import Step
-from reflectrace.store.dialect import IN_LIST, as_list
-from reflectrace.store.duckdb import units
-from reflectrace.store.duckdb.reader import Reader
+from reflectrace.store.duckdb.traces import StoredTraces
 
 
 @dataclass(slots=True)
@@ -30,16 +28,15 @@ class WriteResult:
 
 def write_traces(
     traces: Mapping[str, list[NewStep]],
-    reader: Reader,
+    store: StoredTraces,
     journal: Journal,
     mapping: KindMapping,
     *,
     final: bool,
 ) -> WriteResult:
-    reader.refresh()
-    stored = _stored(reader, traces)
+    stored = store.steps_of(traces)
     assigned = [assign(key, came, stored[key], mapping, final=final) for key, came in traces.items()]
-    known = reader.known_ids({episode_id for trace in assigned for episode_id in trace.episodes})
+    known = store.known_units({episode_id for trace in assigned for episode_id in trace.episodes})
     had = {(step.unit, step.id) for steps in stored.values() for step in steps}
     result = WriteResult()
     for trace in assigned:
@@ -65,14 +62,3 @@ def _has_changes(steps: list[Step], stored: list[Step]) -> bool:
     return any(
         step.id not in revisions or revisions[step.id] != step.attributes.get(attr.REVISION) for step in steps
     )
-
-
-def _stored(reader: Reader, trace_ids: Iterable[str]) -> defaultdict[str, list[Step]]:
-    wanted, found = set(trace_ids), defaultdict(list)
-    query = f"SELECT DISTINCT unit FROM internal.step_rows WHERE trace_id {IN_LIST}"
-    with reader.database.reading() as db:
-        numbers = [number for (number,) in db.execute(query, [as_list(wanted)]).fetchall()]
-        loaded = units.load(db, numbers)
-    for step in (step for unit in loaded for step in unit.steps() if step.trace_id in wanted):
-        found[step.trace_id].append(step)
-    return found
