@@ -10,13 +10,14 @@ from pathlib import Path
 import against_peers
 import causes
 import growth
+import receiving
 import running
 
 parser = argparse.ArgumentParser(prog="python benchmarks/suite")
 parser.add_argument(
     "parts",
     nargs="*",
-    help="calls, imports, stores, agent, growth, long, why, start-up, requests (default: all)",
+    help="calls, imports, stores, agent, growth, long, why, start-up, requests, serve (default: all)",
 )
 parser.add_argument(
     "--spans", type=int, default=1_000_000, help="the largest store; a million needs 5 GB of disk"
@@ -39,6 +40,7 @@ with tempfile.TemporaryDirectory(prefix="reflectrace-bench-") as folder:
         "why": lambda: causes.growth(scratch),
         "start-up": lambda: running.start_up(scratch),
         "requests": lambda: running.growth(scratch),
+        "serve": lambda: receiving.serve(scratch),
     }
     if unknown := set(options.parts) - parts.keys():
         parser.error(f"there is no part {unknown.pop()}")
