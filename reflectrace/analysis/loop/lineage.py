@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 
 from reflectrace.analysis.loop.attempts import Loop
@@ -18,6 +19,9 @@ from reflectrace.text.similarity import squeezed
 # A reflection is followed into this many later attempts. An agent that resends its whole history would
 # otherwise have an edge for every pair of them.
 REFLECTION_REACH = 20
+# A lesson that was read is sought in this many later prompts, and its origin in this many earlier reflections
+# and as many critiques. Without a limit, each lesson that is never found would be held against the whole episode.
+LESSON_REACH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,12 +84,11 @@ class _EdgeFinder:
         if not self._by_time:
             return None
         following = self._drafting_prompts.get(attempt.index + 1, [])
-        known = {
-            prompt_text
-            for step in self._drafting_prompts.get(attempt.index, [])
-            for prompt_text in self._search.prompt_texts(step)
-        }
-        known.add(self._search.normalized(attempt.output or ""))
+
+        def known() -> list[str]:
+            prompts = self._search.texts_of(self._drafting_prompts.get(attempt.index, []))
+            return [*prompts, self._search.normalized(attempt.output or "")]
+
         reached, searched = False, False
         for source in (*attempt.critiques, *attempt.reflections):
             if not self._search.searchable(text := _feedback(source)):
@@ -95,14 +98,14 @@ class _EdgeFinder:
             self._link(source, self._search.containing(later, text, known))
             reached |= self._link(source, self._search.containing(following, text, known))
             if source.kind == "reflect":
-                for index in range(attempt.index + 2, attempt.index + 1 + REFLECTION_REACH):
-                    prompts = self._drafting_prompts.get(index, [])
-                    self._link(source, [step for step in prompts if self._search.contains_whole(step, text)])
+                reach = range(attempt.index + 2, attempt.index + 1 + REFLECTION_REACH)
+                prompts = [step for index in reach for step in self._drafting_prompts.get(index, ())]
+                self._link(source, self._search.containing_whole(prompts, text))
         if not following or not searched or attempt.passed:
             return None
         return reached or self._relayed(attempt, following, known)
 
-    def _relayed(self, attempt: Attempt, following: list[Step], known: set[str]) -> bool:
+    def _relayed(self, attempt: Attempt, following: list[Step], known: Callable[[], list[str]]) -> bool:
         """Whether the feedback arrived indirectly: reworded by another step, or in a conversation kept by the
         server.
         """
@@ -131,12 +134,13 @@ class _EdgeFinder:
             texts = {step.id: step.text for step in reflections}
             uses = [LessonUse(lesson_id(text), text, "write", key) for key, text in texts.items() if text]
         self._next_reads = _next_reads(memory)
+        origins = _Origins(self._search, reflections, self._loop.attempts)
         for step in memory:
             for text in dict.fromkeys(step.lessons):
                 operation = step.memory_operation or "read"
                 in_prompt = self._follow_read(step, text) if operation == "read" else None
                 uses.append(LessonUse(lesson_id(text), text, operation, step.id, in_prompt))
-                if operation in ("write", "update") and (origin := self._origin(step, text, reflections)):
+                if operation in ("write", "update") and (origin := origins.of(step, text)):
                     self.edges.append(Edge(step.id, "derives_from", origin.id))
         uses.sort(key=lambda use: self._loop.tree.by_id[use.step].start_ns)
         self._link_recalls(uses)
@@ -152,31 +156,18 @@ class _EdgeFinder:
         # A lesson that is read again and again is followed from each read as far as the next.
         until = self._next_reads.get((read.id, text))
         first = bisect_right(self._by_time, read.end_ns or read.start_ns, key=_start)
-        end = None if until is None else bisect_right(self._by_time, until, key=_start)
-        later = self._by_time[first:end]
+        end = len(self._by_time) if until is None else bisect_right(self._by_time, until, key=_start)
+        later = self._by_time[first : min(end, first + LESSON_REACH)]
         if not later or not self._search.searchable(text):
             return None
         nearby = [step for step in later if step.attempt == read.attempt]
         containing = self._search.containing
         if self._link(read, containing(nearby, text) or containing(later[len(nearby) :], text)[:1]):
             return True
+        if end > first + LESSON_REACH:
+            return None
         # Report the lesson as unused only if a drafting prompt was recorded: a critic's prompt need not have it.
         return False if any(step.id in self._drafting_ids for step in later) else None
-
-    def _origin(self, write: Step, text: str, reflections: list[Step]) -> Step | None:
-        """The latest reflection or critique before a write whose text contains the lesson, or is contained in it."""
-        if not self._search.searchable(text):
-            return next((step for step in reversed(reflections) if step.text == text), None)
-        critiques = [step for attempt in self._loop.attempts for step in attempt.critiques]
-        lesson = self._search.normalized(text)
-        for candidates in (reflections, critiques):
-            for step in reversed(candidates):
-                feedback = _feedback(step)
-                if step.start_ns <= write.start_ns and self._search.searchable(feedback):
-                    normalized = self._search.normalized(feedback)
-                    if normalized in lesson or lesson in normalized:
-                        return step
-        return None
 
     def _link_recalls(self, uses: list[LessonUse]) -> None:
         written: dict[str, str] = {}
@@ -195,6 +186,41 @@ class _EdgeFinder:
                     for step in opening
                     if self._search.contains_whole(step, lesson.text)
                 ]
+
+
+class _Origins:
+    """Finds the reflection or critique that a lesson was taken from."""
+
+    def __init__(self, search: PromptSearch, reflections: list[Step], attempts: Sequence[Attempt]) -> None:
+        self._search, self._reflections, self._attempts = search, reflections, attempts
+
+    @cached_property
+    def _by_text(self) -> dict[str | None, Step]:
+        return {step.text: step for step in self._reflections}
+
+    @cached_property
+    def _candidates(self) -> list[list[tuple[Step, str]]]:
+        critiques = [step for attempt in self._attempts for step in attempt.critiques]
+        return [
+            [
+                (step, self._search.normalized(text))
+                for step in sorted(steps, key=_start)
+                if self._search.searchable(text := _feedback(step))
+            ]
+            for steps in (self._reflections, critiques)
+        ]
+
+    def of(self, write: Step, text: str) -> Step | None:
+        """The latest one before the write whose text contains the lesson, or is contained in it."""
+        if not self._search.searchable(text):
+            return self._by_text.get(text)
+        lesson = self._search.normalized(text)
+        for candidates in self._candidates:
+            end = bisect_right(candidates, write.start_ns, key=lambda candidate: candidate[0].start_ns)
+            for step, feedback in reversed(candidates[max(0, end - LESSON_REACH) : end]):
+                if feedback in lesson or lesson in feedback:
+                    return step
+        return None
 
 
 def _start(step: Step) -> int:

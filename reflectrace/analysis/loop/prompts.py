@@ -1,10 +1,12 @@
 """Find out whether a text really was in a prompt, also when reformatted, JSON-escaped or shortened."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
+from reflectrace.analysis.loop.resent import ResentLists
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import is_hidden, strings_in
+from reflectrace.core.values import Json, is_hidden, strings_in
 from reflectrace.model import Step
 from reflectrace.providers.registry import CONVERSATION_KEYS
 from reflectrace.text.similarity import words
@@ -36,59 +38,102 @@ def normalized(text: str) -> str:
     return f" {' '.join(pieces)} "
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Passage:
+    """Normalized texts of a prompt. Those before them are shared with the prompts that this one resends."""
+
+    texts: tuple[str, ...]
+    before: "_Passage | None"
+
+
 class PromptSearch:
     """Searches prompts by their words alone. Use one for each episode: it caches, as prompts repeat each other."""
 
     def __init__(self) -> None:
         self._normalized: dict[str, str] = {}
-        self._prompt_texts: dict[str, frozenset[str]] = {}
+        self._histories = ResentLists[Json, _Passage | None](None, self._extended)
+        self._prompts: dict[str, list[_Passage]] = {}
         self._sampled: dict[str, list[str]] = {}
-        self._searches: dict[str, tuple[set[str], set[str]]] = {}
+        # What the latest search for these needles found, where the next one can stop.
+        self._latest: dict[tuple[str, ...], dict[_Passage, bool]] = {}
 
     def normalized(self, text: str) -> str:
         if (known := self._normalized.get(text)) is None:
             known = self._normalized[text] = normalized(text)
         return known
 
-    def prompt_texts(self, request: Step) -> frozenset[str]:
-        """The normalized texts of a request's prompt. Empty if none were recorded."""
-        if (known := self._prompt_texts.get(request.id)) is None:
+    def _extended(self, before: _Passage | None, items: list[Json]) -> _Passage | None:
+        texts = tuple(map(self.normalized, strings_in(items)))
+        return _Passage(texts, before) if texts else before
+
+    def prompt_texts(self, request: Step) -> list[_Passage]:
+        """The last passage of each part of a request's prompt. Empty if no text was recorded."""
+        if (known := self._prompts.get(request.id)) is None:
             body = request.content.get("input")
             recorded = isinstance(body, dict) and request.attributes.get(attr.OPERATION) != "embeddings"
             parts = [body[key] for key in CONVERSATION_KEYS if key in body] if recorded and body else []
-            known = self._prompt_texts[request.id] = frozenset(map(self.normalized, strings_in(parts)))
+            passages = (self._histories.read(part if isinstance(part, list) else [part]) for part in parts)
+            known = self._prompts[request.id] = [passage for passage in passages if passage]
         return known
+
+    def texts_of(self, requests: Iterable[Step]) -> Iterator[str]:
+        """The normalized texts of these requests' prompts."""
+        seen: set[_Passage] = set()
+        for last in (last for request in requests for last in self.prompt_texts(request)):
+            passage: _Passage | None = last
+            while passage is not None and passage not in seen:
+                seen.add(passage)
+                yield from passage.texts
+                passage = passage.before
 
     def searchable(self, text: str) -> bool:
         return not is_hidden(text) and len(self.normalized(text).strip()) >= MIN_CHARACTERS
 
     def contains_whole(self, request: Step, text: str) -> bool:
-        return self._contains(request, self.normalized(text))
+        return bool(self.containing_whole([request], text))
 
-    def containing(self, requests: Iterable[Step], text: str, known: Iterable[str] = ()) -> list[Step]:
+    def containing_whole(self, requests: list[Step], text: str) -> list[Step]:
+        return self._with_any(requests, (self.normalized(text),)) if requests else []
+
+    def containing(
+        self, requests: list[Step], text: str, known: Callable[[], Iterable[str]] = tuple
+    ) -> list[Step]:
         """The requests whose prompts contain the text, or an excerpt of it that is not also in a `known` text.
 
         Feedback often quotes the task and the draft. A prompt has those anyway, so finding them proves nothing.
         """
-        requests = list(requests)
-        if found := [request for request in requests if self.contains_whole(request, text)]:
+        if (found := self.containing_whole(requests, text)) or not requests:
             return found
-        background = "|".join(known)
         if text not in self._sampled:
             self._sampled[text] = self._excerpts(text)
-        excerpts = [excerpt for excerpt in self._sampled[text] if excerpt not in background]
-        return [
-            request for request in requests if any(self._contains(request, excerpt) for excerpt in excerpts)
-        ]
+        background = "|".join(set(known()))
+        return self._with_any(requests, tuple(part for part in self._sampled[text] if part not in background))
 
-    def _contains(self, request: Step, needle: str) -> bool:
-        # Each request resends the history, so remember which texts were already searched for this needle.
-        searched, hits = self._searches.setdefault(needle, (set(), set()))
-        prompt_texts = self.prompt_texts(request)
-        new = prompt_texts - searched
-        hits.update(prompt_text for prompt_text in new if needle in prompt_text)
-        searched |= new
-        return not hits.isdisjoint(prompt_texts)
+    def _with_any(self, requests: list[Step], needles: tuple[str, ...]) -> list[Step]:
+        """A prompt is searched from its end, where a text that was just passed on is."""
+        by_passage = self._latest.pop(needles, {})
+        missed: set[str] = set()
+
+        def holds(passage: _Passage | None) -> bool:
+            walked, found = [], False
+            while passage is not None and not found:
+                if passage in by_passage:
+                    found = by_passage[passage]
+                    break
+                walked.append(passage)
+                new = [text for text in passage.texts if text not in missed]
+                if not (found := any(needle in text for text in reversed(new) for needle in needles)):
+                    missed.update(new)
+                passage = passage.before
+            by_passage.update(dict.fromkeys(walked, found))
+            return found
+
+        holding = [request for request in requests if any(map(holds, self.prompt_texts(request)))]
+        starts = [last.before for last in self.prompt_texts(requests[-1])]
+        self._latest[needles] = {
+            start: by_passage[start] for start in starts if start and start in by_passage
+        }
+        return holding
 
     def _excerpts(self, text: str) -> list[str]:
         all_words = self.normalized(text).split()

@@ -131,7 +131,7 @@ def _says_nothing(critique: Step, drafts: list[Json]) -> bool:
     arguments = list(given.values()) if isinstance(given, dict) else []
     if result is None or isinstance(result, int | float):
         # A number is a score, unless it is the draft, parsed.
-        is_the_draft = any(str(draft).strip() == str(result) for draft in drafts if draft in arguments)
+        is_the_draft = any(str(given).strip() == str(result) and given in drafts for given in arguments)
         return result is None or (is_the_draft and type(result) is not bool)
     return plain(result) in [*arguments, *map(structured, arguments)] or result in drafts
 

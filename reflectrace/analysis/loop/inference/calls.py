@@ -8,10 +8,11 @@ from itertools import pairwise
 from typing import Any
 
 from reflectrace.analysis.loop.prompts import normalized
+from reflectrace.analysis.loop.resent import ResentLists
 from reflectrace.core.values import Json, first, plain, strings_in, structured
 from reflectrace.model import Kind, Review, Step
 from reflectrace.providers.messages import Message, read_messages
-from reflectrace.providers.registry import PROMPT_KEYS, prompt_messages
+from reflectrace.providers.registry import PROMPT_KEYS, SYSTEM_KEYS, prompt_messages
 from reflectrace.reviews.critiques import review_in
 from reflectrace.text.thinking import without_thinking
 
@@ -55,11 +56,28 @@ def template_of(texts: Sequence[str]) -> str:
     return f" {' '.join(word for word in texts[0].split() if word in shared)} "
 
 
+def _texts_in(messages: list[Message]) -> list[str]:
+    return [
+        _normalized(" ".join([message.full_text, *(call.id or "" for call in message.tool_calls)]))
+        for message in messages
+    ]
+
+
+class Histories:
+    """Shared by the calls of one episode, so that a message is read once however often it is resent."""
+
+    def __init__(self) -> None:
+        self.messages = ResentLists[Json, list[Message]](
+            [], lambda before, items: before + prompt_messages({"messages": items})
+        )
+        self.texts = ResentLists[Message, list[str]]([], lambda before, new: before + _texts_in(new))
+
+
 class Call:
     """All texts are normalized: words in lower case, with a space at each end."""
 
-    def __init__(self, body: Json, reply: Message | None = None) -> None:
-        self._body = body
+    def __init__(self, body: Json, reply: Message | None = None, histories: Histories | None = None) -> None:
+        self._body, self._histories = body, histories
         self.reply = reply
         self.options = str([first(body, key) for key in _FORM_KEYS])
         # The id of the reply before it, in a history that the provider keeps.
@@ -67,29 +85,32 @@ class Call:
 
     @cached_property
     def messages(self) -> list[Message]:
-        return prompt_messages(self._body)
+        prompt = first(self._body, *PROMPT_KEYS)
+        if self._histories is None or not isinstance(prompt, list):
+            return prompt_messages(self._body)
+        system = prompt_messages({key: self._body.get(key) for key in SYSTEM_KEYS})
+        return system + self._histories.messages.read(prompt)
 
     @cached_property
     def texts(self) -> list[str]:
         """One for each message, with the ids of its tool calls, which tie a result to the reply that asked for it."""
-        return [
-            _normalized(" ".join([message.full_text, *(call.id or "" for call in message.tool_calls)]))
-            for message in self.messages
-        ]
-
-    def _texts_of(self, *roles: str) -> list[str]:
-        return [
-            text for message, text in zip(self.messages, self.texts, strict=True) if message.role in roles
-        ]
+        return self._histories.texts.read(self.messages) if self._histories else _texts_in(self.messages)
 
     @cached_property
     def system(self) -> str:
-        return "".join(self._texts_of("system", "developer"))
+        return "".join(
+            [
+                self.texts[at]
+                for at, message in enumerate(self.messages)
+                if message.role in ("system", "developer")
+            ]
+        )
 
     @cached_property
     def question(self) -> str:
         """What the user said last."""
-        return next(reversed(self._texts_of("user")), "")
+        latest_first = zip(reversed(self.messages), reversed(self.texts), strict=True)
+        return next((text for message, text in latest_first if message.role == "user"), "")
 
     @property
     def words(self) -> frozenset[str]:
@@ -127,30 +148,39 @@ class Call:
         """Whether the prompt holds the earlier reply, or a part of it that the earlier prompt did not hold already."""
         whole = next(iter(earlier.pieces), "\0")
         # A draft that repeats the one before is in both prompts.
-        if whole == self.question or (whole.count(" ") > TELLING_WORDS and self._count(whole)):
+        if whole == self.question or (whole.count(" ") > TELLING_WORDS and self._holds(whole)):
             return True
         if whole in self.texts and self.texts == earlier.texts:
             return True
-        return any(self._count(text) > earlier._count(text) for text in earlier.needles)
+        return any(self._holds_more(text, earlier) for text in earlier.needles)
 
     def passes_on(self, earlier: "Call", opening: "Call") -> bool:
         """As `quotes`, but also for a part that the earlier prompt had too, unless the task began with that."""
         return self.quotes(earlier) or any(
-            self._count(text) and not opening._count(text) for text in earlier.excerpts
+            not opening._holds(text) and self._holds(text) for text in earlier.excerpts
         )
 
     def quotes_at_length(self, earlier: "Call") -> bool:
-        return any(map(self._count, earlier.excerpts))
+        return any(map(self._holds, earlier.excerpts))
 
-    def _count(self, excerpt: str) -> int:
-        return sum(text.count(excerpt) for text in self.texts)
+    def _holds(self, excerpt: str) -> bool:
+        """From the end, where a reply that was just passed on is."""
+        return any(excerpt in text for text in reversed(self.texts))
+
+    def _holds_more(self, excerpt: str, earlier: "Call") -> bool:
+        if self.texts[: len(earlier.texts)] == earlier.texts:
+            return any(excerpt in text for text in self.texts[len(earlier.texts) :])
+        count = sum(text.count(excerpt) for text in self.texts)
+        return count > 0 and count > sum(text.count(excerpt) for text in earlier.texts)
 
     def has_task_of(self, opening: "Call") -> bool:
         """Whether every word of the first request's question is in this prompt, and mostly in the same order."""
         pairs = shingles(opening.question, 2)
+        if pairs and opening.question in self.texts:
+            return True
         if not pairs or not self.words.issuperset(opening.question.split()):
             return False
-        return sum(self._count(f" {pair} ") > 0 for pair in list(pairs)[:64]) >= 0.8 * min(64, len(pairs))
+        return sum(self._holds(f" {pair} ") for pair in list(pairs)[:64]) >= 0.8 * min(64, len(pairs))
 
     def review(self, pass_at: float | None = None) -> Review:
         return review_in(self.reply.as_chat(), None, pass_at) if self.reply else Review()

@@ -37,6 +37,10 @@ class _Stage:
     def template(self) -> str:
         return template_of([turn.own_words for turn in self.turns])
 
+    @cached_property
+    def is_told_of_failures(self) -> bool:
+        return all(STATES_FAILURE.search(turn.own_words) and not turn.review.passed for turn in self.turns)
+
 
 @dataclass(eq=False)
 class _Turn:
@@ -258,9 +262,8 @@ def _goes_on(work: list[_Turn], opening: _Turn) -> bool:
 
 def _moves_on(work: list[_Turn], reviews: list[_Turn]) -> bool:
     """Whether new material follows reviews that asked for nothing, as when each turn of a chat is checked."""
-    if any(
-        review.review.passed is False or any(review in turn.sources for turn in work) for review in reviews
-    ):
+    passed_on = {source for turn in work for source in turn.sources}
+    if any(review.review.passed is False or review in passed_on for review in reviews):
         return False
     # After a low score, the request to do better is new the first time.
     if reviews[0] is reviews[0].stage.turns[0] and reviews[0].review.passed is None:
@@ -286,9 +289,9 @@ def _drafting(
     judged = next((turn for turn in reversed(work) if turn in critique.sources), work[-1])
     # A critic may be shown the whole trail, and the draft is at the end of that.
     judged = next(turn for turn in reversed(work) if turn is judged or _continues(turn, judged))
-    parts = []
+    parts, built_on = [], {source for turn in work for source in turn.sources}
     for turn in work:
-        is_rival = turn.stage is judged.stage and not any(turn in later.sources for later in work)
+        is_rival = turn.stage is judged.stage and turn not in built_on
         if turn is judged or is_rival:
             parts.append(_part("generate", turn))
         elif (
@@ -321,10 +324,7 @@ def _leads_to(turn: _Turn, draft: _Turn) -> bool:
 
 def _judging(turn: _Turn, parts: list[Part]) -> list[Part]:
     """A model that is told of a failure does not judge: some code has, and the model reflects on that."""
-    told = all(
-        STATES_FAILURE.search(other.own_words) and not other.review.passed for other in turn.stage.turns
-    )
-    if not told or parts[-1].kind != "generate":
+    if not turn.stage.is_told_of_failures or parts[-1].kind != "generate":
         return [
             _part("critique", turn, replace(turn.review, passed=True) if _is_sentinel(turn) else turn.review)
         ]
@@ -347,7 +347,8 @@ def _after_the_last_review(
     """A revision that nobody judged is an attempt. A later stage of a pipeline is not."""
     drafts = [part for part in parts if part.kind == "generate"]
     stage_of = {turn.step.id: stage for stage in drafters for turn in stage.turns}
-    known = [turn for turn in work if turn.stage in {stage_of[draft.step.id] for draft in drafts}]
+    drafting = {stage_of[draft.step.id] for draft in drafts}
+    known = [turn for turn in work if turn.stage in drafting]
     if not known and not last_review.review.passed:
         known = [
             turn
@@ -358,7 +359,9 @@ def _after_the_last_review(
             or len(turn.sources) > 1
         ]
         reflected = {part.step.id for part in parts if part.kind == "reflect"}
-        known = [turn for turn in known if reflected.isdisjoint(other.step.id for other in turn.stage.turns)]
+        stages = {turn.stage for turn in known}
+        reflecting = {stage for stage in stages if any(turn.step.id in reflected for turn in stage.turns)}
+        known = [turn for turn in known if turn.stage not in reflecting]
     if not known:
         return (
             [_part("reflect", work[0])]

@@ -80,11 +80,10 @@ def with_code_critic(requests: Sequence[tuple[Step, Call]]) -> list[Part]:
 
 
 def _addition(step: Step, before: Call, call: Call, opening: Call, last: Call) -> _Addition:
-    replies = [at for at, message in enumerate(call.messages) if message.role == "assistant"]
-    continues = bool(replies) and any(
-        piece in call.texts[replies[-1]] for piece in before.excerpts or before.pieces
-    )
-    added = call.messages[replies[-1] + 1 :] if continues else call.messages
+    latest_first = range(len(call.messages) - 1, -1, -1)
+    reply = next((at for at in latest_first if call.messages[at].role == "assistant"), -1)
+    continues = reply >= 0 and any(piece in call.texts[reply] for piece in before.excerpts or before.pieces)
+    added = call.messages[reply + 1 :] if continues else call.messages
     if is_record := continues and is_receipt(before.reply, added, last):
         added = [message for message in added if message.role != "tool"]
     text = "\n".join(message.text for message in added if message.role != "assistant")

@@ -1,6 +1,7 @@
 """Loops whose critic is a node of a graph that asks no model: plain code, or a person. Its result is on record."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,10 +49,11 @@ def with_node_critic(
     if not nodes or not requests:
         return []
     by_name: defaultdict[str, list[_Check]] = defaultdict(list)
+    starts = [node.start_ns for node in nodes]
     for at, (request, call) in enumerate(requests):
         later = requests[at + 1 : at + 2]
-        end = later[0][0].start_ns if later else float("inf")
-        for node in (node for node in nodes if (request.end_ns or 0) <= node.start_ns < end):
+        end = bisect_left(starts, later[0][0].start_ns) if later else None
+        for node in nodes[bisect_left(starts, request.end_ns or 0) : end]:
             if draft := _draft_given(node, call):
                 following = later[0][1] if later else None
                 review = _review(node, call, following, pass_at)
@@ -130,7 +132,8 @@ def _field(given: Json, key: str, absent: Json = None) -> Json:
 
 
 def _holds(call: Call, text: str) -> bool:
-    return any(normalized(text) in said for said in call.texts)
+    wanted = normalized(text)
+    return any(wanted in said for said in reversed(call.texts))
 
 
 def _repeats(value: Json, draft: Call) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from reflectrace.analysis.loop.inference import validators
-from reflectrace.analysis.loop.inference.calls import Call, Part
+from reflectrace.analysis.loop.inference.calls import Call, Histories, Part
 from reflectrace.analysis.loop.inference.chats import is_chat
 from reflectrace.analysis.loop.inference.coding.rounds import with_checks
 from reflectrace.analysis.loop.inference.critics import with_model_critic
@@ -94,6 +94,7 @@ def _with_validators(tree: Tree, rounds: list[validators.Round], new: dict[str, 
 
 def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
     """The requests that may be a part of the loop. One that a tool or a validator makes is its own business."""
+    histories = Histories()
     for step in tree.by_time:
         if step.kind != "llm" or step.status != "ok" or not isinstance(step.content.get("input"), dict):
             continue
@@ -106,7 +107,7 @@ def _requests(tree: Tree) -> Iterator[tuple[Step, Call]]:
         around = tree.parent(step)
         if (call := call_of_fields(around)) and around and step is not _last_request(tree, around):
             continue  # its reply could not be parsed
-        call = call or Call(step.content["input"], replies[0])
+        call = call or Call(step.content["input"], replies[0], histories)
         if first(step.content["input"], *CONVERSATION_KEYS) and call.answer:
             yield step, call
 

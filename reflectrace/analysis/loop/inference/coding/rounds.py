@@ -198,12 +198,13 @@ class _Rounds:
     def _is_meant_to_fail(self, check: _Check) -> bool:
         """After a pass, a new script that reproduces the next bug says nothing of the edits so far."""
         target, deciding = check.event.action.target, self.found[-1].deciding
-        is_new = target not in self.before and all(target not in attempt.checks for attempt in self.found)
         reproduces = any(
             is_named_as_reproduction(word) and self._files.is_scratch(word) for word in target.split()
         )
         has_passed = deciding is not None and deciding.reading.passed is True
-        return is_new and reproduces and has_passed and check.reading.passed is False
+        if not (reproduces and has_passed and check.reading.passed is False):
+            return False
+        return target not in self.before and all(target not in attempt.checks for attempt in self.found)
 
     def _runs_own_script(self, action: Action) -> bool:
         return any(map(self._files.is_scratch, action.target.split()))
