@@ -1,14 +1,17 @@
 """Advice for the loop that is running, from what this process has seen of it. No database is opened."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from reflectrace.analysis.loop.attempts import best_attempt, read_loop
-from reflectrace.analysis.stopping.advice import Advice, advise
+from reflectrace.analysis.loop.attempts import best_attempt
+from reflectrace.analysis.loop.running import RunningLoop
+from reflectrace.analysis.stopping.advice import Advice, Comparisons, advise
 from reflectrace.analysis.stopping.policy import Policy, load_policy
-from reflectrace.analysis.totals import total
 from reflectrace.capture import frames
 from reflectrace.capture.recording import Recording
 from reflectrace.core import attributes as attr
@@ -20,6 +23,10 @@ from reflectrace.providers.replies import reply_in
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.recorded.snapshot import Snapshots
 from reflectrace.reviews.drafts import as_draft
+
+_Reading = tuple[RunningLoop, Comparisons]
+# What earlier calls have read. Each list holds one reading, or none while that is in use.
+_readings: WeakKeyDictionary[Recording, list[_Reading]] = WeakKeyDictionary()
 
 
 def should_stop(
@@ -41,18 +48,20 @@ def should_stop(
         if frame is None or (history := frame.recording.history) is None:
             return Advice(False, "No episode is being recorded here.")
         *_, root = frame.outwards()
-        loop = read_loop(list(history.steps.values()))
-        advice = advise(
-            loop.attempts,
-            agent=root.attributes.get(attr.AGENT),
-            variant=root.attributes.get(attr.VARIANT),
-            usage=total(loop.requests),
-            max_attempts=root.attributes.get(attr.MAX_ATTEMPTS),
-            policy=None if policy is None else _policy(Path(policy)),
-            patience=patience,
-            max_tokens=max_tokens,
-            max_cost=max_cost,
-        )
+        with _reading(frame) as (loop, comparisons):
+            attempts, usage = loop.read(list(history.steps.values()))
+            advice = advise(
+                attempts,
+                agent=root.attributes.get(attr.AGENT),
+                variant=root.attributes.get(attr.VARIANT),
+                usage=usage,
+                max_attempts=root.attributes.get(attr.MAX_ATTEMPTS),
+                policy=None if policy is None else _policy(Path(policy)),
+                patience=patience,
+                max_tokens=max_tokens,
+                max_cost=max_cost,
+                comparisons=comparisons,
+            )
         if advice:
             root.attributes[attr.ADVISED_STOP] = True
         return advice
@@ -70,12 +79,35 @@ def best(default: Any = None) -> Any:
             if default is None:
                 faults.warn_once("reflectrace: best() gives None", "no episode is being recorded here")
             return default
-        attempts = read_loop(list(history.steps.values())).attempts
+        with _reading(frame) as (loop, _):
+            attempts, _ = loop.read(list(history.steps.values()))
         with_output = [attempt for attempt in attempts if attempt.draft and attempt.output is not None]
         chosen = best_attempt(with_output) or next(reversed(with_output), None)
         if chosen is not None and chosen.draft is not None:
             return _as_it_was(history.drafts.get(chosen.draft.id, chosen.output), chosen, frame.recording)
     return default
+
+
+@contextmanager
+def _reading(frame: frames.Frame) -> Iterator[_Reading]:
+    """It is taken out while in use, so that no other thread gets it, and an exception leaves none half updated."""
+    *_, root = frame.outwards()
+    if attr.SERIES in root.attributes:
+        kept = _readings_of_series(frame.recording.episode_id)
+    else:
+        kept = _readings.setdefault(frame.recording, [])
+    try:
+        reading = kept.pop()
+    except IndexError:
+        reading = RunningLoop(), Comparisons()
+    yield reading
+    kept[:] = [reading]
+
+
+@lru_cache(maxsize=256)
+def _readings_of_series(episode_id: str | None) -> list[_Reading]:
+    """Each call of a series has a recording of its own."""
+    return []
 
 
 def _as_it_was(draft: object, attempt: Attempt, recording: Recording) -> object:

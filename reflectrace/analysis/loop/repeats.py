@@ -1,7 +1,9 @@
 """Find the attempts that repeat the output or the tool calls of an earlier one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import is_not
 
 import orjson
 
@@ -23,19 +25,44 @@ class Repeat:
     likeness: Likeness
 
 
-def repeated_texts(texts: Sequence[str | None]) -> dict[int, Repeat]:
-    found: dict[int, Repeat] = {}
-    latest: dict[str, int] = {}
-    for position, text in enumerate(texts):
+class RepeatFinder:
+    """Takes texts one by one, and can take back the latest."""
+
+    def __init__(self, lookback: int = NEAR_LOOKBACK) -> None:
+        self._lookback = lookback
+        self._texts: list[str | None] = []
+        self._positions: dict[str, list[int]] = {}
+        self.found: dict[int, Repeat] = {}
+
+    def add(self, text: str | None) -> Repeat | None:
+        texts, found, position = self._texts, self.found, len(self._texts)
+        texts.append(text)
         if text is None:
-            continue
-        recent = range(position - 1, max(-1, position - 1 - NEAR_LOOKBACK), -1)
-        for earlier in (*recent, *([latest[text]] if text in latest else ())):
+            return None
+        copies = self._positions.setdefault(text, [])
+        for earlier in (*range(position - 1, max(-1, position - 1 - self._lookback), -1), *copies[-1:]):
             if like := likeness(texts[earlier], text):
                 found[position] = Repeat(earlier, found[earlier].first if earlier in found else earlier, like)
                 break
-        latest[text] = position
-    return found
+        copies.append(position)
+        return found.get(position)
+
+    def take_back(self) -> None:
+        if (text := self._texts.pop()) is not None:
+            self._positions[text].pop()
+        self.found.pop(len(self._texts), None)
+
+
+def repeated_texts(texts: Iterable[str | None], lookback: int = NEAR_LOOKBACK) -> dict[int, Repeat]:
+    finder = RepeatFinder(lookback)
+    for text in texts:
+        finder.add(text)
+    return finder.found
+
+
+def shared_start(old: Sequence[Attempt], new: Sequence[Attempt]) -> int:
+    """How many attempts at the start of both lists are the very same objects."""
+    return next(compress(count(), map(is_not, old, new)), min(len(old), len(new)))
 
 
 def is_better_than(later: Attempt, earlier: Attempt) -> bool:
@@ -74,25 +101,54 @@ def repeated_outputs(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
 
 
 def repeated_actions(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
-    found: dict[int, Repeat] = {}
-    seen: dict[tuple[str | None, ...], list[int]] = {}
-    for position, attempt in enumerate(attempts):
-        calls = tuple(call_key(step) for step in attempt.actions)
-        if calls and None not in calls:
-            if earlier := seen.setdefault(calls, []):
-                found[position] = Repeat(earlier[-1], earlier[0], "exact")
-            earlier.append(position)
-    return without_improved(attempts, found)
+    return without_improved(attempts, repeated_texts(map(_actions_key, attempts), lookback=0))
+
+
+def _actions_key(attempt: Attempt) -> str | None:
+    keys = [key for step in attempt.actions if (key := call_key(step))]
+    return "\n".join(keys) if keys and len(keys) == len(attempt.actions) else None
 
 
 def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
-    """An attempt's state is its output or, where it has none to compare, its actions."""
-    actions = {
-        position: repeat
-        for position, repeat in repeated_actions(attempts).items()
-        if attempts[position].output is None and attempts[repeat.of].output is None
-    }
-    return actions | repeated_outputs(attempts)
+    return StateRepeats().among(attempts)
+
+
+class StateRepeats:
+    """An attempt's state is its output or, where it has none to compare, its actions.
+
+    Asked again, it compares only the attempts from the first that it has not seen.
+    """
+
+    def __init__(self) -> None:
+        self._attempts: list[Attempt] = []
+        self._outputs, self._actions = RepeatFinder(), RepeatFinder(lookback=0)
+        # Actions are compared only as far as an attempt without output has needed it.
+        self._actions_seen = 0
+        self._found: dict[int, Repeat] = {}
+
+    def among(self, attempts: Sequence[Attempt]) -> dict[int, Repeat]:
+        known = shared_start(self._attempts, attempts)
+        for position in range(known, len(self._attempts)):
+            self._outputs.take_back()
+            self._found.pop(position, None)
+        while self._actions_seen > known:
+            self._actions.take_back()
+            self._actions_seen -= 1
+        self._attempts = list(attempts)
+        for position in range(known, len(attempts)):
+            repeat = self._outputs.add(attempts[position].output)
+            if attempts[position].output is None:
+                repeat = self._repeated_actions(position)
+            if repeat and not is_better_than(attempts[position], attempts[repeat.of]):
+                self._found[position] = repeat
+        return self._found
+
+    def _repeated_actions(self, position: int) -> Repeat | None:
+        for attempt in self._attempts[self._actions_seen : position + 1]:
+            self._actions.add(_actions_key(attempt))
+        self._actions_seen = position + 1
+        repeat = self._actions.found.get(position)
+        return repeat if repeat and self._attempts[repeat.of].output is None else None
 
 
 def without_improved(attempts: Sequence[Attempt], repeats: dict[int, Repeat]) -> dict[int, Repeat]:

@@ -1,9 +1,10 @@
 """Advice on a running episode, from its attempts so far. It is a forecast, and is sometimes wrong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from reflectrace.analysis.stopping.features import Features, features_after, results_of
+from reflectrace.analysis.loop.repeats import StateRepeats
+from reflectrace.analysis.stopping.features import FeatureCounter, Features, results_of
 from reflectrace.analysis.stopping.policy import AgentPolicy, Policy
 from reflectrace.analysis.stopping.rules import default_rule, out_of_patience
 from reflectrace.model import Attempt, Usage
@@ -21,6 +22,14 @@ class Advice:
         return self.stop
 
 
+@dataclass(frozen=True, slots=True)
+class Comparisons:
+    """Kept between two pieces of advice on one episode, it spares comparing the earlier attempts again."""
+
+    states: StateRepeats = field(default_factory=StateRepeats)
+    features: FeatureCounter = field(default_factory=FeatureCounter)
+
+
 def advise(
     attempts: Sequence[Attempt],
     *,
@@ -32,6 +41,7 @@ def advise(
     patience: int | None = None,
     max_tokens: int | None = None,
     max_cost: float | None = None,
+    comparisons: Comparisons | None = None,
 ) -> Advice:
     """Stop at a pass or at any limit. Otherwise the policy decides or, without one, the default rule.
 
@@ -48,22 +58,24 @@ def advise(
         return Advice(True, limit)
 
     # A loop that continued after a pass is working on something else, so judge only what came after it.
-    start = max((index + 1 for index, result in enumerate(results) if result), default=0)
+    start = len(results) - results[::-1].index(True) if True in results else 0
+    comparisons = comparisons or Comparisons()
     attempts, results = attempts[start:], results[start:]
-    if patience is not None and (reason := out_of_patience(attempts, max(1, patience))):
+    if patience is not None and (reason := out_of_patience(attempts, max(1, patience), comparisons.states)):
         return Advice(True, f"{reason}, and patience is {patience}.")
 
     failures = [attempt for attempt, result in zip(attempts, results, strict=True) if result is False]
     learned = policy.agents.get(agent) if policy else None
     caveats = _unchecked_limits(usage, max_tokens, max_cost)
     if policy and learned and failures:
-        forecast = _forecast(learned, variant, features_after(failures)[-1], policy.threshold(learned))
+        features = comparisons.features.after(failures)[-1]
+        forecast = _forecast(learned, variant, features, policy.threshold(learned))
         # Beyond the longest loop in the history the forecast is a guess, so the default rule may stop the loop too.
         if forecast or len(failures) <= learned.most_failures:
             return forecast if forecast else Advice(False, forecast.reason + caveats)
 
     unknown = " The policy does not know this agent." if policy and not learned else ""
-    if patience is None and (reason := default_rule(attempts)):
+    if patience is None and (reason := default_rule(attempts, comparisons.states)):
         return Advice(True, f"{reason}.{unknown}")
     if not attempts:
         return Advice(False, f"There is no attempt to judge yet.{unknown}{caveats}")
@@ -109,10 +121,10 @@ def _unchecked_limits(usage: Usage, max_tokens: int | None, max_cost: float | No
 
 def _at_cap(attempts: Sequence[Attempt], max_attempts: int | None) -> str | None:
     """In a loop that reviews its drafts, the last draft gets its review first."""
-    done = [attempt for attempt in attempts if _is_reviewed(attempt)] or attempts
-    if not max_attempts or not done or done[-1].index < max_attempts:
+    if not max_attempts or not attempts or attempts[-1].index < max_attempts:
         return None
-    return f"Attempt {done[-1].index} is done, and max_attempts is {max_attempts}."
+    done = next(filter(_is_reviewed, reversed(attempts)), attempts[-1]).index
+    return f"Attempt {done} is done, and max_attempts is {max_attempts}." if done >= max_attempts else None
 
 
 def _forecast(learned: AgentPolicy, variant: str | None, features: Features, stop_below: float) -> Advice:

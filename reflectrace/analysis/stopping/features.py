@@ -1,12 +1,12 @@
 """The features from which a retry's chance is forecast. Live advice and learning share them, so that they agree."""
 
+from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from math import log
 from typing import NamedTuple
 
 from reflectrace.analysis.loop.points.keys import error_class
-from reflectrace.analysis.loop.repeats import repeated_outputs
+from reflectrace.analysis.loop.repeats import RepeatFinder, is_better_than, shared_start
 from reflectrace.model import Attempt
 from reflectrace.text.similarity import squeezed
 
@@ -40,21 +40,34 @@ def results_of(attempts: Sequence[Attempt]) -> list[bool | None]:
 
 def features_after(failures: Sequence[Attempt]) -> list[Features]:
     """One entry for each failed attempt, from that attempt and those before it only."""
-    repeats = repeated_outputs(failures)
-    complaints: set[str] = set()
-    outputs = feedback = 0
-    features = []
-    for position, attempt in enumerate(failures):
-        outputs += position in repeats
+    return FeatureCounter().after(failures)
+
+
+class FeatureCounter:
+    """Asked again, it counts only the failures from the first that it has not seen."""
+
+    def __init__(self) -> None:
+        self._failures: list[Attempt] = []
+        self._outputs = RepeatFinder()
+        self._complaints: Counter[str] = Counter()
+        self._features: list[Features] = []
+
+    def after(self, failures: Sequence[Attempt]) -> list[Features]:
+        for attempt in self._failures[shared_start(self._failures, failures) :]:
+            self._outputs.take_back()
+            self._complaints[squeezed(attempt.feedback or "")] -= 1
+            self._features.pop()
+        self._failures = list(failures)
+        for attempt in failures[len(self._features) :]:
+            self._features.append(self._next(attempt))
+        return self._features
+
+    def _next(self, attempt: Attempt) -> Features:
+        failures, outputs, feedback, _ = self._features[-1] if self._features else Features(0, 0, None)
+        repeat = self._outputs.add(attempt.output)
+        outputs += repeat is not None and not is_better_than(attempt, self._failures[repeat.of])
         if complaint := squeezed(attempt.feedback or ""):
-            feedback += complaint in complaints
-            complaints.add(complaint)
-        crashed = bool(complaint) and _is_crash(attempt.feedback or "")
-        features.append(Features(position + 1, outputs, feedback if complaints else None, crashed))
-    return features
-
-
-# A live loop asks about all its failures again after each attempt.
-@lru_cache(maxsize=64)
-def _is_crash(feedback: str) -> bool:
-    return error_class(feedback) not in _NO_CRASH
+            feedback = (feedback or 0) + (self._complaints[complaint] > 0)
+        self._complaints[complaint] += 1
+        crashed = bool(complaint) and error_class(attempt.feedback or "") not in _NO_CRASH
+        return Features(failures + 1, outputs, feedback, crashed)

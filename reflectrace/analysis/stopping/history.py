@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from reflectrace.analysis.loop.repeats import StateRepeats
 from reflectrace.analysis.stopping.features import Features, features_after, results_of
 from reflectrace.analysis.stopping.rules import default_rule
 from reflectrace.core import attributes as attr
@@ -72,6 +73,7 @@ def run_of(episode: Episode) -> Run | None:
         return None
     failures = [episode.attempts[index] for index in positions]
     prefixes = (episode.attempts[: index + 1] for index in positions[:_LONGEST_REPLAY])
+    states = StateRepeats()
     advised = any(attr.ADVISED_STOP in step.attributes for step in episode.steps if step.role == "episode")
     at_cap = episode.max_attempts is not None and episode.attempt_count >= episode.max_attempts
     return Run(
@@ -81,7 +83,9 @@ def run_of(episode: Episode) -> Run | None:
         recovered=recovered,
         features=tuple(features_after(failures)),
         usage=tuple(attempt.usage for attempt in failures),
-        default_stops=tuple(count for count, prefix in enumerate(prefixes, 1) if default_rule(prefix)),
+        default_stops=tuple(
+            count for count, prefix in enumerate(prefixes, 1) if default_rule(prefix, states)
+        ),
         cut_short=advised and not recovered and not at_cap,
         max_attempts=episode.max_attempts,
     )

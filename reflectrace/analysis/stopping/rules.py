@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from reflectrace.analysis.loop.points import error_class, point_key, points_in
-from reflectrace.analysis.loop.repeats import repeated_states
+from reflectrace.analysis.loop.repeats import StateRepeats
 from reflectrace.analysis.loop.verdicts import first_best, scored_attempts
 from reflectrace.analysis.stopping.features import results_of
 from reflectrace.model import Attempt
@@ -23,29 +23,29 @@ SAME_VAGUE_COMPLAINTS = 4
 _VALUE = re.compile(r"""\d|["`“]|(?<!\w)'""")
 
 
-def default_rule(attempts: Sequence[Attempt]) -> str | None:
+def default_rule(attempts: Sequence[Attempt], states: StateRepeats) -> str | None:
     scored = any(attempt.score is not None for attempt in attempts)
     bare = not scored and False in results_of(attempts)
     repeats = REPEATS_IN_A_ROW_UNSCORED if bare else REPEATS_IN_A_ROW
     # A score shows progress better than feedback does.
-    return _repeating(attempts, repeats) or (
+    return _repeating(attempts, repeats, states) or (
         _same_complaint(attempts) if bare else _no_better_score(attempts, ATTEMPTS_WITHOUT_GAIN)
     )
 
 
-def out_of_patience(attempts: Sequence[Attempt], patience: int) -> str | None:
+def out_of_patience(attempts: Sequence[Attempt], patience: int, states: StateRepeats) -> str | None:
     """A gain is a new best score; with no scores, a pass; with no review at all, a new output."""
     if any(attempt.score is not None for attempt in attempts):
         return _no_better_score(attempts, patience)
     results = zip(attempts, results_of(attempts), strict=True)
     failed = [attempt.index for attempt, result in results if result is False]
     if not failed:
-        return _repeating(attempts, patience)
+        return _repeating(attempts, patience, states)
     return f"{attempts_phrase(failed).capitalize()} failed" if len(failed) > patience else None
 
 
-def _repeating(attempts: Sequence[Attempt], limit: int) -> str | None:
-    repeats = repeated_states(attempts)
+def _repeating(attempts: Sequence[Attempt], limit: int, states: StateRepeats) -> str | None:
+    repeats = states.among(attempts)
     start = len(attempts)
     while start - 1 in repeats:
         start -= 1
@@ -73,7 +73,8 @@ def _same_complaint(attempts: Sequence[Attempt]) -> str | None:
     if (is_plain or error == "AssertionError") and len(run) < SAME_VAGUE_COMPLAINTS:
         return None
     # A plain message may be the only one that the critic has, unless it has said something else.
-    if is_plain and all(point_key(attempt.feedback or feedback) == key for attempt in attempts):
+    said = {attempt.feedback or feedback for attempt in attempts} if is_plain else ()
+    if is_plain and all(point_key(text) == key for text in said):
         return None
     return f"{attempts_phrase(sorted(run)).capitalize()} failed with the same {error or 'complaint'}"
 
