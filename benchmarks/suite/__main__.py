@@ -7,6 +7,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import advice
 import against_peers
 import causes
 import growth
@@ -17,7 +18,7 @@ parser = argparse.ArgumentParser(prog="python benchmarks/suite")
 parser.add_argument(
     "parts",
     nargs="*",
-    help="calls, imports, stores, agent, growth, long, why, start-up, requests, serve (default: all)",
+    help="calls, imports, stores, agent, growth, long, advice, why, start-up, requests, serve (default: all)",
 )
 parser.add_argument(
     "--spans", type=int, default=1_000_000, help="the largest store; a million needs 5 GB of disk"
@@ -37,6 +38,7 @@ with tempfile.TemporaryDirectory(prefix="reflectrace-bench-") as folder:
         "agent": lambda: growth.agent(scratch),
         "growth": lambda: growth.store(scratch, options.spans),
         "long": lambda: growth.long_episode(scratch),
+        "advice": lambda: advice.growth(scratch),
         "why": lambda: causes.growth(scratch),
         "start-up": lambda: running.start_up(scratch),
         "requests": lambda: running.growth(scratch),
