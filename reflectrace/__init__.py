@@ -67,8 +67,6 @@ __all__ = [
 
 # These are imported when the first is used, so that `reflectrace run` does not load what only decorators need.
 _HOMES = {
-    "analysis.stopping.advice": ("Advice",),
-    "capture.advice": ("best", "should_stop"),
     "capture.decorators": ("attempt", "critique", "episode", "generate", "memory", "plan", "reflect", "tool"),
     "capture.inline": ("episode_id", "outcome", "review", "usage"),
     "capture.settings": ("configure",),
@@ -76,17 +74,20 @@ _HOMES = {
     "core.errors": ("DivergenceError", "ReflectraceError"),
     "model": ("Episode", "EpisodeSummary", "Review"),
 }
+# Advice runs the whole analysis, which an agent that only records has no need to load.
+_ADVICE_HOMES = {"analysis.stopping.advice": ("Advice",), "capture.advice": ("best", "should_stop")}
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name: str) -> object:
-        if not any(name in names for names in _HOMES.values()):
+        homes = _HOMES | _ADVICE_HOMES if any(name in names for names in _ADVICE_HOMES.values()) else _HOMES
+        if not any(name in names for names in homes.values()):
             raise AttributeError(f"module 'reflectrace' has no attribute {name!r}")
         from reflectrace.core.import_lock import importing
 
-        # All at once, so that nothing is left to import in the middle of an episode or in a signal handler.
+        # All at once, so that a signal handler which calls `flush` has nothing left to import.
         with importing:
-            for home, names in _HOMES.items():
+            for home, names in homes.items():
                 module = import_module(f"reflectrace.{home}")
                 for public in names:
                     globals().setdefault(public, getattr(module, public))
