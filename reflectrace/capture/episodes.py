@@ -23,7 +23,7 @@ Label: TypeAlias = str | int | Picker | None
 _PROCESS = new_id(8)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EpisodeSpec(Spec):
     agent: Label = None
     variant: Label = None

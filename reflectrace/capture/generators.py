@@ -107,7 +107,8 @@ class _BaseRelay:
     # What the consumer sent, or threw in, at the latest item.
     given: Any = None
     thrown: BaseException | None = None
-    _inner: Any = None
+    _has_begun = False
+    _inner: Any
     _call: OpenStep | None = None
     # Whether the consumer has left, and the generator is only cleaning up.
     _is_closing = False
@@ -131,6 +132,7 @@ class _BaseRelay:
 
     def _begin(self) -> None:
         self._inner = self._target(*self._args, **self._kwargs)
+        self._has_begun = True
         self._call = self._start(self._args, self._kwargs)
 
     def _take_thrown(self) -> BaseException | None:
@@ -156,7 +158,7 @@ class _Relay(_BaseRelay):
 
     def advance(self) -> bool:
         __tracebackhide__ = True
-        if self._inner is None:
+        if not self._has_begun:
             self._begin()
             if self._call and self._call.stand_in:
                 self._inner = self._call.stand_in.generator()
@@ -176,14 +178,14 @@ class _Relay(_BaseRelay):
 
     def stop(self, error: BaseException) -> None:
         self._record_stop(error)
-        if self._inner is not None:
+        if self._has_begun:
             self._inner.close()  # it is still open if the error came from our code
 
 
 class _AsyncRelay(_BaseRelay):
     async def advance(self) -> bool:
         __tracebackhide__ = True
-        if self._inner is None:
+        if not self._has_begun:
             self._begin()
             if self._call and self._call.stand_in:
                 self._inner = self._call.stand_in.async_generator()
@@ -207,7 +209,7 @@ class _AsyncRelay(_BaseRelay):
     async def stop(self, error: BaseException) -> None:
         self._record_stop(error)
         # It is still open if the error came from our code. After `GeneratorExit`, nothing may be awaited.
-        if self._inner is not None and not isinstance(error, GeneratorExit):
+        if self._has_begun and not isinstance(error, GeneratorExit):
             await self._inner.aclose()
 
 

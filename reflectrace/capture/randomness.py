@@ -93,7 +93,10 @@ def _read(name: str, generator: object, address: int, size: int) -> bytes | None
 
 def memories() -> dict[str, bytes]:
     """Quick enough for every step. They differ from earlier ones if a number was drawn in between."""
-    return {name: view.raw for name, (_, view) in _views.items()}
+    held = {}
+    for name, (_, view) in _views.items():  # a loop, since before Python 3.12 a comprehension costs a call
+        held[name] = view.raw
+    return held
 
 
 # Asking for a state takes as long as recording an episode does. So a generator's memory is compared, as mere bytes,

@@ -4,16 +4,17 @@ import os
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol, TypeAlias
+from functools import cache
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from reflectrace.capture import sinks
 from reflectrace.capture.settings import Settings
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults
+from reflectrace.core.import_lock import importing
 from reflectrace.core.values import Json, is_opaque
 from reflectrace.journal.packing import Packer
 from reflectrace.model import Step
-from reflectrace.recorded.digests import content_digests
 from reflectrace.recorded.snapshot import Snapshots
 
 Replay: TypeAlias = Literal["live", "recorded"] | None
@@ -64,6 +65,14 @@ def new_id(size: int) -> str:
     return os.urandom(size).hex()
 
 
+@cache
+def _digester() -> Callable[[dict[str, Json]], dict[str, Json]]:
+    """Imported only by an agent that keeps no text, since it brings a part of the analysis with it."""
+    with importing:
+        from reflectrace.recorded.digests import content_digests
+    return content_digests
+
+
 class StandIn(Protocol):
     """Runs in the place of a step's own function, in whichever of the four ways that is called. Each may raise."""
 
@@ -76,8 +85,7 @@ class StandIn(Protocol):
         """The recorded step whose attributes and content this one takes over. None to read its result as usual."""
 
 
-@dataclass(frozen=True, slots=True)
-class StepCall:
+class StepCall(NamedTuple):
     """A step that is about to run, with the options that decide whether it may be served from a recording."""
 
     recording: "Recording"
@@ -133,7 +141,7 @@ class Recording:
 
     def kept(self, content: dict[str, Json]) -> dict[str, Json]:
         """As much of a step's content as may be kept."""
-        return content if self.settings.content else content_digests(content)
+        return content if self.settings.content else _digester()(content)
 
     def keep_draft(self, step: Step, draft: object, recorded: Json) -> None:
         # Holding on to a stream or a client would keep it open.

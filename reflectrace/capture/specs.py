@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from reflectrace.analysis.loop.reviews import combined
@@ -35,7 +36,7 @@ def run_option(option: str, call: Callable[[], Any]) -> Any:
         return FAILED
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Spec:
     kind: Kind
     role: Role | None = None
@@ -49,7 +50,7 @@ class Spec:
 
     def open(self, parent: Frame | None, name: str, arguments: Arguments) -> Frame | None:
         """None when the call is no step of its own."""
-        recording = recording_for(parent)
+        recording = parent.recording if parent else recording_for(None)
         given = arguments.given()
         # A block, or a method that is given only `self`, has an input that we do not know.
         known = given or not (arguments is NO_ARGUMENTS or arguments.signature.is_method)
@@ -69,11 +70,8 @@ class Spec:
         """`recorded` is the snapshot of `result`."""
         if recorded is not None:
             frame.content["result"] = recorded
-        picked = (
-            FAILED
-            if (pick := self.output) is None
-            else run_option("output", lambda: arguments.hand_to(pick, result))
-        )
+        pick = self.output
+        picked = FAILED if pick is None else run_option("output", partial(arguments.hand_to, pick, result))
         if picked is not FAILED:
             result, output = picked, frame.recording.snapshots.take(picked)
             frame.content["output"] = output = answer_in(output) or output
@@ -86,7 +84,7 @@ class Spec:
         """Called in place of `close` when the step raised. The error is recorded already."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CritiqueSpec(Spec):
     parse: Picker | None = None
     pass_at: float | None = None
@@ -175,7 +173,7 @@ def truth(value: object) -> bool | None:
     return None if value is None else bool(value)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MemorySpec(Spec):
     operation: MemoryOperation
     text: Picker | None = None

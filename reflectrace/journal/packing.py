@@ -1,11 +1,12 @@
 """Keep each text once in an episode, and a resent history as "the first n of that list, and then these"."""
 
 from collections.abc import Mapping
+from hashlib import blake2b
 from typing import TypeAlias
 
 import orjson
 
-from reflectrace.core.values import CUT, RESERVED, Json, digest
+from reflectrace.core.values import CUT, RESERVED, Json
 from reflectrace.journal.records import Record
 
 # A reference takes 26 bytes and a line of its own, which shorter values would not repay.
@@ -28,7 +29,7 @@ class Packer:
     """Knows what one episode has written to one journal."""
 
     def __init__(self, unit: str) -> None:
-        self._line = b'{"in":"%s","key":"%%s",%%s\n' % unit.encode()
+        self._line_start = b'{"in":"%s","key":"' % unit.encode()
         self.forget()
 
     def forget(self, epoch: object = None) -> None:
@@ -40,37 +41,40 @@ class Packer:
         self._size = 0
 
     def pack(self, content: Mapping[str, Json], lines: list[bytes]) -> dict[str, Json]:
-        """The content with references. The text lines that they need are added to `lines`."""
+        """The content with references. The text lines that they need are added to `lines`, in pieces."""
         if self._size > _MEMO_CHARACTERS:
             self.forget(self.epoch)
         packed = {}
         for key, value in content.items():
-            packed[key] = self._value(value, lines, key == "input")
+            pack = self._text if type(value) is str else self._value
+            packed[key] = pack(value, lines, key == "input")
         return packed
 
     def _value(self, value: Json, lines: list[bytes], grows: bool) -> Json:
-        if type(value) is str:
-            if len(value) < SHORT_TEXT:
-                return value
-            return {RESERVED: self._keys.get(value) or self._text(value, lines, grows)}
         if type(value) is dict:
             # A loop, since before Python 3.12 a comprehension costs a call.
             packed = {}
             for key, item in value.items():
-                packed[key] = self._value(item, lines, grows)
+                pack = self._text if type(item) is str else self._value
+                packed[key] = pack(item, lines, grows)
             return packed
+        if type(value) is str:
+            return self._text(value, lines, grows)
         return self._list(value, lines, grows) if type(value) is list else value
 
-    def _text(self, text: str, lines: list[bytes], grows: bool) -> str:
-        body: Record = {"text": text}
-        if grows and len(text) > _LEAST_SHARED:
-            if alike := self._by_first_characters.setdefault(text[:_LEAST_SHARED], []):
-                body = self._continuing(text, alike)
-                del alike[: 1 - _RECENT_TEXTS]
-            alike.append(text)
-        self._size += len(text)
-        key = self._keys[text] = self._add(body, lines)
-        return key
+    def _text(self, text: str, lines: list[bytes], grows: bool) -> Json:
+        if (size := len(text)) < SHORT_TEXT:
+            return text
+        if (key := self._keys.get(text)) is None:
+            body: Record = {"text": text}
+            if grows and size > _LEAST_SHARED:
+                if alike := self._by_first_characters.setdefault(text[:_LEAST_SHARED], []):
+                    body = self._continuing(text, alike)
+                    del alike[: 1 - _RECENT_TEXTS]
+                alike.append(text)
+            self._size += size
+            key = self._keys[text] = self._add(body, lines)
+        return {RESERVED: key}
 
     def _continuing(self, text: str, alike: list[str]) -> Record:
         keep, base = max((_shared_start(text, old), old) for old in alike)
@@ -99,8 +103,8 @@ class Packer:
 
     def _add(self, body: Record, lines: list[bytes]) -> str:
         encoded = orjson.dumps(body)
-        key = digest(encoded)
-        lines.append(self._line % (key.encode(), encoded[1:]))
+        key = blake2b(encoded, digest_size=8).hexdigest()
+        lines += (self._line_start, key.encode(), b'",', encoded[1:], b"\n")
         return key
 
 

@@ -117,8 +117,9 @@ class Journal:
 
     def _append(self, data: bytes) -> None:
         assert self._file is not None
-        data = self._header + data
-        data, self._mid_line = b"\n" + data if self._mid_line else data, True
+        if self._mid_line or self._header:
+            data = (b"\n" if self._mid_line else b"") + self._header + data
+        self._mid_line = True
         while (written := os.write(self._file.number, data)) < len(data):
             data = data[written:]
         self._mid_line, self._header = False, b""

@@ -104,7 +104,7 @@ class Snapshots:
         known = self._memo.get(text)
         if known is None:
             masked = self._mask(_without_media(text) if len(text) > 1024 else text)
-            known = encodable(masked)
+            known = masked if masked.isascii() else encodable(masked)
             if is_ambiguous(known):
                 self.spellings.add(text, masked, known)
             self._make_room(len(text))

@@ -19,6 +19,7 @@ Note: TypeAlias = list[int] | None
 SPELLINGS = "spellings"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MARKER = re.compile(f"{re.escape(MASK)}|{re.escape(CUT)}")
 _SPELLED_LENGTH = len("\\ud800")
 # An endless agent's memory stays flat. Past this many, a text's earlier note is no longer compared with.
 _MOST_KNOWN = 10_000
@@ -26,7 +27,7 @@ _MOST_KNOWN = 10_000
 
 def is_ambiguous(recorded: str) -> bool:
     # Every recorded text comes through here, and one character is found ten times as fast as several.
-    has_marker = "[" in recorded and (MASK in recorded or CUT in recorded)
+    has_marker = "[" in recorded and _MARKER.search(recorded) is not None
     return has_marker or ("\\" in recorded and "\\ud" in recorded)
 
 

@@ -210,6 +210,18 @@ def test_disabled_leaves_functions_alone_and_writes_nothing(monkeypatch, store_p
     assert not store_path.exists()
 
 
+def test_an_agent_that_asks_for_no_advice_loads_no_analysis_of_loops(script):
+    ran = script("""
+        import sys
+        import reflectrace as rt
+        rt.episode(rt.critique(lambda: rt.Review(passed=True)))()
+        print(*sys.modules)
+    """)
+    loaded = set(ran.out.split())
+    assert "reflectrace.capture.steps" in loaded
+    assert not {"reflectrace.analysis.loop.attempts", "reflectrace.reviews.reader"} & loaded
+
+
 def test_importing_and_recording_load_nothing_heavy(script):
     ran = script("""
         import sys
