@@ -41,6 +41,10 @@ class _LeftOut:
     def __repr__(self) -> str:
         return "_rt_LEFT_OUT"
 
+    def __reduce__(self) -> str:
+        """It stays the one object in a wrapper that is pickled whole, as Ray and Dask do it."""
+        return "_LEFT_OUT"
+
 
 _LEFT_OUT = _LeftOut()
 _Parameter = inspect.Parameter

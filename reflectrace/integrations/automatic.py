@@ -273,10 +273,14 @@ class AutomaticEpisodes:
         call = steps.start(spec, agent, Arguments(NO_ARGUMENTS.signature, (), given), None)
         if call is None:
             raise RuntimeError("the episode could not be started")
-        if waiting is not None:
-            call.frame.step = replace(call.frame.step, start_ns=waiting.root.step.start_ns)
-        episode = AutomaticEpisode(call.frame, opener, _subject_of(given))
-        self._open[episode] = None
+        try:
+            if waiting is not None:
+                call.frame.step = replace(call.frame.step, start_ns=waiting.root.step.start_ns)
+            episode = AutomaticEpisode(call.frame, opener, _subject_of(given))
+            self._open[episode] = None
+        except BaseException as interruption:  # nobody else knows of it yet, and would end it
+            call.cut_short(interruption)
+            raise
         if not self._is_watched:
             self._is_watched = True
             process.at_exit(self._exit)

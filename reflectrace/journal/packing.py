@@ -1,12 +1,11 @@
 """Keep each text once in an episode, and a resent history as "the first n of that list, and then these"."""
 
 from collections.abc import Mapping
-from hashlib import blake2b
 from typing import TypeAlias
 
 import orjson
 
-from reflectrace.core.values import CUT, RESERVED, Json
+from reflectrace.core.values import CUT, RESERVED, Json, digest
 from reflectrace.journal.records import Record
 
 # A reference takes 26 bytes and a line of its own, which shorter values would not repay.
@@ -41,7 +40,7 @@ class Packer:
         self._size = 0
 
     def pack(self, content: Mapping[str, Json], lines: list[bytes]) -> dict[str, Json]:
-        """The content with references. The text lines that they need are added to `lines`, in pieces."""
+        """The content with references. The text lines that they need are added to `lines`."""
         if self._size > _MEMO_CHARACTERS:
             self.forget(self.epoch)
         packed = {}
@@ -103,8 +102,8 @@ class Packer:
 
     def _add(self, body: Record, lines: list[bytes]) -> str:
         encoded = orjson.dumps(body)
-        key = blake2b(encoded, digest_size=8).hexdigest()
-        lines += (self._line_start, key.encode(), b'",', encoded[1:], b"\n")
+        key = digest(encoded)
+        lines.append(b"".join((self._line_start, key.encode(), b'",', encoded[1:], b"\n")))
         return key
 
 
