@@ -13,6 +13,7 @@ from reflectrace.importers.formats import large_json, otlp_protobuf
 from reflectrace.importers.receiver import protocol
 from reflectrace.importers.receiver.access import RefusalError
 from reflectrace.importers.receiver.batches import BatchWriter
+from reflectrace.importers.traces import waiting
 from reflectrace.integrations.mapping import read_mapping
 from reflectrace.store.duckdb import traces
 from reflectrace.store.duckdb.database import Database
@@ -85,6 +86,16 @@ def test_what_was_pruned_can_be_sent_again(writer, cli):
     assert cli("prune", "--all").code == 0
     writer.take(loop())
     assert [one.span_count for one in episodes()] == [9]
+
+
+def test_pruned_spans_leave_no_text_in_the_log_of_a_running_receiver(store_path, cli, monkeypatch):
+    monkeypatch.setattr(waiting, "QUIET_S", 0)
+    with closing(BatchWriter(store_path, read_mapping(["episode=solve"]))) as receiver:
+        receiver.take(loop()[:-1])
+        assert any(b"walrus" in path.read_bytes() for path in store_path.glob("waiting.*"))
+        assert cli("prune", "--all").code == 0
+        assert not any(b"walrus" in path.read_bytes() for path in store_path.glob("waiting.*"))
+    assert [path.name for path in store_path.glob("waiting.*")] == ["waiting.sqlite"]
 
 
 @pytest.mark.parametrize("encoding", [json_request, protobuf_request])

@@ -1,8 +1,9 @@
 """Write a batch of received spans to the store. One thread does all of this, so batches never race."""
 
+import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class BatchWriter:
         self._stored = StoredTraces(self._reader)
         self._stored.fold()
         self._has_written = False
+        self._kept_open: Waiting | None = None
 
     def take(self, spans: Iterable[Found]) -> BatchResult:
         taken, traces = BatchResult(), defaultdict[str, list[NewStep]](list)
@@ -50,7 +52,7 @@ class BatchWriter:
                 for new in new_steps:
                     traces[new.step.trace_id].append(new)
         if traces:
-            with closing(self._waiting()) as waiting:
+            with self._waiting() as waiting:
                 whole = {key: [*waiting.of_trace(key), *came] for key, came in traces.items()}
                 self._write(whole, waiting, final=False)
         self.received += taken.accepted
@@ -58,9 +60,10 @@ class BatchWriter:
 
     def release_quiet(self) -> int:
         """Stop waiting for spans that will not come. Returns how many still wait."""
-        with closing(self._waiting()) as waiting:
+        with self._waiting() as waiting:
             for page in waiting.pages(waiting.quiet_traces()):
                 self._write(page, waiting, final=True)
+            waiting.empty_log()
             return waiting.count()
 
     def fold(self) -> None:
@@ -70,12 +73,33 @@ class BatchWriter:
             self._stored.fold()
 
     def close(self) -> None:
+        self._close_waiting()
         self._journal.sync()
         self._journal.close()
         self._reader.close()
 
-    def _waiting(self) -> Waiting:
-        return Waiting(location.create(self.store) / location.WAITING)
+    @contextmanager
+    def _waiting(self) -> Iterator[Waiting]:
+        file = self.store / location.WAITING
+        if not file.exists():
+            self._close_waiting()
+        try:
+            if self._kept_open is None:
+                location.create(self.store)
+                self._kept_open = Waiting(file)
+                self._kept_open.use_log(True)
+            yield self._kept_open
+        except BaseException:
+            self._close_waiting()  # which undoes what was not committed
+            raise
+
+    def _close_waiting(self) -> None:
+        waiting, self._kept_open = self._kept_open, None
+        if waiting is not None:
+            # This fails while another program has the file open, or with a change that is to be undone.
+            with suppress(sqlite3.Error):
+                waiting.use_log(False)
+            waiting.close()
 
     def _write(self, traces: Mapping[str, list[NewStep]], waiting: Waiting, *, final: bool) -> None:
         self._has_written = True

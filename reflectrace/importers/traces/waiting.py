@@ -30,12 +30,24 @@ class Waiting:
     def __init__(self, path: Path | None = None) -> None:
         if path is not None and not path.exists():
             path.touch(mode=0o600)
-        self._db = sqlite3.connect(path or "")
+        self._db = sqlite3.connect(path or "", check_same_thread=False)
         if path is not None:
             self._db.execute("PRAGMA secure_delete = ON")  # pruned prompts must not stay in the file
         # Only once, so that a file which is read-only can be counted.
         if not self._db.execute("SELECT name FROM sqlite_master WHERE name = 'by_trace'").fetchone():
             self._db.executescript(_SCHEMA)
+
+    def use_log(self, wanted: bool) -> None:
+        """With SQLite's write-ahead log a commit need not wait for the disk, and still outlives `kill -9`.
+
+        It is turned off after use, since a file in that mode cannot be opened in a read-only folder.
+        """
+        self._db.execute(f"PRAGMA journal_mode = {'WAL' if wanted else 'DELETE'}")
+        self._db.execute(f"PRAGMA synchronous = {'NORMAL' if wanted else 'FULL'}")
+
+    def empty_log(self) -> None:
+        """The log still has the text of deleted spans."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def add(self, new_steps: Iterable[NewStep]) -> None:
         now = time.time()
@@ -99,6 +111,7 @@ def prune(file: Path, before: datetime | None, *, dry_run: bool) -> int:
         gone = had - waiting.count()
         if not dry_run:
             waiting.commit()
+            waiting.empty_log()
         return gone
 
 
