@@ -4,8 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from reflectrace.core import faults, signals
@@ -33,8 +33,7 @@ _LONGEST_VARIABLE = 8000
 _TOO_LONG = "<too many prices for a variable: give a file> "
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(NamedTuple):
     store: str | None
     # A URL, or True for the endpoint that the `OTEL_*` variables name.
     otlp: str | bool

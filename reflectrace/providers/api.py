@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from reflectrace.core.values import Json
 from reflectrace.providers.editing import appended
@@ -55,8 +56,7 @@ class Reply:
     provider: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Assembled:
+class Assembled(NamedTuple):
     """A stream, as the body that the same request would have had without streaming."""
 
     body: dict[str, Json]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from reflectrace.core import signals
 from reflectrace.core.values import Json, first
@@ -16,8 +16,7 @@ _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _LABELS = ("role", "type", "id", "name", "finish_reason", "format")
 
 
-@dataclass(frozen=True, slots=True)
-class Framing:
+class Framing(NamedTuple):
     """How a stream's events are laid out as bytes. `decode` gives an event that it cannot parse as text."""
 
     content_type: str

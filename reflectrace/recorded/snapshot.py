@@ -12,7 +12,7 @@ from enum import Enum
 from itertools import islice
 from math import isfinite
 from types import MappingProxyType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from reflectrace.core import signals
 from reflectrace.core.values import CUT, OPAQUE, TYPE, VALUE, Json, digest, escape_key, tagged
@@ -22,8 +22,7 @@ from reflectrace.recorded.secret_names import Secrecy, is_plain_word, is_secret,
 from reflectrace.recorded.spellings import Spellings, is_ambiguous
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Limits:
+class Limits(NamedTuple):
     # A million characters is about the largest context window; one value may hold a few such texts.
     text: int = 1_000_000
     characters: int = 4_000_000
