@@ -329,6 +329,8 @@ class EpisodeSummary:
     # For an episode that ran another again: how, and that one's id.
     rerun: Rerun | None = None
     origin: str | None = None
+    # A part of the record is unreadable or missing, so the verdict is unknown.
+    damaged: bool = False
 
     @property
     def stuck(self) -> bool:

@@ -11,7 +11,7 @@ def summary_json(episode: EpisodeSummary) -> dict[str, Json]:
         **named_fields(episode, "id", "agent", "variant", "task", "labels", "status", "verdict", "evidence"),
         **named_fields(episode, "stuck", "stuck_at", "stuck_tokens", "stuck_cost_usd"),
         "finding_kinds": list(episode.finding_kinds),
-        **named_fields(episode, "attempt_count", "max_attempts", "span_count", "rerun", "origin"),
+        **named_fields(episode, "attempt_count", "max_attempts", "span_count", "rerun", "origin", "damaged"),
         **asdict(episode.usage),
         "started_at": episode.started_at.isoformat(),
         "duration_s": episode.duration_s,

@@ -19,7 +19,7 @@ from reflectrace.model import Episode, Status, Step
 from reflectrace.reviews import READER_VERSION
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 15 + READER_VERSION
+ANALYSIS_VERSION = 16 + READER_VERSION
 
 
 def analyse(

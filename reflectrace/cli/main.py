@@ -24,6 +24,7 @@ from reflectrace.cli import (
     replay,
     report,
     run,
+    salvage,
     serve,
     show,
     sql,
@@ -49,7 +50,7 @@ _COMMANDS = {
     "Judge many episodes": (why, report, compare, lessons, check, tune),
     "Run again": (replay, fork, trial),
     "In and out": (import_, export, serve, mcp),
-    "The store": (sql, status, prune),
+    "The store": (sql, status, prune, salvage),
 }
 for heading, modules in _COMMANDS.items():
     for module in modules:

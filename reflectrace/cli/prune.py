@@ -71,6 +71,8 @@ def run(
         say(
             f"Deleted {what}. The store went from {decimal(pruned.bytes_before)} to {decimal(pruned.bytes_after)}."
         )
+    if not dry_run and any((kept := reader.path / location.DAMAGED).glob("*.duckdb")):
+        note(f"The files that `salvage` set aside still hold their text: to be rid of it, delete {kept}.")
     if most_bytes is not None and not dry_run and reader.database.in_use.file.stat().st_size > most_bytes:
         note("The database is still larger than that: nothing else may be deleted.")
 

@@ -18,6 +18,8 @@ WAITING = "waiting.sqlite"
 PAUSED = "paused"
 # The accounts of each trial that has not ended.
 TRIALS = "trials"
+# The databases that `salvage` has set aside.
+DAMAGED = "damaged"
 
 HOW_TO_RECORD = (
     "Put @rt.episode on your agent's loop, @rt.generate and @rt.critique on its steps, and run it;"

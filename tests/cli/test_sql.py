@@ -20,13 +20,14 @@ from tests.support.paths import ROOT
         "ATTACH '{out}' AS other",
         "SET enable_external_access = true",
         "FROM read_text('{own}')",
+        "SELECT size FROM read_blob('{store}/traces.duckdb')",
         "",
     ],
 )
-def test_sql_only_reads_the_store(query, cli, tmp_path):
+def test_sql_only_reads_the_store(query, cli, tmp_path, store_path):
     loop("a")
     (tmp_path / "own").write_text("mine")
-    refused = cli("sql", query.format(out=tmp_path / "out", own=tmp_path / "own"))
+    refused = cli("sql", query.format(out=tmp_path / "out", own=tmp_path / "own", store=store_path))
     assert (refused.code, refused.out, refused.err.count("\n")) == (2, "", 1)
     assert not (tmp_path / "out").exists()
     assert rt.open_store().episode("last").span_count == 2

@@ -27,6 +27,8 @@ def _score(episode: EpisodeSummary) -> Text:
 
 def _status(episode: EpisodeSummary) -> Text:
     """Whatever the verdict does not say, and a reader should not miss."""
+    if episode.damaged:
+        return Text("damaged", "red")
     if episode.status != "ok":
         return Text(episode.status, marks.STATUS_STYLES[episode.status])
     if episode.rerun:

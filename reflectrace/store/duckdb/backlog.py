@@ -48,6 +48,8 @@ class Segment:
 class Batch:
     # For each unit, its lines and who wrote each.
     lines: defaultdict[str, list[tuple[Record, str]]] = field(default_factory=lambda: defaultdict(list))
+    # All the lines, with the rejected ones as bytes.
+    in_order: list[tuple[Record | bytes, str]] = field(default_factory=list)
     offsets: dict[str, int] = field(default_factory=dict)
     launches: dict[str, object] = field(default_factory=dict)
     finished: list[Segment] = field(default_factory=list)
@@ -149,10 +151,12 @@ def _parse_line(raw: bytes, segment: Segment, batch: Batch) -> None:
             check_header(line, segment.path)
             batch.launches[segment.writer] = line.get("launch")
         else:
-            batch.lines[unit_of(checked(line))].append((line, segment.writer))
+            batch.lines[unit_of(checked(line))].append(written := (line, segment.writer))
+            batch.in_order.append(written)
     except ValueError:
-        if raw.strip(b" \r\n\0"):
+        if raw.strip():
             batch.rejected.append((segment, raw))
+            batch.in_order.append((raw, segment.writer))
 
 
 def unit_named_in(raw: bytes) -> str | None:

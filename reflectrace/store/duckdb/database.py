@@ -14,7 +14,7 @@ from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.journal import location
 from reflectrace.journal.records import FORMAT_VERSION
 from reflectrace.store.duckdb import files, schema, spare
-from reflectrace.store.duckdb.failures import STORAGE_ERRORS, HeldError, UnwritableError, explained
+from reflectrace.store.duckdb.failures import HeldError, UnwritableError, explained, is_from_storage
 from reflectrace.store.duckdb.locking import database_lock
 
 # A temporary copy of the database. While another program has the real file open read-only, new steps are written here
@@ -230,7 +230,7 @@ class Database:
         size, headers = files.state_of(file)
         try:
             yield
-        except STORAGE_ERRORS as error:
+        except (OSError, duckdb.Error) as error:
             if isinstance(explained(file, error), UnwritableError) and files.state_of(file)[1] == headers:
                 os.truncate(file, size)
             raise
@@ -239,5 +239,7 @@ class Database:
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except STORAGE_ERRORS as error:
+        except Exception as error:
+            if not is_from_storage(error):
+                raise
             raise explained(self.file, error) from error

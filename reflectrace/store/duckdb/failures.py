@@ -9,15 +9,13 @@ import duckdb
 
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 
-# What the disk or the file can cause. Other errors of DuckDB come from a query.
-STORAGE_ERRORS = (
+_STORAGE_ERRORS = (
     OSError,
     duckdb.IOException,
     duckdb.FatalException,
     duckdb.TransactionException,
     duckdb.SerializationException,
 )
-
 _HOLDER = re.compile(r"(?:held in|open in)\s+(.+?\(PID \d+\))", re.DOTALL)
 # DuckDB passes on the system's words and not its error number. The last of each are those of Windows.
 _NO_ROOM = (*map(os.strerror, (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)), "not enough space")
@@ -52,6 +50,11 @@ class DamagedError(ReflectraceError):
             f"{file} is damaged: {how}. Restore it from a backup, or run `reflectrace salvage`,"
             " which keeps this file and saves every episode that can still be read."
         )
+
+
+def is_from_storage(error: Exception) -> bool:
+    """Whether the disk or the file caused it, and not a query. DuckDB has no class of its own for a bad checksum."""
+    return isinstance(error, _STORAGE_ERRORS) or type(error) is duckdb.Error
 
 
 def explained(file: Path, error: Exception, *, opening: bool = False) -> ReflectraceError:

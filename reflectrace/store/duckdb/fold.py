@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 from reflectrace.analysis.episode import ANALYSIS_VERSION
 from reflectrace.journal import location
 from reflectrace.store.dialect import IN_LIST, as_list
-from reflectrace.store.duckdb import backlog, derived, schema, units
+from reflectrace.store.duckdb import backlog, damage, derived, schema, units
 from reflectrace.store.duckdb.database import Database
 from reflectrace.store.duckdb.workers import Workers
 
@@ -61,6 +61,7 @@ def _fold_all(
                 )
             on_stand_in = not writing.durable
             batch = backlog.read_batch(queue, backlog.read_offsets(writing.db))
+            damage.mark_those_hit(writing.db, batch)
             batches.update(batch.lines.keys())
             long = {unit_id for unit_id in batch.lines if batches[unit_id] > _ANALYSED_IN_BATCHES}
             _fold(writing.db, batch, long, workers)

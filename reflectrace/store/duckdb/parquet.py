@@ -5,8 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
+import duckdb
+
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.store.duckdb.failures import STORAGE_ERRORS, UnwritableError, explained
+from reflectrace.store.duckdb.failures import UnwritableError, explained
 from reflectrace.store.duckdb.files import connect
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
@@ -47,7 +49,7 @@ def write_view(reader: Reader, selection: Selection, view: View, path: Path, *, 
     with reader.database.reading() as db:
         try:
             db.execute(f"COPY ({query}) TO '{target}' ({options})", values)
-        except STORAGE_ERRORS as error:
+        except duckdb.IOException as error:
             # Left to the store, this would be told as a fault of the store's own disk.
             if isinstance(cause := explained(path, error), UnwritableError):
                 raise ReflectraceError(f"Cannot write {path}. {cause.cause}.") from error

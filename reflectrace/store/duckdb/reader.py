@@ -128,7 +128,7 @@ class Reader(listing.ListingReader):
 
 
 def _episode_with_edges(unit: units.Unit, habit: Habit, outside: dict[int, list[Edge]]) -> Episode:
-    episode = episode_of(unit, unit.steps(), habit)
+    episode = episode_of(unit, habit)
     return replace(episode, lineage=(*episode.lineage, *outside.get(unit.number, ())))
 
 

@@ -16,7 +16,7 @@ from reflectrace.analysis.tree import Tree
 from reflectrace.core import faults
 from reflectrace.core.values import RESERVED, strings_in
 from reflectrace.model import Episode, Step, named_fields
-from reflectrace.store.duckdb import habits, schema
+from reflectrace.store.duckdb import damage, habits, schema
 from reflectrace.store.duckdb.units import Unit
 from reflectrace.store.listing import SUMMARY_FIELDS, USAGE_FIELDS
 
@@ -40,11 +40,12 @@ class Analysed(NamedTuple):
     lines: dict[str, bytearray]
 
 
-def episode_of(unit: Unit, steps: list[Step], habit: Habit, earlier: Sequence[EarlierLesson] = ()) -> Episode:
+def episode_of(unit: Unit, habit: Habit, earlier: Sequence[EarlierLesson] = ()) -> Episode:
+    steps, lacking = damage.steps_and_damage(unit)
     if unit.loose:
         return describe_loose(unit.id, steps)
     try:
-        return analyse(unit.id, steps, earlier, habit)
+        return damage.noted(analyse(unit.id, steps, earlier, habit), lacking)
     except Exception as error:
         # One episode that trips the analysis must not lock its owner out of all the others.
         faults.report("analyse an episode, which is listed without a verdict", error)
@@ -53,7 +54,7 @@ def episode_of(unit: Unit, steps: list[Step], habit: Habit, earlier: Sequence[Ea
 
 def analysed(job: Job) -> Analysed:
     unit, habit, earlier = job
-    episode = episode_of(unit, unit.steps(), habit, earlier)
+    episode = episode_of(unit, habit, earlier)
     depends = depends_on_habit(episode.attempts)
     lines: defaultdict[str, bytearray] = defaultdict(bytearray)
     reflections = []

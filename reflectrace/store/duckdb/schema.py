@@ -88,6 +88,7 @@ DERIVED = {
         "duration_s": "DOUBLE",
         "rerun": "VARCHAR",
         "origin": "VARCHAR",
+        "damaged": "BOOLEAN",
         "short_texts": _TEXT,
         "habit": "VARCHAR",  # only where the verdict depends on it
         **FACTS,

@@ -7,7 +7,7 @@ import duckdb
 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.duckdb.database import Database
-from reflectrace.store.duckdb.failures import DamagedError, explained
+from reflectrace.store.duckdb.failures import DamagedError, explained, is_from_storage
 from reflectrace.store.duckdb.files import connect
 
 _READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
@@ -45,7 +45,7 @@ def run_query(
             return _fetch(db, query, parameters, most_rows)
         except duckdb.Error as error:
             cause = explained(database.file, error)
-            if isinstance(error, duckdb.IOException) and isinstance(cause, DamagedError):
+            if is_from_storage(error) and isinstance(cause, DamagedError):
                 raise cause from error
             said = " ".join(str(error).partition("\n\nLINE")[0].split())
             hint = f" The views are {_VIEWS}." if isinstance(error, duckdb.CatalogException) else ""

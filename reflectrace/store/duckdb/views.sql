@@ -5,7 +5,8 @@ SELECT id, agent, variant, task, labels, status, verdict,
     verdict IN ('stalled', 'oscillating', 'regressing', 'churning') AS stuck,
     evidence, stuck_at, stuck_tokens, stuck_cost_usd, finding_kinds, attempt_count, max_attempts, span_count,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, cost_usd,
-    tokens_partial, cost_partial, make_timestamp(start_ns // 1000) AS started_at, duration_s, rerun, origin
+    tokens_partial, cost_partial, make_timestamp(start_ns // 1000) AS started_at, duration_s, rerun, origin,
+    damaged
 FROM internal.summaries
 WHERE NOT loose;
 

@@ -161,12 +161,13 @@ def test_an_episode_that_trips_the_analysis_is_still_listed(warnings, monkeypatc
     assert (episode.task, episode.verdict, episode.span_count, len(warnings())) == ("t", "unknown", 3, 1)
 
 
-@pytest.mark.parametrize("name", ["it's [a] store*", "ストア"])
+@pytest.mark.parametrize("name", ["it's [a] store*", "ストア", "why?/a=1?"])
 def test_any_path_will_do(name, tmp_path):
-    if "*" in name and not tmp_path.as_posix().startswith("/"):
+    if not name.isalpha() and not tmp_path.as_posix().startswith("/"):
         pytest.skip("Windows has no such names")
     rt.configure(store=tmp_path / name)
     assert loop("a").attempt_count == 1
+    assert [path.name for path in tmp_path.iterdir()] == [name.partition("/")[0]]
 
 
 def test_the_store_is_found_upwards_with_no_configuration(script, tmp_path, monkeypatch, cli):
