@@ -13,8 +13,9 @@ from reflectrace.store.duckdb import files
 
 Row = tuple[Any, ...]
 
-# DuckDB compresses rows in runs of up to this many.
+# DuckDB compresses rows in runs of up to this many. A range that cannot be read is halved, down to the second number.
 _ROWS_AT_ONCE = 2048
+_FEWEST_ROWS = 8
 _BAD_CHECKSUM = re.compile(r"computed checksum (\d+) .* at location (\d+)")
 
 
@@ -72,9 +73,16 @@ class DamagedFile:
             self.incomplete.add(table)
         # That size counts deleted rows too, so it is above every row's number.
         for start in range(0, found[0][0] if found else 0, _ROWS_AT_ONCE):
-            within = f"rowid >= {start} AND rowid < {start + _ROWS_AT_ONCE}"
-            rows = self.query(f"SELECT {columns} FROM internal.{table} WHERE {within}")
-            yield self._unit_by_unit(table, columns, within) if rows is None else rows
+            yield self._range(table, columns, start, _ROWS_AT_ONCE)
+
+    def _range(self, table: str, columns: str, start: int, count: int) -> list[Row]:
+        within = f"rowid >= {start} AND rowid < {start + count}"
+        if (rows := self.query(f"SELECT {columns} FROM internal.{table} WHERE {within}")) is not None:
+            return rows
+        if count <= _FEWEST_ROWS:
+            return self._unit_by_unit(table, columns, within)
+        half = count // 2
+        return self._range(table, columns, start, half) + self._range(table, columns, start + half, half)
 
     def _unit_by_unit(self, table: str, columns: str, within: str) -> list[Row]:
         """A scan fails on the whole of a compressed run. Through an index, the rows before the damage can be had."""

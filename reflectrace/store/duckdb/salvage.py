@@ -80,7 +80,8 @@ def _is_sound(database: Database) -> bool:
 
 def _save(source: DamagedFile, db: DuckDBPyConnection, store: Path) -> int | None:
     """Returns how many episodes are lost altogether."""
-    version = dict(source.query("FROM internal.meta") or ()).get(schema.FORMAT, records.FORMAT_VERSION)
+    meta: dict[str, int] = dict(source.query("FROM internal.meta") or [])
+    version = meta.get(schema.FORMAT, records.FORMAT_VERSION)
     if version > records.FORMAT_VERSION:
         raise NewerFormatError.of(f"The store at {store}", version, records.FORMAT_VERSION)
     schema.create_all(db)

@@ -65,7 +65,7 @@ def sound(tmp_path_factory):
         rt.open_store().close()
     with duckdb.connect(store / "traces.duckdb", read_only=True) as db:
         [(block,)] = db.execute(
-            """SELECT max(list_max(list_append(additional_block_ids, block_id)))
+            """SELECT max(additional_block_ids[-1])
             FROM pragma_storage_info('internal.texts') WHERE column_name = 'text'"""
         ).fetchall()
         [(catalogue,)] = db.execute("SELECT min(block_id) FROM pragma_metadata_info()").fetchall()
@@ -105,7 +105,8 @@ def test_salvage_saves_the_texts_before_a_bad_block_and_marks_the_other_episodes
     for command in (["export", "--format", "reflectrace", "-o", "-"], ["sql", "FROM attempts"]):
         assert "no longer matches its checksum. Restore it" in cli(*command).err
     saved = cli("salvage", "--json").json
-    assert (saved["episodes"], 0 < saved["damaged_episodes"] < 30) == (30, True)
+    assert saved["episodes"] == 30
+    assert 0 < saved["damaged_episodes"] < 30
     assert set(rt.open_store().sql("SELECT damaged, verdict FROM episodes")) == {
         (False, "converged"),
         (True, "unknown"),
