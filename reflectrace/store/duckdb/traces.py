@@ -63,7 +63,7 @@ class StoredTraces:
         self._forget()
         self._reader.refresh()
         with self._reader.database.reading() as db:
-            self._offsets = dict(db.execute("FROM internal.offsets").fetchall())
+            self._offsets = backlog.read_offsets(db)
             [(unit_ids,)] = db.execute("SELECT list(id) FROM internal.units").fetchall()
             [(trace_ids,)] = db.execute("SELECT list(DISTINCT trace_id) FROM internal.step_rows").fetchall()
             self._folded_units, self._unloaded_traces = set(unit_ids or ()), set(trace_ids or ())
@@ -72,7 +72,7 @@ class StoredTraces:
             self._stamp = self._files()
 
     def _files(self) -> set[tuple[str, int, int]]:
-        """The database, its stand-in and their logs. The stamp is of no use if one of them goes meanwhile."""
+        """The size and time of the database, its stand-in and their logs. Empty if one of them is being removed."""
         with os.scandir(self._reader.path) as entries:
             try:
                 return {
