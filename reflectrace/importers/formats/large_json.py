@@ -79,7 +79,8 @@ class _Parser:
                     yield from self._unwrap(next(self._events)[0], depth + 1)
                 else:
                     record[key] = self._field(key, depth + 1, outside_spans=key != "attributes")
-            yield from spans_in(record)
+            if record:
+                yield from spans_in(record)
             if self._waiting.tell():
                 self._waiting.seek(0)
                 self._waiting.truncate()

@@ -35,6 +35,10 @@ class NotProtobufError(ValueError):
     pass
 
 
+class _TooManyEntriesError(NotProtobufError):
+    pass
+
+
 def is_protobuf(head: bytes) -> bool:
     """A request starts with 0x0A, as a blank line does, but is soon followed by 0x12, which no text has."""
     body = head[_FRAME:] if _is_framed(head) else head
@@ -46,12 +50,15 @@ def _is_framed(head: bytes) -> bool:
 
 
 def spans_of_file(stream: IO[bytes], head: bytes) -> Iterator[Found]:
-    if not _is_framed(head):
-        yield from _RequestReader(stream).request(None)
-        return
     reader = _RequestReader(stream)
-    while frame := stream.read(_FRAME):
-        yield from reader.request(int.from_bytes(frame))
+    try:
+        if not _is_framed(head):
+            yield from reader.request(None)
+            return
+        while frame := stream.read(_FRAME):
+            yield from reader.request(int.from_bytes(frame))
+    except _TooManyEntriesError:
+        yield fields.Refused(entries.TOO_MANY)
 
 
 def spans_of_request(body: bytes) -> Iterator[Found]:
@@ -111,7 +118,7 @@ class _RequestReader:
     def _count_entry(self) -> None:
         self._entries += 1
         if entries.are_too_many(self._entries, self._position):
-            raise NotProtobufError(f"it is {entries.TOO_MANY}")
+            raise _TooManyEntriesError(f"it is {entries.TOO_MANY}")
 
     def _fields(
         self, size: int | None, wanted: Container[int], counted: bool = True
