@@ -98,10 +98,10 @@ def _save(source: DamagedFile, db: DuckDBPyConnection, store: Path) -> int | Non
     listed = [row for rows in source.rows("summaries", "unit, span_count, loose") for row in rows]
     expected = {number: count for number, count, _ in listed}
     # A lost text shows by itself when the episode is analysed. A lost span shows only in the count.
-    hit = {number for number in ids if counts[number] != expected.get(number)}
-    _mark(db, store, hit if "spans" in source.incomplete else set())
-    if "spans" not in source.incomplete:
+    if "spans" not in source.incomplete and all(counts[number] >= expected[number] for number in expected):
+        _mark(db, store, set())
         return 0
+    _mark(db, store, {number for number in ids if counts[number] != expected.get(number)})
     lost = sum(number not in ids and not loose for number, _, loose in listed)
     return None if "summaries" in source.incomplete else lost
 
