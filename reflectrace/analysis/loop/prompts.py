@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from reflectrace.analysis.loop.resent import ResentLists
+from reflectrace.analysis.loop.resent import CONVERSATIONS, ResentLists
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, is_hidden, strings_in
 from reflectrace.model import Step
@@ -20,6 +20,8 @@ EXCERPT_WORDS = 6
 MIN_CHARACTERS = 6
 # A long text is sampled at this many places, which bounds the work for each prompt.
 MAX_EXCERPTS = 48
+# Normalized texts are forgotten past this many characters. They would otherwise be a second copy of a long episode.
+_MOST_CACHED = 32 * 2**20
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -40,10 +42,15 @@ def normalized(text: str) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Passage:
-    """Normalized texts of a prompt. Those before them are shared with the prompts that this one resends."""
+    """Texts of a prompt. Those before them are shared with the prompts that this one resends."""
 
     texts: tuple[str, ...]
     before: "_Passage | None"
+
+
+def _extended(before: _Passage | None, items: list[Json]) -> _Passage | None:
+    texts = tuple(strings_in(items))
+    return _Passage(texts, before) if texts else before
 
 
 class PromptSearch:
@@ -51,7 +58,8 @@ class PromptSearch:
 
     def __init__(self) -> None:
         self._normalized: dict[str, str] = {}
-        self._histories = ResentLists[Json, _Passage | None](None, self._extended)
+        self._cached = 0
+        self._histories = ResentLists[Json, _Passage | None](None, _extended)
         self._prompts: dict[str, list[_Passage]] = {}
         self._sampled: dict[str, list[str]] = {}
         # What the latest search for these needles found, where the next one can stop.
@@ -59,12 +67,11 @@ class PromptSearch:
 
     def normalized(self, text: str) -> str:
         if (known := self._normalized.get(text)) is None:
+            self._cached += len(text)
+            if self._cached > _MOST_CACHED:
+                self._normalized, self._cached = {}, len(text)
             known = self._normalized[text] = normalized(text)
         return known
-
-    def _extended(self, before: _Passage | None, items: list[Json]) -> _Passage | None:
-        texts = tuple(map(self.normalized, strings_in(items)))
-        return _Passage(texts, before) if texts else before
 
     def prompt_texts(self, request: Step) -> list[_Passage]:
         """The last passage of each part of a request's prompt. Empty if no text was recorded."""
@@ -83,7 +90,7 @@ class PromptSearch:
             passage: _Passage | None = last
             while passage is not None and passage not in seen:
                 seen.add(passage)
-                yield from passage.texts
+                yield from map(self.normalized, passage.texts)
                 passage = passage.before
 
     def searchable(self, text: str) -> bool:
@@ -122,14 +129,15 @@ class PromptSearch:
                     break
                 walked.append(passage)
                 new = [text for text in passage.texts if text not in missed]
-                if not (found := any(needle in text for text in reversed(new) for needle in needles)):
+                texts = map(self.normalized, reversed(new))
+                if not (found := any(needle in text for text in texts for needle in needles)):
                     missed.update(new)
                 passage = passage.before
             by_passage.update(dict.fromkeys(walked, found))
             return found
 
         holding = [request for request in requests if any(map(holds, self.prompt_texts(request)))]
-        starts = [last.before for last in self.prompt_texts(requests[-1])]
+        starts = [last.before for request in requests[-CONVERSATIONS:] for last in self.prompt_texts(request)]
         self._latest[needles] = {
             start: by_passage[start] for start in starts if start and start in by_passage
         }

@@ -8,7 +8,7 @@ Item = TypeVar("Item")
 Reading = TypeVar("Reading")
 
 # So many conversations may take turns, as those of a writer and its critics do.
-_CONVERSATIONS = 16
+CONVERSATIONS = 16
 # An agent may still change its last few messages, for example by moving a mark for the provider's cache.
 _CHANGING_END = 4
 
@@ -18,7 +18,7 @@ class ResentLists(Generic[Item, Reading]):
 
     def __init__(self, empty: Reading, extended: Callable[[Reading, list[Item]], Reading]) -> None:
         self._empty, self._extended = empty, extended
-        self._recent: deque[tuple[list[Item], Reading]] = deque(maxlen=_CONVERSATIONS)
+        self._recent: deque[tuple[list[Item], Reading]] = deque(maxlen=CONVERSATIONS)
 
     def read(self, items: list[Item]) -> Reading:
         if len(items) <= 2 * _CHANGING_END:

@@ -180,7 +180,7 @@ class Call:
             return True
         if not pairs or not self.words.issuperset(opening.question.split()):
             return False
-        return sum(self._holds(f" {pair} ") for pair in list(pairs)[:64]) >= 0.8 * min(64, len(pairs))
+        return sum(self._holds(f" {pair} ") for pair in sorted(pairs)[:64]) >= 0.8 * min(64, len(pairs))
 
     def review(self, pass_at: float | None = None) -> Review:
         return review_in(self.reply.as_chat(), None, pass_at) if self.reply else Review()
