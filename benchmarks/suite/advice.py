@@ -9,7 +9,7 @@ from statistics import median
 from workloads import Texts
 
 _SHAPES = ("decorated", "critic only", "requests only", "shuffled drafts")
-_ATTEMPTS = (20, 200, 2000)
+_ATTEMPTS = (20, 200, 1000)
 _DRAFT_BYTES = 5000
 # One call is too short to time alone, so this many calls up to an attempt stand for it.
 _CALLS, _EPISODES = 10, 3
