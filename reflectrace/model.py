@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from statistics import fmean
 from typing import Any, Literal, get_args
 
 from reflectrace.core import attributes as attr
+from reflectrace.core.numbers import mean
 from reflectrace.core.values import Json, plain, text_of
 
 Kind = Literal["plan", "generate", "critique", "reflect", "tool", "memory", "llm", "other"]
@@ -65,7 +65,7 @@ class Review:
 
     def __post_init__(self) -> None:
         if self.score is None and self.scores:
-            object.__setattr__(self, "score", fmean(self.scores.values()))
+            object.__setattr__(self, "score", mean(self.scores.values()))
 
 
 @dataclass(frozen=True, slots=True)

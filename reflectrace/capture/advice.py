@@ -15,7 +15,7 @@ from reflectrace.analysis.stopping.policy import Policy, load_policy
 from reflectrace.capture import frames
 from reflectrace.capture.recording import Recording
 from reflectrace.core import attributes as attr
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.core.faults import guarded
 from reflectrace.model import Attempt
@@ -98,7 +98,8 @@ def _reading(frame: frames.Frame) -> Iterator[_Reading]:
         kept = _readings.setdefault(frame.recording, [])
     try:
         reading = kept.pop()
-    except IndexError:
+    except IndexError as error:
+        signals.let_through(error)
         reading = RunningLoop(), Comparisons()
     yield reading
     kept[:] = [reading]

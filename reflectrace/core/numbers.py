@@ -1,6 +1,7 @@
 """Numbers from outside, made fit to store. What cannot be one is unknown."""
 
-from math import isfinite
+from collections.abc import Collection
+from math import fsum, isfinite
 from typing import Any
 
 from reflectrace.core import signals
@@ -17,6 +18,11 @@ def number(value: Any) -> float | None:
         signals.let_through(error)
         return None
     return real if isfinite(real) and abs(real) < MOST_NUMBER else None
+
+
+def mean(values: Collection[float]) -> float:
+    """As `statistics.fmean`, whose module takes an agent 4 ms to import."""
+    return fsum(values) / len(values)
 
 
 def count(value: Any) -> int | None:

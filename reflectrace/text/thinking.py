@@ -45,6 +45,8 @@ def _compiled(source: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
 
 _ANY_OPENING = r"\s*+(?:" + "|".join(f"({opening})" for opening, _ in _OPENED) + ")"
 _ANY_CLOSING = "|".join(f"({closing})" for _, closing in _MARKERS)
+# How every closing marker starts. Trying all of them at each character takes ten times as long.
+_CLOSING_START = r"(?=[<\[◁]|assistantf|here is my r|\.\.\.d)"
 
 
 def split_thinking(text: str) -> tuple[list[str], str]:
@@ -98,7 +100,7 @@ def _unopened(text: str) -> tuple[str, str] | None:
     """Many chat templates put the opening marker into the prompt, so the reply has only the closing one."""
     if not _may_hold_a_closing(text):
         return None
-    closing = _compiled(_ANY_CLOSING).search(text)
+    closing = _compiled(f"{_CLOSING_START}(?:{_ANY_CLOSING})").search(text)
     if closing is None or closing.lastindex is None:
         return None
     before = text[: closing.start()]

@@ -264,7 +264,6 @@ def test_no_handler_on_the_agents_side_can_swallow_one():
     paths = [root / "journal/writer.py", *(path for name in folders for path in (root / name).rglob("*.py"))]
     # No time limit raises these.
     built_in = set(dir(builtins)) - {
-        "IndexError",
         "StopIteration",
         "StopAsyncIteration",
         "ImportError",

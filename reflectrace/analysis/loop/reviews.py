@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from statistics import fmean
 
+from reflectrace.core.numbers import mean
 from reflectrace.model import Review, Step
 
 
@@ -25,8 +25,8 @@ def combined(reviews: Sequence[Review]) -> Review:
             dimensions[name].append(value)
     return Review(
         passed=None if not votes or (unread and all(votes)) else all(votes),
-        score=fmean(scores) if scores else None,
-        scores={name: fmean(values) for name, values in dimensions.items()} or None,
+        score=mean(scores) if scores else None,
+        scores={name: mean(values) for name, values in dimensions.items()} or None,
         feedback=join_texts(review.feedback for review in reviews),
     )
 
