@@ -66,7 +66,7 @@ def status(reader: Reader) -> StoreStatus:
 def disk_bytes(store: Path) -> int:
     size = 0
     folders = (location.JOURNALS, backlog.REJECTED, location.SENT)
-    for pattern in ("*.duckdb*", location.WAITING, *(f"{folder}/*" for folder in folders)):
+    for pattern in ("*.duckdb*", f"{location.WAITING}*", *(f"{folder}/*" for folder in folders)):
         for path in store.glob(pattern):
             with suppress(FileNotFoundError):
                 size += path.stat().st_size

@@ -126,8 +126,12 @@ def test_report(cli, fleet, options):
     assert local["episodes"] > 80
 
 
-def test_why(both):
-    assert both("why")["causes"]
+def test_why_finds_the_same_causes_and_offers_no_trial(cli, fleet):
+    local, remote = (cli("--store", store, "why", "--json").json for store in (fleet.local, fleet.url))
+    # Only the episodes of a local store can be forked.
+    assert local["trial"]
+    unchangeable = [cause | {"change": None} for cause in local["causes"]]
+    assert rounded(remote) == rounded(local | {"trial": None, "causes": unchangeable})
 
 
 @pytest.mark.parametrize("command", ["list", "why", "report", "lessons", "tune"])
