@@ -67,7 +67,9 @@ async def test_a_failed_query_is_shown_and_tried_again(ui, filled, monkeypatch):
 async def test_a_damaged_store_is_explained(ui, filled):
     (filled / "traces.duckdb").write_text("not a database")
     async with ui() as app:
-        assert "✗ Cannot open" in app.text
+        said = " ".join(app.text.split())
+        assert "is damaged: it does not start as a database does." in said
+        assert "run `reflectrace salvage`, which keeps this file and saves every episode" in said
         assert "No episodes yet" not in app.text
 
 
