@@ -18,7 +18,7 @@ from reflectrace.render.text import safe
 from reflectrace.store.selection import Selection
 from reflectrace_tui import themes
 from reflectrace_tui.diff.screen import DiffScreen
-from reflectrace_tui.episode.screen import StepViewerScreen
+from reflectrace_tui.episode.screen import EpisodeScreen
 from reflectrace_tui.episode.timeline import attempt_key
 from reflectrace_tui.episodes.query import narrowed, parse_filter
 from reflectrace_tui.episodes.screen import EpisodesScreen
@@ -112,7 +112,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         self.switch_mode(TABS[0])
 
     def open_episode(self, episode_id: str, attempt: int | None = None, step_id: str | None = None) -> None:
-        self.push_screen(StepViewerScreen(episode_id, step_id or (attempt_key(attempt) if attempt else None)))
+        self.push_screen(EpisodeScreen(episode_id, step_id or (attempt_key(attempt) if attempt else None)))
 
     def open_diff(self, *episode_ids: str, attempt: int | None = None) -> None:
         """Of two episodes, or within one: around the attempt, or else where its verdict was decided."""

@@ -50,15 +50,15 @@ async def test_lineage_leads_into_another_episode_and_back(ui, filled):
         await app.press("enter", "l")
         stalker = "Stalker's director"
         assert f"recalls ← episode {id_of(stalker)[:8]} {stalker}" in app.text
-        await app.press("1")
-        assert "Replay · 1 jump in  Stalker's director" in app.text
+        await app.press("enter", "a")
+        assert "Episode · 1 jump in  Stalker's director" in app.text
         assert "memory write" in app.cursor_line
         await app.click("comes from")
         assert "reflect diagnose" in app.cursor_line
         await app.press("enter", "enter")
         assert "3 jumps in" in app.text
         await app.press("escape", "escape", "escape")
-        assert "Replay  Solaris's director" in app.text
+        assert "Episode  Solaris's director" in app.text
         assert "memory read" in app.cursor_line
         await app.press("escape")
         assert "5 episodes" in app.text
@@ -117,7 +117,7 @@ async def test_a_running_episode_is_followed_until_its_process_dies(ui, script):
         await app.until("The process died in this step.")
         await app.press("g")
         assert "The process died before the episode ended." in app.text
-        assert "1 died in → " in app.text
+        assert "died in → " in app.text
 
 
 def test_the_shortest_step_leaves_a_mark_in_the_waterfall():

@@ -65,7 +65,7 @@ async def test_the_list_sorts_by_key_and_by_mouse(ui, filled):
         await app.click("Release note")
         assert "Attempt 1 was the best (8.5)" in app.text
         await app.click("Release note")
-        assert "Replay  Release note" in app.text
+        assert "Episode  Release note" in app.text
 
 
 def test_a_narrow_list_keeps_the_agent_and_the_score(filled):

@@ -7,10 +7,10 @@ async def test_a_lesson_leads_to_where_it_was_written_and_used_and_back(ui, fill
         assert LESSON in app.cursor_line
         assert 'after "That is the' in app.text
         await app.press("enter")
-        assert "Replay  Stalker's director" in app.text
+        assert "Episode  Stalker's director" in app.text
         assert "memory write" in app.cursor_line
         await app.press("escape", "tab", "G", "enter")
-        assert "Replay  Solaris's director" in app.text
+        assert "Episode  Solaris's director" in app.text
         assert "generate write" in app.cursor_line
         await app.press("escape")
         assert "▌recalled ✓" in app.text

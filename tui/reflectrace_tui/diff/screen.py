@@ -57,7 +57,7 @@ class DiffScreen(TraceScreen):
         key("left,h,left_square_bracket", "shift(-1)", "Previous pair of attempts"),
         key("v,tab", "next_view(1)", "Next view: summary, trajectory, output, prompt", bar="view"),
         key("V,shift+tab", "next_view(-1)", "Previous view"),
-        key("enter", "replay", "Replay the right side", bar="replay"),
+        key("enter", "open", "Open the episode at the right side", bar="open"),
         key("e", "expand", "Show or fold what is unchanged", bar="expand"),
         key("a", "choose(0)", "Choose the attempt on the left", bar="pick left"),
         key("b", "choose(1)", "Choose the attempt on the right", bar="pick right"),
@@ -233,7 +233,7 @@ class DiffScreen(TraceScreen):
     def action_zoom(self) -> None:
         self._grid_bar.display = bool(self._grid) and not self._grid_bar.display
 
-    def action_replay(self) -> None:
+    def action_open(self) -> None:
         self.ui.open_episode(self._ids[-1], self.pair[1] if self.pair else None)
 
 

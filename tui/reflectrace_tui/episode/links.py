@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from rich.text import Text
+from textual.binding import BindingType
 
 from reflectrace.model import Episode, Relation, Step
 from reflectrace.render import marks
@@ -12,11 +14,14 @@ from reflectrace.render.episode.outline import step_summary
 from reflectrace.render.text import one_line
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episode.timeline import Row
+from reflectrace_tui.keys import key
 from reflectrace_tui.source import Source
 from reflectrace_tui.widgets.lines import CursorView
 
 # A lesson may be recalled by thousands of episodes. This many are named by their task, and the rest by id.
 _MOST_NAMED = 200
+# The next letter, g, goes to the top of a pane.
+_LETTERS = "abcdef"
 # How a relation reads from its source and from its target, and whether the source is the later of the two.
 _WORDS: dict[Relation, tuple[str, str, bool]] = {
     "judges": ("judges", "judged by", True),
@@ -91,8 +96,12 @@ def _place(step: Step) -> Text:
 
 
 class LinkList(CursorView):
-    """The first nine are numbered, for the keys of those numbers."""
+    """While it has the focus, a letter follows the link that it stands beside."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key(letter, f"screen.jump({number})", "Follow the link with this letter")
+        for number, letter in enumerate(_LETTERS)
+    ]
     ONE_CLICK = HIGHLIGHT_NEEDS_FOCUS = True
 
     def __init__(self) -> None:
@@ -117,6 +126,6 @@ class LinkList(CursorView):
         assert self.source is not None
         return Text.assemble(
             self.pointer(index) if self.has_focus else " ",
-            (f"{index + 1} " if index < 9 else "  ", "bold blue"),
+            (f"{_LETTERS[index : index + 1]:<2}" if self.has_focus else "  ", "bold blue"),
             self.source.label(self.links[index], self._words_cells),
         )

@@ -35,8 +35,9 @@ def _load(source: Source, episode_id: str, known: Episode | None = None) -> _Loa
     return None if episode is known else (Timeline(episode), Links(episode, source))
 
 
-class StepViewerScreen(TraceScreen):
+class EpisodeScreen(TraceScreen):
     AUTO_FOCUS = "StepTree"
+    CSS_PATH = "screen.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,backspace", "back", "Go back", bar="back"),
         key("space", "play", "Play or pause", bar="play"),
@@ -44,11 +45,6 @@ class StepViewerScreen(TraceScreen):
         key("n", "fault(1)", "Next finding, error or match", bar="next finding"),
         key("N", "fault(-1)", "Previous finding, error or match"),
         key("enter", "link", "Follow a lineage link", bar="lineage"),
-        *(
-            key(str(number), f"jump({number - 1})", "Follow the link with this number")
-            for number in range(1, 10)
-        ),
-        key("F", "fork_command", "Copy the command that forks it here", bar="fork"),
         key("right_square_bracket", "attempt(1)", "Next attempt", bar="next attempt"),
         key("left_square_bracket", "attempt(-1)", "Previous attempt"),
         key("right,l", "step(1)", "Step forward"),
@@ -97,7 +93,7 @@ class StepViewerScreen(TraceScreen):
         yield self.player
 
     def headline(self, width: int) -> list[Text]:
-        name = "Replay" + (f" · {counted(len(self._history), 'jump')} in" if self._history else "")
+        name = "Episode" + (f" · {counted(len(self._history), 'jump')} in" if self._history else "")
         episode = self.timeline.episode if self.timeline else None
         return [episode_headline(episode, name, width), *(origin_line(episode, width) if episode else ())]
 
