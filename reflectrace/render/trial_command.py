@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from reflectrace.analysis.causes.cause import Cause
 from reflectrace.model import STUCK
@@ -45,10 +45,16 @@ def trial_filters(cause: Cause, selection: Selection) -> Iterator[tuple[str, str
 
 
 def _command(choice: Sequence[str], cause: Cause, store: str | None) -> str | None:
-    """None where a word could not be shown, or pasted, as it is."""
     words = ["reflectrace", "trial", *(["--store", store] if store else []), *choice]
-    for name, value in (cause.change or {}).items():
-        words += [f"--{name.replace('_', '-')}", value]
+    return shell_line([*words, *as_options(cause.change or {})])
+
+
+def as_options(values: Mapping[str, object]) -> list[str]:
+    return [word for name, value in values.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def shell_line(words: Sequence[str]) -> str | None:
+    """None where a word could not be shown, or pasted, as it is."""
     if any(safe(word) != word or _UNQUOTABLE.search(word) for word in words):
         return None
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -36,6 +36,16 @@ def check(tree: Tree, step: Step, output: object) -> None:
         raise ReflectraceError(f"Step {step.id[:6]} rejects by raising: give its new feedback as text.")
 
 
+def editable_text(tree: Tree, step: Step) -> str | None:
+    """What to edit to get the step's new output: its text or feedback, or else its result as JSON."""
+    as_json = None if step.output is None else json.dumps(step.output, ensure_ascii=False, indent=2)
+    for text in filter(None, (step.text if step.kind == "llm" else _words(step), as_json)):
+        with signals.suppress(ReflectraceError):
+            check(tree, step, text)
+            return text
+    return None
+
+
 def is_inferred(step: Step) -> bool:
     """No call that can be skipped stands for such a step, so only the requests in and after it can be changed."""
     role = step.attributes.get(attr.INFERRED_ROLE)

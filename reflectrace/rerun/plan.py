@@ -80,6 +80,8 @@ class Plan:
     report: str | None = None
     # In a trial: where live requests are entered, and the limit on them.
     account: Account | None = None
+    # For a run that nobody attends: a file that is locked for as long as the run is wanted.
+    starter_lock: str | None = None
 
     def as_json(self) -> str:
         return json.dumps(asdict(self), default=str)

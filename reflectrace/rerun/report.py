@@ -9,11 +9,12 @@ from pathlib import Path
 from types import TracebackType
 
 from reflectrace.core.errors import DivergenceError
-from reflectrace.rerun.checked import Checked
+from reflectrace.rerun.checked import Checked, saw_every_call
 from reflectrace.rerun.forker import Forker
 from reflectrace.rerun.plan import VARIABLE, Plan
 from reflectrace.rerun.replayer import Halt
 from reflectrace.rerun.session import Session
+from reflectrace.rerun.unattended import end_with_starter
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,14 @@ class Report:
     checked: Checked = field(default_factory=Checked)
     # The code asked for something that the recording does not have, and did not merely end too soon.
     was_refused: bool = False
+
+    @property
+    def replay_outcome(self) -> str:
+        """Completes "The replay ..."."""
+        if self.divergence:
+            return "diverged"
+        calls = "made the same calls and " if saw_every_call(self.checked) else ""
+        return f"{calls}gave the same result"
 
 
 def report_of(session: Session) -> Report:
@@ -53,6 +62,8 @@ def read_report(path: Path) -> Report | None:
 def join_as_child() -> None:
     """In a process that a replay or fork has started, from the moment that it imports reflectrace."""
     plan = Plan.from_json(os.environ[VARIABLE])
+    if plan.starter_lock:
+        end_with_starter(plan.starter_lock)
     session = Session(plan)
     session.start()
     write_at_every_change(session)

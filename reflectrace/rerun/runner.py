@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -23,6 +23,8 @@ from reflectrace.rerun.keys import dummy_keys
 from reflectrace.rerun.plan import VARIABLE, Change, Plan
 from reflectrace.rerun.report import Report, read_report
 from reflectrace.rerun.session import never_ran
+from reflectrace.rerun.top_level import TopLevel
+from reflectrace.rerun.unattended import kill_session, starter_lock
 
 # The search path is set before reflectrace is imported, since the script may have needed it for that too.
 _CALL_ALONE = (
@@ -109,13 +111,19 @@ class Runner:
         """`shown_lines` of the process's output are passed on, its own stdout to the descriptor `stdout`.
 
         With None it writes there itself, and so sees a terminal. Raises `NotAloneError` for what showed only once
-        the function's module was imported. With `stop`, nobody attends the process: it gets no input, and is
-        killed once that is set.
+        the function's module was imported. With `stop`, nobody attends the process: it gets no input and no
+        terminal, and is killed with all that it started once that is set, or when this process ends.
         """
-        with tempfile.TemporaryDirectory(prefix="reflectrace-run-", ignore_cleanup_errors=True) as scratch:
+        with ExitStack() as stack:
+            scratch = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="reflectrace-run-", ignore_cleanup_errors=True)
+            )
+            lock = stack.enter_context(starter_lock(Path(scratch, "starter.lock"))) if stop else None
             report_file, refusal_file = Path(scratch, "report.jsonl"), Path(scratch, "refusal.txt")
             report_file.touch()
-            plan = replace(plan, same_command=self._is_recorded_command, report=str(report_file))
+            plan = replace(
+                plan, same_command=self._is_recorded_command, report=str(report_file), starter_lock=lock
+            )
             command = (
                 self._call_alone(self._launch, refusal_file) if self.alone and self._launch else self.command
             )
@@ -152,7 +160,13 @@ class Runner:
             }
             pipe, stdin = subprocess.PIPE, subprocess.DEVNULL if stop else None
             process = subprocess.Popen(
-                command, cwd=self.folder, env=environment, stdin=stdin, stdout=pipe, stderr=pipe
+                command,
+                cwd=self.folder,
+                env=environment,
+                stdin=stdin,
+                stdout=pipe,
+                stderr=pipe,
+                start_new_session=bool(stop),
             )
         except OSError as error:
             named = command[0] if self.alone else shlex.join(command)
@@ -163,8 +177,9 @@ class Runner:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_S)
         finally:
-            # If we were interrupted, it must not go on spending. This does nothing to a process that has ended.
-            process.kill()
+            # If we were interrupted, it must not go on spending.
+            if process.poll() is None:
+                (kill_session if stop else subprocess.Popen.kill)(process)
             output = shortened.finish()
         return process.wait(), output
 
@@ -180,6 +195,15 @@ class Runner:
             VARIABLE: plan.as_json(),
             "REFLECTRACE_STORE": plan.store,
         }
+
+
+def needs_its_script(episode: Episode, launch: Launch | None) -> bool:
+    """Run alone, its forks would lack the outcome that the script records, or the prices and the mask that it sets."""
+    if any(step.role == "outcome" and step.parent is None for step in episode.steps):
+        return True
+    with suppress(OSError, SyntaxError, ValueError):
+        return bool(launch and launch.main and TopLevel(Path(launch.main.file)).calls_only_later("configure"))
+    return False
 
 
 def _code_of(command: Sequence[str], folder: str | None) -> list[object]:

@@ -9,7 +9,7 @@ from reflectrace.analysis.totals import billed_requests, total
 from reflectrace.analysis.tree import Tree
 from reflectrace.capture import settings
 from reflectrace.core import attributes as attr
-from reflectrace.model import Step, Usage
+from reflectrace.model import Episode, Step, Usage
 from reflectrace.providers.prices import Billing
 from reflectrace.providers.usage import Tokens
 from reflectrace.rerun.trials.subjects import Subject
@@ -39,15 +39,22 @@ def model_of(request: Step) -> str:
 
 
 def _live_requests(subject: Subject, way: int) -> Iterator[Step]:
-    change, steps = subject.ways[way].change, subject.episode.steps
-    cut_ns = next(step.start_ns for step in steps if step.id == change.at)
+    change = subject.ways[way].change
+    for request in requests_from(subject.episode, change.at):
+        yield request
+        yield _asked_of(change.model, request) if change.model else request
+
+
+def requests_from(episode: Episode, at: str) -> Iterator[Step]:
+    """The billed requests from that step on, which a fork there makes live."""
+    steps = episode.steps
+    cut_ns = next(step.start_ns for step in steps if step.id == at)
     for request in billed_requests(Tree(steps)):
         if request.start_ns >= cut_ns:
             # The recording may be a fork itself, and have replayed this request.
             attributes = {**request.attributes, **request.attributes_under(attr.REPLAYED_PREFIX)}
             attributes.pop(attr.REPLAYED, None)
-            yield (as_recorded := replace(request, attributes=attributes))
-            yield _asked_of(change.model, as_recorded) if change.model else as_recorded
+            yield replace(request, attributes=attributes)
 
 
 def _asked_of(model: str, request: Step) -> Step:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from reflectrace.analysis.rerunnable import can_fork_at, check_replayable, check_whole
@@ -13,8 +12,7 @@ from reflectrace.journal.launch import Launch
 from reflectrace.model import Episode, EpisodeSummary, Step
 from reflectrace.rerun.alone import NotAloneError
 from reflectrace.rerun.plan import Change, change_for
-from reflectrace.rerun.runner import Runner
-from reflectrace.rerun.top_level import TopLevel
+from reflectrace.rerun.runner import Runner, needs_its_script
 from reflectrace.rerun.trials.judging import FullLength, FullLengths, judged
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
@@ -148,7 +146,7 @@ def _subject(
     ways = []
     for at in _points(episode, design, had_passed):
         change = change_for(episode, at, **design.changes)
-        if not (design.command or design.baseline or _needs_its_script(episode, launch)):
+        if not (design.command or design.baseline or needs_its_script(episode, launch)):
             with suppress(NotAloneError):
                 alone = Runner(episode, change, launch, alone=True)
                 ways.append(Way(change, alone, alone))
@@ -181,10 +179,8 @@ def _where_stuck(episode: Episode, design: Design) -> str | int:
     kind = "critique" if design.changes.get("output") is not None else design.changes.get("to")
     if design.changes.get("drop_reflection"):
         kind = "reflect"
-    if kind in ("critique", "reflect"):
-        earlier = [step for step in episode.steps if _is_before_the_draft(step, episode, attempt)]
-        if fed_it := [step for step in earlier if step.kind == kind and can_fork_at(step)]:
-            return fed_it[-1].id
+    if kind in ("critique", "reflect") and (step := last_before_the_draft(episode, attempt, kind)):
+        return step.id
     if design.changes.get("add_lesson") or design.changes.get("drop_lesson"):
         # Many agents read their memory once, before the first draft.
         reads = [step for step in episode.steps if step.memory_operation == "read"]
@@ -193,18 +189,15 @@ def _where_stuck(episode: Episode, design: Design) -> str | int:
     return attempt
 
 
+def last_before_the_draft(episode: Episode, attempt: int, kind: str) -> Step | None:
+    """The critique or reflection that the attempt had to go on, if a fork can start there."""
+    steps = (step for step in reversed(episode.steps) if step.kind == kind and can_fork_at(step))
+    return next((step for step in steps if _is_before_the_draft(step, episode, attempt)), None)
+
+
 def _is_before_the_draft(step: Step, episode: Episode, attempt: int) -> bool:
     draft = episode.attempts[attempt - 1].draft
     return step.start_ns < draft.start_ns if draft else (step.attempt or 0) < attempt
-
-
-def _needs_its_script(episode: Episode, launch: Launch | None) -> bool:
-    """Run alone, its forks would lack the outcome that the script records, or the prices and the mask that it sets."""
-    if any(step.role == "outcome" and step.parent is None for step in episode.steps):
-        return True
-    with suppress(OSError, SyntaxError, ValueError):
-        return bool(launch and launch.main and TopLevel(Path(launch.main.file)).calls_only_later("configure"))
-    return False
 
 
 def _with_its_arguments(command: Sequence[str] | None, launch: Launch | None) -> Sequence[str] | None:
