@@ -331,6 +331,11 @@ class EpisodeSummary:
     origin: str | None = None
     # A part of the record is unreadable or missing, so the verdict is unknown.
     damaged: bool = False
+    # ClickHouse's lists know neither of the next two.
+    # The start of the episode's input, where that is a text which `task` only names.
+    question: str | None = None
+    # The verdict rests on kinds of step, or on passes, that were worked out and not recorded.
+    inferred: bool = False
 
     @property
     def stuck(self) -> bool:

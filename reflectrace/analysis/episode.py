@@ -15,11 +15,17 @@ from reflectrace.analysis.loop.verdicts import judge
 from reflectrace.analysis.totals import billed_requests, busy_seconds, total, total_by_kind
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
+from reflectrace.core.values import is_hidden
 from reflectrace.model import Episode, Status, Step
 from reflectrace.reviews import READER_VERSION
+from reflectrace.text.similarity import squeezed
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 16 + READER_VERSION
+ANALYSIS_VERSION = 17 + READER_VERSION
+# As much as a line of a wide list has room for.
+_QUESTION_CHARACTERS = 200
+# A task that was made from the input starts with at least this much of it.
+_SHARED_START = 30
 
 
 def analyse(
@@ -77,6 +83,9 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
         duration_s=None if status in ("running", "interrupted") else busy_seconds(roots),
         rerun=attributes.get(attr.RERUN),
         origin=attributes.get(attr.ORIGIN),
+        question=_question(roots[0], attributes.get(attr.TASK)),
+        inferred=any(attempt.inferred for attempt in attempts)
+        or any(attr.INFERRED_ROLE in step.attributes for step in tree.order),
         output=loop.output,
         usage_by_kind=total_by_kind(tree, loop.requests),
         attempts=attempts,
@@ -86,6 +95,16 @@ def _describe(episode_id: str, loop: Loop, earlier: Sequence[EarlierLesson]) -> 
         lessons=lineage.lessons,
         points=points,
     )
+
+
+def _question(call: Step, task: str | None) -> str | None:
+    given = call.content.get("input")
+    if not isinstance(given, str) or is_hidden(given):
+        return None
+    flat = squeezed(given[: 8 * _QUESTION_CHARACTERS])
+    if squeezed(task or "").startswith(flat[:_SHARED_START]):
+        return None
+    return flat if len(flat) <= _QUESTION_CHARACTERS else f"{flat[: _QUESTION_CHARACTERS - 1]}…"
 
 
 def _status(loop: Loop) -> Status:

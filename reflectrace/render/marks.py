@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from reflectrace.model import Attempt, Kind, Status, Usage, Verdict
+from reflectrace.model import Attempt, EpisodeSummary, Kind, Status, Usage, Verdict
 from reflectrace.text.phrases import money, score_phrase
 
 UNKNOWN = "–"
@@ -39,6 +39,18 @@ _BARS = "▁▂▃▄▅▆▇█"
 def verdict_mark(verdict: Verdict) -> Text:
     sign, style = VERDICT_MARKS[verdict]
     return Text.assemble((f"{sign} {verdict}", style))
+
+
+def is_wrong(episode: EpisodeSummary) -> bool:
+    """Whether the critic passed an answer that the outcome shows to be wrong."""
+    return "false_approval" in episode.finding_kinds
+
+
+def episode_mark(episode: EpisodeSummary) -> Text:
+    """Its verdict, without the green tick if the pass was a mistake."""
+    if is_wrong(episode) and episode.verdict in ("first_try", "converged"):
+        return Text.assemble((f"! {episode.verdict}", "red"))
+    return verdict_mark(episode.verdict)
 
 
 def result_marks(results: Sequence[bool | None], most: int = 10) -> Text:

@@ -1,5 +1,6 @@
 """A list of episodes."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from rich.text import Text
@@ -14,10 +15,21 @@ from reflectrace.text.phrases import counted, money, score_phrase
 
 SHORT_ID = 8
 _RIGHT = ("tokens", "cost", "age")
+# A digest, an object id or a UUID, which tells a reader nothing.
+_HASH = re.compile(r"[0-9a-f]{8}[0-9a-f-]*", re.IGNORECASE)
 
 
 def agent_name(episode: EpisodeSummary) -> str:
     return one_line("/".join(filter(None, (episode.agent, episode.variant))), 60)
+
+
+def task_title(episode: EpisodeSummary) -> Text:
+    """The task and then its question, or the question alone if the task is a hash."""
+    task, question = episode.task or "", one_line(episode.question or "")
+    if question and (not task or _HASH.fullmatch(task)):
+        return Text(question)
+    name = (one_line(task), "dim" if values.is_hidden(task) else "")
+    return Text.assemble(name, (f"  {question}" if question else "", "dim"))
 
 
 def _score(episode: EpisodeSummary) -> Text:
@@ -33,16 +45,16 @@ def _status(episode: EpisodeSummary) -> Text:
         return Text(episode.status, marks.STATUS_STYLES[episode.status])
     if episode.rerun:
         return Text(episode.rerun, "cyan")
-    return Text("wrong" if "false_approval" in episode.finding_kinds else "", "red")
+    if marks.is_wrong(episode):
+        return Text("wrong", "red")
+    return Text("inferred" if episode.inferred else "", "dim")
 
 
 CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "id": lambda episode: Text(episode.id[:SHORT_ID], "dim"),
-    "verdict": lambda episode: marks.verdict_mark(episode.verdict),
+    "verdict": marks.episode_mark,
     "status": _status,
-    "task": lambda episode: literal(
-        one_line(episode.task or ""), "dim" if values.is_hidden(episode.task) else ""
-    ),
+    "task": task_title,
     "agent": lambda episode: literal(agent_name(episode)),
     "attempts": lambda episode: Text.assemble(
         f"{episode.attempt_count} ", marks.result_marks(episode.results[-7:])

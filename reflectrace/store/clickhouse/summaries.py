@@ -96,7 +96,8 @@ def _most_complete(summaries: str) -> str:
         *(f"JSONExtract(raw_{name}, '{_tuple_of(keys)}') AS in_{name}" for name, keys in _OBJECTS.items()),
     ]
     spread = [f"tupleElement(in_{name}, '{key}') AS {key}" for name, keys in _OBJECTS.items() for key in keys]
-    return f"""(SELECT id, {", ".join((*_TEXTS, *_FLAGS, *_VALUES, *spread))}, false AS damaged FROM (
+    local_only = ("false AS damaged", "NULL AS question", "false AS inferred")
+    return f"""(SELECT id, {", ".join((*_TEXTS, *_FLAGS, *_VALUES, *spread, *local_only))} FROM (
         SELECT id, {", ".join(parsed)} FROM (
             SELECT id, {", ".join(raw)} FROM ({summaries}) GROUP BY id)))"""
 

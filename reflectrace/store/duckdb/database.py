@@ -44,6 +44,8 @@ class Database:
         self.file = store / location.DATABASE
         self._connection: DuckDBPyConnection | None = None
         self._spare: Database | None = None
+        # What the last refresh had no room to read in, as a message. Empty when it read everything.
+        self.shortfall = ""
 
     @property
     def writable(self) -> bool:

@@ -13,6 +13,7 @@ _ADVICE = "free some room, or set TMPDIR to a folder on another disk"
 
 def refresh(database: Database, progress: fold.Progress | None = None) -> int:
     """Returns the revision. The store itself comes first, then a copy of it, and last the database as it stands."""
+    database.shortfall = ""
     erasing.finish_interrupted(database)
     spare.drop_if_needless(database.store)
     try:
@@ -43,9 +44,9 @@ def _as_it_stands(database: Database, cause: str) -> int:
                 behind = f"{counted(unread, 'byte')} of new steps could not be read in yet"
                 if waiting:
                     behind += f", and {counted(waiting, 'episode')} not analysed"
-                faults.warn_once(
-                    cause, f"{behind}. What is shown lacks them, and nothing is lost: {_ADVICE}."
-                )
+                detail = f"{behind}. What is shown lacks them, and nothing is lost: {_ADVICE}."
+                database.shortfall = f"{cause}: {detail}"
+                faults.warn_once(cause, detail)
                 return meta.get(schema.REVISION, 0)
     raise ReflectraceError(
         f"{cause}, which is needed to analyse its episodes. Nothing is lost: {_ADVICE}."

@@ -89,6 +89,8 @@ DERIVED = {
         "rerun": "VARCHAR",
         "origin": "VARCHAR",
         "damaged": "BOOLEAN",
+        "question": _TEXT,
+        "inferred": "BOOLEAN",
         "short_texts": _TEXT,
         "habit": "VARCHAR",  # only where the verdict depends on it
         **FACTS,
