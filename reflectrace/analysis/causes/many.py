@@ -41,7 +41,7 @@ _ADVICE = {
     "error": "Retrying seldom mends this. Check that the message says what was expected, or prevent the error.",
     "tool_failure": "Mend the tool first: make it accept such calls, or have its reply say what to try instead.",
 }
-_FINDINGS: dict[FindingKind, str] = {
+FINDING_SUMMARIES: dict[FindingKind, str] = {
     "repeated_output": "Drafts repeat",
     "repeated_actions": "Attempts repeat their tool calls",
     "repeated_critique": "Critiques repeat",
@@ -145,9 +145,9 @@ def _cause(name: str | None, agent: Agent, found: Candidate, examples: Sequence[
     typical, common = in_common([one.quote for one in examples], found.phrase if found.kind in WORDED else "")
     if found.kind == "finding":
         kind = cast(FindingKind, found.phrase)
-        summary, advice = f"{_FINDINGS[kind]}.", ADVICE[kind]
+        summary, advice = f"{FINDING_SUMMARIES[kind]}.", ADVICE[kind]
         if kind == "failing_tool" and (reply := common.partition('"')[2].rstrip('"')):
-            summary, advice = f'{_FINDINGS[kind]}: "{reply}"', _ADVICE["tool_failure"]
+            summary, advice = f'{FINDING_SUMMARIES[kind]}: "{reply}"', _ADVICE["tool_failure"]
     else:
         summary = f'{_LEADS[found.kind]}: "{common or found.phrase.replace("-", " ")}"'
         advice = _ADVICE[found.kind]

@@ -11,7 +11,12 @@ from reflectrace.text.phrases import counted, money
 
 _SUMMARY_WIDTH, _QUOTE_WIDTH, _NAME_WIDTH = 220, 150, 60
 _QUOTES_SHOWN = 2
-_EVIDENCE = {"clear": "more than chance", "weak": "could be chance", "too_few": "too few episodes to tell"}
+_EVIDENCE = {
+    "clear": "more than chance",
+    "weak": "could be chance",
+    "too_few": "too few episodes to tell",
+    "symptom": "a symptom of being stuck",
+}
 
 
 def cause_sections(
@@ -26,7 +31,7 @@ def cause_sections(
         own = [cause for cause in report.causes if cause.agent == agent.agent]
         parts = [Paragraph(agent.note, "yellow")] if agent.note else []
         for number, cause in enumerate((cause for cause in own if cause.evidence != "symptom"), 1):
-            parts += _cause_parts(cause, f"{number}. ", _QUOTES_SHOWN)
+            parts += cause_parts(cause, f"{number}. ", _QUOTES_SHOWN)
             if command := trial_of(cause):
                 parts.append(Command(command, indented=True))
         if symptoms := [
@@ -45,7 +50,7 @@ def cause_sections(
 
 def top_cause_parts(causes: Sequence[Cause]) -> Iterator[Paragraph]:
     for number, cause in enumerate(causes, 1):
-        yield from _cause_parts(cause, f"{number}. {_name(cause.agent)}: ", 1)
+        yield from cause_parts(cause, f"{number}. {_name(cause.agent)}: ", 1)
     if causes:
         yield faint("These are associations, each within its agent. For more: reflectrace why")
 
@@ -54,7 +59,7 @@ def _name(agent: str | None) -> str:
     return one_line(agent, _NAME_WIDTH) if agent else "(no agent)"
 
 
-def _cause_parts(cause: Cause, lead: str, quotes: int) -> Iterator[Paragraph]:
+def cause_parts(cause: Cause, lead: str, quotes: int) -> Iterator[Paragraph]:
     yield Paragraph(lead + one_line(cause.summary, _SUMMARY_WIDTH), "bold")
     yield Paragraph(f"{_shares(cause)} {_spent(cause)}", indented=True)
     for example in cause.examples[:quotes]:

@@ -84,8 +84,8 @@ def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:
     rows: list[Row] = [
         [
             from_trace(flip.task, 60),
-            _passes(flip.a_pass_rate),
-            _passes(flip.b_pass_rate),
+            passes_cell(flip.a_pass_rate),
+            passes_cell(flip.b_pass_rate),
             id_cell(flip.a_episode),
             id_cell(flip.b_episode),
         ]
@@ -96,5 +96,5 @@ def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:
     yield faint(f"{more}Open a pair with: reflectrace diff ID_A ID_B")
 
 
-def _passes(share: float) -> Cell:
+def passes_cell(share: float) -> Cell:
     return {0.0: Cell("✗", style="red"), 1.0: Cell("✓", style="green")}.get(share, Cell(percent(share)))
