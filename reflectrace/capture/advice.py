@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from reflectrace.analysis.loop.attempts import best_attempt
 from reflectrace.analysis.loop.running import RunningLoop
 from reflectrace.analysis.stopping.advice import Advice, Comparisons, advise
 from reflectrace.analysis.stopping.policy import Policy, load_policy
 from reflectrace.capture import frames
-from reflectrace.capture.recording import Recording
+from reflectrace.capture.recording import History, Reading, Recording
 from reflectrace.core import attributes as attr
 from reflectrace.core import faults, signals
 from reflectrace.core.errors import ReflectraceError
@@ -23,10 +22,6 @@ from reflectrace.providers.replies import reply_in
 from reflectrace.recorded.rebuild import NotRebuiltError, rebuild
 from reflectrace.recorded.snapshot import Snapshots
 from reflectrace.reviews.drafts import as_draft
-
-_Reading = tuple[RunningLoop, Comparisons]
-# What earlier calls have read. Each list holds one reading, or none while that is in use.
-_readings: WeakKeyDictionary[Recording, list[_Reading]] = WeakKeyDictionary()
 
 
 def should_stop(
@@ -48,7 +43,7 @@ def should_stop(
         if frame is None or (history := frame.recording.history) is None:
             return Advice(False, "No episode is being recorded here.")
         *_, root = frame.outwards()
-        with _reading(frame) as (loop, comparisons):
+        with _reading(history) as (loop, comparisons):
             attempts, usage = loop.read(list(history.steps.values()))
             advice = advise(
                 attempts,
@@ -79,7 +74,7 @@ def best(default: Any = None) -> Any:
             if default is None:
                 faults.warn_once("reflectrace: best() gives None", "no episode is being recorded here")
             return default
-        with _reading(frame) as (loop, _):
+        with _reading(history) as (loop, _):
             attempts, _ = loop.read(list(history.steps.values()))
         with_output = [attempt for attempt in attempts if attempt.draft and attempt.output is not None]
         chosen = best_attempt(with_output) or next(reversed(with_output), None)
@@ -89,26 +84,15 @@ def best(default: Any = None) -> Any:
 
 
 @contextmanager
-def _reading(frame: frames.Frame) -> Iterator[_Reading]:
+def _reading(history: History) -> Iterator[Reading]:
     """It is taken out while in use, so that no other thread gets it, and an exception leaves none half updated."""
-    *_, root = frame.outwards()
-    if attr.SERIES in root.attributes:
-        kept = _readings_of_series(frame.recording.episode_id)
-    else:
-        kept = _readings.setdefault(frame.recording, [])
     try:
-        reading = kept.pop()
+        reading = history.readings.pop()
     except IndexError as error:
         signals.let_through(error)
         reading = RunningLoop(), Comparisons()
     yield reading
-    kept[:] = [reading]
-
-
-@lru_cache(maxsize=256)
-def _readings_of_series(episode_id: str | None) -> list[_Reading]:
-    """Each call of a series has a recording of its own."""
-    return []
+    history.readings[:] = [reading]
 
 
 def _as_it_was(draft: object, attempt: Attempt, recording: Recording) -> object:

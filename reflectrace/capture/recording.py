@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from reflectrace.capture import sinks
 from reflectrace.capture.settings import Settings
@@ -17,6 +17,11 @@ from reflectrace.journal.packing import Packer
 from reflectrace.model import Step
 from reflectrace.recorded.snapshot import Snapshots
 
+if TYPE_CHECKING:
+    from reflectrace.analysis.loop.running import RunningLoop
+    from reflectrace.analysis.stopping.advice import Comparisons
+
+Reading: TypeAlias = "tuple[RunningLoop, Comparisons]"
 Replay: TypeAlias = Literal["live", "recorded"] | None
 
 # Advice looks at an episode's latest steps, and at this many series. Both keep an endless agent's memory flat.
@@ -31,6 +36,8 @@ class History:
     steps: dict[str, Step] = field(default_factory=dict)
     # The drafts as the agent has them, neither masked nor cut, by the id of their step.
     drafts: dict[str, object] = field(default_factory=dict)
+    # What earlier advice has read: one reading, or none while that is in use.
+    readings: list[Reading] = field(default_factory=list)
 
     def add(self, step: Step) -> None:
         if step.kind == "llm":
