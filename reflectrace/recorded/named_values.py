@@ -74,7 +74,9 @@ def _value_of(text: str, start: int, end: int) -> Place | None:
     if is_paired := name.lower() == "value":
         named = _NAME_BEFORE_VALUE.search(text, max(0, start - 100), start)
         name = named[1] if named else ""
-    is_key = not is_paired and name.lower().rpartition(".")[2].lstrip("-") == "key"
+    # `row.key` is an attribute, and `api.key` a setting.
+    ends_in_key = name.lower().rpartition(".")[2].lstrip("-") == "key"
+    is_key = not is_paired and ends_in_key and secrecy(name) is not Secrecy.ALWAYS
     if not is_key and not secrecy(name):
         return None
     if text.startswith(">", end):

@@ -12,7 +12,7 @@ from reflectrace.recorded.snapshot import Snapshots
 SECRET = """
 password PGPASSWORD db_pass passphrase client_secret clientSecret api_key x-api-key token accessToken NPM_TOKEN
 deploy-token MY_SERVICE_KEY my-service-key myServiceKey AWS_SECRET_ACCESS_KEY Ocp-Apim-Subscription-Key
-authorization auth credentials cookie
+authorization auth credentials cookie api.key
 """.split()
 HARMLESS = """
 max_tokens token_count tokenizer page_token nextPageToken EOS_TOKEN author secretary sort_key SORT_KEY cacheKey
