@@ -42,7 +42,7 @@ def sink_for(settings: Settings) -> Sink:
 
 def journal_for(store: str | None) -> Journal:
     """A store is looked for once, so an agent that changes its working folder keeps to it."""
-    journal = _journals.get(store) or Journal(location.to_record_in(store), warns_of_backlog=True)
+    journal = _journals.get(store) or Journal(location.to_record_in(store), of_agent=True)
     _journals[store] = journal
     _journals.move_to_end(store)
     if len(_journals) > _MOST_JOURNALS:

@@ -28,6 +28,7 @@ class Packer:
     """Knows what one episode has written to one journal."""
 
     def __init__(self, unit: str) -> None:
+        self.unit = unit
         self._line_start = b'{"in":"%s","key":"' % unit.encode()
         self.forget()
 

@@ -15,6 +15,12 @@ HEADER = b'{"reflectrace":%d}\n' % FORMAT_VERSION
 
 Record: TypeAlias = dict[str, Any]
 
+# A text under this key, to which no span refers, marks its episode as damaged. As a text it stays with it in an export.
+DAMAGE_KEY = "0" * 16
+LOST_LINES = "lines of its journal could not be read"
+LOST_WRITES = "some of its steps never reached the store"
+LOST_ROWS = "some of its steps could not be read from a damaged database"
+
 _SHORT_ID = re.compile(r"[0-9a-f]{16}").fullmatch
 _LONG_ID = re.compile(r"[0-9a-f]{32}").fullmatch
 _KINDS, _STATUSES = get_args(Kind), get_args(Status)
@@ -59,6 +65,10 @@ def check_header(line: Record, source: object) -> None:
 
 def unit_of(line: Record) -> str:
     return str(line.get("in") or line.get("episode") or line["trace"])
+
+
+def damage_mark(unit_id: str, reason: str) -> Record:
+    return {"in": unit_id, "key": DAMAGE_KEY, "text": reason}
 
 
 def span_record(step: Step, content: Mapping[str, Json]) -> Record:

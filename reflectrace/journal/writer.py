@@ -14,7 +14,7 @@ from reflectrace.core import faults, signals
 from reflectrace.core.import_lock import importing
 from reflectrace.journal import launch, location
 from reflectrace.journal.packing import Packer
-from reflectrace.journal.records import FORMAT_VERSION, span_record
+from reflectrace.journal.records import FORMAT_VERSION, LOST_WRITES, damage_mark, span_record
 from reflectrace.model import Step
 
 # A journal is written in segments of this size. A reader can delete one only after the writer has left it.
@@ -23,6 +23,9 @@ SEGMENT_BYTES = 8 * 1024 * 1024
 # An agent warns when the journals that nobody has read come to this size, or to this many files.
 BACKLOG_BYTES = 1_000_000_000
 BACKLOG_FILES = 10_000
+
+# While nothing can be written, an agent remembers this many episodes as having lost steps.
+_MOST_LOST = 50_000
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 _journals: "weakref.WeakSet[Journal]" = weakref.WeakSet()
@@ -54,15 +57,22 @@ class _File:
 
 
 class Journal:
-    """Opens its files at the first write. Every method that writes may raise OSError."""
+    """Opens its files at the first write. Every method that writes may raise OSError.
 
-    def __init__(self, store: Path, *, warns_of_backlog: bool = False) -> None:
+    An agent goes on after a failed write, so its journal marks the episode once it can. Other writers try again.
+    """
+
+    def __init__(self, store: Path, *, of_agent: bool = False) -> None:
         self.store = store
-        self._warns_of_backlog = warns_of_backlog
+        self._of_agent = self._warns_of_backlog = of_agent
+        # The units that have lost steps, and have no mark yet.
+        self._lost: set[str] = set()
         self.launch: launch.Launch | None = None
         # Re-entrant, since the garbage collector may close a traced generator in the middle of a write.
         self._mutex = threading.RLock()
         self._epoch = object()
+        # The epoch whose lines went with a deleted store.
+        self._deleted_epoch = object()
         self._alive: _File | None = None
         self._writer = ""
         self._segment = 0
@@ -77,17 +87,41 @@ class Journal:
 
     def write(self, steps: Iterable[Step], packer: Packer) -> None:
         with self._mutex:
-            self._make_ready()
-            if packer.epoch is not self._epoch:
-                packer.forget(self._epoch)
             lines: list[bytes] = []
             try:
+                self._make_ready()
+                if packer.epoch is not self._epoch:
+                    if self._of_agent and packer.epoch is self._deleted_epoch:
+                        self._lost.add(packer.unit)
+                    packer.forget(self._epoch)
+                if self._lost:
+                    self._mark_lost()
                 for step in steps:
                     record = span_record(step, packer.pack(step.content, lines))
                     lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
                 self._append(b"".join(lines))
-            except BaseException:
+            except BaseException as error:
                 packer.forget()
+                if isinstance(error, OSError):
+                    signals.let_through(error)
+                    self._note_failure(packer.unit)
+                raise
+
+    def _note_failure(self, unit: str) -> None:
+        if not self._of_agent:
+            # Readers drop a torn line at the end of a segment. With more behind it, they would take it for a loss.
+            self._close_segment()
+        elif len(self._lost) < _MOST_LOST:
+            self._lost.add(unit)
+
+    def _mark_lost(self) -> None:
+        # One by one, so that a write which fails again costs no more for a long wait.
+        while self._lost:
+            unit = self._lost.pop()
+            try:
+                self._append(orjson.dumps(damage_mark(unit, LOST_WRITES), option=orjson.OPT_APPEND_NEWLINE))
+            except BaseException:
+                self._lost.add(unit)
                 raise
 
     def write_lines(self, lines: bytes) -> None:
@@ -134,6 +168,9 @@ class Journal:
                 faults.warn_once(
                     "reflectrace lost its journal, and starts a new one", f"was {self.store} deleted?"
                 )
+                # With a database there, a reader may have taken the lines.
+                if state is not None and not (self.store / location.DATABASE).exists():
+                    self._deleted_epoch = self._epoch
                 self._epoch = object()
                 self.close()
             self._close_segment()

@@ -88,6 +88,7 @@ def test_a_store_deleted_mid_run_is_made_again(warnings, store_path, last):
         "ok",
         [text],
     )
+    assert episode.damaged
     assert len(warnings()) == 1
 
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 from duckdb import DuckDBPyConnection
 
 from reflectrace.journal.packing import Unpacker
-from reflectrace.journal.records import Record, as_step, unit_of
+from reflectrace.journal.records import (
+    DAMAGE_KEY,
+    LOST_LINES,
+    LOST_ROWS,
+    LOST_WRITES,
+    Record,
+    as_step,
+    damage_mark,
+    unit_of,
+)
 from reflectrace.model import Episode, Step
 from reflectrace.store.duckdb import backlog
 from reflectrace.store.duckdb.units import Unit
-
-# The mark is a text under this key, to which no span refers. As such it stays with the episode in an export.
-_MARK_KEY = "0" * 16
-LOST_LINES = "lines of its journal could not be read"
-LOST_ROWS = "some of its steps could not be read from a damaged database"
-
-
-def mark(unit_id: str, reason: str) -> Record:
-    return {"in": unit_id, "key": _MARK_KEY, "text": reason}
 
 
 class _Texts(dict[str, Record]):
@@ -37,15 +37,15 @@ def steps_and_damage(unit: Unit) -> tuple[list[Step], str | None]:
     """As `Unit.steps`, with what the record is known to lack."""
     unpacker = Unpacker(texts := _Texts(unit.texts))
     steps = [as_step(record, unpacker.unpack(record.get("content", {}))) for record in unit.spans.values()]
-    if marked := unit.texts.get(_MARK_KEY):
-        return steps, LOST_ROWS if marked.get("text") == LOST_ROWS else LOST_LINES
+    if marked := unit.texts.get(DAMAGE_KEY):
+        # An imported file may say anything there.
+        return steps, marked["text"] if marked.get("text") in (LOST_ROWS, LOST_WRITES) else LOST_LINES
     return steps, "some of its texts are not in the store" if texts.lacks_one else None
 
 
 def noted(episode: Episode, damage: str | None) -> Episode:
-    # A step that was abandoned in a thread also has no end, so this counts only where it could cause a false alarm.
-    if damage is None and episode.stuck and _lacks_an_end(episode):
-        damage = "the end of a draft or a critique is missing"
+    if damage is None and episode.stuck and _lacks_its_last_end(episode):
+        damage = "the end of its last draft or critique is missing"
     if damage is None:
         return episode
     return replace(
@@ -62,10 +62,17 @@ def noted(episode: Episode, damage: str | None) -> Episode:
     )
 
 
-def _lacks_an_end(episode: Episode) -> bool:
-    return episode.status == "ok" and any(
-        step.status == "interrupted" and step.kind in ("generate", "critique") for step in episode.steps
-    )
+def _lacks_its_last_end(episode: Episode) -> bool:
+    """Whether a lost line may have been the one that said that the loop had recovered.
+
+    An earlier step without an end proves nothing: the agent left it in a thread, or a call of a series was killed.
+    """
+    work = [step for step in episode.steps if step.kind in ("generate", "critique")]
+    if episode.status != "ok" or not work:
+        return False
+    last_call = max((step.start_ns for step in episode.steps if step.role == "episode"), default=0)
+    last = max(work, key=lambda step: step.start_ns)
+    return last.status == "interrupted" and last.start_ns >= last_call
 
 
 def mark_those_hit(db: DuckDBPyConnection, batch: backlog.Batch) -> None:
@@ -105,7 +112,7 @@ def mark_those_hit(db: DuckDBPyConnection, batch: backlog.Batch) -> None:
             if began_unseen and writer in has_gap and writer in writes_starts:
                 hit[unit_id] = writer
     for unit_id, writer in hit.items():
-        batch.lines[unit_id].append((mark(unit_id, LOST_LINES), writer))
+        batch.lines[unit_id].append((damage_mark(unit_id, LOST_LINES), writer))
 
 
 def _is_one_line(raw: bytes) -> bool:

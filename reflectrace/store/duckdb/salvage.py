@@ -17,7 +17,7 @@ from duckdb import DuckDBPyConnection
 
 from reflectrace.core.errors import NewerFormatError
 from reflectrace.journal import location, records
-from reflectrace.store.duckdb import backlog, damage, files, schema, units
+from reflectrace.store.duckdb import backlog, files, schema, units
 from reflectrace.store.duckdb.damaged_file import DamagedFile, Row
 from reflectrace.store.duckdb.database import Database
 from reflectrace.store.duckdb.failures import DamagedError, UnwritableError, explained
@@ -125,7 +125,7 @@ def _mark(db: DuckDBPyConnection, store: Path, hit: set[int]) -> None:
     ).fetchall()
     gone = {writer for _, writer in running} - present
     ended = {number for number, writer in running if writer in gone}
-    marks = [damage.mark("", damage.LOST_ROWS) | {"unit": number} for number in sorted(hit | ended)]
+    marks = [records.damage_mark("", records.LOST_ROWS) | {"unit": number} for number in sorted(hit | ended)]
     for unit in units.load(db, ended):
         unit.interrupt(gone)
         units.save(db, [unit])

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 import reflectrace as rt
+from reflectrace.capture import sinks
 from tests.support.loops import judge, write
 
 BLOCK, HEADERS = 65536, 3 * 4096
@@ -52,6 +53,32 @@ def test_episodes_with_damaged_or_missing_lines_are_marked_and_not_called_stuck(
     cli("export", "--format", "reflectrace", "-o", tmp_path / "all.jsonl")
     cli("import", tmp_path / "all.jsonl", "--store", tmp_path / "other")
     assert sum(episode.damaged for episode in rt.open_store(tmp_path / "other").episodes()) == 5
+
+
+def test_steps_that_were_left_without_an_end_are_no_damage(store_path):
+    @rt.generate
+    def stream():
+        yield "the same"
+
+    def stuck_loop():
+        for _ in range(4):
+            write("the same"), judge(False)
+
+    with rt.episode(task="left open"):
+        next(left_open := stream())
+        judge(False), stuck_loop()
+    with rt.episode(task="killed", series="trials"):
+        stuck_loop()
+        next(killed_in := stream())
+    with rt.episode(task="killed", series="trials"):
+        pass
+    sinks.journal_for(str(store_path)).close()
+    episodes = rt.open_store().episodes()
+    assert [(episode.status, episode.damaged, episode.stuck) for episode in episodes] == [
+        ("ok", False, True)
+    ] * 2
+    assert rt.open_store().sql("SELECT count(*) FROM steps WHERE status = 'interrupted'") == [(2,)]
+    left_open.close(), killed_in.close()
 
 
 @pytest.fixture(scope="module")

@@ -2,15 +2,18 @@
 
 import os
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 import reflectrace as rt
+from reflectrace.importers.receiver.batches import BatchWriter
+from reflectrace.integrations.mapping import read_mapping
 from reflectrace.store.duckdb import erasing, files, schema, spare
 from reflectrace.store.duckdb.database import Database
-from tests.support.loops import loop, write
+from tests.importers import traces
+from tests.support.loops import judge, loop, write
 
 resource = pytest.importorskip("resource")
 
@@ -29,9 +32,9 @@ def set_limit(size):
 
 
 @contextmanager
-def full_disk():
+def full_disk(room=20_000):
     before, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-    set_limit(20_000)
+    set_limit(room)
     try:
         yield lambda: set_limit(before)
     finally:
@@ -49,6 +52,34 @@ def tasks(cli):
 
 def holders(store, text):
     return [path.name for path in store.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+def test_an_episode_that_lost_whole_steps_is_marked_and_no_other(warnings):
+    loop("aaaa", [False] * 4, task="before")
+    with ExitStack() as outage:
+        with rt.episode(task="lost its pass"):
+            for _ in range(3):
+                write("the same"), judge(False)
+            outage.enter_context(full_disk(room=0))
+            write("a better one"), judge(True)
+        unread("wholly lost")
+    loop("aaaa", [False] * 4, task="after")
+    found = {episode.task: (episode.damaged, episode.stuck) for episode in rt.open_store().episodes()}
+    assert found == {"before": (False, True), "lost its pass": (True, False), "after": (False, True)}
+    assert len(warnings()) == 1
+
+
+def test_a_received_batch_that_is_torn_and_sent_again_is_whole(store_path):
+    with closing(BatchWriter(store_path, read_mapping(traces.LOOP[1::2]))) as writer:
+        spans = traces.loop()
+        writer.take(spans[:3])
+        [journal] = store_path.glob("journal/*.jsonl")
+        with pytest.raises(OSError, match="too large"), full_disk(room=journal.stat().st_size + 150):
+            writer.take(spans[3:])
+        writer.take(spans[3:])
+    assert [(one.damaged, one.verdict, one.span_count) for one in traces.episodes()] == [
+        (False, "converged", 9)
+    ]
 
 
 def test_with_no_room_anywhere_the_store_is_read_as_it_stands(cli, warnings):
