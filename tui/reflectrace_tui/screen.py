@@ -16,15 +16,18 @@ from reflectrace.model import Episode
 from reflectrace.render.episode.blocks import Block, as_document
 from reflectrace.render.episode.tree import fork_of
 from reflectrace.render.text import literal, one_line, safe
+from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import counted
 from reflectrace_tui.exporting import CHOICES, export
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.pager import page
-from reflectrace_tui.reruns import ShellCommand, fork_command, replay_command, with_origin
-from reflectrace_tui.source import Version
+from reflectrace_tui.running.dialog import RunDialog
+from reflectrace_tui.running.form import Form
+from reflectrace_tui.running.single import ForkForm, ReplayForm
+from reflectrace_tui.running.trial import TrialForm, TrialOffer, stuck_among
+from reflectrace_tui.source import Source, Version
 from reflectrace_tui.widgets.bars import Bar, KeyBar, paragraph
-from reflectrace_tui.widgets.command import CommandDialog
 from reflectrace_tui.widgets.picker import Picker
 
 if TYPE_CHECKING:
@@ -43,8 +46,9 @@ CURSOR_KEYS = (
     key("Y", "copy_id", "Copy the episode's id"),
     key("o", "page", "Open the values in $PAGER"),
     key("E", "export", "Export the episode to a file"),
-    key("R", "replay_command", "Copy the command that replays the episode"),
-    key("F", "fork_command", "Copy the command that forks it here"),
+    key("R", "run_replay", "Replay: run it again against its recording"),
+    key("F", "fork_command", "Fork: change something here and go on live"),
+    key("T", "trial", "Trial: try a change on many episodes"),
     key("O", "origin", "Go to the origin of a replay or fork"),
     key("D", "diff_origin", "Diff a replay or fork with its origin"),
 )
@@ -58,6 +62,8 @@ class Subject:
     values: Callable[[], Iterable[Block]]
     step_id: str | None = None
     attempt: int | None = None
+    # What `T` offers first, before the filter's stuck episodes and this one.
+    trial: TrialOffer | None = None
 
 
 class TraceScreen(Screen[None], inherit_bindings=False):
@@ -157,19 +163,26 @@ class TraceScreen(Screen[None], inherit_bindings=False):
 
             self.app.push_screen(Picker("Export to the working folder", rows, chosen))
 
-    def action_replay_command(self) -> None:
+    def action_run_replay(self) -> None:
         if episode_id := self._episode_at_cursor():
-            self.show_command(partial(replay_command, self.ui.source, episode_id))
+            self.ask_to_run(partial(ReplayForm, self.ui.source, episode_id))
 
     def action_fork_command(self) -> None:
         if (episode_id := self._episode_at_cursor()) and (at := self.subject()):
-            self.show_command(partial(fork_command, self.ui.source, episode_id, at.step_id, at.attempt))
+            self.ask_to_run(partial(ForkForm, self.ui.source, episode_id, at.step_id, at.attempt))
 
-    def show_command(self, make: Callable[[], ShellCommand]) -> None:
-        def made(command: ShellCommand) -> None:
+    def action_trial(self) -> None:
+        subject, name = self.subject(), "stuck in the filter" if self.ui.filter_text else "all stuck"
+        offers = [subject.trial] if subject and subject.trial else []
+        offers.append(TrialOffer(name, stuck_among(self.ui.selection)))
+        if subject and subject.episode_id:
+            offers.append(TrialOffer("this one", Selection(ids=[subject.episode_id])))
+        self.ask_to_run(partial(TrialForm, self.ui.source, offers))
+
+    def ask_to_run(self, make: Callable[[], Form]) -> None:
+        def made(form: Form) -> None:
             if self.is_active:
-                self._to_clipboard(command.line)
-                self.app.push_screen(CommandDialog(command, self.open_pager))
+                self.app.push_screen(RunDialog(form, self.ui.open_diff))
 
         self._fetching.run(make, made)
 
@@ -232,3 +245,14 @@ class TraceScreen(Screen[None], inherit_bindings=False):
     def _copy(self, value: Block) -> None:
         self._to_clipboard(value.text)
         self.say(f"Copied {one_line(value.title, 40)}: {counted(len(value.text), 'character')}.")
+
+
+def with_origin(source: Source, episode_id: str) -> tuple[Episode, str]:
+    """A replay or fork, and the id of the episode that it ran again."""
+    episode = source.episode(episode_id)
+    if not episode.origin:
+        raise ReflectraceError("This episode is no replay or fork, so it has no origin.")
+    with source.reading() as reader:
+        if not reader.known_ids([episode.origin]):
+            raise ReflectraceError(f"Its origin, episode {episode.origin[:8]}, is not in this store.")
+    return episode, episode.origin

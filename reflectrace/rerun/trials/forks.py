@@ -122,17 +122,21 @@ class Forks:
 
     def _judged(self, subject: Subject, episode: Episode, fork: str) -> Fork:
         passed, judged_by = judged(episode, subject.full_length) if episode.status == "ok" else (False, None)
-        # Many loops raise when they give up. If the recording did so too, that is an ordinary failure.
-        gave_up = episode.status == "error" and _error_type(episode) == _error_type(subject.episode)
-        errors = (step.error for step in reversed(episode.steps) if step.role == "episode" and step.error)
         return Fork(
             id=episode.id,
             passed=passed,
             judged_by=judged_by,
             attempts=episode.attempt_count,
             cost_usd=self._ledger.spent(fork).cost_usd,
-            crash=None if episode.status == "ok" or gave_up else next(errors, "its process ended"),
+            crash=crash_of(episode, subject.episode),
         )
+
+
+def crash_of(rerun: Episode, recording: Episode) -> str | None:
+    # Many loops raise when they give up. If the recording did so too, that is an ordinary failure.
+    gave_up = rerun.status == "error" and _error_type(rerun) == _error_type(recording)
+    errors = (step.error for step in reversed(rerun.steps) if step.role == "episode" and step.error)
+    return None if rerun.status == "ok" or gave_up else next(errors, "its process ended")
 
 
 def _never_got_going(pair: Pair) -> bool:

@@ -33,5 +33,5 @@ async def test_lessons_show_their_health_and_bare_reflections_their_recalls(ui, 
         assert "No attempt was given this lesson" in app.notices[0]
         await app.press("j")
         assert [(use.words, use.attempt) for use in app.screen.uses.uses] == [("written", 1), ("recalled", 2)]
-        await app.press("F")
+        await app.press("F", "ctrl+y")
         assert app.app.clipboard.startswith(f"reflectrace fork {id_of('Bare')} --at 2 --drop-lesson ")

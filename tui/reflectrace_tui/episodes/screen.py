@@ -11,10 +11,12 @@ from reflectrace.render.episode.listing import totals_parts
 from reflectrace.render.episode.overview import episode_blocks
 from reflectrace.render.text import literal, one_line
 from reflectrace.store.interface import Order
+from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes.notes import READING, evidence_lines
 from reflectrace_tui.episodes.table import ORDERS, EpisodeTable
 from reflectrace_tui.episodes.window import Listing, Window
 from reflectrace_tui.keys import key
+from reflectrace_tui.running.trial import TrialOffer
 from reflectrace_tui.screen import Subject
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
 from reflectrace_tui.widgets.bars import Bar, fitting
@@ -29,7 +31,7 @@ class EpisodesScreen(TabScreen):
         key("w", "sort('worst')", "Go to the worst stuck loop", bar="worst first"),
         FILTER_KEY,
         key("s", "choose_order", "Sort", bar="sort"),
-        key("m", "mark", "Mark the episode, to diff it with another", bar="mark"),
+        key("m", "mark", "Mark the episode, for a diff or a trial", bar="mark"),
         key("escape", "clear", "Clear the marks, or else the filter"),
     ]
 
@@ -57,8 +59,9 @@ class EpisodesScreen(TabScreen):
     def subject(self) -> Subject | None:
         if (episode := self.table.highlighted) is None:
             return None
-        source = self.ui.source
-        return Subject(episode.id, lambda: episode_blocks(source.episode(episode.id)))
+        source, marked = self.ui.source, self.table.marked
+        trial = TrialOffer(f"{len(marked)} marked", Selection(ids=marked)) if marked else None
+        return Subject(episode.id, lambda: episode_blocks(source.episode(episode.id)), trial=trial)
 
     def refresh_if_stale(self) -> None:
         super().refresh_if_stale()
@@ -168,7 +171,7 @@ class EpisodesScreen(TabScreen):
     def action_mark(self) -> None:
         if episode := self.table.highlighted:
             others = [marked_id for marked_id in self.table.marked if marked_id != episode.id]
-            self._set_marks(others if episode.id in self.table.marked else [*others[-1:], episode.id])
+            self._set_marks(others if episode.id in self.table.marked else [*others, episode.id])
 
     def _set_marks(self, episode_ids: list[str]) -> None:
         self.table.marked = episode_ids
@@ -189,7 +192,7 @@ class EpisodesScreen(TabScreen):
     def action_diff(self) -> None:
         if self._must_wait("diff") or (episode := self.table.highlighted) is None:
             return
-        ids = list(dict.fromkeys([*self.table.marked, episode.id]))[:2]
+        ids = list(dict.fromkeys([*self.table.marked[-2:], episode.id]))[:2]
         if len(ids) == 1 and episode.attempt_count < 2:
             self.say("This episode has no second attempt. To diff it with another episode, mark it with m.")
         else:

@@ -1,6 +1,7 @@
 """Go through the lessons, and from one to the steps that wrote and recalled it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -22,7 +23,8 @@ from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.lessons.table import LessonTable
 from reflectrace_tui.lessons.uses import Use, UseList, phrase_of, uses_of
-from reflectrace_tui.reruns import lesson_command
+from reflectrace_tui.running.single import lesson_fork
+from reflectrace_tui.running.trial import TrialOffer
 from reflectrace_tui.screen import Subject
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
 from reflectrace_tui.widgets.bars import fitting
@@ -42,7 +44,7 @@ class LessonsScreen(TabScreen):
         key("tab", "pane(-1)", "Next pane", bar="uses"),
         key("shift+tab", "pane(1)", "Previous pane"),
         key("e", "episodes", "List the episodes that hold its text", bar="episodes"),
-        key("F", "fork_command", "Copy the fork command that tests this lesson", bar="test it"),
+        key("F", "fork_command", "Fork an attempt that had this lesson, without it", bar="test it"),
         FILTER_KEY,
         key("escape", "back", "Go back to the lessons, or clear the filter, or go to the episodes"),
     ]
@@ -91,7 +93,9 @@ class LessonsScreen(TabScreen):
             Block("the lesson's id", lesson.id),
             Block("the critique before it", critique or ""),
         ]
-        return Subject(self._place.episode_id if self._place else None, lambda: values)
+        holding = replace(self.ui.selection, search=(*self.ui.selection.search, phrase_of(lesson)))
+        trial = TrialOffer("failed with this lesson", holding, {"drop_lesson": lesson.id})
+        return Subject(self._place.episode_id if self._place else None, lambda: values, trial=trial)
 
     def filter_changed(self) -> None:
         if self._asked != self.ui.selection:
@@ -160,7 +164,7 @@ class LessonsScreen(TabScreen):
         if (lesson := self.table.highlighted) is None:
             return
         if lesson.fork:
-            self.show_command(partial(lesson_command, self.ui.source, lesson.fork))
+            self.ask_to_run(partial(lesson_fork, self.ui.source, lesson.fork))
         elif lesson.recalls:
             self.say("No episode that was sent it can be forked: that takes one recorded by the decorators.")
         else:

@@ -1,0 +1,1 @@
+"""Replays, forks and trials that are run from the UI."""
