@@ -3,53 +3,43 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from reflectrace.cli.command import PAIR
 from reflectrace.cli.options import with_options
-
-_PAIR = "OLD NEW"
-
-
-class CommandWithPairs(TyperCommand):
-    """Typer has no type for an option that is repeatable and takes two values, although its parser can read one."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for option in self.params:
-            if option.metavar == _PAIR:
-                option.nargs = 2
 
 
 def _change(name: str, help: str, metavar: str | None = None, **more: Any) -> Any:
-    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="Changes", **more)
+    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="What to change", **more)
 
 
 def _changes(
     add_instruction: Annotated[
-        str | None, _change("add-instruction", "Add this to the system prompt.", "TEXT")
+        str | None, _change("add-instruction", "Add this text to the system prompt.", "TEXT")
     ] = None,
     replace: Annotated[
         list[str] | None,
-        _change("replace", "Replace this text in prompts. Repeatable.", _PAIR, parser=lambda given: given),
+        _change("replace", "Replace OLD with NEW in prompts. Repeatable.", PAIR, parser=lambda given: given),
     ] = None,
     to: Annotated[
-        str, _change("to", "Whose prompts those two change: generate, critique or reflect.", "KIND")
+        str,
+        _change("to", "Whose prompts the two options above change: generate, critique or reflect.", "KIND"),
     ] = "generate",
     output: Annotated[
-        str | None, _change("output", "That step's output: text, or JSON for its fields.", "TEXT")
+        str | None,
+        _change("output", "Make the step at --at return this: text, or JSON for its fields.", "TEXT"),
     ] = None,
-    model: Annotated[str | None, _change("model", "Ask this model from there on.", "NAME")] = None,
+    model: Annotated[str | None, _change("model", "Ask this model from the fork on.", "NAME")] = None,
     drop_reflection: Annotated[
-        bool, _change("drop-reflection", "Empty the reflection at or before there.")
+        bool, _change("drop-reflection", "Leave out the last reflection up to the fork.")
     ] = False,
     drop_lesson: Annotated[
-        str | None, _change("drop-lesson", "Leave out this lesson, by id or text.", "LESSON")
+        str | None, _change("drop-lesson", "Leave out this lesson, given by its id or text.", "LESSON")
     ] = None,
     add_lesson: Annotated[
-        str | None, _change("add-lesson", "Add this lesson to what memory gives.", "TEXT")
+        str | None, _change("add-lesson", "Add this lesson to what the agent reads from memory.", "TEXT")
     ] = None,
     write_memory: Annotated[
-        bool, typer.Option("--write-memory", help="Read and write the real memory.")
+        bool, _change("write-memory", "Read and write the agent's real memory, and not a copy.")
     ] = False,
 ) -> dict[str, Any]:
     return {

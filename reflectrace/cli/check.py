@@ -21,20 +21,32 @@ def _limit(metavar: str, help: str, *names: str) -> Any:
 @with_filters
 def run(
     selection: Selection,
-    max_stuck: Annotated[str | None, _limit("SHARE", "Of the episodes, as 0.1 or 10%.")] = None,
-    min_pass_rate: Annotated[str | None, _limit("SHARE", "Of the episodes with a pass or fail.")] = None,
-    max_cost: Annotated[str | None, _limit("USD", "The mean cost of an episode.")] = None,
-    max_reflection_share: Annotated[
-        str | None, _limit("SHARE", "Of the tokens: critique, reflection and memory.")
+    max_stuck: Annotated[
+        str | None, _limit("SHARE", "The highest share of stuck episodes, as 0.1 or 10%.")
     ] = None,
-    max_p95: Annotated[str | None, _limit("SECONDS", "The 95th percentile of latency.", "--max-p95")] = None,
+    min_pass_rate: Annotated[
+        str | None, _limit("SHARE", "The lowest pass rate, among episodes with a pass or fail.")
+    ] = None,
+    max_cost: Annotated[str | None, _limit("USD", "The highest mean cost of an episode.")] = None,
+    max_reflection_share: Annotated[
+        str | None, _limit("SHARE", "The highest share of tokens spent on critique, reflection and memory.")
+    ] = None,
+    max_p95: Annotated[
+        str | None, _limit("SECONDS", "The highest 95th percentile of an episode's latency.", "--max-p95")
+    ] = None,
     forbid: Annotated[
         list[str] | None, _limit("KIND", "No episode may have this finding. Repeatable.")
     ] = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """A gate for CI. Exit 1 if a limit is broken, and 2 if one cannot be measured."""
+    """Fail a CI job when the episodes break a limit.
+
+    Exits with 1 if a limit is broken, and with 2 if one cannot be measured.
+
+    Example:
+      reflectrace check --since 1h --max-stuck 10% --min-pass-rate 0.8
+    """
     from reflectrace.render.report.check import check_lines
     from reflectrace.store import reports
 
@@ -55,7 +67,7 @@ def run(
     checks = reports.check(reader, selection, limits)
     if not checks:
         raise ReflectraceError(
-            f"There is nothing to check, which is no pass. {why_none_finished(reader, selection)}"
+            f"There is nothing to check, so the check does not pass. {why_none_finished(reader, selection)}"
         )
     results = {check.passed for check in checks}
     if as_json:
@@ -65,7 +77,9 @@ def run(
     if False in results:
         raise typer.Exit(1)
     if None in results:
-        raise ReflectraceError("A limit that cannot be measured is no pass.")
+        raise ReflectraceError(
+            "A limit cannot be measured, so the check does not pass: record what it needs, or leave it out."
+        )
 
 
 def _number(name: str, text: str, most: float) -> float:

@@ -15,13 +15,20 @@ def run(
     a: Annotated[
         str, typer.Argument(metavar="A", help="The variant to compare against, such as plain retries.")
     ],
-    b: Annotated[str, typer.Argument(metavar="B", help="The variant on trial. Differences are B less A.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The new variant. Differences are B minus A.")],
     form: FormatOption = None,
     output: OutputOption = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Compare two variants task by task: pass rate, score, attempts, cost and latency."""
+    """Compare two variants of an agent, task by task.
+
+    It shows pass rate, score, attempts, cost and latency. A variant gets its
+    name when it is recorded, as with `reflectrace run --variant NAME`.
+
+    Example:
+      reflectrace compare plain-retry feedback
+    """
     from reflectrace.render.report.compare import comparison_sections
     from reflectrace.store import reports
 

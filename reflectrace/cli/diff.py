@@ -20,13 +20,22 @@ def run(
         typer.Argument(metavar="A B | OTHER", help="Two attempt numbers, or another episode."),
     ] = None,
     view: Annotated[
-        Literal["trajectory", "output", "prompt"] | None, typer.Option(help="Show only this.")
+        Literal["trajectory", "output", "prompt"] | None,
+        typer.Option(help="Compare only the steps taken, the drafts, or the prompts."),
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Do not fold what is unchanged.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Also show what is unchanged.")] = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Show what each reflection changed, or what differs between two attempts or two episodes."""
+    """Show what each reflection changed.
+
+    It compares the steps taken, the drafts and the critic's points.
+
+    Examples:
+      reflectrace diff last         each attempt against the one before
+      reflectrace diff last 1 3     attempt 1 against attempt 3
+      reflectrace diff 3f2a 91bc    one episode against another
+    """
     from reflectrace.analysis.diff import comparison_json
     from reflectrace.render.diff.comparison import render_comparison
 

@@ -25,22 +25,22 @@ class Format(StrEnum):
 _SUFFIXES = {".md": Format.markdown, ".html": Format.html, ".htm": Format.html, ".json": Format.json}
 
 FormatOption = Annotated[
-    Format | None,
-    typer.Option("--format", help="In place of text for the terminal. Default: by the ending of -o."),
+    Format | None, typer.Option("--format", help="Use this format in place of terminal text.")
 ]
 OutputOption = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write a .md, .html or .json file.")
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write to this .md, .html or .json file."),
 ]
 
 
 def chosen_format(given: Format | None, as_json: bool, output: Path | None) -> Format | None:
     """The format that the options ask for, or None for text in the terminal."""
     if as_json and given not in (None, Format.json):
-        raise ReflectraceError(f"--json and --format {given} ask for two things: drop one.")
+        raise ReflectraceError(f"--json and --format {given} ask for different formats: leave one out.")
     chosen = Format.json if as_json else given
     if chosen is None and output is not None and (chosen := _SUFFIXES.get(output.suffix.lower())) is None:
         raise ReflectraceError(
-            f"The name {output} does not tell the format: add --format, or end it in .md or .html."
+            f"Cannot tell the format from the name {output}: end it in .md, .html or .json, or add --format."
         )
     return chosen
 

@@ -41,16 +41,26 @@ def run(
     selection: "Selection",
     episodes: Annotated[
         list[str] | None,
-        typer.Argument(metavar="EPISODE", help="The start of an id, or 'last'. Default: all that match."),
+        typer.Argument(
+            metavar="EPISODE...", help="The start of an id, or 'last'. Default: all that match the filters."
+        ),
     ] = None,
     output: Annotated[
-        Path | None, _to_file("--output", "-o", metavar="FILE", help="- is standard output; .gz compresses.")
+        Path | None,
+        _to_file(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write, or - for standard output. A .gz ending compresses it.",
+        ),
     ] = None,
     file_format: Annotated[
         FormatName | None,
         _to_file("--format", help="Default: csv or parquet by FILE's ending, else reflectrace."),
     ] = None,
-    view: Annotated[View | None, _to_file("--view", help="The rows of a table. Default: episodes.")] = None,
+    view: Annotated[
+        View | None, _to_file("--view", help="What a row of csv or parquet is. Default: episodes.")
+    ] = None,
     otlp: Annotated[
         str | None,
         _to_backend(
@@ -61,12 +71,24 @@ def run(
         Literal["http", "grpc", "json"] | None,
         _to_backend("--protocol", help="Default: grpc for port 4317 and grpc://, else http."),
     ] = None,
-    resend: Annotated[bool, _to_backend("--resend", help="Also send what this URL has had before.")] = False,
-    no_content: Annotated[bool, typer.Option("--no-content", help="Leave the agent's text out.")] = False,
+    resend: Annotated[
+        bool, _to_backend("--resend", help="Also send what was sent to this URL before.")
+    ] = False,
+    no_content: Annotated[
+        bool, typer.Option("--no-content", help="Leave out prompts, drafts and the agent's other text.")
+    ] = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Send episodes to an OTLP backend, or write them to a file."""
+    """Send episodes to an OTLP backend, or write them to a file.
+
+    A backend gets only what it has not had from this store before.
+
+    Examples:
+      reflectrace export --otlp http://localhost:4318
+      reflectrace export --verdict stuck -o stuck.jsonl
+      reflectrace export --view attempts -o attempts.csv
+    """
     from reflectrace_exporters.otlp.endpoint import resolve
     from reflectrace_exporters.outgoing import OutgoingEpisodes
 
@@ -129,7 +151,7 @@ def _write(
     if as_json:
         show_json({"file": str(path), "format": file_format.name, "episodes": outgoing.episode_count})
     elif not piped:
-        more = f", and {counted(loose, 'trace')} outside any," if loose else ""
+        more = f", and {counted(loose, 'trace')} outside any episode," if loose else ""
         note(f"Wrote {counted(outgoing.episode_count, 'episode')}{more} to {path}.")
 
 

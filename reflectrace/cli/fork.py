@@ -30,10 +30,18 @@ def run(
     changes: dict[str, Any],
     command: CommandArgument = None,
     at: Annotated[
-        str, typer.Option(metavar="STEP", help="A step's id, an attempt (2), or its step (2:critique).")
+        str,
+        typer.Option(
+            metavar="STEP", help="Where to fork: an attempt (2), its step (2:critique), or a step's id."
+        ),
     ] = "1",
     runs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Compare N changed with N unchanged forks.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Fork N times with the change and N times without, and compare how often they pass.",
+        ),
     ] = None,
     alone: AloneOption = False,
     show_output: OutputOption = False,
@@ -43,7 +51,14 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Replay an episode up to a step, change something, and go on live."""
+    """Replay one episode up to a step, then go on with a change.
+
+    From that step on, the agent asks real models and runs real tools.
+
+    Examples:
+      reflectrace fork last --at 2:critique --output "The date is wrong."
+      reflectrace fork last --at 2 --drop-reflection --runs 10
+    """
     from reflectrace.analysis.as_json import summary_json
     from reflectrace.render.episode.outline import evidence, verdict_line
     from reflectrace.rerun.plan import change_for
@@ -101,7 +116,7 @@ def _trial_text(trial: "Trial") -> str:
             "The change helps." if low > 0 else "The change hurts." if high < 0 else "That may be chance."
         )
         if low <= 0 <= high and len(trial.changed.episode_ids) < FEWEST_RUNS:
-            meaning += f" Fewer than {FEWEST_RUNS} runs can never show more."
+            meaning += f" Fewer than {FEWEST_RUNS} runs can never rule that out: raise --runs."
         spread = f"95% interval {low:+.0f} to {high:+.0f}, p = {trial.p_value:.2g}"
         lines.append(f"difference {points:+.0f} points ({spread}). {meaning}")
     return "\n".join(lines if trial.cost_usd is None else [*lines, f"cost       {money(trial.cost_usd)}"])

@@ -8,7 +8,14 @@ import typer
 
 from reflectrace.cli.console import note, progress_bar, say, show_json
 from reflectrace.cli.copying import copy_from
-from reflectrace.cli.options import JsonOption, StoreOption, with_filters
+from reflectrace.cli.options import (
+    JsonOption,
+    KindOption,
+    PassAtOption,
+    PassOption,
+    StoreOption,
+    with_filters,
+)
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
 
@@ -18,31 +25,6 @@ if TYPE_CHECKING:
     from reflectrace.store.selection import Selection
 
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp", ".traj")
-_PANEL = "Spans of other instrumentations"
-
-KindOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--kind",
-        metavar="KIND=PATTERN",
-        help="Spans whose names fit are an episode, or a plan, generate, critique, reflect, tool or other step,"
-        " as in critique='review*'. Repeatable.",
-        rich_help_panel=_PANEL,
-    ),
-]
-PassOption = Annotated[
-    str | None,
-    typer.Option(
-        "--pass",
-        metavar="REGEX",
-        help="A critique passes if this is in its output, and fails if not.",
-        rich_help_panel=_PANEL,
-    ),
-]
-PassAtOption = Annotated[
-    float | None,
-    typer.Option("--pass-at", metavar="SCORE", help="The lowest score that passes.", rich_help_panel=_PANEL),
-]
 
 
 @with_filters
@@ -51,18 +33,22 @@ def run(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="FILE", help="Files, folders, or - for standard input. With --from, episodes."
+            metavar="FILE...", help="Files, folders, or - for standard input. With --from, episode ids."
         ),
     ] = None,
     source: Annotated[
         str | None,
         typer.Option(
-            "--from", metavar="URL", help="Copy episodes from clickhouse://..., by id or by the filters."
+            "--from",
+            metavar="URL",
+            help="Copy episodes from this clickhouse:// URL, by id or by the filters below.",
         ),
     ] = None,
     encoding: Annotated[
         str | None,
-        typer.Option("--encoding", metavar="NAME", help="Of files that are not Unicode, such as cp1251."),
+        typer.Option(
+            "--encoding", metavar="NAME", help="The encoding of files that are not Unicode, such as cp1251."
+        ),
     ] = None,
     kinds: KindOption = None,
     passes: PassOption = None,
@@ -70,7 +56,14 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Load OTLP, Jaeger and Tempo files, transcripts, our exports and episode logs. A file adds nothing twice."""
+    """Load traces, transcripts or logs from files.
+
+    It reads OTLP, Jaeger and Tempo files, chat transcripts, episode logs and
+    reflectrace's exports. Importing a file again adds nothing twice.
+
+    Example:
+      reflectrace import traces.json more_traces/
+    """
     from reflectrace.integrations.mapping import read_mapping
     from reflectrace.store.selection import Selection
     from reflectrace.text.phrases import counted
@@ -81,7 +74,7 @@ def run(
             raise ReflectraceError("--kind, --pass, --pass-at and --encoding go with files, not with --from.")
         imported = copy_from(source, [str(path) for path in paths or ()], selection, target)
     elif not paths or any(map(location.url_of, paths)):
-        raise ReflectraceError("Name the files to import, or ClickHouse with --from URL.")
+        raise ReflectraceError("Name the files to import, or copy from ClickHouse with --from URL.")
     elif selection != Selection():
         raise ReflectraceError("Filters go with --from: a file is imported whole.")
     else:
@@ -92,7 +85,7 @@ def run(
         show_json(asdict(imported))
     else:
         others = {
-            f"{counted(imported.loose_spans, 'span')} outside any": imported.loose_spans,
+            f"{counted(imported.loose_spans, 'span')} outside any episode": imported.loose_spans,
             f"{imported.updated:,} updated": imported.updated,
             f"{imported.already_there:,} already there": imported.already_there,
         }

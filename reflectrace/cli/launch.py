@@ -84,7 +84,7 @@ def launch(
         except (ReflectraceError, OSError, KeyboardInterrupt) as error:
             # The exit code stays the command's own.
             with suppress(OSError):
-                note(f"reflectrace has no summary: {error or 'interrupted'}")
+                note(f"reflectrace could not sum up the run: {error or 'interrupted'}")
     if code < 0:
         # A signal ended the command. Ending by the same one lets a shell or a supervisor see that.
         with suppress(OSError):  # SIGKILL has no handler to reset
@@ -176,9 +176,12 @@ def _why_nothing(notes: defaultdict[str, list[list[str]]]) -> str:
     if not notes["python"] and not notes["loaded"]:
         return (
             "the command started no Python, or one that does not read PYTHONPATH (-I, -E, -S, a container)."
-            " There, call reflectrace.instrument()"
+            " In that case, call reflectrace.instrument() at the start of the agent"
         )
-    return "the command made no request to a model's API that reflectrace knows"
+    return (
+        "the command made no request to a model's API that reflectrace knows."
+        " For another API, mark the steps with decorators"
+    )
 
 
 def _outcome(store: Path, ids: list[str]) -> str:

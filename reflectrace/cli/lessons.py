@@ -17,7 +17,7 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """List the lessons in memory: where each came from, how it was used, and which to delete."""
+    """List the lessons in the agent's memory, and which to delete."""
     from reflectrace.render.report.lessons import lesson_sections
     from reflectrace.store import reports
 

@@ -24,7 +24,13 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """List episodes, newest first, with their verdicts, attempts, tokens and cost."""
+    """List episodes with their verdicts and cost, newest first.
+
+    Give the start of an id to `show`, `diff` or `why` to see more.
+
+    Example:
+      reflectrace list --verdict stuck --since 7d
+    """
     if loose and location.url_of(store):
         raise ReflectraceError("--loose needs a local store: in ClickHouse, only episodes are listed.")
     reader, selection = open_selected(store, selection)
@@ -45,7 +51,7 @@ def print_list(
         show(episode_table(episodes, console.width), console)
     figures = " · ".join(part.plain for part in totals_parts(totals))
     if not episodes:
-        note(why_empty(reader))
+        note("No step that matches ran outside an episode." if selection.loose else why_empty(reader))
     elif len(episodes) < totals.episodes:
         note(f"{figures}. These are the newest {len(episodes):,}; --limit 0 shows all.")
     elif not (as_json or selection.loose):

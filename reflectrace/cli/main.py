@@ -34,7 +34,7 @@ from reflectrace.cli import (
     ui,
     why,
 )
-from reflectrace.cli.changes import CommandWithPairs
+from reflectrace.cli.command import Command, show_plainly
 from reflectrace.cli.exits import run_and_exit
 from reflectrace.cli.options import StoreOption
 from reflectrace.journal import location
@@ -45,21 +45,20 @@ app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option
 
 # The headings of `--help`. A command is named after its module, without the `_` that avoids a Python name.
 _COMMANDS = {
-    "Record": (run,),
+    "Record": (run, import_, serve),
     "Look": (ui, demo, list_, show, diff),
-    "Judge many episodes": (why, report, compare, lessons, check, tune),
-    "Run again": (replay, fork, trial),
-    "In and out": (import_, export, serve, mcp),
-    "The store": (sql, status, prune, salvage),
+    "Understand": (why, report, compare, lessons, sql),
+    "Try a fix": (trial, fork, tune),
+    "Keep it fixed": (replay, check),
+    "Use with other tools": (export, mcp),
+    "Manage the store": (status, prune, salvage),
 }
 for heading, modules in _COMMANDS.items():
     for module in modules:
         name = module.__name__.rpartition(".")[2].removesuffix("_")
         # The options of `run` end where its command starts, so that `--` may be left out.
         settings = {"allow_interspersed_args": module is not run}
-        app.command(name, cls=CommandWithPairs, rich_help_panel=heading, context_settings=settings)(
-            module.run
-        )
+        app.command(name, cls=Command, rich_help_panel=heading, context_settings=settings)(module.run)
 
 
 @app.callback(invoke_without_command=True)
@@ -68,7 +67,16 @@ def _root(
     store: StoreOption = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """See what each reflection of an agent changed, and where its loop got stuck. With no command, open the UI."""
+    """Find out why an agent that drafts, gets criticised and retries is stuck.
+
+    reflectrace run -- python agent.py         record it, with no edit
+    reflectrace                                look at its episodes in the UI
+    reflectrace why                            find what the stuck ones share
+    reflectrace trial --add-instruction TEXT   test a fix against a control
+
+    An episode is one run of the agent's loop on one task.
+    With no agent at hand, start with `reflectrace demo`.
+    """
     if version:
         print(f"reflectrace {__version__}")
         raise typer.Exit
@@ -85,10 +93,8 @@ def main() -> None:
 def _command() -> Callable[..., object]:
     root = typer.main.get_command(app)
     for command in (root, *getattr(root, "commands", {}).values()):
-        # Typer would show `--json <bool>`, as if it took a value.
-        for option in command.get_params(typer.Context(command, help_option_names=_HELP)):
-            if getattr(option, "is_flag", False):
-                option.metavar = ""
+        for parameter in command.get_params(typer.Context(command, help_option_names=_HELP)):
+            show_plainly(parameter)
     return root
 
 

@@ -12,14 +12,22 @@ _INSTALL = "`reflectrace mcp` needs version 2 of the MCP SDK: pip install 'refle
 
 def run(
     allow_run: Annotated[
-        bool, typer.Option("--allow-run", help="Add the tools replay and trial, which run recorded commands.")
+        bool,
+        typer.Option(
+            "--allow-run",
+            help="Add the tools replay and trial, which run recorded commands. Needs --max-cost.",
+        ),
     ] = False,
     max_cost: Annotated[
         float | None, typer.Option(metavar="USD", help="The most that all trials together may spend.")
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Serve the traces to a coding agent, over MCP on standard input and output."""
+    """Let a coding agent read the traces, as an MCP server.
+
+    It speaks MCP on standard input and output, so the coding agent starts it:
+    register the command `reflectrace mcp` there.
+    """
     if allow_run != (max_cost is not None):
         raise ReflectraceError("--allow-run and --max-cost go together, as in `--allow-run --max-cost 2`.")
     if max_cost is not None and not 0 <= max_cost < math.inf:

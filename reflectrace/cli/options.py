@@ -12,6 +12,7 @@ import typer
 from reflectrace.cli.console import note, progress_bar
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
+from reflectrace.model import VERDICTS
 from reflectrace.store.selection import Selection, build_selection, parse_time
 
 if TYPE_CHECKING:
@@ -25,13 +26,35 @@ StoreOption = Annotated[
     typer.Option(
         "--store",
         metavar="STORE",
-        help="A folder or a clickhouse:// URL. Default: REFLECTRACE_STORE, else the nearest .reflectrace/.",
+        help="Where the traces are: a folder or a clickhouse:// URL."
+        " Default: $REFLECTRACE_STORE, else the nearest .reflectrace/.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 EpisodeArgument = Annotated[
     str, typer.Argument(metavar="EPISODE", help="The start of an episode's id, or 'last'.")
 ]
+
+
+def _mapping(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(
+        f"--{name}", metavar=metavar, help=help, rich_help_panel="If the loop is read wrongly"
+    )
+
+
+KindOption = Annotated[
+    list[str] | None,
+    _mapping(
+        "kind",
+        "KIND=PATTERN",
+        "Treat the functions or spans whose names match as this kind, as in critique='review*'."
+        " KIND is episode, plan, generate, critique, reflect, tool or other. Repeatable.",
+    ),
+]
+PassOption = Annotated[
+    str | None, _mapping("pass", "REGEX", "A critique passes if its output matches this, and fails if not.")
+]
+PassAtOption = Annotated[float | None, _mapping("pass-at", "SCORE", "The lowest score that passes.")]
 
 
 def open_reader(store: str | Path | None) -> "EpisodeReader":
@@ -51,7 +74,6 @@ def open_selected(store: str | None, selection: Selection) -> tuple["EpisodeRead
 
 def within_window(reader: "EpisodeReader", selection: Selection) -> Selection:
     """Limit the selection to the store's default time window, if it has one, and tell the user."""
-
     if reader.window is None or selection.since or selection.ids:
         return selection
     note(f"Looking at the last {reader.window} of {reader.name}: --since goes further back.")
@@ -75,25 +97,28 @@ def _catch_up(reader: "EpisodeReader") -> None:
 
 
 def _filter(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="Filters")
+    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="Which episodes")
 
 
 def _selection(
-    agent: Annotated[str | None, _filter("agent", "NAME", "This agent.")] = None,
-    variant: Annotated[str | None, _filter("variant", "NAME", "This variant.")] = None,
+    agent: Annotated[str | None, _filter("agent", "NAME", "Of this agent.")] = None,
+    variant: Annotated[str | None, _filter("variant", "NAME", "Of this variant of the agent.")] = None,
     task: Annotated[
-        str | None, _filter("task", "TEXT", "This task or, if there is none, tasks that contain it.")
+        str | None, _filter("task", "TEXT", "Of this task, or else of tasks that contain this text.")
     ] = None,
     label: Annotated[list[str] | None, _filter("label", "NAME=VALUE", "With this label. Repeatable.")] = None,
     verdict: Annotated[
-        list[str] | None, _filter("verdict", "VERDICT", "This verdict, or 'stuck'. Repeatable.")
+        list[str] | None,
+        _filter("verdict", "VERDICT", f"{', '.join(VERDICTS)}, or stuck for any stuck one. Repeatable."),
     ] = None,
-    finding: Annotated[list[str] | None, _filter("finding", "KIND", "With this finding. Repeatable.")] = None,
+    finding: Annotated[
+        list[str] | None, _filter("finding", "KIND", "With this finding, such as tool_loop. Repeatable.")
+    ] = None,
     cause: Annotated[
         list[str] | None, _filter("cause", "ID", "With this cause, as `why` names it. Repeatable.")
     ] = None,
     since: Annotated[
-        str | None, _filter("since", "TIME", "Since an age (2h, 7d) or a date (2026-03-01).")
+        str | None, _filter("since", "TIME", "Newer than an age (2h, 7d) or a date (2026-03-01).")
     ] = None,
     search: Annotated[
         list[str] | None, _filter("search", "TEXT", "With this text in a prompt, output or task.")

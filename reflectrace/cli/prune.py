@@ -12,25 +12,31 @@ from reflectrace.store.selection import Selection, parse_time
 from reflectrace.text.phrases import counted
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(i?)b?")
-_ONLY_LOCAL = "ClickHouse is only read, and deletes by its own TTL: set `ttl` in the collector."
+_ONLY_LOCAL = "reflectrace only reads ClickHouse, which deletes by its own TTL: set `ttl` in the collector."
 
 
 @with_filters
 def run(
     selection: Selection,
     older_than: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Older than an age (30d) or a date.")
+        str | None, typer.Option(metavar="TIME", help="Delete episodes older than an age (30d) or a date.")
     ] = None,
     max_size: Annotated[
         str | None,
-        typer.Option(metavar="SIZE", help="The oldest, until the database fits this size (500MB)."),
+        typer.Option(metavar="SIZE", help="Delete the oldest until the database fits this size (500MB)."),
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every episode.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Delete every episode.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be deleted.")] = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Delete episodes by age, size or filter, and give the disk space back. Running episodes stay."""
+    """Delete episodes by age, size or filter, to free disk space.
+
+    Episodes that are still running are kept.
+
+    Example:
+      reflectrace prune --older-than 30d --dry-run
+    """
     from rich.filesize import decimal
 
     from reflectrace.store.duckdb import maintenance
@@ -74,7 +80,7 @@ def run(
     if not dry_run and any((kept := reader.path / location.DAMAGED).glob("*.duckdb")):
         note(f"The files that `salvage` set aside still hold their text: to be rid of it, delete {kept}.")
     if most_bytes is not None and not dry_run and reader.database.in_use.file.stat().st_size > most_bytes:
-        note("The database is still larger than that: nothing else may be deleted.")
+        note("The database is still larger than --max-size, and holds nothing else that may be deleted.")
 
 
 def _bytes(size: str) -> int:

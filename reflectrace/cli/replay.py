@@ -28,7 +28,14 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Run the agent's own code against the recording, offline. Exit 1 if it does anything else."""
+    """Run an episode again offline, to check that the code still does the same.
+
+    Models and tools are answered from the recording. Exits with 1 if the code
+    makes other calls or gives another result.
+
+    Example:
+      reflectrace replay last
+    """
     from reflectrace.rerun.checked import saw_every_call
     from reflectrace.rerun.prepared import Prepared
 

@@ -25,7 +25,13 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Say whether reflection pays: what each further attempt gains and costs, and where loops get stuck."""
+    """Show whether retries pay: what each attempt gains and costs.
+
+    It also shows where loops get stuck, and how often the critic is right.
+
+    Example:
+      reflectrace report --by variant -o report.html
+    """
     from reflectrace.render.report.attempts import stuck_diff
     from reflectrace.render.report.sections import report_sections
     from reflectrace.store import reports

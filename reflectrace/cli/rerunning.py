@@ -1,7 +1,7 @@
 """What `replay` and `fork` share: their options, and what they say around the agent's process."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,28 +13,35 @@ if TYPE_CHECKING:
     from reflectrace.rerun.report import Report
 
 SourceArgument = Annotated[
-    str, typer.Argument(metavar="EPISODE", help="The start of an id, 'last', or an exported file.")
+    str, typer.Argument(metavar="EPISODE", help="The start of an episode's id, 'last', or an exported file.")
 ]
 CommandArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="-- COMMAND", help="What runs the agent. Default: what recorded it into this store."
+        metavar="-- COMMAND", help="The command that runs the agent. Default: the one that was recorded."
     ),
 ]
+
+
+def _running(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(f"--{name}", metavar=metavar, help=help, rich_help_panel="How the agent is run")
+
+
 IgnoreOption = Annotated[
-    list[str] | None, typer.Option(metavar="PATTERN", help="Text that varies, such as a date. Repeatable.")
+    list[str] | None,
+    _running("ignore", "Ignore text that varies between runs, such as a date. Repeatable.", "REGEX"),
 ]
 NetworkOption = Annotated[
-    bool, typer.Option("--allow-network", help="Let replayed steps open connections other than to a model.")
+    bool, _running("allow-network", "Let replayed steps use the network, except to ask a model.")
 ]
 StrictOption = Annotated[
-    bool, typer.Option("--strict", help="Count fresh ids and the time of the run as differences.")
+    bool, _running("strict", "Count new random ids and the current time as differences from the recording.")
 ]
 AloneOption = Annotated[
-    bool, typer.Option("--alone", help="Call the episode's function, without the rest of its script.")
+    bool, _running("alone", "Call only the episode's function, without the rest of its script.")
 ]
 OutputOption = Annotated[
-    bool, typer.Option("--show-output", help="Show all that the agent prints, and let it use the terminal.")
+    bool, _running("show-output", "Show all that the agent prints, and let it use the terminal.")
 ]
 
 _LAST_LINES = 12

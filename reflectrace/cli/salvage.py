@@ -4,11 +4,15 @@ from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
 from reflectrace.text.phrases import counted
 
-_ONLY_LOCAL = "`salvage` mends the database file of a local store, and ClickHouse is only read."
+_ONLY_LOCAL = "`salvage` repairs the database file of a local store, and reflectrace only reads ClickHouse."
 
 
 def run(as_json: JsonOption = False, store: StoreOption = None) -> None:
-    """Check the database. If it is damaged, set it aside and save every episode that can still be read."""
+    """Check the database, and rescue the episodes of a damaged one.
+
+    A damaged file is kept, and every episode that can still be read goes into
+    a new one. A sound file is not changed.
+    """
     from reflectrace.store.duckdb.database import Database
     from reflectrace.store.duckdb.salvage import salvage
 

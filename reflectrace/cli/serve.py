@@ -4,17 +4,24 @@ from typing import Annotated
 import typer
 
 from reflectrace.cli.console import note, say
-from reflectrace.cli.import_ import KindOption, PassAtOption, PassOption
-from reflectrace.cli.options import StoreOption
+from reflectrace.cli.options import KindOption, PassAtOption, PassOption, StoreOption
 from reflectrace.journal import location
 
 
 def run(
     host: Annotated[
-        str, typer.Option("--host", metavar="ADDRESS", help="Any but a loopback address needs a token.")
+        str,
+        typer.Option(
+            "--host",
+            metavar="ADDRESS",
+            help="Where to listen. Unless it is a loopback address, a token is needed.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="0 takes a free one.")
+        int,
+        typer.Option(
+            "--port", min=0, max=65535, metavar="PORT", help="The port to listen on. 0 takes a free one."
+        ),
     ] = 4318,
     token: Annotated[
         str | None,
@@ -32,7 +39,7 @@ def run(
             min=1,
             max=1024,
             metavar="MIB",
-            help="The largest request, compressed or not, in MiB.",
+            help="The largest request to accept, compressed or not, in MiB.",
         ),
     ] = 64,
     kinds: KindOption = None,
@@ -40,7 +47,11 @@ def run(
     pass_at: PassAtOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Receive spans over OTLP/HTTP, as protobuf or JSON, until Ctrl+C."""
+    """Receive spans from an agent that already uses OpenTelemetry.
+
+    It takes OTLP/HTTP, as protobuf or JSON, until Ctrl+C. Start the agent with
+    OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318.
+    """
     from reflectrace.importers.receiver.server import serve
     from reflectrace.integrations.mapping import read_mapping
     from reflectrace.text.phrases import counted
@@ -55,5 +66,5 @@ def run(
     served = serve(target, host, port, token or None, mapping, announce, max_body * 2**20)
     for rule in served.unmatched if served.spans else ():
         note(f"No span had a name that fits --kind {rule}.")
-    waiting = f" The next `serve` takes up the {served.waiting:,} that wait for a parent."
+    waiting = f" {served.waiting:,} still wait for a parent span, and are kept for the next `serve`."
     say(f"Received {counted(served.spans, 'span')}.{waiting if served.waiting else ''}")

@@ -14,7 +14,14 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Print an episode: its verdict, the tree of its steps by attempt, and its findings."""
+    """Print an episode: its verdict, steps and findings.
+
+    Each step's line starts with its id, which --step takes.
+
+    Examples:
+      reflectrace show last
+      reflectrace show 3f2a --step 91bc
+    """
     from reflectrace.analysis.as_json import episode_json, step_json
     from reflectrace.render.episode.step import render_step
     from reflectrace.render.episode.tree import render_episode

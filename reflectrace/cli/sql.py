@@ -12,11 +12,20 @@ _CELL_WIDTH = 2000
 
 
 def run(
-    query: Annotated[str, typer.Argument(help="One SELECT, or - to read it from standard input.")],
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="One SELECT, or - to read it from standard input.")
+    ],
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Query the views episodes, attempts, steps, lineage, findings and lessons. It is read-only."""
+    """Query the traces with read-only SQL.
+
+    The views are episodes, attempts, steps, lineage, findings and lessons.
+
+    Examples:
+      reflectrace sql "DESCRIBE episodes"
+      reflectrace sql "SELECT verdict, count(*) FROM episodes GROUP BY verdict"
+    """
     from reflectrace.render.columns import aligned
     from reflectrace.render.text import literal, one_line
     from reflectrace.store.duckdb.sql import run_query

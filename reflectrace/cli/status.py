@@ -15,7 +15,7 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Say where the store is, what it holds, and how large it is."""
+    """Show where the store is, what it holds and how large it is."""
     from rich.filesize import decimal
 
     from reflectrace.store.duckdb import backlog, maintenance
@@ -36,7 +36,7 @@ def run(
     say(f"store     {found.path} (format {found.format}, {decimal(found.bytes)})")
     say(f"episodes  {found.episodes:,} ({found.stuck:,} stuck, {found.running:,} running)")
     say(f"steps     {found.spans:,}{loose if found.loose_spans else ''}")
-    say(f"writers   {found.writers:,} alive")
+    say(f"writers   {found.writers:,} still writing")
     if waiting:
         say(
             f"waiting   {waiting:,} for a parent span: `reflectrace serve` stores them when it comes, or gives up"

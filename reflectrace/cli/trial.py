@@ -30,29 +30,42 @@ def run(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[EPISODE]... [-- COMMAND]",
-            help="Episodes to try, in place of all that failed. After --, what runs the edited code.",
+            metavar="EPISODE... -- COMMAND",
+            help="The episodes to try (default: all that failed), and the command that runs your edited code, if any.",
         ),
     ] = None,
     at: Annotated[
         str | None,
         typer.Option(
-            metavar="STEP", help="An attempt (2), or its step (2:critique). Default: where each got stuck."
+            metavar="STEP",
+            help="Where to fork: an attempt (2) or its step (2:critique). Default: where each got stuck.",
         ),
     ] = None,
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="COMMAND", help="What runs the unchanged code. Default: the recorded command."),
+        typer.Option(
+            metavar="COMMAND",
+            help="The command that runs the unchanged code. Default: the one that was recorded.",
+        ),
     ] = None,
-    runs: Annotated[int, _scale("Fork each episode this many times in each arm.", "N", 1)] = 1,
+    runs: Annotated[
+        int, _scale("Fork each episode N times with the change, and N times without.", "N", 1)
+    ] = 1,
     limit: Annotated[int | None, _scale("Try only the newest N episodes.", "N", 1)] = None,
     passed_sample: Annotated[
-        int | None, _scale("Also try N episodes that had passed. Default: 5 to 20.", "N", 0)
+        int | None,
+        _scale(
+            "Also try N episodes that had passed, to see whether the change breaks them. Default: 5 to 20.",
+            "N",
+            0,
+        ),
     ] = None,
     max_cost: Annotated[float | None, _scale("Stop before the trial costs more than this.", "USD", 0)] = None,
     jobs: Annotated[int, _scale("Run this many forks at once.", "N", 1, "--jobs", "-j")] = 1,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Start without asking.")] = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Do not go on from an interrupted trial.")] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start again, and do not resume an interrupted trial.")
+    ] = False,
     ignore: IgnoreOption = None,
     allow_network: NetworkOption = False,
     strict: StrictOption = False,
@@ -60,7 +73,16 @@ def run(
     form: FormatOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Prove a fix: fork many episodes with a change and without, and compare how often they pass."""
+    """Test a fix on many episodes, against a control.
+
+    It forks each failed episode where it got stuck, with the change and without,
+    and compares how often the two pass. The forks ask real models and run real
+    tools, so it estimates the cost and asks before it starts.
+
+    Examples:
+      reflectrace trial --verdict stuck --add-instruction "Quote the error first."
+      reflectrace trial --baseline "python old_agent.py" -- python agent.py
+    """
     from reflectrace.render.report.trial import outlook_lines, trial_sections
     from reflectrace.rerun.trials.subjects import Design
     from reflectrace.rerun.trials.trial import PreparedTrial, split_command

@@ -15,15 +15,26 @@ from reflectrace.store.selection import Selection
 def run(
     selection: Selection,
     max_loss: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of recoveries that stopping may cut off.")
+        float,
+        typer.Option(
+            metavar="SHARE",
+            help="Of the loops that would have recovered, the share that may be stopped, from 0 to 1.",
+        ),
     ] = 0.05,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="POLICY", help="Write the policy to this file.")
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the policy to this file.")
     ] = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Learn from past episodes when to stop retrying, and show what that saves and loses."""
+    """Learn from past episodes when to stop retrying.
+
+    It shows what stopping early would save and lose, and can write a policy
+    for rt.should_stop(policy=FILE).
+
+    Example:
+      reflectrace tune -o policy.json
+    """
     from reflectrace.analysis.stopping.history import read_history
     from reflectrace.analysis.stopping.policy import save_policy
     from reflectrace.analysis.stopping.tuning import check_limit, tune

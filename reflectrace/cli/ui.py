@@ -10,11 +10,12 @@ from reflectrace.journal import location
 
 def run(
     name: Annotated[
-        str | None, typer.Argument(metavar="EPISODE", help="Open this episode, or 'last'.")
+        str | None,
+        typer.Argument(metavar="EPISODE", help="Open at this episode: the start of its id, or 'last'."),
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Open the terminal UI."""
+    """Open the terminal UI, as `reflectrace` alone does."""
     if not has_terminal():
         raise ReflectraceError("The UI needs a terminal, and there is none here: try `reflectrace list`.")
     place = location.url_of(store) or location.locate(store)

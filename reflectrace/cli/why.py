@@ -19,9 +19,7 @@ def run(
     selection: Selection,
     name: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[EPISODE]", help="Explain this episode alone: the start of its id, or 'last'."
-        ),
+        typer.Argument(metavar="EPISODE", help="Explain this episode alone: the start of its id, or 'last'."),
     ] = None,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many causes to show for each agent; 0 means all.")
@@ -29,7 +27,14 @@ def run(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Say why loops get stuck: what sets them apart from those that recovered, with quotes and what to try."""
+    """Find why loops get stuck, with quotes and what to try.
+
+    It shows what sets stuck episodes apart from those that recovered.
+
+    Examples:
+      reflectrace why --agent coder    the causes across that agent's episodes
+      reflectrace why last             the likely causes of one episode
+    """
     from reflectrace.render.report.causes import cause_sections
     from reflectrace.render.trial_command import trial_of_cause
     from reflectrace.store import reports

@@ -65,7 +65,7 @@ def printed(cli):
 def test_our_own_format_comes_back_whole_and_gzipped(cli, poet, tmp_path):
     rhymes("outside any episode")
     path, other = tmp_path / "all.jsonl.gz", tmp_path / "other"
-    assert cli("export", "-o", path).err == f"Wrote 1 episode, and 1 trace outside any, to {path}.\n"
+    assert cli("export", "-o", path).err == f"Wrote 1 episode, and 1 trace outside any episode, to {path}.\n"
     assert gzip.decompress(path.read_bytes()).startswith(b'{"reflectrace":')
     cli("import", path, "--store", other)
     with rt.open_store(other) as store:

@@ -153,7 +153,7 @@ def test_stored_spans_cannot_move_to_a_new_episode_and_the_user_is_told(bring):
 def test_a_rule_that_fits_nothing_is_pointed_out(bring):
     ran = bring(encoded(loop()), "--kind", "episode=slove")
     assert (ran.err, episodes()) == ("No span has a name that fits --kind episode=slove.\n", [])
-    assert ran.out.endswith("; 9 spans outside any.\n")
+    assert ran.out.endswith("; 9 spans outside any episode.\n")
 
 
 @pytest.mark.parametrize("options", [("--kind", "critic=x"), ("--kind", "critique"), ("--pass", "(")])

@@ -234,7 +234,7 @@ def test_replays_and_forks_stay_out(cli, tmp_path):
         (["--by", "colour"], "Cannot group"),
         (["--by", "label:"], "Cannot group"),
         (["--latency-budget", "nan"], "above 0"),
-        (["-o", "report.txt"], "does not tell the format"),
+        (["-o", "report.txt"], "Cannot tell the format"),
         (["--json", "--format", "html"], "drop one"),
         (["-o", "no/such/folder/report.md"], "Cannot write"),
     ],
