@@ -10,11 +10,11 @@ def why_not_replayable(episode: Episode) -> str | None:
     call = next((step for step in episode.steps if step.role == "episode"), None)
     if call is not None and attr.SOURCE in call.attributes:
         return (
-            "was imported from another instrumentation's trace, and not recorded by @rt.episode."
-            " Such a trace does not hold the exact requests and results, so no code can be run against it."
+            "was imported from another instrumentation's trace, which does not hold the exact requests and"
+            " results, so no code can be run against it. Record it with `reflectrace run` or @rt.episode."
         )
     if call is None or attr.UNTIMED in call.attributes:
-        return "was not recorded by @rt.episode, so no code can be run against it."
+        return "was not recorded by @rt.episode or `reflectrace run`, so no code can be run against it."
     if any(attr.NO_CONTENT in step.attributes for step in episode.steps):
         return "has no text to replay: it was recorded, exported or imported without its text."
     return None
@@ -28,7 +28,7 @@ def check_replayable(episode: Episode) -> None:
 def check_whole(episode: Episode) -> None:
     """For a replay, which needs the recording to its end."""
     if episode.status == "running":
-        raise ReflectraceError(f"Episode {episode.id[:8]} is still running: its recording is not whole yet.")
+        raise ReflectraceError(f"Episode {episode.id[:8]} is still running: wait for it to end.")
 
 
 def is_stated(step: Step) -> bool:

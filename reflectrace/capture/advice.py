@@ -114,7 +114,8 @@ def _as_it_was(draft: object, attempt: Attempt, recording: Recording) -> object:
         return rebuild(recorded)
     except NotRebuiltError as error:
         faults.warn_once(
-            "reflectrace: best() gives a draft that has been changed since", f"its record {error}"
+            "reflectrace: best() returns a draft that the agent has since changed in place",
+            f"its record {error}",
         )
         return draft
 
@@ -124,7 +125,9 @@ def _policy(path: Path) -> Policy | None:
     try:
         return _loaded(path.absolute(), path.stat().st_mtime_ns if path.exists() else 0)
     except ReflectraceError as error:
-        faults.warn_once(f"reflectrace advises by its default rule, not by {path}", str(error))
+        faults.warn_once(
+            f"reflectrace cannot use the policy {path}, so should_stop follows the default rule", str(error)
+        )
         return None
 
 

@@ -88,7 +88,8 @@ class EpisodeSpec(Spec):
         """What tells the tasks of a series apart, where the recorded task does not."""
         if task is None and arguments.owner is not None:
             faults.warn_once(
-                "reflectrace joins a series by object, as it has no task", "give task= beside series="
+                "reflectrace found no task for a series, so it groups the calls on one object",
+                "give task= beside series=",
             )
             return _PROCESS, arguments.owner
         if task is None or MASK not in task:

@@ -16,7 +16,8 @@ def report(doing: str, error: Exception) -> None:
     if os.environ.get("REFLECTRACE_STRICT") == "1":
         raise error
     # Only an OSError's text is safe to log: others may quote the agent's data, secrets included.
-    detail = str(error) if isinstance(error, OSError) else type(error).__name__
+    unexpected = f"{type(error).__name__}. Your program goes on. With REFLECTRACE_STRICT=1 it is raised, to show where."
+    detail = str(error) if isinstance(error, OSError) else unexpected
     warn_once(f"reflectrace could not {doing}", detail, type(error))
 
 

@@ -253,7 +253,7 @@ def _sentences(name: str, problems: list[str], good: int, bad: int) -> list[str]
         return [f"{name} is empty, or lists no spans: give a file that holds episodes or spans."]
     if not good:
         return [f"{name} holds no trace ({problems[0]}): give {_FORMATS}."]
-    sentences = [f"{name}, {problem}; mend it and import the file again." for problem in problems]
+    sentences = [f"{name}, {problem}; fix it and import the file again." for problem in problems]
     if bad > len(problems):
         sentences.append(f"{name} has {bad - len(problems):,} more such faults.")
     return sentences

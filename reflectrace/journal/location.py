@@ -22,8 +22,8 @@ TRIALS = "trials"
 DAMAGED = "damaged"
 
 HOW_TO_RECORD = (
-    "Put @rt.episode on your agent's loop, @rt.generate and @rt.critique on its steps, and run it;"
-    " or try `reflectrace demo`."
+    "Record your agent with `reflectrace run -- python agent.py`, or put @rt.episode on its loop and run it."
+    " `reflectrace demo` shows sample traces."
 )
 
 
@@ -41,7 +41,7 @@ def locate(given: str | os.PathLike[str] | None = None) -> Path:
     """The given path, else `REFLECTRACE_STORE`, else the nearest store at or above the working folder."""
     if url_of(given):
         raise ReflectraceError(
-            "This needs a local store, since ClickHouse is only read: name a folder with --store."
+            "This needs a local store, since reflectrace only reads ClickHouse: name a folder with --store."
             " `reflectrace import --from clickhouse://...` copies episodes into one."
         )
     if named := given or os.environ.get("REFLECTRACE_STORE"):
@@ -88,7 +88,7 @@ def require(path: Path) -> Path:
         )
     if not is_store(path) and not (path.is_dir() and not any(path.iterdir())):
         raise MissingStoreError(
-            f"There is no store at {path}: name one with --store, or record one. {HOW_TO_RECORD}"
+            f"There is no store at {path}. {HOW_TO_RECORD} Name a store that is elsewhere with --store."
         )
     return path
 

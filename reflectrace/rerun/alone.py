@@ -32,7 +32,7 @@ def modules_to_import(episode: Episode, launch: Launch | None, change: Change | 
     if launch is None:
         raise NotAloneError.of(
             episode,
-            "this store has no command of its own for it, and a trace never chooses what is imported."
+            "this store has no saved command for it, and a trace never chooses what is imported."
             " None is kept for a notebook, a command with a secret, an imported episode or a store that was moved",
         )
     if launch.functions is None:

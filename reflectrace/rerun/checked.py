@@ -32,9 +32,9 @@ class Checked:
 
     def __str__(self) -> str:
         compared, served = counted(self.requests_compared, "request"), counted(self.steps_served, "step")
-        lines = [f"Compared {compared} with the recording, and served {served} whole."]
+        lines = [f"Compared {compared} with the recording, and took the results of {served} from it."]
         if self.unchecked_steps:
-            lines.append(f"Served by their arguments, with no look inside: {_names(self.unchecked_steps)}.")
+            lines.append(f"Not run, and matched by their arguments only: {_names(self.unchecked_steps)}.")
         if self.requests_not_compared:
             lines.append(f"Not compared: {counted(self.requests_not_compared, 'recorded request')}.")
         if live := self._live():

@@ -118,7 +118,7 @@ def change_for(
     step, whole_attempt = _step_at(episode, spelled), spelled.isdecimal() and len(spelled) < _LEAST_ID_DIGITS
     if output is not None and (whole_attempt or drop_reflection):
         raise ReflectraceError(
-            "Another output needs one step to stand for, such as --at 2:critique, and no other."
+            "--output replaces the result of one step: name it, as in --at 2:critique, and leave out --drop-reflection."
         )
     if drop_reflection:
         step, output = _reflection_at(episode, step), ""

@@ -73,7 +73,7 @@ class Runner:
             self.command, self.folder = list(command), None
         elif launch is None:
             raise ReflectraceError(
-                f"This store has no command of its own for episode {origin.id[:8]}:"
+                f"This store has no saved command for episode {origin.id[:8]}:"
                 " add the one that runs the agent, as in `-- python agent.py`."
             )
         elif not Path(launch.folder).is_dir():

@@ -79,7 +79,7 @@ def check_one_match(name: str, ids: Sequence[str]) -> None:
         shown = ", ".join(episode_id[: len(name) + 8] for episode_id in ids[:_CANDIDATES_SHOWN])
         more = ", ..." if len(ids) > _CANDIDATES_SHOWN else ""
         raise ReflectraceError(
-            f'"{name}" is ambiguous: {len(ids)} ids start so ({shown}{more}). Give more of one.'
+            f'"{name}" is ambiguous: {len(ids)} ids start with it ({shown}{more}). Give more characters.'
         )
 
 

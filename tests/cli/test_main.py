@@ -38,7 +38,7 @@ def test_an_empty_store_explains_how_to_record(cli, store_path):
     store_path.mkdir()
     for command, code in (("list", 0), ("status", 0), ("show", 2)):
         ran = cli(command)
-        assert (ran.code, "@rt.episode" in ran.err) == (code, True)
+        assert (ran.code, "reflectrace run" in ran.err, "@rt.episode" in ran.err) == (code, True, True)
     assert cli("list", "--json").json == []
 
 

@@ -67,7 +67,7 @@ def test_a_trace_from_elsewhere_never_chooses_the_command(script, server, cli, t
         [tmp_path / "out.jsonl"],
     ):
         refused = cli("replay", *arguments)
-        assert (refused.code, "no command of its own" in refused.err) == (2, True)
+        assert (refused.code, "no saved command" in refused.err) == (2, True)
 
 
 def test_a_command_with_a_secret_is_not_kept(script, server, store_path):

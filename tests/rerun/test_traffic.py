@@ -272,8 +272,8 @@ def test_the_result_counts_what_was_compared_served_and_live(unreadable, client,
         solve()
     assert len(server.requests) == 1
     assert str(run.checked).splitlines() == [
-        "Compared 1 request with the recording, and served 2 steps whole.",
-        "Served by their arguments, with no look inside: write.",
+        "Compared 1 request with the recording, and took the results of 2 steps from it.",
+        "Not run, and matched by their arguments only: write.",
         "Not compared: 1 recorded request.",
         "Ran live: 1 step (judge); 1 connection that reflectrace cannot read.",
     ]

@@ -158,7 +158,7 @@ def test_what_cannot_be_tried_is_refused_before_anything_runs(recorded, server, 
         ((), "needs a change"),
         (("--replace", "absent", "x"), "would change nothing"),
         ((*FIX, "--max-cost", "1"), "m has no known price"),
-        ((*FIX, "--max-cost", "inf"), "inf is none"),
+        ((*FIX, "--max-cost", "inf"), "in US dollars, not inf"),
         ((*FIX, "--agent", "other"), "No episode that failed"),
         (("--baseline", "python 'x"), "no closing quotation"),
     ]:

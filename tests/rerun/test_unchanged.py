@@ -186,7 +186,7 @@ def test_the_command_does_not_vouch_for_a_step_that_it_served(script, cli):
     )
     said = cli("replay", "last").out
     assert "same calls" not in said
-    assert "no look inside: write.\nTreated as varying: fresh UUIDs." in said
+    assert "by their arguments only: write.\nTreated as varying: fresh UUIDs." in said
     assert cli("replay", "last", "--strict").code == 1
 
 

@@ -204,7 +204,7 @@ def _raised(episode: Episode) -> Iterator[Cause]:
         yield Cause(
             kind="error",
             summary=f"An error in {origin.name} ended the episode: {quoted(origin.error or '', 120)}",
-            advice="Mend that error, or catch it and let the loop try again.",
+            advice="Fix that error, or catch it and let the loop try again.",
             examples=_examples(episode, [(origin, origin.error)]),
         )
 

@@ -36,10 +36,10 @@ _LEADS = {
     "tool_failure": "Tool calls fail or find nothing",
 }
 _ADVICE = {
-    "complaint": "Retrying seldom mends this. Ask for it in the first prompt, and check that the critic is right.",
-    "lesson": "Writing this down does not help. Mend what it describes in the prompt or the tools, or drop the lesson.",
-    "error": "Retrying seldom mends this. Check that the message says what was expected, or prevent the error.",
-    "tool_failure": "Mend the tool first: make it accept such calls, or have its reply say what to try instead.",
+    "complaint": "Retrying seldom fixes this. Ask for it in the first prompt, and check that the critic is right.",
+    "lesson": "Writing this down does not help. Fix what it describes in the prompt or the tools, or drop the lesson.",
+    "error": "Retrying seldom fixes this. Check that the message says what was expected, or prevent the error.",
+    "tool_failure": "Fix the tool first: make it accept such calls, or have its reply say what to try instead.",
 }
 FINDING_SUMMARIES: dict[FindingKind, str] = {
     "repeated_output": "Drafts repeat",

@@ -199,7 +199,7 @@ def _notes(report: LessonReport, untimed: bool) -> Iterator[str]:
             " A fork runs one attempt again without a lesson, and so tests it."
         )
         if not any(lesson.fork for lesson in report.lessons):
-            yield "No episode here can be forked: that takes one recorded by the decorators, with its text."
+            yield "No episode here can be forked: record one with `reflectrace run` or the decorators, with its text."
     elif report.count:
         yield "No recall is recorded. It takes a memory read, or a reflection that is found in a later prompt."
     if untimed and report.count:

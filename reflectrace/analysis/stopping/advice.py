@@ -79,7 +79,7 @@ def advise(
         return Advice(True, f"{reason}.{unknown}")
     if not attempts:
         return Advice(False, f"There is no attempt to judge yet.{unknown}{caveats}")
-    return Advice(False, f"Too little shows that the loop is stuck.{unknown}{caveats}")
+    return Advice(False, f"There is too little evidence that the loop is stuck.{unknown}{caveats}")
 
 
 def _is_reviewed(attempt: Attempt) -> bool:
@@ -113,9 +113,9 @@ def _over_budget(usage: Usage, max_tokens: int | None, max_cost: float | None) -
 def _unchecked_limits(usage: Usage, max_tokens: int | None, max_cost: float | None) -> str:
     note = ""
     if max_tokens is not None and usage.tokens is None:
-        note += " No tokens are known to hold against max_tokens."
+        note += " max_tokens cannot be checked, since no tokens were counted."
     if max_cost is not None and usage.cost_usd is None:
-        note += " No cost is known to hold against max_cost."
+        note += " max_cost cannot be checked, since no cost is known."
     return note
 
 

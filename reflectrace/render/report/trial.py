@@ -112,7 +112,7 @@ def _arm_row(name: str, arm: ArmTotals) -> Row:
 
 def conclusion_of(result: TrialResult) -> str:
     if result.difference is None or result.interval is None:
-        return "The result is unclear: no episode has a judged fork in both arms."
+        return "The result is unclear: no episode has a pass or fail both with the change and without."
     low, high = map(points, result.interval)
     size = f"{points(result.difference)} points ({low} to {high})"
     if result.conclusion != "unclear":

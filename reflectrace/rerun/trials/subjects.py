@@ -140,7 +140,7 @@ def _subject(
     if all(attempt.result is None for attempt in episode.attempts) and judged(episode, full)[0] is None:
         raise ReflectraceError(
             f"Nothing in episode {episode.id[:8]} says pass or fail, so its forks could not be judged."
-            " Record rt.outcome(), or say what passes: parse= on the critique, or --pass-at or --passes for `run`."
+            " Record rt.outcome(), or say what passes: parse= on the critique, or --pass-at or --pass for `run`."
         )
     launch = reader.launch(episode.id)
     ways = []

@@ -109,7 +109,7 @@ class PreparedTrial:
         if max_cost is None:
             return
         if not (math.isfinite(max_cost) and max_cost >= 0):
-            raise ReflectraceError(f"The most to spend must be a sum in US dollars, and {max_cost} is none.")
+            raise ReflectraceError(f"The spending limit must be an amount in US dollars, not {max_cost}.")
         for model, usage in costs.dearest_requests(self._subjects).items():
             if usage.cost_usd is None and not costs.has_own_price(model):
                 raise ReflectraceError(

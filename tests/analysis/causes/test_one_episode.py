@@ -45,7 +45,7 @@ def test_a_failing_tool_outranks_repeated_lessons(last):
 
     assert (first.kind, lessons.kind) == ("failing_tool", "repeated_lesson")
     assert first.examples[0].quote.endswith("→ Could not find a.")
-    assert lessons.advice.startswith("Mend the failing tool first")
+    assert lessons.advice.startswith("Fix the failing tool first")
 
 
 def test_a_tool_that_misses_often_is_a_cause_without_a_finding(last):

@@ -42,7 +42,7 @@ def test_the_default_rule(attempts, stop):
     ("attempts", "reason"),
     [
         ([], "There is no attempt to judge yet."),
-        (failing("ab"), "Too little shows that the loop is stuck."),
+        (failing("ab"), "There is too little evidence that the loop is stuck."),
         (failing("aaaa"), "Attempts 2 to 4 repeat attempt 1."),
         (failing("abab", score=0), "Attempts 3 and 4 repeat attempts 1 and 2."),
         (scored(1, 7, 2, 3, 1, 2, 3), "Attempts 3 to 7 did not beat the 7 of attempt 2."),
@@ -150,7 +150,7 @@ def test_budgets_stop_when_reached_and_leave_the_default_rule_on():
 def test_a_budget_that_cannot_be_checked_says_so(policy):
     advice = advice_on(failing("a"), max_cost=0.01, policy=policy)
     assert not advice
-    assert advice.reason.endswith("No cost is known to hold against max_cost.")
+    assert advice.reason.endswith("max_cost cannot be checked, since no cost is known.")
 
 
 def test_a_policy_gives_its_forecast():

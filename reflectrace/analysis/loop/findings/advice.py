@@ -20,7 +20,7 @@ ADVICE: dict[FindingKind, str] = {
     "repeated_point": "Put this point first in the next prompt, and list the earlier points that must stay fixed.",
     "not_a_draft": "Ask for the full result and nothing else, and keep the last draft when a reply is not one.",
     "cut_off": "Raise the limit on output tokens, or ask for a shorter reply.",
-    "failing_tool": "Mend the tool, or the way the model calls it: the error says which.",
+    "failing_tool": "Fix the tool, or the way the model calls it: the error says which.",
     "continued_after_pass": "Leave the loop at the first pass.",
     "unreviewed_result": "Review the last draft too, or return the best reviewed one: rt.best() gives it.",
 }

@@ -15,10 +15,10 @@ from reflectrace.providers.registry import HISTORY_KEYS
 from reflectrace.text.similarity import is_complaint, likeness
 
 _REPEATS = ("repeated_output", "repeated_actions", "repeated_critique", "repeated_point", "repeated_lesson")
-# A loop repeats itself when one of these is wrong, and no change to its prompts helps until that is mended.
+# A loop repeats itself when one of these is wrong, and no change to its prompts helps until that is fixed.
 _COMES_FIRST: dict[FindingKind, str] = {
     "false_rejection": "Check the critic first: it turned down a right answer, which left nothing to fix.",
-    "failing_tool": "Mend the failing tool first: without its results, a retry has nothing new to go on.",
+    "failing_tool": "Fix the failing tool first: without its results, a retry has nothing new to go on.",
     "cut_off": "Raise the token limit first: a reply that is cut off again fails in the same way.",
     "feedback_dropped": "Pass the feedback into the next prompt first: the model cannot act on what it never sees.",
 }
