@@ -1,5 +1,8 @@
 import shutil
 
+from reflectrace.model import FINDING_KINDS, VERDICTS
+from reflectrace.store.duckdb import fold, spare
+from reflectrace.store.duckdb.failures import UnwritableError
 from tests.tui.stores import draft, episode, write
 
 
@@ -15,3 +18,35 @@ async def test_the_tabs_explain_an_empty_and_a_deleted_store(ui, store_path):
         await app.until("The store was deleted")
         await app.press("enter", "space", "y", "G")
         assert not store_path.exists()
+
+
+async def test_a_digit_goes_to_its_tab_from_any_screen(ui, filled):
+    async with ui(size=(80, 24)) as app:
+        await app.press("w", "d", "?", "4")
+        assert "causes, the likeliest first" in app.text
+        await app.press("1")
+        assert "worst first ─" in app.text
+        await app.type("42")
+        assert app.app.filter_text == "42"
+
+
+async def test_the_help_explains_every_verdict_and_finding(ui, filled):
+    async with ui(size=(160, 45)) as app:
+        await app.press("?")
+        assert [name for name in (*VERDICTS, *FINDING_KINDS) if f" {name} " not in app.text] == []
+        assert "Feedback does not reach the next prompt" in app.text
+
+
+async def test_what_a_full_disk_keeps_out_is_said_until_there_is_room(ui, filled, monkeypatch):
+    def no_room(database, progress):
+        raise UnwritableError(database.store, full=True)
+
+    write(filled, episode("Late", draft("a")))
+    with monkeypatch.context() as patch:
+        patch.setattr(fold, "catch_up", no_room)
+        patch.setattr(spare, "places", list)
+        async with ui(size=(160, 24)) as app:
+            assert "There is no room on the disk" in app.text and "5 episodes" in app.text
+            assert not app.notices
+            patch.undo()
+            await app.until("6 episodes", gone="no room")

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -29,7 +29,8 @@ from reflectrace_tui.lessons.screen import LessonsScreen
 from reflectrace_tui.report.screen import ReportScreen
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.source import Source, Version
-from reflectrace_tui.tab import TABS
+from reflectrace_tui.tab import TAB_KEYS, TABS
+from reflectrace_tui.why.screen import WhyScreen
 
 # With the fold and the query after it, a new step is on screen within a second.
 POLL_S = 0.3
@@ -41,11 +42,12 @@ class ReflectraceApp(App[None], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     # The top-level tabs. Each has its own stack of screens.
     MODES: ClassVar[dict[str, str | Callable[[], Screen[Any]]]] = dict(
-        zip(TABS, (EpisodesScreen, ReportScreen, LessonsScreen), strict=True)
+        zip(TABS, (EpisodesScreen, ReportScreen, LessonsScreen, WhyScreen), strict=True)
     )
     DEFAULT_MODE = TABS[0]
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("question_mark,f1", "help", "Show the keys and marks", bar="help"),
+        *TAB_KEYS,
+        key("question_mark,f1", "help", "Explain the keys, verdicts, findings and marks", bar="help"),
         Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="Open the command palette"),
         key("t", "switch_theme", "Switch between dark and light"),
         key("q,ctrl+q,ctrl+c", "quit", "Quit", bar="quit"),
@@ -94,7 +96,9 @@ class ReflectraceApp(App[None], inherit_bindings=False):
 
     def _show_warning(self, record: logging.LogRecord) -> bool:
         """In place of standard error, where it would be drawn over the screen."""
-        self.notify(safe(record.getMessage()), severity="warning", timeout=_WARNING_S, markup=False)
+        # The shortfall has a bar of its own, which stays for as long as it lasts.
+        if (message := record.getMessage()) != self.source.shortfall:
+            self.notify(safe(message), severity="warning", timeout=_WARNING_S, markup=False)
         return False
 
     def set_filter(self, text: str) -> None:
@@ -104,10 +108,10 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         except ReflectraceError as error:
             self.filter_problem = str(error)
 
-    def list_episodes(self, term: str) -> None:
-        """Those of the current filter that also match the term."""
+    def list_episodes(self, *terms: str) -> None:
+        """Those of the current filter that also match the terms."""
         here = self.current_mode, self.filter_text
-        self.set_filter(narrowed(self.filter_text, term))
+        self.set_filter(reduce(narrowed, filter(None, terms), self.filter_text))
         self.return_to = here
         self.switch_mode(TABS[0])
 
@@ -123,7 +127,7 @@ class ReflectraceApp(App[None], inherit_bindings=False):
             self._polling.run(self.source.poll, self._polled)
 
     def _polled(self, version: Version | None, problem: str = "") -> None:
-        self.version, self.store_problem, self.polled = version, problem, True
+        self.version, self.store_problem, self.polled = version, problem or self.source.shortfall, True
         self.had_store |= version is not None
         if self.screen_stack and isinstance(self.screen, TraceScreen):
             self.screen.refresh_if_stale()
@@ -139,6 +143,12 @@ class ReflectraceApp(App[None], inherit_bindings=False):
                 yield SystemCommand(command.binding.tooltip, "  ".join(command.keys), run)
         if not self.no_color:
             yield SystemCommand("Choose a theme", "", self.action_change_theme)
+
+    def action_tab(self, name: str) -> None:
+        """Closes what was opened from the current tab, so that a digit always leads to the tab itself."""
+        while len(self.screen_stack) > 1:
+            self.pop_screen()
+        self.switch_mode(name)
 
     def action_help(self) -> None:
         self.push_screen(HelpScreen(list(commands(self.screen))))

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from reflectrace.core.errors import MissingStoreError, ReflectraceError
 from reflectrace.journal import location
 from reflectrace.model import Episode
+from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection
@@ -34,6 +35,11 @@ class Source:
         self._slot_count = 1 if self._folder else _REMOTE_SLOTS
         self._slots = threading.Semaphore(self._slot_count)
         self._closed = False
+
+    @property
+    def shortfall(self) -> str:
+        """What a full disk kept the last poll from reading in, as a message. Any thread may ask."""
+        return self._reader.database.shortfall if isinstance(self._reader, Reader) else ""
 
     @contextmanager
     def reading(self) -> Iterator[EpisodeReader]:

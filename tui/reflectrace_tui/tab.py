@@ -1,6 +1,7 @@
 """A top-level screen: the line of tabs, and under it the filter box that all of them share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
@@ -13,8 +14,11 @@ from textual.widgets import Input, Label
 from reflectrace.render.text import literal
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
+from reflectrace_tui.compare.screen import CompareScreen
+from reflectrace_tui.compare.variants import Variant, ask_for_two, variants_in
 from reflectrace_tui.episodes.notes import explained, no_episodes, none_in_window
 from reflectrace_tui.episodes.query import TermSuggester
+from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.widgets.bars import Bar, clickable, paragraph, spread
@@ -22,21 +26,20 @@ from reflectrace_tui.widgets.search import SearchBox
 
 T = TypeVar("T")
 
-TABS = ("Episodes", "Report", "Lessons")
+TABS = ("Episodes", "Report", "Lessons", "Why")
 TAB_KEYS = tuple(
-    key(str(number), f"app.switch_mode({name!r})", f"Go to the {name} tab")
-    for number, name in enumerate(TABS, 1)
+    key(str(number), f"app.tab({name!r})", f"Go to the {name} tab") for number, name in enumerate(TABS, 1)
 )
 FILTER_KEY = key("slash", "filter", "Filter and search", bar="filter", opens_box=True)
 
 # A pause in typing this long applies the filter. A search reads every text, which is too much for each letter.
 _TYPING_S = 0.2
 # On a narrower screen, the program's name is dropped to make room for the figures.
-_NAMED_WIDTH = 90
+_NAMED_WIDTH = 100
 
 
 class TabScreen(TraceScreen):
-    BINDINGS: ClassVar[list[BindingType]] = [*TAB_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [key("v", "compare", "Compare two variants")]
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,6 +47,7 @@ class TabScreen(TraceScreen):
         self._hint = Bar(self._draw_hint, id="hint")
         self._empty = Bar(self._draw_empty, id="empty")
         self._typing: Timer | None = None
+        self._finding_variants = Job(self, "find the variants", partial(self.say, failed=True))
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(classes="search"):
@@ -73,7 +77,7 @@ class TabScreen(TraceScreen):
         for number, name in enumerate(TABS, 1):
             style = "bold underline" if name == self.app.current_mode else "dim"
             tab = Text.assemble((f"{number} ", "blue"), (name, style))
-            line += Text.assemble(" ", clickable(tab, f"app.switch_mode({name!r})"), " ")
+            line += Text.assemble(" ", clickable(tab, f"app.tab({name!r})"), " ")
         if window := self._window:
             line.append(f" last {window} ", "yellow")
         return [spread(line, self.figures(width - line.cell_len - 1), width)]
@@ -176,3 +180,16 @@ class TabScreen(TraceScreen):
 
     def action_filter(self) -> None:
         self.set_focus(self._box)
+
+    def action_compare(self) -> None:
+        app, selection = self.ui, self.ui.selection
+
+        def compare(a: str, b: str) -> None:
+            app.push_screen(CompareScreen(selection, a, b))
+
+        def found(variants: list[Variant]) -> None:
+            if self.is_active:
+                ask_for_two(app, variants, selection.variant, compare)
+
+        if app.version:
+            self._finding_variants.run(partial(variants_in, app.source, selection), found)

@@ -75,7 +75,7 @@ def test_a_narrow_list_keeps_the_agent_and_the_score(filled):
     columns = fit_columns(needed_widths(rows), 74)
     assert list(columns.widths) == ["verdict", "task", "agent", "attempts", "score", "cost", "age"]
     wrong = replace(rows[0], finding_kinds=("false_approval",))
-    assert columns.cell("task", wrong, NOW).plain.startswith("! wrong long")
+    assert columns.cell("task", wrong, NOW).plain.startswith("wrong long")
 
 
 async def test_a_new_episode_appears_and_the_cursor_stays_on_its_own(ui, filled):

@@ -12,6 +12,7 @@ from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.episode.listing import CELLS, agent_name
 
+INFERRED_SIGN = "*"
 RIGHT = ("score", "tokens", "cost", "age")
 # Bars of full height would run into those of the row above.
 _LOWER = str.maketrans("▂▃▄▅▆▇█", "▁▂▃▃▄▅▆")
@@ -21,9 +22,12 @@ def _task(episode: EpisodeSummary) -> Text:
     sign = marks.STATUS_SIGNS.get(episode.status)
     status = (f"{sign} {episode.status} " if sign else "", marks.STATUS_STYLES[episode.status])
     rerun = (f"↳ {episode.rerun} " if episode.rerun else "", "cyan")
-    # Show when the critic passed an answer that the outcome proved wrong, since the verdict is still green.
-    wrong = ("! wrong " if "false_approval" in episode.finding_kinds else "", "red")
-    return Text.assemble(status, rerun, wrong, CELLS["task"](episode))
+    fault = "damaged " if episode.damaged else "wrong " if marks.is_wrong(episode) else ""
+    return Text.assemble(status, rerun, (fault, "red"), CELLS["task"](episode))
+
+
+def _verdict(episode: EpisodeSummary) -> Text:
+    return Text.assemble(CELLS["verdict"](episode), (INFERRED_SIGN if episode.inferred else "", "dim"))
 
 
 def _score(episode: EpisodeSummary) -> Text:
@@ -38,7 +42,7 @@ def _terse_score(episode: EpisodeSummary) -> Text:
 
 
 _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
-    "verdict": CELLS["verdict"],
+    "verdict": _verdict,
     "task": _task,
     "agent": CELLS["agent"],
     "attempts": CELLS["attempts"],

@@ -29,16 +29,22 @@ def judge(task, draft): ...
 def solve(task): ...  # your loop"""
 
 
-def evidence_lines(episode: EpisodeSummary, width: int, height: int) -> list[Text]:
+def evidence_lines(episode: EpisodeSummary, width: int, height: int, quote: str = "") -> list[Text]:
+    """`quote` shows the cause that the list is filtered by, and takes the place of the verdict's evidence."""
     status = STATUS_NOTES.get(episode.status)
     message = Text.assemble(
         (f"{status} " if status else "", marks.STATUS_STYLES[episode.status]),
         verdict_line(episode),
+        (" (inferred)" if episode.inferred else "", "dim"),
         ": ",
+        ("The critic passed a wrong answer. " if marks.is_wrong(episode) else "", "red"),
         one_line(evidence(episode).plain, 1000),
     )
+    if quote:
+        message = Text.assemble(("The cause: ", "cyan"), one_line(quote, 1000))
     facts = dotted(
         literal(agent_name(episode)),
+        literal(one_line(f"task {episode.task}", 60)) if episode.question and episode.task else "",
         counted(episode.span_count, "span"),
         "" if episode.usage.tokens is None else f"{marks.tokens(episode.usage)} tokens",
         "" if episode.duration_s is None else marks.duration(episode.duration_s),

@@ -12,6 +12,7 @@ TERMS = {
     'word  "two words"': "In a prompt, an output, the task or the id",
     "verdict:stuck": "Any verdict, or several with commas",
     "finding:tool_loop": "Any finding, or several with commas",
+    "cause:error:keyerror": "A cause, as the Why tab names it",
     "agent:coder": "Also variant: and task:",
     "label:tenant=acme": "Or label:tenant, for any value",
     "since:2h": "An age or a date. Also before:",
@@ -28,7 +29,7 @@ _COMPLETIONS = (
 
 
 def parse_filter(text: str) -> Selection:
-    """Raises a `ReflectraceError` for an unknown verdict or finding, or a bad time."""
+    """Raises a `ReflectraceError` for an unknown verdict, finding or cause, or a bad time."""
     given: defaultdict[str, list[str]] = defaultdict(list)
     for name, quoted, bare in _TERM.findall(text):
         if quoted or bare:
@@ -48,13 +49,20 @@ def parse_filter(text: str) -> Selection:
     )
 
 
-def narrowed(text: str, term: str) -> str:
+def term(name: str, value: str | None) -> str:
+    """Empty where there is no value, or none that can be typed, as with both spaces and quotes."""
+    if value and re.fullmatch(r'[^\s"]\S*', value):
+        return f"{name}:{value}"
+    return f'{name}:"{value}"' if value and '"' not in value else ""
+
+
+def narrowed(text: str, added: str) -> str:
     """With one more term. It replaces those of its name, since a second verdict or finding would widen the choice."""
-    name = next(_TERM.finditer(term))[1]
+    name = next(_TERM.finditer(added))[1]
     others = (match[0] for match in _TERM.finditer(text) if not name or (match[1] or "").lower() != name)
     # An open quote would swallow the new term.
     closed = (f'{other}"' if _OPEN_QUOTE.match(other) else other for other in others)
-    return " ".join(dict.fromkeys(filter(None, (*closed, term))))
+    return " ".join(dict.fromkeys(filter(None, (*closed, added))))
 
 
 class TermSuggester(Suggester):
@@ -63,5 +71,7 @@ class TermSuggester(Suggester):
 
     async def get_suggestion(self, value: str) -> str | None:
         started = value.rpartition(" ")[2]
-        longer = (term for term in _COMPLETIONS if started and term.startswith(started) and term != started)
-        return next((value + term[len(started) :] for term in longer), None)
+        longer = (
+            known for known in _COMPLETIONS if started and known.startswith(started) and known != started
+        )
+        return next((value + known[len(started) :] for known in longer), None)

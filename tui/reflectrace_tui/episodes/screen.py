@@ -1,5 +1,6 @@
 """The first screen: filter and sort the episodes, and open one."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -7,18 +8,20 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from reflectrace.render.episode.listing import totals_parts
+from reflectrace.analysis.causes.signals import Signal
+from reflectrace.render.episode.listing import task_title, totals_parts
 from reflectrace.render.episode.overview import episode_blocks
-from reflectrace.render.text import literal, one_line
 from reflectrace.store.interface import Order
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes.notes import READING, evidence_lines
 from reflectrace_tui.episodes.table import ORDERS, EpisodeTable
 from reflectrace_tui.episodes.window import Listing, Window
+from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.running.trial import TrialOffer
 from reflectrace_tui.screen import Subject
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
+from reflectrace_tui.why.proof import proof_in
 from reflectrace_tui.widgets.bars import Bar, fitting
 from reflectrace_tui.widgets.picker import Picker
 
@@ -26,7 +29,7 @@ from reflectrace_tui.widgets.picker import Picker
 class EpisodesScreen(TabScreen):
     AUTO_FOCUS = "EpisodeTable"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter,right,l", "replay", "Replay the episode step by step", bar="replay"),
+        key("enter,right,l", "open", "Open the episode, step by step", bar="open"),
         key("d", "diff", "Diff its attempts, or the marked episodes", bar="diff"),
         key("w", "sort('worst')", "Go to the worst stuck loop", bar="worst first"),
         FILTER_KEY,
@@ -43,6 +46,10 @@ class EpisodesScreen(TabScreen):
         self._shown: Listing | None = None
         # The action of a key that was pressed before its row had loaded.
         self._deferred_action: str | None = None
+        # Where the filter's causes show in the highlighted episode, and the episode and causes that this is for.
+        self._proof: Signal | None = None
+        self._proof_of: tuple[str, Sequence[str]] | None = None
+        self._proving = Job(self, "find the step that shows the cause", self._no_proof)
 
     @property
     def _listing(self) -> Listing:
@@ -96,9 +103,32 @@ class EpisodesScreen(TabScreen):
         self.table.show(window, shift)
         self._redraw()
         self._fetch_rows_in_view()
+        self._run_deferred_action()
+
+    def _run_deferred_action(self) -> None:
         action, self._deferred_action = self._deferred_action, None
-        if action and window.count and self.is_active:
+        if action and self.table.count and self.is_active:
             self.call_next(self.run_action, action)
+
+    def _find_proof(self) -> bool:
+        """Look for the filter's causes in the highlighted episode, unless that is done. True while it goes on."""
+        episode, causes = self.table.highlighted, self._shown.selection.causes if self._shown else ()
+        wanted = (episode.id, causes) if episode and causes else None
+
+        def found(proof: Signal | None) -> None:
+            self._proof = proof if wanted == self._proof_of else None
+            self._evidence.redraw()
+            self._run_deferred_action()
+
+        if wanted != self._proof_of:
+            self._proof, self._proof_of = None, wanted
+            if wanted:
+                self._proving.run(partial(proof_in, self.ui.source, *wanted), found)
+        return wanted is not None and self._proving.busy
+
+    def _no_proof(self, problem: str) -> None:
+        self._deferred_action = None
+        self.say(problem, failed=True)
 
     def _fetch_rows_in_view(self) -> None:
         table, height = self.table, self.table.page_height
@@ -118,14 +148,15 @@ class EpisodesScreen(TabScreen):
         if (table.border_title, table.border_subtitle) != labels:
             table.border_title, table.border_subtitle = labels
         self._evidence.set_titles(
-            literal(one_line(episode.task or "")) if episode else Text(), episode.id[:8] if episode else ""
+            task_title(episode) if episode else Text(), episode.id[:8] if episode else ""
         )
+        self._find_proof()
         self._evidence.redraw()
         self.redraw_frame()
 
     def _draw_evidence(self, width: int) -> list[Text]:
-        episode = self.table.highlighted
-        return evidence_lines(episode, width, self._evidence.size.height or 1) if episode else []
+        episode, quote = self.table.highlighted, self._proof.quote if self._proof else ""
+        return evidence_lines(episode, width, self._evidence.size.height or 1, quote) if episode else []
 
     def why_empty(self, width: int) -> list[Text]:
         return READING if self._shown is None else self.no_match(width)
@@ -134,7 +165,7 @@ class EpisodesScreen(TabScreen):
         self._redraw()
 
     def on_cursor_view_chosen(self) -> None:
-        self.action_replay()
+        self.action_open()
 
     def on_episode_table_scrolled(self) -> None:
         self._fetch_rows_in_view()
@@ -185,9 +216,14 @@ class EpisodesScreen(TabScreen):
             return True
         return False
 
-    def action_replay(self) -> None:
-        if not self._must_wait("replay") and (episode := self.table.highlighted):
-            self.ui.open_episode(episode.id)
+    def action_open(self) -> None:
+        """At the step that shows the cause, if the filter names one."""
+        if self._must_wait("open") or (episode := self.table.highlighted) is None:
+            return
+        if self._find_proof():
+            self._deferred_action = "open"
+        else:
+            self.ui.open_episode(episode.id, step_id=self._proof.step if self._proof else None)
 
     def action_diff(self) -> None:
         if self._must_wait("diff") or (episode := self.table.highlighted) is None:

@@ -14,7 +14,7 @@ from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted, money
 from reflectrace_tui.episode.tree import waterfall
 from reflectrace_tui.widgets.bars import spread
-from reflectrace_tui.widgets.lines import CursorView
+from reflectrace_tui.widgets.headed import HeadedView
 
 _SHARE_CELLS = len(">99.9%")
 _LEAST_BAR = 5
@@ -66,9 +66,7 @@ def _spent(case: Case) -> str:
     return counted(case.attempt_count - case.stuck_at + 1, "attempt") if case.stuck_at else ""
 
 
-class ChoiceList(CursorView):
-    """The cursor passes over the headings."""
-
+class ChoiceList(HeadedView):
     ONE_CLICK = HIGHLIGHT_NEEDS_FOCUS = True
 
     def __init__(self) -> None:
@@ -88,13 +86,6 @@ class ChoiceList(CursorView):
 
     def is_selectable(self, index: int) -> bool:
         return bool(self._rows[index].target)
-
-    def place(self, index: int) -> None:
-        stops = [position for position in range(self.count) if self.is_selectable(position)] or [0]
-        if index > self.cursor:
-            super().place(next((position for position in stops if position >= index), stops[-1]))
-        else:
-            super().place(next((position for position in reversed(stops) if position <= index), stops[0]))
 
     def draw(self, index: int, width: int) -> Text:
         row, width = self._rows[index], width - 1

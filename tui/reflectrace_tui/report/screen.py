@@ -32,6 +32,7 @@ class ReportScreen(TabScreen):
         key("enter", "choose", "List these episodes, or diff this one", bar="open"),
         key("space", "read_on", "Read on in the report", bar="read on"),
         FILTER_KEY,
+        key("v", "compare", "Compare two variants", bar="compare"),
         key("b", "choose_grouping", "Group by agent, variant, model or day", bar="group by"),
         key("z", "zoom", "Give the report the whole screen, or the verdicts back", bar="zoom"),
         key("tab,shift+tab", "pane(1)", "The other pane", bar="pane"),

@@ -1,0 +1,47 @@
+from tests.tui.stores import draft, episode, review, step, write
+
+HOSTILE = "[bold]Could[/] not find \x1b[31mit"
+
+
+def stuck(task, reply, agent="my agent"):
+    attempt = [step("tool", "search", input={"query": task}, result=reply), draft("Paris"), review(False)]
+    return episode(task, *attempt * 3, agent=agent)
+
+
+async def test_a_cause_leads_to_its_episodes_and_the_step_that_shows_it(ui, store_path):
+    lacking = [stuck(task, f"Error: {HOSTILE}") for task in ("Kyiv", "Oslo", "Lima")]
+    recovered = episode("Rome", draft("a"), review(False), draft("b"), review(True), agent="my agent")
+    write(store_path, *lacking, stuck("Bern", "A city."), recovered, stuck("Riga", "A city.", "other"))
+    async with ui(size=(80, 24)) as app:
+        await app.press("4")
+        assert "my agent  4 stuck, 1 recovered" in app.text
+        assert app.cursor_line.split()[-5:-1] == ["75%", "0%", "too", "few"]
+        assert "[bold]Could[/] not find ␛[31mit" in app.text
+        assert "Try: Mend the tool first" in app.text
+        await app.press("tab", "G")
+        assert "Too few episodes to tell" in app.text
+        await app.press("escape")
+        causes = app.text
+
+        await app.press("enter")
+        assert app.app.filter_text.startswith('agent:"my agent" verdict:stuck cause:')
+        assert "3 episodes" in app.text and "Bern" not in app.text
+        assert "The cause: " in app.text
+        await app.press("escape")
+        # Typed ahead of both the list and the step.
+        await app.press("enter")
+        app.send("j", "enter")
+        await app.settle()
+        assert "tool search" in app.cursor_line
+        await app.press("escape", "escape")
+        assert app.text == causes
+
+
+async def test_it_says_why_there_are_no_causes(ui, filled):
+    async with ui(size=(80, 24)) as app:
+        await app.press("4")
+        await app.type("agent:react")
+        assert "No episode that matches is stuck" in app.text
+        await app.press("enter", "e", "y")
+        await app.type("x")
+        assert "No episode matches" in app.text

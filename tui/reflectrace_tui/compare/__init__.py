@@ -1,0 +1,1 @@
+"""Two variants, task by task."""

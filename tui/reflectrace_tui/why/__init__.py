@@ -1,0 +1,1 @@
+"""Why the episodes that the filter chooses get stuck."""

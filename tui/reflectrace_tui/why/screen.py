@@ -1,0 +1,169 @@
+"""Go through the causes, and from one to its episodes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from reflectrace.analysis.causes.cause import CauseReport
+from reflectrace.render.document.parts import Command, Paragraph, faint
+from reflectrace.render.document.terminal import part_lines
+from reflectrace.render.episode.blocks import Block
+from reflectrace.render.report.causes import cause_parts
+from reflectrace.render.text import one_line
+from reflectrace.render.trial_command import trial_of_cause
+from reflectrace.store import reports
+from reflectrace.store.interface import EpisodeReader
+from reflectrace.store.selection import Selection
+from reflectrace.text.phrases import counted
+from reflectrace_tui.episodes.notes import READING, explained
+from reflectrace_tui.episodes.query import term
+from reflectrace_tui.keys import key
+from reflectrace_tui.screen import Subject
+from reflectrace_tui.tab import FILTER_KEY, TabScreen
+from reflectrace_tui.why.table import CauseTable, Row
+from reflectrace_tui.widgets.bars import fitting
+from reflectrace_tui.widgets.lines import FlowView
+
+# For each agent, besides its symptoms.
+MOST_CAUSES = 10
+_REMOTE = (
+    "ClickHouse keeps no causes, and finding them would fetch every episode each time that one arrives."
+    " `reflectrace why --store URL` does it once. `reflectrace import --from URL` copies the episodes to a"
+    " local store, where this tab works."
+)
+
+
+def _causes(reader: EpisodeReader, selection: Selection) -> CauseReport | None:
+    return reports.causes(reader, selection, MOST_CAUSES) if reader.keeps_signals else None
+
+
+class WhyScreen(TabScreen):
+    AUTO_FOCUS = "CauseTable"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter,right,l", "episodes", "List the stuck episodes that have this cause", bar="episodes"),
+        key("e", "example", "Open the step that is quoted first", bar="example"),
+        FILTER_KEY,
+        key("tab,shift+tab", "pane(1)", "The other pane", bar="pane"),
+        key("escape", "back", "Go back to the causes, or clear the filter, or go to the episodes"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_class("-empty")
+        self.table, self.detail = CauseTable(), FlowView(self._lay_out)
+        self._report: CauseReport | None = None
+        self._asked: Selection | None = None
+        self._shown: Selection | None = None
+
+    def compose_tab(self) -> ComposeResult:
+        yield self.table
+        yield self.detail
+
+    def figures(self, width: int) -> Text:
+        if self.loading_job.busy and self._shown != self._asked:
+            return Text("loading…", "dim")
+        if not self._report or not (agents := self._report.agents):
+            return Text()
+        stuck = sum(agent.stuck for agent in agents)
+        parts = [
+            Text(counted(sum(agent.episodes for agent in agents), "episode")),
+            Text(f"{stuck:,} stuck", "red" if stuck else ""),
+            Text("replays and forks left out", "dim"),
+        ]
+        return fitting(parts, width)
+
+    def subject(self) -> Subject | None:
+        if (row := self.table.highlighted) is None or (cause := row.cause) is None:
+            return None
+        values = [
+            Block("the cause", "\n".join(part.text for part in self._parts(row)), main=True),
+            Block("the cause's id", cause.id or ""),
+            Block("the trial command", trial_of_cause(cause, self.ui.selection, self.ui.source.name) or ""),
+            *(Block(f"the quote from {one.episode[:8]}", one.quote) for one in cause.examples),
+        ]
+        return Subject(cause.examples[0].episode, lambda: values, cause.examples[0].step)
+
+    def filter_changed(self) -> None:
+        if self._asked != self.ui.selection:
+            self.reload()
+
+    def reload(self) -> None:
+        self._asked = selection = self.ui.selection
+
+        def done(report: CauseReport | None) -> None:
+            before, self._report, self._shown = self.table.highlighted, report, selection
+            self.table.show(report)
+            self.set_class(not self.table.count, "-empty")
+            now = self.table.highlighted
+            self._show_cause(keep_place=bool(before and now and before.key == now.key))
+
+        self.load_summary(lambda reader: _causes(reader, selection), done)
+
+    def _show_cause(self, *, keep_place: bool) -> None:
+        row = self.table.highlighted
+        self.table.border_subtitle = self.table.position
+        self.detail.border_title = Text(one_line(f"cause:{row.cause.id}") if row and row.cause else "")
+        self.detail.flow(keep_place=keep_place)
+
+    def _parts(self, row: Row) -> Iterator[Paragraph]:
+        """What to try comes before the further quotes, so that a small screen shows it."""
+        cause = row.cause
+        if cause:
+            parts = cause_parts(cause, "", 1)
+            yield from (replace(part, indented=False) for part in parts if not isinstance(part, Command))
+            if cause.change:
+                change = "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in cause.change.items())
+                yield Paragraph(f"A trial can test this. {one_line(change, 400)}", "cyan")
+        if row.agent.note:
+            yield Paragraph(row.agent.note, "yellow")
+        if cause and (more := [part for part in cause_parts(cause, "", 3) if part.style == "dim"][1:]):
+            yield from (Paragraph(""), Paragraph("Also in"), *(replace(one, indented=False) for one in more))
+        if cause and self._report:
+            yield from (Paragraph(""), *map(faint, self._report.notes))
+
+    def _lay_out(self, width: int) -> list[Text]:
+        row = self.table.highlighted
+        return list(part_lines(self._parts(row), width)) if row else []
+
+    def why_empty(self, width: int) -> list[Text]:
+        if self._shown is None:
+            return READING
+        if self._report is None:
+            return explained("Causes need a local store", _REMOTE, width)
+        if not self._report.agents:
+            return self.no_match(width, "Replays, forks and running episodes are left out. ")
+        said = (
+            "Causes are what sets the loops that stall, oscillate, regress or churn apart from those that recover."
+            " The Report tab has the other findings."
+        )
+        if self.ui.selection == Selection():
+            return explained("No episode is stuck", said, width)
+        return explained("No episode that matches is stuck", f"{said} Escape clears the filter.", width)
+
+    def on_cursor_view_moved(self) -> None:
+        self._show_cause(keep_place=False)
+
+    def on_cursor_view_chosen(self) -> None:
+        self.action_episodes()
+
+    def action_episodes(self) -> None:
+        if row := self.table.highlighted:
+            self.ui.list_episodes(
+                term("agent", row.agent.agent),
+                "" if self.ui.selection.verdicts else "verdict:stuck",
+                term("cause", row.cause and row.cause.id),
+            )
+
+    def action_example(self) -> None:
+        if (subject := self.subject()) and subject.episode_id:
+            self.ui.open_episode(subject.episode_id, step_id=subject.step_id)
+
+    def action_back(self) -> None:
+        if self.focused is self.detail:
+            self.set_focus(self.table)
+        else:
+            self.leave()
