@@ -11,7 +11,7 @@ SNAPSHOTS = Path(__file__).parent / "snapshots"
 @pytest.mark.parametrize("size", [(80, 24), (120, 40)], ids="{0[0]}x{0[1]}".format)
 async def test_the_screens_look_as_they_did(ui, filled, size):
     tour = {"episodes": ["w"], "episode": ["enter", "]", "]", "l", "l"], "diff": ["d"], "help": ["?"]}
-    tour |= {"fork": ["escape", "F"], "report": ["escape"] * 3 + ["2"], "lessons": ["3"]}
+    tour |= {"fork": ["escape", "F"], "report": ["escape"] * 3 + ["2"], "lessons": ["3"], "why": ["4"]}
     async with ui(size=size) as app:
         for name, keys in tour.items():
             await app.press(*keys)
