@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from reflectrace.model import Attempt, EpisodeSummary, Kind, Status, Usage, Verdict
+from reflectrace.core import attributes as attr
+from reflectrace.model import Attempt, Episode, EpisodeSummary, Kind, Status, Usage, Verdict
 from reflectrace.text.phrases import money, score_phrase
 
 UNKNOWN = "–"
@@ -33,6 +34,7 @@ KIND_STYLES: dict[Kind, str] = {
     "other": "dim",
 }
 _RESULTS = {True: ("✓", "green"), False: ("✗", "red"), None: ("·", "dim")}
+_WRONG = ("!", "red")
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -55,17 +57,39 @@ def episode_mark(episode: EpisodeSummary) -> Text:
 
 def result_marks(results: Sequence[bool | None], most: int = 10) -> Text:
     """One sign for each attempt. Of a long loop, the count and the last few."""
-    if len(results) <= most:
-        return Text.assemble(*(_RESULTS[result] for result in results))
-    count = f"{len(results)}…"
-    return Text.assemble((count, "dim"), *(_RESULTS[result] for result in results[len(count) - most :]))
+    return _last_signs([_RESULTS[result] for result in results], most)
+
+
+def _last_signs(signs: Sequence[tuple[str, str]], most: int) -> Text:
+    if len(signs) <= most:
+        return Text.assemble(*signs)
+    count = f"{len(signs)}…"
+    return Text.assemble((count, "dim"), *signs[len(count) - most :])
+
+
+def is_wrong_pass(attempt: Attempt) -> bool:
+    return attempt.passed is True and attempt.correct is False
+
+
+def is_inferred(attempt: Attempt) -> bool:
+    return attempt.inferred or any(attr.INFERRED_ROLE in step.attributes for step in attempt.steps)
+
+
+def attempt_signs(episode: Episode, most: int = 10) -> Text:
+    """As `result_marks`, but a pass that proved wrong gets no tick."""
+    return _last_signs(list(map(_sign, episode.attempts)), most)
 
 
 def attempt_mark(attempt: Attempt) -> Text:
     score = "" if attempt.score is None else f" {score_phrase(attempt.score)}"
-    disputed = attempt.correct is not None and attempt.correct != attempt.result
-    truth = (f" but {'correct' if attempt.correct else 'wrong'}", "yellow") if disputed else ""
-    return Text.assemble(_RESULTS[attempt.result], score, truth)
+    if is_wrong_pass(attempt):
+        return Text.assemble(_WRONG, score, (" passed, but wrong", "red"))
+    is_right = attempt.passed is False and attempt.correct
+    return Text.assemble(_sign(attempt), score, (" but correct" if is_right else "", "yellow"))
+
+
+def _sign(attempt: Attempt) -> tuple[str, str]:
+    return _WRONG if is_wrong_pass(attempt) else _RESULTS[attempt.result]
 
 
 def sparkline(scores: Sequence[float | None], most: int = 10) -> str:

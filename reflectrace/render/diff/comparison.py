@@ -23,6 +23,8 @@ from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted
 
 View = Literal["trajectory", "output", "prompt"]
+# The UI can also give the points a page of their own.
+ScreenView = View | Literal["points"]
 
 # An answer of one paragraph, up to this many characters, is worth reading even if it did not change.
 SHORT_OUTPUT = 600
@@ -34,16 +36,31 @@ class RenderedDiff:
 
     lines: list[Text]
     changes: list[int]
+    # The first line with removed or added text.
+    first_edit: int | None = None
 
 
 def render_comparison(
-    comparison: Comparison, *, width: int, view: View | None = None, fold: bool = True, colour: bool = True
+    comparison: Comparison,
+    *,
+    width: int,
+    view: ScreenView | None = None,
+    fold: bool = True,
+    colour: bool = True,
+    header_height: int | None = None,
 ) -> RenderedDiff:
-    """The header, then one view. By default: the trajectory if it adds anything, the output, and the points."""
+    """The header, then one view. By default: the trajectory if it adds anything, the output, and the points.
+
+    A folded header is shortened to about `header_height` lines, where that is given.
+    """
     page = Page(width, colour=colour)
-    draw_header(page, comparison, fold=fold)
+    draw_header(page, comparison, fold=fold, height=header_height if fold else None)
     if view == "trajectory":
         _draw_trajectory(page, comparison, list(comparison.steps), fold)
+    elif view == "points" and comparison.points:
+        draw_points(page, comparison.points, fold=fold, alone=True)
+    elif view == "points":
+        page.heading("Points", "unknown: a side has no critique that says what is wrong")
     elif view == "prompt":
         _draw_prompts(page, comparison, fold)
     else:
@@ -54,7 +71,7 @@ def render_comparison(
             _draw_reflections(page, comparison, fold)
         if view is None and comparison.points:
             draw_points(page, comparison.points, fold=fold)
-    return RenderedDiff(page.lines, page.changes)
+    return RenderedDiff(page.lines, page.changes, page.first_edit)
 
 
 def _steps_besides_output(comparison: Comparison) -> list[StepDiff]:

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from rich.text import Text
-
-from reflectrace.analysis.diff.comparison import Comparison, Note, Side
-from reflectrace.core.values import is_hidden
+from reflectrace.analysis.diff.comparison import Comparison, Side
 from reflectrace.render import marks
-from reflectrace.render.diff.content import HIDDEN_TEXT
+from reflectrace.render.diff.notes import draw_notes
 from reflectrace.render.diff.page import Page
-from reflectrace.render.diff.wrap import Styled, cells
+from reflectrace.render.diff.points import points_tally
+from reflectrace.render.diff.wrap import Styled, cells, parts_of
 from reflectrace.render.text import one_line, safe
-from reflectrace.text.phrases import attempts_phrase, money, score_phrase
+from reflectrace.text.phrases import money, score_phrase
 
-# Folded, a critique or reflection takes this many lines, and this many of them are shown.
-NOTE_HEIGHT = 12
-MOST_NOTES = 4
-_NOTE_STYLES = {"critique": "yellow", "reflection": "magenta", "lesson": "cyan"}
+# A header with fewer lines than this leaves out the figures that do not fit beside the scores.
+_ROOMY_HEIGHT = 10
 _SEPARATOR = ("  ·  ", "dim")
 
 
@@ -24,42 +20,60 @@ def side_name(side: Side) -> str:
     return f"episode {safe(side.episode.id[:8])}" if side.index is None else f"attempt {side.index}"
 
 
-def draw_header(page: Page, comparison: Comparison, *, fold: bool) -> None:
+def draw_header(page: Page, comparison: Comparison, *, fold: bool, height: int | None = None) -> None:
+    """With a `height`, it is for a screen: it keeps to about that many lines, and counts the points."""
     left, right = comparison.left, comparison.right
     page.write([*_name_and_result(left), ("  →  ", "dim"), *_name_and_result(right)])
-    _write_facts(page, [*_labels(left, right), *_scores(left, right)])
-    _write_facts(page, list(_spending(left, right)))
+    results = [*_labels(left, right), *_scores(left, right)]
+    if height and comparison.points:
+        results.append([("points ", "dim"), *points_tally(comparison.points)])
+    spending = list(_spending(left, right))
+    if height and height < _ROOMY_HEIGHT:
+        # What was spent gets no line of its own.
+        facts = list(_fact_lines([*results, *spending], page.width))
+        facts = facts[: max(1, len(list(_fact_lines(results, page.width))))]
+    else:
+        facts = [*_fact_lines(results, page.width), *_fact_lines(spending, page.width)]
+    for line in facts:
+        page.write(line)
     if comparison.between:
         page.write([])
-        _draw_notes(page, comparison, fold)
+        draw_notes(page, comparison, fold, height and max(1, height - len(page.lines)))
 
 
 def _name_and_result(side: Side) -> list[Styled]:
-    parts = [(side_name(side), "bold")]
+    parts, final, episode = [(side_name(side), "bold")], side.final, side.episode
     if side.index is None:
-        parts += [(" ", ""), *_parts(marks.verdict_mark(side.episode.verdict))]
-        parts += [(" ", ""), *_parts(marks.result_marks(side.episode.results))]
-    elif side.final.result is not None:
-        parts.append((" ✓ passed", "green") if side.final.result else (" ✗ failed", "red"))
-    if side.final.passed is not None and side.final.correct not in (None, side.final.passed):
-        parts.append((" (but correct)" if side.final.correct else " (but not correct)", "yellow"))
+        parts += [
+            (" ", ""),
+            *parts_of(marks.episode_mark(episode)),
+            (" ", ""),
+            *parts_of(marks.attempt_signs(episode)),
+        ]
+        parts += [(" (but wrong)", "red")] if marks.is_wrong_pass(final) else []
+    elif marks.is_wrong_pass(final):
+        parts.append((" ! passed, but wrong", "red"))
+    elif final.result is not None:
+        parts.append((" ✓ passed", "green") if final.result else (" ✗ failed", "red"))
+    if final.passed is False and final.correct:
+        parts.append((" (but correct)", "yellow"))
+    if any(map(marks.is_inferred, side.attempts)):
+        parts.append((" (inferred)", "italic"))
+    if episode.damaged:
+        parts.append((" (damaged)", "red"))
     return parts
 
 
-def _parts(text: Text) -> list[Styled]:
-    return [(text.plain[span.start : span.end], str(span.style)) for span in text.spans]
-
-
-def _write_facts(page: Page, facts: Sequence[list[Styled]]) -> None:
+def _fact_lines(facts: Sequence[list[Styled]], width: int) -> Iterator[list[Styled]]:
     """As many on a line as fit, so that none is split."""
     line: list[Styled] = []
     for fact in facts:
-        if line and cells([*line, _SEPARATOR, *fact]) > page.width:
-            page.write(line)
+        if line and cells([*line, _SEPARATOR, *fact]) > width:
+            yield line
             line = []
         line += [_SEPARATOR, *fact] if line else fact
     if line:
-        page.write(line)
+        yield line
 
 
 def _labels(left: Side, right: Side) -> Iterator[list[Styled]]:
@@ -110,24 +124,3 @@ def _before_and_after(
         style = "dim" if not higher_is_better else "green" if after > before else "red"
         parts += [] if size.startswith("<") else [(f" ({'+' if after > before else '-'}{size})", style)]
     return parts
-
-
-def _draw_notes(page: Page, comparison: Comparison, fold: bool) -> None:
-    # A repeated critique or reflection is shown once, with the attempts that it followed.
-    by_text: dict[tuple[str, str], list[Note]] = {}
-    for note in comparison.between:
-        by_text.setdefault((note.kind, note.text), []).append(note)
-    groups = list(by_text.values())
-    several = abs((comparison.left.index or 0) - (comparison.right.index or 0)) > 1
-    skipped = range(MOST_NOTES // 2, len(groups) - MOST_NOTES // 2) if fold else range(0)
-    for index, notes in enumerate(groups):
-        if index in skipped and len(skipped) > 1:
-            if index == skipped[0]:
-                page.write([(f"⋯ {len(skipped):,} more critiques and reflections", "dim")])
-            continue
-        _, kind, text = notes[0]
-        after = f"(after {attempts_phrase(note.attempt for note in notes)}) " if several else ""
-        shown = HIDDEN_TEXT if is_hidden(text) else safe(text.strip()).replace("\t", "    ")
-        label = f"{kind.capitalize():<12}"
-        parts = [(label, f"bold {_NOTE_STYLES[kind]}"), (after, "dim"), (shown, "")]
-        page.write(parts, NOTE_HEIGHT if fold else None, hang=len(label))

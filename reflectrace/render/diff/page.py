@@ -26,6 +26,8 @@ SIGNS: dict[Change, Styled] = {
 # The attributes tell the words apart for a reader who cannot tell red from green.
 REMOVED_WORDS, ADDED_WORDS = "bold red underline", "bold green underline"
 STRUCK_WORDS = "red strike"
+_CHANGE_MARKS = {SIGNS["removed"], SIGNS["added"]}
+_CHANGE_STYLES = {REMOVED_WORDS, ADDED_WORDS, STRUCK_WORDS}
 _DIVIDER = (" │ ", "dim")
 _WHITE_SPACE = str.maketrans({" ": "·", "\t": "→", "\n": "↵\n", "\r": "␍", "\xa0": "⍽", "\u3000": "⍽"})
 
@@ -69,6 +71,8 @@ class Page:
         self.wide = width >= SIDE_BY_SIDE_WIDTH
         self.lines: list[Text] = []
         self.changes: list[int] = []
+        # The first line with removed or added text. A change may start well above it, with a step's name.
+        self.first_edit: int | None = None
         self._cut_at = max(1, width)
         self._colour = colour
         self._half = (self.width - len(_DIVIDER[0])) // 2
@@ -188,11 +192,17 @@ class Page:
 
     def _add(self, *lines: list[Styled]) -> None:
         for parts in lines:
+            if self.first_edit is None and any(map(_is_edit, parts)):
+                self.first_edit = len(self.lines)
             line = as_line(parts if self._colour else ((text, "") for text, _ in parts))
             line.rstrip()
             if self._cut_at < self.width:
                 line.truncate(self._cut_at, overflow="crop")
             self.lines.append(line)
+
+
+def _is_edit(part: Styled) -> bool:
+    return part in _CHANGE_MARKS or (bool(part[0]) and part[1] in _CHANGE_STYLES)
 
 
 def _is_one_sided(item: Entry | Remark) -> bool:

@@ -24,6 +24,15 @@ def as_line(parts: Iterable[Styled]) -> Text:
     return Text("".join(texts), spans=spans, no_wrap=True)
 
 
+def parts_of(text: Text) -> list[Styled]:
+    """The reverse of `as_line`, for a text whose spans do not overlap."""
+    parts, at = [], 0
+    for start, end, style in text.spans:
+        parts += [(text.plain[at:start], str(text.style)), (text.plain[start:end], str(style))]
+        at = end
+    return [*parts, (text.plain[at:], str(text.style))]
+
+
 def wrapped(parts: Sequence[Styled], room: int, most: int | None = None, hang: int = 0) -> list[list[Styled]]:
     """Lines of at most `room` cells. Those after the first are indented by `hang`; past `most`, `…` ends them."""
     text = "".join(part for part, _ in parts)

@@ -1,6 +1,6 @@
 """A titled value, and how a list of them is laid out in a pane."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -31,6 +31,8 @@ class Block:
     resent: bool = False
     # The one value that stands for the step.
     main: bool = False
+    # In place of the heading and the text: lines that are made for the width of the pane.
+    draw: Callable[[int], Iterable[Text]] | None = None
 
     @classmethod
     def of(cls, title: str, parts: Sequence[Styled], style: str = "bold", *, main: bool = False) -> "Block":
@@ -49,14 +51,14 @@ class Block:
 def lay_out(blocks: Iterable[Block], width: int, *, fold: bool = True) -> list[Text]:
     """Wrap the blocks into lines. With `fold`, messages that were sent before are collapsed."""
     width = max(width, 8)
-    lines: list[list[Styled]] = []
+    lines: list[Text] = []
     for folded, group in groupby(blocks, lambda block: fold and block.resent):
         if folded:
-            lines += [[], *_folded(list(group), width)]
+            lines += [Text(), *map(as_line, _folded(list(group), width))]
             continue
         for block in group:
-            lines += [[], *(wrapped(block.heading, width) if block.title else ()), *_body(block, width)]
-    return [as_line(line) for line in lines[1:]]
+            lines += [Text(), *(block.draw(width) if block.draw else map(as_line, _titled(block, width)))]
+    return lines[1:]
 
 
 def as_document(blocks: Iterable[Block]) -> str:
@@ -74,7 +76,9 @@ def _folded(blocks: list[Block], width: int) -> Iterator[list[Styled]]:
         yield from wrapped([(f"⋯ {counted(more, 'more message')} as before", "dim")], width)
 
 
-def _body(block: Block, width: int) -> Iterator[list[Styled]]:
+def _titled(block: Block, width: int) -> Iterator[list[Styled]]:
+    if block.title:
+        yield from wrapped(block.heading, width)
     for number, line in enumerate(_split(block.body) if block.text else ()):
         gutter = [_NEW if number in block.new_lines else _OLD] if block.title else []
         start = next((text for text, _ in line if text), "")

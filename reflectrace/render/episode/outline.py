@@ -64,8 +64,8 @@ def step_name(step: Step) -> str:
     return one_line((step.model or step.name) if step.kind == "llm" else step.name, 60)
 
 
-def step_summary(step: Step, width: int = 200) -> Text:
-    """The result of a step, in one line."""
+def step_summary(step: Step, width: int = 200, *, feedback: str | None = None) -> Text:
+    """The result of a step, in one line. For a critique, `feedback` stands in for its own."""
     if step.status in ("running", "interrupted"):
         doing = "running" if step.status == "running" else "interrupted: the process died in this step"
         return Text(doing, marks.STATUS_STYLES[step.status])
@@ -75,7 +75,7 @@ def step_summary(step: Step, width: int = 200) -> Text:
         return Text("paused", "yellow")
     if review := step.review:
         mark = marks.attempt_mark(Attempt(0, passed=review.passed, score=review.score))
-        return Text.assemble(mark, " ", one_line(review.feedback or "", width))
+        return Text.assemble(mark, " ", one_line(feedback or review.feedback or "", width))
     if step.role == "outcome":
         return Text({True: "correct", False: "wrong", None: "unknown"}[step.attributes.get(attr.CORRECT)])
     if step.kind == "memory":
@@ -99,7 +99,8 @@ def step_summary(step: Step, width: int = 200) -> Text:
 
 def verdict_line(episode: EpisodeSummary) -> Text:
     since = f" from attempt {episode.stuck_at}" if episode.stuck_at else ""
-    return Text.assemble(marks.verdict_mark(episode.verdict), since)
+    wrong = ", but wrong" if marks.is_wrong(episode) and episode.verdict in ("first_try", "converged") else ""
+    return Text.assemble(marks.episode_mark(episode), since, (wrong, "red"))
 
 
 def evidence(episode: EpisodeSummary) -> Text:

@@ -7,6 +7,7 @@ from rich.text import Text
 from reflectrace.analysis.loop.points import gist
 from reflectrace.analysis.loop.points.history import Standing, standing, telling_attempts
 from reflectrace.model import Episode, Point
+from reflectrace.render.diff.wrap import as_line, wrapped
 from reflectrace.render.text import literal, one_line
 from reflectrace.text.phrases import counted
 
@@ -22,30 +23,40 @@ _MARKS: dict[Standing, tuple[str, str, str]] = {
 }
 
 
-def points_grid(episode: Episode, width: int) -> Iterator[Text]:
-    """Nothing for a single attempt, whose critique is shown already."""
-    if not episode.points or len(episode.attempts) < 2:
+def has_grid(episode: Episode) -> bool:
+    """Not for a single attempt, whose critique is shown already."""
+    return bool(episode.points) and len(episode.attempts) > 1
+
+
+def points_grid(
+    episode: Episode, width: int, *, whole: bool = False, way_to_all: str = "`show --json` has them all"
+) -> Iterator[Text]:
+    """The points that were raised most often, each in a line. If `whole`, all of them in full, those first."""
+    if not has_grid(episode):
         return
     room = max(2, int(width * (1 - _TEXT_SHARE)) - 3)
     cell = 2 if len(episode.attempts) * 2 <= room else 1
     indexes = [attempt.index for attempt in episode.attempts[-room:]]
     telling = set(telling_attempts(episode.attempts, (point.attempts for point in episode.points)))
-    shown = _most_raised([point for point in episode.points if point.attempts[-1] >= indexes[0]])
+    shown = [point for point in episode.points if point.attempts[-1] >= indexes[0]]
+    shown = sorted(shown, key=lambda point: -len(point.attempts)) if whole else _most_raised(shown)
     rows = [[standing(point, index, is_telling=index in telling) for index in indexes] for point in shown]
     used = {mark for row in rows for mark in row}
-    yield Text()
     legend = "  ".join(f"{sign} {name}" for mark, (sign, _, name) in _MARKS.items() if mark in used)
-    yield Text.assemble(("points by attempt", "bold"), "  ", (legend, "dim"))
+    yield from map(as_line, wrapped([("points by attempt", "bold"), (f"  {legend}", "dim")], width, hang=2))
     yield from _numbers(indexes, cell)
     for point, row in zip(shown, rows, strict=True):
         signs = ((f"{_MARKS[mark][0]:<{cell}}", _MARKS[mark][1]) if mark else " " * cell for mark in row)
         grid = Text.assemble("  ", *signs, " " * (3 - cell))
-        yield _cut(grid + literal(one_line(gist(point.text), 400)), width)
+        text = one_line(gist(point.text), 2000)
+        lines = map(as_line, wrapped([(text, "")], max(8, width - len(grid)))) if whole else [Text(text)]
+        for number, line in enumerate(lines):
+            yield _cut((Text(" " * len(grid)) if number else grid) + line, width)
         if note := _passage_note(point):
             quote = _cut(literal(one_line(point.passage or "")), max(8, width - len(grid) - len(note) - 5))
             yield _cut(Text.assemble(" " * (len(grid) + 2), '"', quote, f'" {note}', style="dim"), width)
     if more := len(episode.points) - len(shown):
-        yield Text(f"  ⋯ {counted(more, 'more point')}: `show --json` has them all", "dim")
+        yield Text(f"  ⋯ {counted(more, 'more point')}: {way_to_all}", "dim")
 
 
 def _most_raised(points: list[Point]) -> list[Point]:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from reflectrace.core import attributes as attr
 from reflectrace.core.values import Json, plain, text_of
-from reflectrace.model import Episode, Finding, Review, Step, Usage
+from reflectrace.model import Episode, Review, Step, Usage
 from reflectrace.providers.registry import CONVERSATION_KEYS, prompt_messages, reply_messages
 from reflectrace.providers.replies import thinking_in
 from reflectrace.render import marks
@@ -29,6 +29,7 @@ _UNFINISHED = {
 def render_step(episode: Episode, step: Step) -> Iterator[Text]:
     facts = [one_line(step.name), step.status, marks.duration(step.duration_s)]
     facts += [f"attempt {step.attempt}"] if step.attempt else []
+    facts += ["inferred"] if attr.INFERRED_ROLE in step.attributes else []
     kind = (step.role or step.kind, marks.KIND_STYLES[step.kind])
     yield Text.assemble((step.id, "dim"), "  ", kind, "  ", " · ".join(facts))
     for block in step_blocks(episode, step):
@@ -77,7 +78,7 @@ def step_blocks(episode: Episode, step: Step) -> Iterator[Block]:
         yield from _thinking_blocks(step)
     for finding in episode.findings:
         if step.id in finding.steps:
-            yield finding_block(finding)
+            yield fault_block(finding.kind, finding.message, finding.advice)
     yield from input_blocks(step)
 
 
@@ -102,9 +103,8 @@ def error_blocks(step: Step) -> Iterator[Block]:
         yield Block("error", step.error, "bold red", language="text", main=True)
 
 
-def finding_block(finding: Finding) -> Block:
-    parts = [(safe(finding.message), ""), (f"\n{finding.advice}", "dim")]
-    return Block.of(f"! {finding.kind}", parts, "bold yellow")
+def fault_block(kind: str, message: str, advice: str) -> Block:
+    return Block.of(f"! {kind}", [(safe(message), ""), (f"\nTry: {safe(advice)}", "dim")], "bold yellow")
 
 
 def spending(usage: Usage) -> list[str]:

@@ -7,10 +7,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from reflectrace.core import attributes as attr
-from reflectrace.model import Attempt, Episode, EpisodeSummary, Step, Usage
+from reflectrace.model import Episode, EpisodeSummary, Step, Usage
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.episode.listing import SHORT_ID, agent_name
+from reflectrace.render.episode.listing import SHORT_ID, agent_name, task_title
 from reflectrace.render.episode.outline import (
     Section,
     evidence,
@@ -19,7 +19,7 @@ from reflectrace.render.episode.outline import (
     step_summary,
     verdict_line,
 )
-from reflectrace.render.episode.points import points_grid
+from reflectrace.render.episode.points import has_grid, points_grid
 from reflectrace.render.text import literal, one_line
 from reflectrace.text.phrases import counted, money
 
@@ -36,9 +36,7 @@ PARSE_HINT = (
 
 
 def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
-    yield Text.assemble(
-        (episode.id[:SHORT_ID], "dim"), "  ", literal(one_line(episode.task or "", 400), "bold")
-    )
+    yield title_line(episode)
     yield _facts(episode)
     yield Text.assemble(verdict_line(episode), ": ", evidence(episode))
     for call in episode.steps:
@@ -63,8 +61,15 @@ def render_episode(episode: Episode, width: int) -> Iterator[RenderableType]:
             line.truncate(width, overflow="ellipsis")
             line.rstrip()
             yield line
-    yield from points_grid(episode, width)
+    if has_grid(episode):
+        yield from (Text(), *points_grid(episode, width))
     yield from _footer(episode)
+
+
+def title_line(episode: EpisodeSummary) -> Text:
+    return Text.assemble(
+        (episode.id[:SHORT_ID], "dim"), "  ", Text.assemble(task_title(episode), style="bold")
+    )
 
 
 def fork_of(episode: EpisodeSummary) -> tuple[str | None, str | None]:
@@ -91,15 +96,12 @@ def _facts(episode: Episode) -> Text:
     parts = [
         literal(agent_name(episode)),
         Text(episode.status, marks.STATUS_STYLES[episode.status]),
+        Text("damaged" if episode.damaged else "", "red"),
         Text(counted(episode.attempt_count, "attempt")),
         *map(Text, _spent(episode.usage, episode.duration_s)),
         *(literal(one_line(f"{name}={value}", 60)) for name, value in episode.labels.items()),
     ]
     return Text(" · ").join(part for part in parts if part)
-
-
-def is_inferred(attempt: Attempt) -> bool:
-    return attempt.inferred or any(attr.INFERRED_ROLE in step.attributes for step in attempt.steps)
 
 
 def _heading(section: Section) -> Text:
@@ -109,7 +111,7 @@ def _heading(section: Section) -> Text:
     parts = [
         Text(f"attempt {attempt.index}", "bold"),
         marks.attempt_mark(attempt),
-        Text("inferred" if is_inferred(attempt) else "", "italic"),
+        Text("inferred" if marks.is_inferred(attempt) else "", "italic"),
         Text(section.note, "italic"),
     ]
     return Text("  ").join(part for part in (*parts, Text(spent, "dim")) if part)

@@ -3,7 +3,7 @@ import threading
 from reflectrace.analysis.episode import analyse
 from reflectrace_tui.diff import screen
 from reflectrace_tui.diff.grid import Grid, default_pair
-from tests.tui.stores import LESSON, draft, episode, review, write
+from tests.tui.stores import LESSON, draft, episode, review, step, write
 
 
 def loop(*results):
@@ -51,6 +51,41 @@ async def test_next_change_scrolls_to_each_and_wraps(ui, store_path):
         assert "change 2 of 2" in app.text
         await app.press("n")
         assert "early(5)" in app.cursor_line
+
+
+async def test_a_changed_line_is_in_view_when_the_diff_opens(ui, store_path):
+    """However many attempts there are, and however much comes before the change."""
+    critique = "Summary\n\n" + "".join(f"- Row {row} of the table has no unit.\n" for row in range(40))
+    steps = []
+    for attempt in range(12):
+        same = (step("tool", "look", input={"page": page}, result=f"Page {page}.") for page in range(6))
+        last = step("tool", "count", input={"rows": f"first {attempt}"}, result="Done.")
+        told = review(False, critique), step("reflect", "think", result="I must add the units.\n" * 30)
+        steps += [*same, last, draft(f"Table {attempt}"), *told]
+    write(store_path, episode("Long", *steps))
+    async with ui("Long", size=(80, 24)) as app:
+        await app.press("d")
+        for size in ((80, 24), (160, 45), (60, 16)):
+            await app.pilot.resize_terminal(*size)
+            await app.settle()
+            assert 'count(rows="first 0")' in app.text
+            assert 'count(rows="first 1")' in app.text
+            assert "attempt 1 ✗ failed  →  attempt 2 ✗ failed" in app.text
+            assert ("how alike" in app.text) == (size == (160, 45))
+        await app.press("z")
+        assert "how alike" in app.text
+
+
+async def test_the_points_are_counted_at_the_top_and_have_a_view(ui, store_path):
+    went, stayed, came = "The title is dull.", "The claim has no source.", "The ending is abrupt."
+    first, second = (review(False, f"- {stayed}\n- {other}") for other in (went, came))
+    write(store_path, episode("Essay", draft("One.\n" * 40), first, draft("Two.\n" * 40), second))
+    async with ui("Essay", size=(80, 24)) as app:
+        await app.press("d")
+        assert "points 1 went, 1 stayed, 1 came" in app.text
+        await app.press("p")
+        for line in (f"went        {went}", f"stayed      {stayed}", f"came        {came}"):
+            assert line in app.text
 
 
 async def test_two_marked_episodes_are_compared(ui, filled):

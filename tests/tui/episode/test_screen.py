@@ -1,5 +1,6 @@
+from reflectrace.core import attributes as attr
 from reflectrace_tui.episode.tree import waterfall
-from tests.tui.stores import LESSON, MEDIAN, id_of
+from tests.tui.stores import LESSON, MEDIAN, draft, episode, id_of, request, review, step, write
 
 AGENT = """
     import sys
@@ -62,6 +63,75 @@ async def test_lineage_leads_into_another_episode_and_back(ui, filled):
         assert "memory read" in app.cursor_line
         await app.press("escape")
         assert "5 episodes" in app.text
+
+
+async def test_a_small_screen_shows_the_text_of_steps_and_folds_the_rest(ui, filled):
+    async with ui("Stalker's director", size=(80, 24)) as app:
+        for text in ("Stalker → A 1979 film.", "Moscow", "✗ That is the wrong city.", LESSON):
+            assert text in app.text
+        assert (" ms" in app.text, "memory · " in app.text) == (False, False)
+        await app.press("b", "l", "l")
+        assert "300 ms" in app.cursor_line
+        assert "judged by" not in app.text
+        await app.press("enter")
+        assert "a judged by" in app.text
+        await app.press("a")
+        assert "critique judge" in app.cursor_line
+        assert "judged by" not in app.text
+
+
+async def test_the_likeliest_cause_leads_to_its_proof_and_the_points_to_their_grid(ui, store_path):
+    lasting = "The [bold]second claim\x1b[2J has no source, so no reader of this essay can check it against the record."
+    steps = []
+    for attempt in range(3):
+        others = "".join(f"- Row {attempt}{row} of the table has no unit.\n" for row in range(14))
+        steps += [draft(f"Essay {attempt}"), review(False, f"Findings:\n{others}- {lasting}")]
+    write(store_path, episode("Essay", *steps))
+    async with ui("Essay", size=(80, 24)) as app:
+        assert "✗ 15 points: Row 00 of the table has no unit." in app.text
+        assert "Likeliest cause  repeated_point" in app.text
+        assert "Try: " in app.text
+        await app.press("p")
+        assert "+ ● ●  The [bold]second claim␛[2J has no source" in app.text
+        await app.press("G")
+        assert "+  Row 213 of the table" in app.text
+        await app.press("w")
+        assert "critique judge" in app.cursor_line
+        assert "- The [bold]second claim␛[2J has no source" in app.text
+        await app.press("escape")
+        assert "◇ episode" in app.cursor_line
+
+
+async def test_what_was_inferred_is_marked(ui, store_path):
+    ask, critic = ("user", "Write a line about rain."), ("system", "You are a strict critic.")
+    first, fault = "Rain falls on the quiet town all night.", "FAIL: the line names no colour at all."
+    second = "Grey rain falls on the quiet town all night."
+    requests = (
+        request(ask, reply=first),
+        request(critic, ("user", first), reply=fault),
+        request(ask, ("assistant", first), ("user", fault), reply=second),
+        request(critic, ("user", second), reply="PASS"),
+    )
+    write(store_path, episode("Rain", *requests))
+    async with ui("Rain") as app:
+        for mark in ("✓ converged · inferred", "attempt 1  ✗  inferred", "~generate", "~critique"):
+            assert mark in app.text
+        await app.press("d")
+        assert "attempt 1 ✗ failed (inferred)  →  attempt 2 ✓ passed (inferred)" in app.text
+
+
+async def test_a_wrong_answer_does_not_lead_with_a_tick(ui, store_path, cli):
+    outcome = step("other", "outcome", attributes={attr.CORRECT: False})
+    steps = episode("Sum", draft("5"), review(False), draft("6"), review(True), outcome)
+    next(one for one in steps if one.name == "outcome").role = "outcome"
+    write(store_path, steps)
+    shown = cli("show", "last").out
+    assert "! converged, but wrong" in shown
+    assert "attempt 2  ! passed, but wrong" in shown
+    assert "→  attempt 2 ! passed, but wrong" in cli("diff", "last", "1", "2").out
+    async with ui("Sum") as app:
+        assert [line for line in app.text.splitlines() if "✓" in line and "critique" not in line] == []
+        assert "◇ episode  ✗!" in app.text
 
 
 async def test_it_plays_to_the_end_and_is_scrubbed_with_the_mouse(ui, filled):

@@ -12,7 +12,7 @@ from textual.binding import BindingType
 from reflectrace.analysis.diff import Comparison, diff_attempts, diff_episodes
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
-from reflectrace.render.diff.comparison import RenderedDiff, View, render_comparison
+from reflectrace.render.diff.comparison import RenderedDiff, ScreenView, render_comparison
 from reflectrace.render.diff.header import side_name
 from reflectrace.render.episode.blocks import Block
 from reflectrace.render.episode.outline import evidence
@@ -23,18 +23,21 @@ from reflectrace_tui.diff.view import DiffView
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.screen import Subject, TraceScreen
-from reflectrace_tui.widgets.bars import Bar, paragraph
+from reflectrace_tui.widgets.bars import Bar, clickable, paragraph, spread
 from reflectrace_tui.widgets.headline import episode_headline
 from reflectrace_tui.widgets.picker import Picker
 
-VIEWS: dict[View | None, str] = {
+VIEWS: dict[ScreenView | None, str] = {
     None: "summary",
     "trajectory": "trajectory",
     "output": "output",
     "prompt": "prompt",
+    "points": "points",
 }
 # The grid has one attempt for so many rows of the screen, which leaves most of them to the diff.
 _ROWS_PER_ATTEMPT = 5
+# The header of the diff gets one line for so many rows of the screen.
+_ROWS_PER_HEADER_LINE = 3.3
 # With more output than this, compute the grid after the diff: together they would hold the GIL for too long.
 _LARGE_CHARACTERS = 200_000
 
@@ -42,9 +45,10 @@ _LARGE_CHARACTERS = 200_000
 @dataclass(frozen=True, slots=True)
 class _Layout:
     pair: tuple[int, int] | None
-    view: View | None
+    view: ScreenView | None
     fold: bool
     width: int
+    header_height: int
 
 
 class DiffScreen(TraceScreen):
@@ -55,10 +59,11 @@ class DiffScreen(TraceScreen):
         key("N", "change(-1)", "Previous change"),
         key("right,l,right_square_bracket", "shift(1)", "Next pair of attempts", bar="next pair"),
         key("left,h,left_square_bracket", "shift(-1)", "Previous pair of attempts"),
-        key("v,tab", "next_view(1)", "Next view: summary, trajectory, output, prompt", bar="view"),
+        key("v,tab", "next_view(1)", "Next view: summary, trajectory, output, prompt, points", bar="view"),
         key("V,shift+tab", "next_view(-1)", "Previous view"),
         key("enter", "open", "Open the episode at the right side", bar="open"),
-        key("e", "expand", "Show or fold what is unchanged", bar="expand"),
+        key("e", "expand", "Show or fold what is unchanged, and the whole critique", bar="expand"),
+        key("p", "points", "Show which points went, stayed and came, or the summary again", bar="points"),
         key("a", "choose(0)", "Choose the attempt on the left", bar="pick left"),
         key("b", "choose(1)", "Choose the attempt on the right", bar="pick right"),
         key("x", "swap", "Swap the sides"),
@@ -67,14 +72,16 @@ class DiffScreen(TraceScreen):
 
     def __init__(self, episode_ids: Sequence[str], attempt: int | None = None) -> None:
         super().__init__()
-        self.diff = DiffView(self._compare)
+        self.diff = DiffView(self._resized)
         self.pair: tuple[int, int] | None = None
-        self.view: View | None = None
+        self.view: ScreenView | None = None
         self._ids, self._first_attempt = list(episode_ids), attempt
         self._episodes: list[Episode] = []
         self._fold = True
         self._grid: Grid | None = None
         self._grid_due: Episode | None = None
+        # Until the user says, the grid is shown only on a tall screen.
+        self._wants_grid: bool | None = None
         self._grid_bar = Bar(self._draw_grid, id="grid")
         self._compare_job = Job(self, "compare them", self._not_compared, threads=2)
         self._grid_job = Job(self, "compare the attempts", self.fail)
@@ -93,9 +100,14 @@ class DiffScreen(TraceScreen):
             sides = zip(("Diff", "with"), self._episodes, strict=True)
             return [episode_headline(episode, name, width) for name, episode in sides]
         episode = self._episodes[0] if self._episodes else None
-        most = 2 if self.has_class("-tall") else 1
-        reason = paragraph(literal(one_line(evidence(episode).plain, 1000)), width, most) if episode else []
-        return [episode_headline(episode, "Diff", width), *reason]
+        lines = [episode_headline(episode, "Diff", width)]
+        if episode:
+            reason = literal(one_line(evidence(episode).plain, 1000))
+            if self._grid and not self._grid_bar.display:
+                grid = Text.assemble(("z", "bold blue"), f" all {episode.attempt_count:,} attempts")
+                return [*lines, spread(reason, clickable(Text(" ") + grid, "zoom"), width)]
+            lines += paragraph(reason, width, 2 if self.has_class("-tall") else 1)
+        return lines
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return len(self._ids) == 1 or action not in ("shift", "choose", "zoom")
@@ -137,10 +149,18 @@ class DiffScreen(TraceScreen):
             self._grid_job.run(partial(Grid.of, episode), self._show_grid)
 
     def _show_grid(self, grid: Grid) -> None:
-        if self._grid is None:
-            self._grid_bar.display = True
         self._grid = grid
+        self._place_grid()
+
+    def _place_grid(self) -> None:
+        wanted = self.has_class("-tall") if self._wants_grid is None else self._wants_grid
+        self._grid_bar.display = bool(self._grid) and wanted
         self._grid_bar.redraw()
+        self.top_bar.redraw()
+
+    def _resized(self) -> None:
+        self._place_grid()
+        self._compare()
 
     def _draw_grid(self, width: int) -> list[Text]:
         most = (self.app.size.height + 1) // _ROWS_PER_ATTEMPT
@@ -152,22 +172,29 @@ class DiffScreen(TraceScreen):
         return lines
 
     def _compare(self) -> None:
-        layout = _Layout(self.pair, self.view, self._fold, self.diff.text_width)
+        header_height = round(self.app.size.height / _ROWS_PER_HEADER_LINE)
+        layout = _Layout(self.pair, self.view, self._fold, self.diff.text_width, header_height)
         if not self._episodes or layout.width < 1 or layout == self._asked:
             return
         self._asked, episodes, colour = layout, self._episodes, not self.app.no_color
         previous, before = self._comparison, self._shown
         same_place = before is not None and (before.pair, before.view) == (layout.pair, layout.view)
+        refolded = before is not None and before.fold != layout.fold
 
         def work() -> tuple[Comparison, RenderedDiff]:
             comparison = _comparison(episodes, layout.pair, previous)
             return comparison, render_comparison(
-                comparison, width=layout.width, view=layout.view, fold=layout.fold, colour=colour
+                comparison,
+                width=layout.width,
+                view=layout.view,
+                fold=layout.fold,
+                colour=colour,
+                header_height=header_height,
             )
 
         def done(result: tuple[Comparison, RenderedDiff]) -> None:
             self._comparison, self._shown = result[0], layout
-            self.diff.show_diff(result[1], keep_place=same_place)
+            self.diff.show_diff(result[1], keep_place=same_place, refolded=refolded)
             self._make_grid()
 
         self._compare_job.run(work, done, None if same_place else partial(self.diff.show_note, "Comparing…"))
@@ -218,7 +245,7 @@ class DiffScreen(TraceScreen):
         self._asked = self._shown = None
         self._compare()
 
-    def action_view(self, view: View | None) -> None:
+    def action_view(self, view: ScreenView | None) -> None:
         self.view = view
         self._compare()
 
@@ -226,12 +253,16 @@ class DiffScreen(TraceScreen):
         views = list(VIEWS)
         self.action_view(views[(views.index(self.view) + by) % len(views)])
 
+    def action_points(self) -> None:
+        self.action_view(None if self.view == "points" else "points")
+
     def action_expand(self) -> None:
         self._fold = not self._fold
         self._compare()
 
     def action_zoom(self) -> None:
-        self._grid_bar.display = bool(self._grid) and not self._grid_bar.display
+        self._wants_grid = not self._grid_bar.display
+        self._place_grid()
 
     def action_open(self) -> None:
         self.ui.open_episode(self._ids[-1], self.pair[1] if self.pair else None)
@@ -251,7 +282,7 @@ def _comparison(
     return diff_attempts(episodes[0], *pair)
 
 
-def _values(comparison: Comparison, view: View | None, width: int) -> Iterator[Block]:
+def _values(comparison: Comparison, view: ScreenView | None, width: int) -> Iterator[Block]:
     # Without colour, the changed words are marked in the text itself.
     lines = render_comparison(comparison, width=width, view=view, fold=False, colour=False).lines
     yield Block("the diff", "\n".join(line.plain for line in lines), main=True)

@@ -13,6 +13,8 @@ from reflectrace_tui.widgets.lines import TextView
 
 # Lines that are kept in view above a change.
 _LEAD = 3
+# Lines that a diff shows from its first edit on, when it opens.
+_FIRST_LINES = 5
 _TINTS = {
     REMOVED_WORDS: ("bold red", "removed"),
     STRUCK_WORDS: ("red strike", "removed"),
@@ -21,6 +23,9 @@ _TINTS = {
 
 
 class DiffView(TextView):
+    """The first line names the two sides, and stays in view."""
+
+    FIXED = 1
     COMPONENT_CLASSES: ClassVar[set[str]] = {"added", "removed"}
 
     def __init__(self, resized: Callable[[], None]) -> None:
@@ -29,17 +34,36 @@ class DiffView(TextView):
         # Which of the changes was last gone to.
         self.change: int | None = None
         self._resized = resized
+        self._diff = RenderedDiff([Text()], [])
+        # Where it was scrolled to when it opened. Until the user moves on, a resize opens it again.
+        self._opened_at: int | None = 0
 
     @property
     def text_width(self) -> int:
         """Beside the column that points at the current change."""
         return self.width - 1
 
-    def show_diff(self, diff: RenderedDiff, *, keep_place: bool = False) -> None:
-        top = self.top * len(diff.lines) // max(1, self.count) if keep_place else 0
-        self.changes, self.change = diff.changes, None
-        self.show(diff.lines, top)
+    @property
+    def _is_as_opened(self) -> bool:
+        """A pane that has grown may no longer scroll as far."""
+        farthest = max(0, self.count - self.page_height)
+        return self._opened_at is not None and self.top == min(self._opened_at, farthest)
+
+    def show_diff(self, diff: RenderedDiff, *, keep_place: bool = False, refolded: bool = False) -> None:
+        """One that was only folded or unfolded keeps its place even at the top, where the critique unfolds."""
+        lines, moved = diff.lines[self.FIXED :], keep_place and (refolded or not self._is_as_opened)
+        self._diff, self.changes, self.change = diff, [line - self.FIXED for line in diff.changes], None
+        self.show(lines, self.top * len(lines) // max(1, self.count))
+        self._opened_at = None
+        if not moved:
+            self._open()
         self._count_changes()
+
+    def _open(self) -> None:
+        """At the top, unless the first edit would then be out of view."""
+        edit = (self._diff.first_edit or 0) - self.FIXED
+        self.scroll_top_to(edit + min(_FIRST_LINES, self.page_height) - self.page_height)
+        self._opened_at = self.top
 
     def show_note(self, note: str) -> None:
         self.show_diff(RenderedDiff([Text(note, "dim")], []))
@@ -65,7 +89,7 @@ class DiffView(TextView):
             self.border_subtitle = f"change {self.change + 1:,} of {count:,}"
 
     def draw(self, index: int, width: int) -> Text:
-        line = self.lines[index]
+        line = self._diff.lines[index + self.FIXED]
         tinted = Text(line.plain, line.style, spans=list(map(self._tinted, line.spans)))
         current = self.change is not None and self.changes[self.change] == index
         return Text.assemble(("▌" if current else " ", "blue"), tinted)
@@ -79,4 +103,6 @@ class DiffView(TextView):
         return span._replace(style=Style.parse(words) + tint)
 
     def on_resize(self) -> None:
+        if self._is_as_opened:
+            self._open()
         self._resized()

@@ -1,4 +1,4 @@
-"""Where one can jump to from a row: along its lineage or, from the episode's own row, to its findings."""
+"""Where one can jump to from a row: along its lineage or, from the episode's own row, to its causes and findings."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,12 +8,14 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import BindingType
 
-from reflectrace.model import Episode, Relation, Step
+from reflectrace.model import Relation, Step
 from reflectrace.render import marks
+from reflectrace.render.episode.listing import task_title
 from reflectrace.render.episode.outline import step_summary
+from reflectrace.render.episode.why import proof_of
 from reflectrace.render.text import one_line
 from reflectrace.store.selection import Selection
-from reflectrace_tui.episode.timeline import Row
+from reflectrace_tui.episode.timeline import Row, Timeline
 from reflectrace_tui.keys import key
 from reflectrace_tui.source import Source
 from reflectrace_tui.widgets.lines import CursorView
@@ -41,9 +43,10 @@ class Link:
 
 
 class Links:
-    def __init__(self, episode: Episode, source: Source) -> None:
+    def __init__(self, timeline: Timeline, source: Source) -> None:
         """Reads the store, so it is made in a worker."""
-        self._episode = episode
+        self._episode = episode = timeline.episode
+        self._causes, self._complaints = timeline.causes, timeline.complaints
         self._steps = {step.id: step for step in episode.steps}
         self._from: defaultdict[str, list[Link]] = defaultdict(list)
         for edge in dict.fromkeys(episode.lineage):
@@ -60,7 +63,7 @@ class Links:
         if others:
             with source.reading() as reader:
                 found = reader.summaries(Selection(ids=list(others)[:_MOST_NAMED]))
-            self._tasks = {episode.id: episode.task for episode in found}
+            self._tasks = {episode.id: task_title(episode).plain for episode in found}
 
     def of(self, row: Row) -> list[Link]:
         if row.section is None:
@@ -74,25 +77,31 @@ class Links:
 
     def _faults(self) -> Iterator[Link]:
         episode = self._episode
+        places: dict[str, str | None] = {}
+        for cause in self._causes:
+            places.setdefault(cause.kind, proof_of(episode, cause))
         ended = [step for step in episode.steps if step.status == episode.status != "ok" and not step.role]
-        if ended:
-            words = {"running": "running now", "error": "last error"}.get(episode.status, "died in")
-            yield Link(words, False, episode.id, ended[-1].id)
+        if ended and "error" not in places:
+            places[{"running": "running now", "error": "last error"}.get(episode.status, "died in")] = ended[
+                -1
+            ].id
         for finding in episode.findings:
-            if finding.steps:
-                yield Link(finding.kind, False, episode.id, finding.steps[0])
+            places.setdefault(finding.kind, next(iter(finding.steps), None))
+        return (Link(words, False, episode.id, step) for words, step in places.items() if step)
 
     def label(self, link: Link, width: int) -> Text:
         step = self._steps.get(link.step_id) if link.episode_id == self._episode.id else None
         task = one_line(self._tasks.get(link.episode_id) or "", 80)
-        place = _place(step) if step else Text.assemble((f"episode {link.episode_id[:8]} ", "cyan"), task)
+        place = Text.assemble((f"episode {link.episode_id[:8]} ", "cyan"), task)
+        if step:
+            place = _place(step, self._complaints.get(step.id))
         return Text.assemble(link.words.ljust(width), (" ← " if link.backward else " → ", "dim"), place)
 
 
-def _place(step: Step) -> Text:
+def _place(step: Step, feedback: str | None) -> Text:
     attempt = f"attempt {step.attempt}, " if step.attempt else ""
     name = (one_line(step.name, 40), marks.KIND_STYLES[step.kind])
-    return Text.assemble(attempt, name, "  ", (step_summary(step, 80).plain, "dim"))
+    return Text.assemble(attempt, name, "  ", (step_summary(step, 80, feedback=feedback).plain, "dim"))
 
 
 class LinkList(CursorView):
@@ -109,7 +118,7 @@ class LinkList(CursorView):
         self.source: Links | None = None
         self.links: list[Link] = []
         self._words_cells = 0
-        self.display = False
+        self.border_subtitle = "⏎"
 
     def display_row(self, row: Row) -> bool:
         """Whether the links are other than they were."""
@@ -119,8 +128,16 @@ class LinkList(CursorView):
             self.set_count(len(links))
             self.place(0)
         self.border_title = "lineage" if row.section else "go to"
-        self.display = bool(links)
+        self.set_class(bool(links), "-filled")
         return changed
+
+    def open(self) -> None:
+        """Where the screen is small it is folded away until now, and a hidden widget cannot take the focus."""
+        self.add_class("-open")
+        self.screen.set_focus(self)
+
+    def on_blur(self) -> None:
+        self.remove_class("-open")
 
     def draw(self, index: int, width: int) -> Text:
         assert self.source is not None

@@ -11,17 +11,21 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Label
 
 from reflectrace.model import Episode
+from reflectrace.render.episode.points import has_grid
+from reflectrace.render.episode.tree import STEP_ID
+from reflectrace.render.episode.why import proof_of
+from reflectrace.render.text import literal
 from reflectrace.text.phrases import counted
 from reflectrace_tui.episode.detail import Detail, memory_lines
 from reflectrace_tui.episode.links import LinkList, Links
 from reflectrace_tui.episode.player import Player
-from reflectrace_tui.episode.timeline import Timeline
+from reflectrace_tui.episode.timeline import Row, Timeline
 from reflectrace_tui.episode.tree import StepTree
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.screen import Subject, TraceScreen
 from reflectrace_tui.source import Source
-from reflectrace_tui.widgets.bars import Bar
+from reflectrace_tui.widgets.bars import Bar, dotted
 from reflectrace_tui.widgets.headline import episode_headline, origin_line
 from reflectrace_tui.widgets.lines import CursorView
 from reflectrace_tui.widgets.search import SearchBox
@@ -32,19 +36,26 @@ _Loaded = tuple[Timeline, Links]
 def _load(source: Source, episode_id: str, known: Episode | None = None) -> _Loaded | None:
     """None where the `known` episode has not changed."""
     episode = source.episode(episode_id, known)
-    return None if episode is known else (Timeline(episode), Links(episode, source))
+    if episode is known:
+        return None
+    timeline = Timeline(episode)
+    return timeline, Links(timeline, source)
 
 
 class EpisodeScreen(TraceScreen):
     AUTO_FOCUS = "StepTree"
     CSS_PATH = "screen.tcss"
+    # Narrower than this, the tree stands above the detail: side by side, neither would have room for its text.
+    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "-narrow"), (110, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,backspace", "back", "Go back", bar="back"),
-        key("space", "play", "Play or pause", bar="play"),
         key("d", "diff", "Diff this attempt with the one before", bar="diff"),
+        key("w", "why", "Go to the step that proves the likeliest cause", bar="why"),
+        key("p", "points", "Show every point of the critiques, or the step again", bar="points"),
+        key("enter", "link", "Follow a link: to a finding's step, or along the lineage", bar="links"),
+        key("space", "play", "Play or pause", bar="play"),
         key("n", "fault(1)", "Next finding, error or match", bar="next finding"),
         key("N", "fault(-1)", "Previous finding, error or match"),
-        key("enter", "link", "Follow a lineage link", bar="lineage"),
         key("right_square_bracket", "attempt(1)", "Next attempt", bar="next attempt"),
         key("left_square_bracket", "attempt(-1)", "Previous attempt"),
         key("right,l", "step(1)", "Step forward"),
@@ -57,6 +68,7 @@ class EpisodeScreen(TraceScreen):
         key("X", "fold(True)", "Fold or unfold every attempt"),
         key("e", "expand", "Show or fold the messages that were sent before"),
         key("m", "memory", "Show the memory in full, or the step again"),
+        key("b", "bars", "Show or hide the bars of the steps' times"),
         key("z", "zoom", "Give the detail the whole screen, or the tree back"),
         key("tab", "pane(1)", "Next pane", bar="pane"),
         key("shift+tab", "pane(-1)", "Previous pane"),
@@ -71,7 +83,7 @@ class EpisodeScreen(TraceScreen):
         self._jumping = Job(self, "follow the link", partial(self.say, failed=True))
         self._matches: list[int] = []
         self._episode_id = episode_id
-        self._first_key = first_key
+        self._first_key = self.detail.jumped_to = first_key
         # The episode and row from which each jump was made.
         self._history: list[tuple[str, str]] = []
 
@@ -139,9 +151,15 @@ class EpisodeScreen(TraceScreen):
             self.detail.display_row(timeline, index)
             if self.links.display_row(timeline.rows[index]) and self.focused is self.links:
                 self._focus_main_pane()
+            self.detail.border_subtitle = self._footnote(timeline.rows[index])
             self.player.show(timeline, index)
             self._memory.redraw()
             self.top_bar.redraw()
+
+    def _footnote(self, row: Row) -> Text:
+        count = self.links.count
+        folded = f"⏎ {counted(count, 'link')}" if count and not self.has_class("-tall") else ""
+        return dotted(folded, literal(row.step.id[:STEP_ID]) if row.step else "")
 
     def _focus_main_pane(self) -> None:
         self.set_focus(self.detail if self.has_class("-zoomed") else self.tree_view)
@@ -198,14 +216,29 @@ class EpisodeScreen(TraceScreen):
         if self.focused is self.links or self.links.count == 1:
             self.action_jump(self.links.cursor)
         elif self.links.count:
-            self.set_focus(self.links)
+            self.links.open()
         else:
             self.say("Nothing is linked to this row.")
 
     def action_jump(self, number: int) -> None:
-        if self.timeline and number < len(self.links.links):
-            link, here = self.links.links[number], self.timeline.rows[self.tree_view.index].key
-            self._open_row(link.episode_id, link.step_id, [*self._history, (self._episode_id, here)])
+        if number < len(self.links.links):
+            link = self.links.links[number]
+            self._jump(link.episode_id, link.step_id)
+
+    def action_why(self) -> None:
+        if timeline := self.timeline:
+            if proof := timeline.causes and proof_of(timeline.episode, timeline.causes[0]):
+                self._jump(self._episode_id, proof)
+            else:
+                self.say("The trace shows no cause.")
+
+    def _jump(self, episode_id: str, step_id: str) -> None:
+        if self.timeline:
+            if self.detail.mode == "points":
+                self.action_points()
+            here = self._episode_id, self.timeline.rows[self.tree_view.index].key
+            self.detail.mode, self.detail.jumped_to = "row", step_id
+            self._open_row(episode_id, step_id, [*self._history, here])
 
     def _open_row(self, episode_id: str, key: str, history: list[tuple[str, str]]) -> None:
         def show_loaded(loaded: _Loaded | None) -> None:
@@ -221,7 +254,9 @@ class EpisodeScreen(TraceScreen):
             self._jumping.run(partial(_load, self.ui.source, episode_id), show_loaded)
 
     def action_back(self) -> None:
-        if self.has_class("-zoomed"):
+        if self.detail.mode == "points":
+            self.action_points()
+        elif self.has_class("-zoomed"):
             self.action_zoom()
         elif self.focused is not self.tree_view:
             self.set_focus(self.tree_view)
@@ -264,8 +299,23 @@ class EpisodeScreen(TraceScreen):
         self.detail.lay_out_again()
 
     def action_memory(self) -> None:
-        self.detail.shows_memory = not self.detail.shows_memory
-        self.detail.lay_out_again()
+        self.detail.toggle_mode("memory")
+
+    def action_points(self) -> None:
+        if self.detail.mode == "points" or (self.timeline and has_grid(self.timeline.episode)):
+            self.detail.toggle_mode("points")
+            self.set_class(self.detail.mode == "points", "-zoomed")
+            self._focus_main_pane()
+        else:
+            self.say(
+                "This episode has no points to follow: that takes two attempts, and a critique with reasons."
+            )
+
+    def action_bars(self) -> None:
+        if self.timeline and self.timeline.scale_ns:
+            self.tree_view.toggle_bars()
+        else:
+            self.say("No times were recorded for these steps.")
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")

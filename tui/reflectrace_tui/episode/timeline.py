@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+from reflectrace.analysis.causes.episode import causes_of
+from reflectrace.analysis.loop.points import gist, points_in
 from reflectrace.analysis.totals import billed_requests
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.values import strings_in
@@ -13,6 +15,10 @@ from reflectrace.render.episode.blocks import Block
 from reflectrace.render.episode.outline import Section, outline
 from reflectrace.render.episode.overview import attempt_blocks, episode_blocks
 from reflectrace.render.episode.step import step_blocks
+from reflectrace.render.text import one_line
+
+# In characters: more than a row has room for.
+_LONG_CRITIQUE = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,11 @@ class Timeline:
 
     def __init__(self, episode: Episode) -> None:
         self.episode = episode
+        self.causes = causes_of(episode)
+        # For a step, what the likeliest cause that names it quotes of it.
+        self.quotes = {
+            example.step: example.quote for cause in self.causes[::-1] for example in cause.examples
+        }
         self.rows = [Row("episode")]
         for section in outline(episode):
             heading = len(self.rows)
@@ -61,6 +72,7 @@ class Timeline:
             ),
             default=0,
         )
+        self.complaints = _complaints(episode)
         self.flagged = {step for finding in episode.findings for step in finding.steps}
         self.faults = sorted(set(self._faults()))
         billed = {step.id: step.usage for step in billed_requests(Tree(episode.steps))}
@@ -105,7 +117,9 @@ class Timeline:
         row = self.rows[index]
         if row.step:
             return step_blocks(self.episode, row.step)
-        return attempt_blocks(self.episode, row.attempt) if row.attempt else episode_blocks(self.episode)
+        if row.attempt:
+            return attempt_blocks(self.episode, row.attempt)
+        return episode_blocks(self.episode, self.causes)
 
     def matching(self, words: str) -> list[int]:
         lowered = words.lower()
@@ -115,6 +129,17 @@ class Timeline:
             if row.step
             and any(lowered in text.lower() for text in strings_in([row.step.name, dict(row.step.content)]))
         ]
+
+
+def _complaints(episode: Episode) -> dict[str, str]:
+    """For each long critique its points, since its first words are seldom what is wrong."""
+    found = {}
+    for step in episode.steps:
+        feedback = step.review.feedback if step.review else None
+        if feedback and len(feedback) > _LONG_CRITIQUE and (points := points_in(feedback)):
+            count = f"{len(points)} points: " if len(points) > 1 else ""
+            found[step.id] = count + one_line(gist(points[0]))
+    return found
 
 
 def _added(a: Usage, b: Usage) -> Usage:

@@ -1,4 +1,4 @@
-"""Attempts and their steps, with a waterfall."""
+"""Attempts and their steps: what each said and, where there is room, a waterfall."""
 
 from bisect import bisect_left
 
@@ -10,17 +10,20 @@ from reflectrace.model import Step
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
 from reflectrace.render.episode.outline import step_name, step_summary
+from reflectrace.render.text import one_line
 from reflectrace_tui.episode.timeline import Row, Timeline
 from reflectrace_tui.widgets.bars import spread
 from reflectrace_tui.widgets.lines import CursorView
 
 # Deeper steps are drawn at this depth, so that a recursive agent's still fit.
 _DEEPEST = 5
-_LABEL_CELLS = 28
-_BAR_CELLS = 18
+_LABEL_CELLS, _MODEL_CELLS = 28, 14
+_BAR_CELLS, _LEAST_BAR_CELLS = 18, 9
 _TIME_CELLS = 7
-# A step's summary is left out if it would get fewer cells than this.
-_MIN_SUMMARY_CELLS = 16
+# For the pointer, the sign and the gaps.
+_MARGIN_CELLS = 8
+# The waterfall gets only the room that is left once a step's text has this many cells.
+_TEXT_CELLS = 32
 
 
 def waterfall(start: float, end: float, cells: int) -> str:
@@ -39,6 +42,8 @@ class StepTree(CursorView):
         # The indexes of the timeline's rows that are not folded away.
         self._visible: list[int] = []
         self._label_cells = 0
+        # Until the user says, there is a waterfall only beside the detail, and if the text keeps its room.
+        self._wants_bars: bool | None = None
 
     @property
     def index(self) -> int:
@@ -49,9 +54,7 @@ class StepTree(CursorView):
         if self.timeline and self.timeline.episode.id != timeline.episode.id:
             self._folded.clear()
         self.timeline = timeline
-        labels = {
-            (row.depth, step.kind, step.model or step.name) for row in timeline.rows if (step := row.step)
-        }
+        labels = {(row.depth, _kind(step), _name(step)) for row in timeline.rows if (step := row.step)}
         widest = max((2 * depth + cell_len(f"{kind} {name}") for depth, kind, name in labels), default=0)
         self._label_cells = min(_LABEL_CELLS, widest)
         self._list_rows(timeline)
@@ -77,6 +80,20 @@ class StepTree(CursorView):
             self.go(heading if folding else index)
             self.moved()
 
+    @property
+    def _has_bars(self) -> bool:
+        if self._wants_bars is not None:
+            return self._wants_bars
+        return self._spare_cells >= _LEAST_BAR_CELLS and self.screen.has_class("-wide")
+
+    @property
+    def _spare_cells(self) -> int:
+        return self.width - self._label_cells - _MARGIN_CELLS - _TEXT_CELLS
+
+    def toggle_bars(self) -> None:
+        self._wants_bars = not self._has_bars
+        self.refresh()
+
     def _list_rows(self, timeline: Timeline) -> None:
         rows = timeline.rows
         self._visible = [
@@ -94,7 +111,7 @@ class StepTree(CursorView):
         elif row.section:
             line = self._heading(row, width - 2)
         else:
-            results = marks.result_marks(self.timeline.episode.results)
+            results = marks.attempt_signs(self.timeline.episode)
             line = Text.assemble(("◇ episode", "bold"), "  ", results)
         return Text.assemble(self.pointer(index), line)
 
@@ -107,34 +124,44 @@ class StepTree(CursorView):
             (sign, "dim"),
             (f"attempt {attempt.index}  ", "bold"),
             marks.attempt_mark(attempt),
+            ("  inferred" if marks.is_inferred(attempt) else "", "dim italic"),
             (f"  {note}", "italic green" if note == "best" else "italic magenta"),
         )
         spent = Text("" if attempt.usage.tokens is None else f"{marks.tokens(attempt.usage)} tokens", "dim")
         return spread(line, spent, width) if line.cell_len + spent.cell_len + 2 <= width else line
 
     def _step_line(self, timeline: Timeline, row: Row, step: Step, width: int) -> Text:
-        kind, name, colour = step.role or step.kind, step_name(step), marks.KIND_STYLES[step.kind]
+        kind, name, colour = _kind(step), _name(step), marks.KIND_STYLES[step.kind]
         label = Text.assemble(
             "  " * min(row.depth, _DEEPEST),
             (kind, colour),
-            (f" {name}" if name != kind else "", "dim" if step.kind == "llm" else ""),
+            (f" {name}" if name != (step.role or step.kind) else "", "" if step.kind == "tool" else "dim"),
         )
-        label_cells = min(self._label_cells, width * 3 // 5 if timeline.scale_ns else width // 2)
-        line = Text.assemble(" ", _sign(timeline, step), " ", fitted(label, label_cells), " ")
-        room = width - line.cell_len
-        if timeline.scale_ns:
-            timed = room >= _BAR_CELLS
-            has_summary = room >= _BAR_CELLS * 2 // 3 + _TIME_CELLS + _MIN_SUMMARY_CELLS
-            cells = min(_BAR_CELLS, room // 3) if has_summary else max(1, room - _TIME_CELLS * timed)
-            start = (step.start_ns - row.origin_ns) / timeline.scale_ns
-            end = 1 if step.end_ns is None else (step.end_ns - row.origin_ns) / timeline.scale_ns
-            bar = waterfall(start, end, cells)
-            line.append(bar if step.end_ns else bar.replace("━", "┅"), "red" if step.error else colour)
-            line.append(marks.duration(step.duration_s).rjust(_TIME_CELLS) if timed else "", "dim")
-            if not has_summary:
-                return line
-            line.append("  ")
-        return Text.assemble(line, _summary(step))
+        label = fitted(label, min(self._label_cells, width * 2 // 5))
+        line = Text.assemble(" ", _sign(timeline, step), " ", label, "  ", _summary(timeline, step))
+        if not timeline.scale_ns or not self._has_bars:
+            return line
+        spare = max(self._spare_cells, _LEAST_BAR_CELLS + _TIME_CELLS * bool(self._wants_bars))
+        timed = spare >= _LEAST_BAR_CELLS + _TIME_CELLS
+        start = (step.start_ns - row.origin_ns) / timeline.scale_ns
+        end = 1 if step.end_ns is None else (step.end_ns - row.origin_ns) / timeline.scale_ns
+        bar = waterfall(start, end, min(_BAR_CELLS, spare - _TIME_CELLS * timed))
+        timing = Text.assemble(
+            (bar if step.end_ns else bar.replace("━", "┅"), "red" if step.error else colour),
+            (marks.duration(step.duration_s).rjust(_TIME_CELLS) if timed else "", "dim"),
+        )
+        return spread(line, timing, width)
+
+
+def _kind(step: Step) -> str:
+    kind = step.role or step.kind
+    return f"~{kind}" if attr.INFERRED_ROLE in step.attributes else kind
+
+
+def _name(step: Step) -> str:
+    """A model's name is cut short, since it is the same in every row. The detail has all of it."""
+    name = step_name(step)
+    return one_line(name.rpartition("/")[2], _MODEL_CELLS) if step.kind == "llm" else name
 
 
 def _sign(timeline: Timeline, step: Step) -> Text:
@@ -145,7 +172,10 @@ def _sign(timeline: Timeline, step: Step) -> Text:
     return Text("↳" if attr.REPLAYED in step.attributes else " ", "cyan")
 
 
-def _summary(step: Step) -> Text:
+def _summary(timeline: Timeline, step: Step) -> Text:
     if step.kind == "llm" and step.status == "ok" and step.usage.tokens is not None:
-        return Text(f"{marks.tokens(step.usage)} tokens", "dim")
-    return step_summary(step)
+        # A reply that the step above returns is not shown twice.
+        parent = timeline.rows[timeline.index_of(step.parent or "")].step
+        if not step.text or (parent and parent.text == step.text):
+            return Text(f"{marks.tokens(step.usage)} tokens", "dim")
+    return step_summary(step, feedback=timeline.complaints.get(step.id))

@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from reflectrace.render.columns import fitted
-from reflectrace.render.diff.wrap import as_line, wrapped
+from reflectrace.render.diff.wrap import as_line, parts_of, wrapped
 from reflectrace_tui.keys import commands
 from reflectrace_tui.widgets.lines import as_strip
 
@@ -37,12 +37,7 @@ def fitting(parts: Sequence[Text], width: int) -> Text:
 
 def paragraph(text: Text, width: int, most: int | None = None) -> list[Text]:
     """Wraps a safe text whose spans do not overlap."""
-    parts, at = [], 0
-    for start, end, style in text.spans:
-        parts += [(text.plain[at:start], str(text.style)), (text.plain[start:end], str(style))]
-        at = end
-    parts.append((text.plain[at:], str(text.style)))
-    return [as_line(line) for line in wrapped(parts, max(2, width), most)]
+    return [as_line(line) for line in wrapped(parts_of(text), max(2, width), most)]
 
 
 def clickable(text: Text, action: str) -> Text:

@@ -4,14 +4,13 @@ from rich.text import Text
 
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
-from reflectrace.render.episode.listing import agent_name
+from reflectrace.render.episode.listing import SHORT_ID, agent_name, task_title
 from reflectrace.render.episode.outline import verdict_line
 from reflectrace.render.episode.tree import origin_sentence
-from reflectrace.render.text import one_line
 from reflectrace_tui.widgets.bars import clickable, dotted, spread
 
 # The agent is named only while the task keeps this many cells.
-_MIN_TASK_CELLS = 40
+_MIN_TASK_CELLS = 56
 
 
 def origin_line(episode: EpisodeSummary, width: int) -> list[Text]:
@@ -29,9 +28,11 @@ def episode_headline(episode: EpisodeSummary | None, screen: str, width: int) ->
     left = Text.assemble(clickable(Text("‹ ", "dim"), "back"), (f"{screen}  ", "bold magenta"))
     if episode is None:
         return left
-    left.append(one_line(episode.task or episode.id[:8]), "bold")
+    left.append(Text.assemble(task_title(episode) or episode.id[:SHORT_ID], style="bold"))
     status = Text("" if episode.status == "ok" else episode.status, marks.STATUS_STYLES[episode.status])
-    right = dotted(Text(episode.rerun or "", "cyan"), status, verdict_line(episode))
+    damaged = Text("damaged" if episode.damaged else "", "bold red")
+    inferred = Text("inferred" if episode.inferred else "", "italic")
+    right = dotted(Text(episode.rerun or "", "cyan"), status, damaged, verdict_line(episode), inferred)
     named = dotted(Text(agent_name(episode), "dim"), right)
     return spread(
         left, named if width - named.cell_len > min(left.cell_len, _MIN_TASK_CELLS) else right, width

@@ -105,9 +105,9 @@ def test_a_large_grid_stays_small():
     rows = [[f"Row {n}.{k} [bold]\x1b[2J has no 单位 {'at all ' * 20}" for k in range(3)] for n in range(20)]
     episode = loop([str(n) for n in range(20)], [rejected(SOURCE, *row) for row in rows])
     lines = [line.plain for line in points_grid(episode, 80)]
-    assert len(lines) == 17
+    assert len(lines) == 16
     assert max(map(cell_len, lines)) <= 80
-    assert lines[4] == f"  + {'● ' * 19} {SOURCE}"
+    assert lines[3] == f"  + {'● ' * 19} {SOURCE}"
     assert "49 more points" in lines[-1]
     assert "\x1b" not in "".join(lines)
 
