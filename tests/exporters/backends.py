@@ -11,7 +11,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from google.protobuf import json_format
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -24,6 +24,7 @@ from reflectrace.spans.span import Event, Link, Span
 from reflectrace_exporters.otlp import json_encoding
 from reflectrace_exporters.otlp.batches import OutgoingSpan
 from reflectrace_exporters.otlp.transport import sdk_spans
+from tests.support.loopback import LoopbackServer
 
 
 def json_request(spans, resource=()):
@@ -63,10 +64,10 @@ class Received:
         return self.spans
 
 
-class Backend(Received, ThreadingHTTPServer):
+class Backend(Received, LoopbackServer):
     def __init__(self, tls=None):
         Received.__init__(self)
-        ThreadingHTTPServer.__init__(self, ("127.0.0.1", 0), _Handler)
+        LoopbackServer.__init__(self, _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
@@ -75,17 +76,9 @@ class Backend(Received, ThreadingHTTPServer):
         self.awake = threading.Event()
         self.awake.set()
 
-    def handle_error(self, request, client_address):
-        """Clients hang up on purpose."""
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
     def __exit__(self, *error):
         self.awake.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__(*error)
 
 
 class _Handler(BaseHTTPRequestHandler):

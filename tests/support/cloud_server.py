@@ -2,16 +2,14 @@
 
 import base64
 import json
-import threading
-from collections import deque
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from struct import pack
 from urllib.parse import unquote
 from zlib import crc32
 
 from tests.support import model_server
+from tests.support.loopback import ApiHandler, ScriptedServer
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 20
 _ids = count(1)
@@ -40,40 +38,15 @@ class Received:
     body: bytes
 
 
-class CloudServer(ThreadingHTTPServer):
+class CloudServer(ScriptedServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.replies = deque()
-        # Used when no reply is queued: from the request's body to a Say.
-        self.answer = lambda request: Say()
-        self.requests = []
+        super().__init__(_Handler, answer=lambda request: Say())
 
     def will_say(self, *replies):
         self.replies.extend(Say(reply) if isinstance(reply, str) else reply for reply in replies)
 
-    def handle_error(self, request, client_address):
-        """Clients hang up on purpose."""
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
-    def do_GET(self):
-        self.do_POST()
-
+class _Handler(ApiHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.requests.append(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, raw))

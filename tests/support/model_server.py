@@ -3,11 +3,11 @@
 import json
 import threading
 import zlib
-from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+
+from tests.support.loopback import ApiHandler, ScriptedServer
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 20
 _ids = count(1)
@@ -31,43 +31,18 @@ class Reply:
     breaks: bool = False
 
 
-class ModelServer(ThreadingHTTPServer):
-    request_queue_size = 512
+class ModelServer(ScriptedServer):
+    """A reply is a text or a `Reply`."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.replies = deque()
-        # Used when no reply is queued: from the request's body to a text or a Reply.
-        self.answer = lambda request: "ok"
-        self.requests = []
+        super().__init__(_Handler, answer=lambda request: "ok")
         self.headers = []
 
     def will_say(self, *replies):
         self.replies.extend(replies)
 
-    def handle_error(self, request, client_address):
-        """Clients hang up on purpose."""
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
-    def do_GET(self):
-        self.do_POST()
-
+class _Handler(ApiHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         self.server.requests.append(request)

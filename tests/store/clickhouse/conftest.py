@@ -3,15 +3,15 @@ import os
 import random
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from itertools import count
 
 import pytest
 
 import reflectrace as rt
 from tests.store.clickhouse import collector
+from tests.support.loopback import LoopbackServer
 from tests.support.paths import ROOT
 
 _numbers = count()
@@ -57,12 +57,10 @@ def live(monkeypatch):
             requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n{}")
 
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with LoopbackServer(Receiver) as server:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
-        rt.configure(otlp=f"http://127.0.0.1:{server.server_port}")
+        rt.configure(otlp=server.url)
         yield lambda: (rt.flush(), collector.rows_of(requests))[1]
-        server.shutdown()
 
 
 @dataclass

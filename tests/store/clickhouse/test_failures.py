@@ -5,7 +5,7 @@ import socket
 import sys
 import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -14,6 +14,7 @@ from reflectrace.store.clickhouse import failures
 from reflectrace.store.clickhouse.address import parse
 from reflectrace.store.opening import open_reader
 from reflectrace.store.selection import Selection
+from tests.support.loopback import LoopbackServer
 
 SECRET = "hunter2"
 
@@ -86,12 +87,8 @@ def test_a_server_of_another_kind(refusal, status):
             self.rfile.read(int(self.headers["Content-Length"]))
             self.wfile.write(b"HTTP/1.0 %d X\r\nContent-Type: text/html\r\n\r\n<html>Welcome</html>" % status)
 
-    with HTTPServer(("127.0.0.1", 0), Page) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            assert "not as ClickHouse does" in refusal(f"clickhouse://127.0.0.1:{server.server_port}/otel")
-        finally:
-            server.shutdown()
+    with LoopbackServer(Page) as server:
+        assert "not as ClickHouse does" in refusal(f"clickhouse://127.0.0.1:{server.server_port}/otel")
 
 
 def test_the_password_comes_from_the_environment(engine, database, refusal, cli, monkeypatch):
