@@ -1,19 +1,19 @@
-import json
+import gc
 import logging
 import os
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass
 
 import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
 import reflectrace as rt
-from reflectrace.cli.main import main
 from reflectrace.core import faults
+from tests.support.commands import Ran, exit_code_of
 from tests.support.model_server import ModelServer
+from tests.support.quick_stores import take_shortcuts
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -22,6 +22,17 @@ settings.load_profile("quick")
 
 _OURS = ("REFLECTRACE_", "OPENAI_", "ANTHROPIC_", "OTEL_")
 _TERMINAL = ("COLUMNS", "NO_COLOR", "FORCE_COLOR")
+
+
+def pytest_sessionstart():
+    gc.disable()
+
+
+def pytest_collection_finish():
+    """The imported modules are millions of objects that stay to the end. The collector need never look at them."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,6 +60,19 @@ def store_path(tmp_path):
     os.environ.update(before)
 
 
+@pytest.fixture(autouse=True)
+def _quick_stores(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if "cold_store" not in request.fixturenames:
+            take_shortcuts(patch)
+        yield
+
+
+@pytest.fixture
+def cold_store():
+    """The test creates its stores and connections as a user's process does, without `quick_stores.py`."""
+
+
 @pytest.fixture
 def warnings(monkeypatch, caplog):
     """As users run it: faults warn. Gives a function that returns the warnings so far."""
@@ -68,27 +92,13 @@ def last():
     return read
 
 
-@dataclass
-class Ran:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
 @pytest.fixture
-def cli(monkeypatch, capsys):
+def cli(capsys):
     """The command line, in this process."""
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["reflectrace", *map(str, arguments)])
         capsys.readouterr()
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return Ran(stopped.value.code or 0, *capsys.readouterr())
+        return Ran(exit_code_of(*arguments), *capsys.readouterr())
 
     return run
 

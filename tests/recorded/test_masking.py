@@ -205,7 +205,7 @@ def test_without_content_no_text_is_kept_and_exact_repeats_are_found(client, ser
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
-def test_the_store_is_private_and_ignores_itself(store_path, last):
+def test_the_store_is_private_and_ignores_itself(store_path, last, cold_store):
     subprocess.run(["git", "init", "-q", store_path.parent], check=True)
     rt.episode(lambda: None)()
     last()
