@@ -1,17 +1,15 @@
 """An application that has its own TracerProvider. It can be set once a process, hence the scripts."""
 
-import pytest
-
 import reflectrace as rt
 
 APPLICATION = """
-    import asyncio, json, logging, random, sys
+    import asyncio, json, logging, os, random, sys
     from concurrent.futures import ThreadPoolExecutor
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider, sampling
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor
     from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-    import openai
+    import httpx2
     import reflectrace as rt
 
     logging.basicConfig(level=logging.WARNING)
@@ -29,8 +27,9 @@ APPLICATION = """
 
     @rt.generate
     async def write(question):
-        messages = [{"role": "user", "content": question}]
-        yield openai.OpenAI().chat.completions.create(model="gpt-4o", messages=messages).choices[0].message.content
+        body = {"model": "gpt-4o", "messages": [{"role": "user", "content": question}]}
+        response = httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+        yield response.json()["choices"][0]["message"]["content"]
 
     @rt.episode
     async def solve(question):
@@ -108,20 +107,6 @@ def test_a_provider_that_is_set_late_gets_whole_episodes_only(script):
     assert [one.span_count for one in rt.open_store().episodes()] == [2, 2]
 
 
-@pytest.mark.usefixtures("server")
-def test_the_anthropic_sdks_own_span_does_not_count_twice(script, last):
-    script("""
-        from opentelemetry import trace
-        from opentelemetry.sdk.trace import TracerProvider
-        trace.set_tracer_provider(TracerProvider())
-        import anthropic, reflectrace as rt
-        ask = rt.generate(anthropic.Anthropic().messages.create)
-        rt.episode(lambda: ask(model="m", max_tokens=9, messages=[{"role": "user", "content": "hi"}]))()
-    """)
-    episode = last()
-    assert (episode.input_tokens, episode.output_tokens, episode.attempts[0].output) == (100, 20, "ok")
-
-
 def test_a_request_that_the_client_traces_itself_is_counted_once(script, server, last):
     ran = script("""
         import anthropic, openai
@@ -135,10 +120,14 @@ def test_a_request_that_the_client_traces_itself_is_counted_once(script, server,
         provider.add_span_processor(SimpleSpanProcessor(exported))
         trace.set_tracer_provider(provider)
         asked = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}
-        with rt.episode():
+        with rt.episode(agent="bare"):
             anthropic.Anthropic().messages.create(**asked)
             list(anthropic.Anthropic().messages.create(**asked, stream=True))
             openai.chat.completions.create(**asked)
         print(sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in exported.get_finished_spans()))
+        with rt.episode(agent="decorated"):
+            rt.generate(anthropic.Anthropic().messages.create)(**asked)
     """)
-    assert (ran.out, last().input_tokens) == ("300\n", 300)
+    [bare], episode = rt.open_store().episodes(agent="bare"), last()
+    assert (ran.out, bare.input_tokens) == ("300\n", 300)
+    assert (episode.input_tokens, episode.output_tokens, episode.attempts[0].output) == (100, 20, "ok")

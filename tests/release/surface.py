@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-import json
+import os
 import re
 import subprocess
 import sys
@@ -12,10 +12,27 @@ import typer
 
 import reflectrace as rt
 from reflectrace.cli.main import app
+from tests.support.commands import run_command
 
 VIEWS = ("episodes", "attempts", "steps", "lineage", "findings", "lessons")
 # Under these keys, the names are the user's own.
 _USER_KEYED = {"input", "output", "labels", "scores"}
+# A fork starts a process for each run, and the released agent's two SDKs take seconds to import.
+_LIGHT_AGENT = """
+import os, httpx2, reflectrace as rt
+
+@rt.generate
+def write():
+    body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Write a line about rain."}]}
+    return httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).text
+
+@rt.episode
+def solve():
+    for passed in (False, True):
+        write(), rt.review(passed=passed)
+
+solve()
+"""
 
 
 def python_surface(store):
@@ -98,6 +115,9 @@ def view_surface(store):
 def json_surface(store, recording, scratch):
     stalled = store.episodes(verdict="stalled")[0].id
     agent = ["--", sys.executable, "-c", "from tests.release.agent import solve; solve('rain')"]
+    light = ["--", sys.executable, "-c", _LIGHT_AGENT]
+    subprocess.run(light[1:], env=os.environ | {"REFLECTRACE_STORE": str(scratch / "light")}, check=True)
+    fork = ["fork", "last", "--store", scratch / "light", "--at", "2", "--model", "gpt-4o"]
     commands = [
         ["list"],
         ["show", stalled],
@@ -112,14 +132,13 @@ def json_surface(store, recording, scratch):
         ["export", "-o", scratch / "exported.jsonl"],
         ["import", recording],
         ["replay", recording, *agent],
-        ["fork", recording, "--at", "2", "--model", "gpt-4o", *agent],
-        ["fork", recording, "--at", "2", "--model", "gpt-4o", "--runs", "1", *agent],
+        [*fork, *light],
+        [*fork, "--runs", "1", *light],
     ]
     for name, *arguments in commands:
-        command = [sys.executable, "-m", "reflectrace", name, "--json", *map(str, arguments)]
-        ran = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
-        assert ran.returncode == 0, ran.stderr
-        yield from _keys(f"json {name} ", json.loads(ran.stdout))
+        ran = run_command(name, "--json", *arguments)
+        assert ran.code == 0, ran.err
+        yield from _keys(f"json {name} ", ran.json)
 
 
 def _keys(path, value):

@@ -2,8 +2,7 @@
 
 import json
 import os
-import subprocess
-import sys
+from unittest import mock
 
 import pytest
 
@@ -13,25 +12,21 @@ from reflectrace.analysis.stopping.policy import load_policy
 from reflectrace.analysis.stopping.tradeoff import policy_stop, trade_off
 from reflectrace.core.values import digest
 from tests.analysis.stopping.loops import episode_of, fading, scored, simulated
+from tests.support.commands import run_command
 from tests.support.paths import SHARED
 
 CORPUS = sorted(SHARED.glob("corpus/*.jsonl"))
 
 
 def command(store, *arguments):
-    return subprocess.run(
-        [sys.executable, "-m", "reflectrace", *map(str, arguments)],
-        env={**os.environ, "REFLECTRACE_STORE": str(store), "COLUMNS": "200"},
-        capture_output=True,
-        encoding="utf-8",
-        check=False,
-    )
+    with mock.patch.dict(os.environ, REFLECTRACE_STORE=str(store), COLUMNS="200"):
+        return run_command(*arguments)
 
 
 def store_of(folder, records):
     log = folder / "log.jsonl"
     log.write_text("\n".join(map(json.dumps, records)))
-    assert command(folder / "store", "import", log).returncode == 0
+    assert command(folder / "store", "import", log).code == 0
     return folder / "store"
 
 
@@ -73,9 +68,9 @@ def store(tmp_path_factory):
 def test_tune_prints_the_trade_off_and_its_policy_advises_a_live_loop(store, tmp_path):
     path = tmp_path / "policy.json"
     done = command(store, "tune", "--max-loss", "0.1", "-o", path)
-    assert done.returncode == 0
+    assert done.code == 0
     for part in ("Policy, limit 10%", "Best fixed cap", "[red]␛[2J *", "1 episode with no pass or fail"):
-        assert part in done.stdout
+        assert part in done.out
 
     records = simulated(30, fading, seed=1)
     stops = [live_stop(record, path) for record in records]
@@ -84,7 +79,7 @@ def test_tune_prints_the_trade_off_and_its_policy_advises_a_live_loop(store, tmp
 
 
 def test_json_follows_the_filters(store):
-    result = json.loads(command(store, "tune", "--agent", "coder", "--json").stdout)
+    result = json.loads(command(store, "tune", "--agent", "coder", "--json").out)
     assert (result["episodes"], result["path"], result["too_little_history"]) == (150, None, None)
     saved = result["policy"]["retries_saved"]
     assert saved["low"] < saved["share"] == saved["amount"] / result["futile_retries"] < saved["high"]
@@ -93,8 +88,8 @@ def test_json_follows_the_filters(store):
 
 def test_too_little_history_is_said_and_leaves_the_default_rule(store, tmp_path):
     done = command(store, "tune", "--task", "0-1", "-o", tmp_path / "policy.json")
-    assert done.returncode == 0
-    assert "Too little history" in done.stdout
+    assert done.code == 0
+    assert "Too little history" in done.out
     assert not load_policy(tmp_path / "policy.json").agents
 
 
@@ -106,8 +101,8 @@ def test_bad_input_leaves_the_old_policy(store, tmp_path, arguments, complaint):
     path = tmp_path / "policy.json"
     path.write_text("old")
     done = command(store, "tune", "-o", path, *arguments)
-    assert (done.returncode, path.read_text()) == (2, "old")
-    assert complaint in done.stderr
+    assert (done.code, path.read_text()) == (2, "old")
+    assert complaint in done.err
 
 
 @pytest.mark.skipif(not CORPUS, reason="needs the published logs")
@@ -118,7 +113,7 @@ def test_live_advice_on_real_logs_is_what_tune_measures(tmp_path):
     held_tasks = {record["task"] for record in held}
     path = tmp_path / "policy.json"
     store = store_of(tmp_path, [record for record in records if record["task"] not in held_tasks])
-    measured = json.loads(command(store, "tune", "--json", "-o", path).stdout)
+    measured = json.loads(command(store, "tune", "--json", "-o", path).out)
     for rule, least in (("default_rule", 0.38), ("policy", 0.45)):
         assert measured[rule]["retries_saved"]["share"] >= least
         assert measured[rule]["recoveries_lost"]["share"] <= 0.05
