@@ -25,14 +25,12 @@ _TERMINAL = ("COLUMNS", "NO_COLOR", "FORCE_COLOR")
 
 
 def pytest_sessionstart():
-    gc.disable()
+    gc.set_threshold(50_000)  # as the first command that a test runs would set it
 
 
 def pytest_collection_finish():
-    """The imported modules are millions of objects that stay to the end. The collector need never look at them."""
+    """What has been imported stays to the end, so the garbage collector need not walk it again."""
     gc.freeze()
-    gc.set_threshold(50_000)
-    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
