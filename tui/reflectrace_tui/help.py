@@ -61,8 +61,8 @@ def _group(title: str, rows: Sequence[tuple[Text, str]], width: int) -> Iterator
     yield Text(title, "bold")
     cells = max(_LEAST_NAME_CELLS, *(name.cell_len for name, _ in rows))
     for name, meaning in rows:
-        for number, line in enumerate(paragraph(Text(meaning), width - cells - 2)):
-            yield Text.assemble(" ", fitted(Text() if number else name, cells), " ", line)
+        for number, line in enumerate(paragraph(Text(meaning), width - cells - 3)):
+            yield Text.assemble(" ", fitted(Text() if number else name, cells), "  ", line)
 
 
 class HelpScreen(Dialog):

@@ -2,14 +2,17 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
+from rich.text import Text
+
 from reflectrace.core.errors import MissingStoreError, ReflectraceError
 from reflectrace.journal import location
 from reflectrace.model import Episode
+from reflectrace.render.episode.listing import task_title
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.opening import open_reader
@@ -22,6 +25,12 @@ Version: TypeAlias = tuple[int, int]
 _CLOSING_S = 10
 # A server takes several queries at once, so a long report delays nothing else, and quitting need not wait for it.
 _REMOTE_SLOTS, _REMOTE_CLOSING_S = 4, 1
+
+
+def task_titles(reader: EpisodeReader, episode_ids: Sequence[str]) -> dict[str, Text]:
+    """As the list shows them, for the reports that know only an episode's `task`."""
+    found = reader.summaries(Selection(ids=episode_ids)) if episode_ids else []
+    return {episode.id: task_title(episode) for episode in found}
 
 
 class Source:

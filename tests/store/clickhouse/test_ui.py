@@ -83,3 +83,10 @@ async def test_a_warning_is_a_notice(deliver, engine, warnings):
         await ui.press("enter")
         assert ["without some of its spans" in one for one in ui.notices] == [True]
     assert not warnings()
+
+
+async def test_the_why_tab_says_where_causes_can_be_had(engine, database):
+    async with opened(engine.url(database)) as ui:
+        await ui.until("No episodes")
+        await ui.press("4")
+        await ui.until("Causes need a local store")

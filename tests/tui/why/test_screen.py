@@ -1,3 +1,8 @@
+import shlex
+
+import reflectrace as rt
+from reflectrace_tui.running.trial import TrialForm
+from tests.support.model_server import ask
 from tests.tui.stores import draft, episode, review, step, write
 
 HOSTILE = "[bold]Could[/] not find \x1b[31mit"
@@ -45,3 +50,32 @@ async def test_it_says_why_there_are_no_causes(ui, filled):
         await app.press("enter", "e", "y")
         await app.type("x")
         assert "No episode matches" in app.text
+
+
+async def test_a_trial_takes_the_change_and_the_stuck_episodes_of_a_cause(ui, client, server, store_path):
+    server.answer = lambda request: f"word{len(server.requests)} " * 9
+
+    def solve(task, agent, complaint):
+        @rt.episode(task=task, agent=agent)
+        def loop():
+            for attempt in range(3):
+                rt.generate(ask)(client, f"{task} {complaint if attempt else ''}")
+                rt.critique(lambda: rt.Review(False, feedback=complaint))()
+
+        loop()
+
+    for task in "abc":
+        solve(task, "writer", "The summary never names the author of the report.")
+    solve("d", "writer", "Paragraphs ramble beyond any reasonable length.")
+    solve("e", "other", "The summary never names the author of the report.")
+    with rt.open_store() as store:
+        expected = {one.id[:12] for one in store.episodes(agent="writer") if one.task != "d"}
+    async with ui() as app:
+        await app.press("4")
+        assert "T runs a trial with the instruction" in app.text
+        form = TrialForm(app.app.source, [app.screen.subject().trial])
+        words = shlex.split(form.command({field.name: field.default for field in form.fields}))
+        assert set(words[2 : words.index("--add-instruction")]) == expected
+        assert "names the author" in words[words.index("--add-instruction") + 1]
+        await app.press("T")
+        assert "stuck with this cause" in app.text

@@ -15,7 +15,6 @@ from reflectrace.render.columns import fitted
 from reflectrace.render.document.markdown import markdown
 from reflectrace.render.document.terminal import part_lines
 from reflectrace.render.episode.blocks import Block
-from reflectrace.render.episode.listing import task_title
 from reflectrace.render.report.compare import comparison_sections, passes_cell
 from reflectrace.render.selection import scope_of
 from reflectrace.render.text import one_line
@@ -24,7 +23,7 @@ from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import counted
 from reflectrace_tui.keys import key
 from reflectrace_tui.screen import Subject, TraceScreen
-from reflectrace_tui.source import Source
+from reflectrace_tui.source import Source, task_titles
 from reflectrace_tui.widgets.bars import clickable, spread
 from reflectrace_tui.widgets.lines import CursorView, FlowView
 
@@ -35,8 +34,7 @@ def _load(source: Source, selection: Selection, a: str, b: str) -> tuple[Variant
     """With a title for each task that flipped."""
     with source.reading() as reader:
         found = reports.compare(reader, selection, a, b)
-        ids = [flip.b_episode for flip in found.flipped]
-        titles = {one.id: task_title(one) for one in reader.summaries(Selection(ids=ids))} if ids else {}
+        titles = task_titles(reader, [flip.b_episode for flip in found.flipped])
     return found, [titles.get(flip.b_episode, Text(one_line(flip.task))) for flip in found.flipped]
 
 
@@ -95,7 +93,8 @@ class CompareScreen(TraceScreen):
             yield self.flips
 
     def headline(self, width: int) -> list[Text]:
-        a, b = (one_line(name, max(8, (width - 30) // 2)) for name in self._variants)
+        shown = (self._found.a, self._found.b) if self._found else self._variants
+        a, b = (one_line(name, max(8, (width - 30) // 2)) for name in shown)
         left = Text.assemble(clickable(Text("‹ ", "dim"), "app.pop_screen"), ("Compare  ", "bold magenta"))
         left += Text.assemble(("A ", "dim"), (a, "bold"), ("  against  B ", "dim"), (b, "bold"))
         return [
@@ -122,6 +121,7 @@ class CompareScreen(TraceScreen):
             self.set_class(not self.flips.count, "-no-flips")
             self.summary.flow()
             self.top_bar.redraw()
+            self.refresh_bindings()
             if is_first and self.flips.count:
                 self.set_focus(self.flips)
 
@@ -142,14 +142,15 @@ class CompareScreen(TraceScreen):
         ]
         return [line for parts in groups for line in (Text(), *part_lines(parts, width, slim=True))][1:]
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("diff", "pane") or bool(self.flips.count)
+
     def on_cursor_view_chosen(self) -> None:
         self.action_diff()
 
     def action_diff(self) -> None:
         if flip := self.flips.highlighted:
             self.ui.open_diff(flip.a_episode, flip.b_episode)
-        elif self._found:
-            self.say("No task was passed by one variant and failed by the other.")
 
     def action_swap(self) -> None:
         self._variants = self._variants[::-1]

@@ -11,7 +11,7 @@ from reflectrace.analysis.reporting.lessons import Lesson
 from reflectrace.analysis.reporting.recalls import recalls_of
 from reflectrace.model import Episode
 from reflectrace.render import marks
-from reflectrace.render.text import one_line
+from reflectrace.render.episode.listing import task_title
 from reflectrace.store.selection import Selection
 from reflectrace_tui.source import Source
 from reflectrace_tui.widgets.lines import CursorView
@@ -59,7 +59,7 @@ def uses_of(source: Source, selection: Selection, lesson: Lesson) -> list[Use]:
 
 
 def _uses_in(episode: Episode, lesson_id: str, earlier: Sequence[EarlierLesson]) -> Iterator[Use]:
-    attempts, task = {step.id: step.attempt for step in episode.steps}, one_line(episode.task or "")
+    attempts, task = {step.id: step.attempt for step in episode.steps}, task_title(episode).plain
     own = [use for use in episode.lessons if use.lesson_id == lesson_id]
     for use in own:
         if use.operation != "read":

@@ -1,6 +1,6 @@
 """The rows of a report that lead somewhere: verdicts and findings to the list, and stuck loops to their diff."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -10,7 +10,6 @@ from reflectrace.analysis.reporting.wording import percent
 from reflectrace.model import STUCK, VERDICTS
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted, money
 from reflectrace_tui.episode.tree import waterfall
 from reflectrace_tui.widgets.bars import spread
@@ -36,7 +35,7 @@ class Choice:
         return self.term or self.episode_id
 
 
-def _choices(report: Report) -> Iterator[Choice]:
+def _choices(report: Report, titles: Mapping[str, Text]) -> Iterator[Choice]:
     def count_row(label: Text, count: int, colour: str, term: str) -> Choice:
         return Choice(label, f"{count:,}", count / report.episodes, colour, term)
 
@@ -54,7 +53,7 @@ def _choices(report: Report) -> Iterator[Choice]:
         yield from (Choice(Text()), Choice(Text("spent most while stuck", "bold")))
     for case in report.costliest_stuck:
         sign, colour = marks.VERDICT_MARKS[case.verdict]
-        label = Text.assemble((f"{sign} ", colour), one_line(case.task or case.id[:8]))
+        label = Text.assemble((f"{sign} ", colour), titles.get(case.id) or case.id[:8])
         yield Choice(label, _spent(case), episode_id=case.id)
 
 
@@ -77,9 +76,9 @@ class ChoiceList(HeadedView):
     def highlighted(self) -> Choice | None:
         return self._rows[self.cursor] if self._rows else None
 
-    def show(self, report: Report | None) -> None:
+    def show(self, report: Report | None, titles: Mapping[str, Text]) -> None:
         was = self.highlighted
-        self._rows = list(_choices(report)) if report and report.episodes else []
+        self._rows = list(_choices(report, titles)) if report and report.episodes else []
         self.set_count(len(self._rows))
         targets = [choice.target for choice in self._rows]
         self.place(targets.index(was.target) if was and was.target in targets else 0)

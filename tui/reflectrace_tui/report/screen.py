@@ -12,6 +12,7 @@ from reflectrace.render.document.markdown import markdown
 from reflectrace.render.episode.blocks import Block
 from reflectrace.render.report.sections import report_sections
 from reflectrace.store import reports
+from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import counted
 from reflectrace_tui.episodes.notes import READING
@@ -19,6 +20,7 @@ from reflectrace_tui.keys import key
 from reflectrace_tui.report.choices import ChoiceList
 from reflectrace_tui.report.view import ReportView
 from reflectrace_tui.screen import Subject
+from reflectrace_tui.source import task_titles
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
 from reflectrace_tui.widgets.bars import fitting
 from reflectrace_tui.widgets.picker import Picker
@@ -76,14 +78,19 @@ class ReportScreen(TabScreen):
     def reload(self) -> None:
         self._asked = asked = self.ui.selection, self._grouping
 
-        def done(report: Report | None) -> None:
+        def query(reader: EpisodeReader) -> tuple[Report, dict[str, Text]]:
+            report = reports.report(reader, *asked)
+            return report, task_titles(reader, [case.id for case in report.costliest_stuck])
+
+        def done(found: tuple[Report, dict[str, Text]] | None) -> None:
+            report, titles = found or (None, {})
             same, self._report, self._shown = self._shown == asked, report, asked
             self.set_class(not report or not report.episodes, "-empty")
-            self.choices.show(report)
+            self.choices.show(report, titles)
             self.document.scroll_top_to(self.document.top if same else 0)
             self.document.show_report(report)
 
-        self.load_summary(lambda reader: reports.report(reader, *asked), done)
+        self.load_summary(query, done)
 
     def why_empty(self, width: int) -> list[Text]:
         if self._report is None:

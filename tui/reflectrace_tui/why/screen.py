@@ -8,13 +8,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from reflectrace.analysis.causes.cause import CauseReport
+from reflectrace.analysis.causes.cause import Cause, CauseReport
 from reflectrace.render.document.parts import Command, Paragraph, faint
 from reflectrace.render.document.terminal import part_lines
 from reflectrace.render.episode.blocks import Block
 from reflectrace.render.report.causes import cause_parts
 from reflectrace.render.text import one_line
-from reflectrace.render.trial_command import trial_of_cause
+from reflectrace.render.trial_command import trial_filters, trial_of_cause
 from reflectrace.store import reports
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
@@ -22,6 +22,7 @@ from reflectrace.text.phrases import counted
 from reflectrace_tui.episodes.notes import READING, explained
 from reflectrace_tui.episodes.query import term
 from reflectrace_tui.keys import key
+from reflectrace_tui.running.trial import TrialOffer, stuck_among
 from reflectrace_tui.screen import Subject
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
 from reflectrace_tui.why.table import CauseTable, Row
@@ -41,10 +42,17 @@ def _causes(reader: EpisodeReader, selection: Selection) -> CauseReport | None:
     return reports.causes(reader, selection, MOST_CAUSES) if reader.keeps_signals else None
 
 
+def _stuck_with(cause: Cause, selection: Selection) -> Selection:
+    """The episodes that the command under this cause in `reflectrace why` would take."""
+    causes = [value for name, value in trial_filters(cause, selection) if name == "cause" and value]
+    return stuck_among(replace(selection, agent=cause.agent, causes=causes))
+
+
 class WhyScreen(TabScreen):
     AUTO_FOCUS = "CauseTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter,right,l", "episodes", "List the stuck episodes that have this cause", bar="episodes"),
+        key("T", "trial", "Trial: try a change on this cause's stuck episodes", bar="trial"),
         key("e", "example", "Open the step that is quoted first", bar="example"),
         FILTER_KEY,
         key("tab,shift+tab", "pane(1)", "The other pane", bar="pane"),
@@ -77,15 +85,16 @@ class WhyScreen(TabScreen):
         return fitting(parts, width)
 
     def subject(self) -> Subject | None:
-        if (row := self.table.highlighted) is None or (cause := row.cause) is None:
+        if (row := self.table.highlighted) is None or (cause := row.cause) is None or self._shown is None:
             return None
         values = [
             Block("the cause", "\n".join(part.text for part in self._parts(row)), main=True),
             Block("the cause's id", cause.id or ""),
-            Block("the trial command", trial_of_cause(cause, self.ui.selection, self.ui.source.name) or ""),
+            Block("the trial command", trial_of_cause(cause, self._shown, self.ui.source.name) or ""),
             *(Block(f"the quote from {one.episode[:8]}", one.quote) for one in cause.examples),
         ]
-        return Subject(cause.examples[0].episode, lambda: values, cause.examples[0].step)
+        trial = TrialOffer("stuck with this cause", _stuck_with(cause, self._shown), cause.change or {})
+        return Subject(cause.examples[0].episode, lambda: values, cause.examples[0].step, trial=trial)
 
     def filter_changed(self) -> None:
         if self._asked != self.ui.selection:
@@ -116,8 +125,13 @@ class WhyScreen(TabScreen):
             parts = cause_parts(cause, "", 1)
             yield from (replace(part, indented=False) for part in parts if not isinstance(part, Command))
             if cause.change:
-                change = "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in cause.change.items())
-                yield Paragraph(f"A trial can test this. {one_line(change, 400)}", "cyan")
+                instruction = cause.change.get("add_instruction")
+                change = (
+                    f'with the instruction "{one_line(instruction, 400)}"'
+                    if instruction
+                    else "without the lesson"
+                )
+                yield Paragraph(f"T runs a trial {change}", "cyan")
         if row.agent.note:
             yield Paragraph(row.agent.note, "yellow")
         if cause and (more := [part for part in cause_parts(cause, "", 3) if part.style == "dim"][1:]):
