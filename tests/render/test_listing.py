@@ -14,7 +14,7 @@ def test_a_list_shows_questions_and_marks_a_wrong_answer(cli, tmp_path, monkeypa
     cli("import", log)
     listed = " ".join(cli("list").out.split())
     assert "✓ first_try Who [b]wrote[/b] Solaris? 1" in listed
-    assert "! first_try wrong 2026-01-05 Sum the day's sales. 1" in listed
+    assert "! first_try wrong 2026-01-05 Sum the day's sales. 1 !" in listed
     assert "✓ first_try Name a prime. 1" in listed
     assert "✓ first_try 0123456789 1" in listed
     assert [one["task"] for one in cli("list", "--json", "--task", "fdf780f772").json] == ["fdf780f772"]

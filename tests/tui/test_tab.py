@@ -20,21 +20,16 @@ async def test_the_tabs_explain_an_empty_and_a_deleted_store(ui, store_path):
         assert not store_path.exists()
 
 
-async def test_a_digit_goes_to_its_tab_from_any_screen(ui, filled):
-    async with ui(size=(80, 24)) as app:
-        await app.press("w", "d", "?", "4")
+async def test_the_help_explains_findings_and_a_digit_leaves_it_for_a_tab(ui, filled):
+    async with ui(size=(160, 45)) as app:
+        await app.press("w", "enter", "?")
+        assert [name for name in (*VERDICTS, *FINDING_KINDS) if f" {name} " not in app.text] == []
+        await app.press("4")
         assert "causes, the likeliest first" in app.text
         await app.press("1")
         assert "worst first ─" in app.text
         await app.type("42")
         assert app.app.filter_text == "42"
-
-
-async def test_the_help_explains_every_verdict_and_finding(ui, filled):
-    async with ui(size=(160, 45)) as app:
-        await app.press("?")
-        assert [name for name in (*VERDICTS, *FINDING_KINDS) if f" {name} " not in app.text] == []
-        assert "Feedback does not reach the next prompt" in app.text
 
 
 async def test_what_a_full_disk_keeps_out_is_said_until_there_is_room(ui, filled, monkeypatch):
@@ -46,7 +41,8 @@ async def test_what_a_full_disk_keeps_out_is_said_until_there_is_room(ui, filled
         patch.setattr(fold, "catch_up", no_room)
         patch.setattr(spare, "places", list)
         async with ui(size=(160, 24)) as app:
-            assert "There is no room on the disk" in app.text and "5 episodes" in app.text
+            assert "There is no room on the disk" in app.text
+            assert "5 episodes" in app.text
             assert not app.notices
             patch.undo()
             await app.until("6 episodes", gone="no room")

@@ -24,12 +24,11 @@ from reflectrace_tui.episodes.query import narrowed, parse_filter
 from reflectrace_tui.episodes.screen import EpisodesScreen
 from reflectrace_tui.help import HelpScreen
 from reflectrace_tui.jobs import Job
-from reflectrace_tui.keys import commands, key
+from reflectrace_tui.keys import TAB_KEYS, TABS, commands, key
 from reflectrace_tui.lessons.screen import LessonsScreen
 from reflectrace_tui.report.screen import ReportScreen
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.source import Source, Version
-from reflectrace_tui.tab import TAB_KEYS, TABS
 from reflectrace_tui.why.screen import WhyScreen
 
 # With the fold and the query after it, a new step is on screen within a second.

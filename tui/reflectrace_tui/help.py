@@ -16,7 +16,6 @@ from reflectrace_tui.episodes.columns import INFERRED_SIGN
 from reflectrace_tui.episodes.query import TERMS
 from reflectrace_tui.keys import Command, key
 from reflectrace_tui.screen import CURSOR_KEYS
-from reflectrace_tui.tab import TAB_KEYS
 from reflectrace_tui.why.table import EVIDENCE
 from reflectrace_tui.widgets.bars import paragraph
 from reflectrace_tui.widgets.columns import in_columns
@@ -69,8 +68,6 @@ class HelpScreen(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("question_mark,f1", "close", "Close"),
         key("space", "read_on", "Read on"),
-        # A dialog does not pass keys on to the app.
-        *TAB_KEYS,
     ]
 
     def __init__(self, commands: Sequence[Command]) -> None:

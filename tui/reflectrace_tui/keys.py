@@ -15,6 +15,12 @@ def key(keys: str, action: str, meaning: str, *, bar: str = "", opens_box: bool 
     return Binding(keys, action, bar or meaning, show=bool(bar), priority=opens_box, tooltip=meaning)
 
 
+TABS = ("Episodes", "Report", "Lessons", "Why")
+TAB_KEYS = tuple(
+    key(str(number), f"app.tab({name!r})", f"Go to the {name} tab") for number, name in enumerate(TABS, 1)
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Command:
     owner: DOMNode

@@ -19,17 +19,13 @@ from reflectrace_tui.compare.variants import Variant, ask_for_two, variants_in
 from reflectrace_tui.episodes.notes import explained, no_episodes, none_in_window
 from reflectrace_tui.episodes.query import TermSuggester
 from reflectrace_tui.jobs import Job
-from reflectrace_tui.keys import key
+from reflectrace_tui.keys import TABS, key
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.widgets.bars import Bar, clickable, paragraph, spread
 from reflectrace_tui.widgets.search import SearchBox
 
 T = TypeVar("T")
 
-TABS = ("Episodes", "Report", "Lessons", "Why")
-TAB_KEYS = tuple(
-    key(str(number), f"app.tab({name!r})", f"Go to the {name} tab") for number, name in enumerate(TABS, 1)
-)
 FILTER_KEY = key("slash", "filter", "Filter and search", bar="filter", opens_box=True)
 
 # A pause in typing this long applies the filter. A search reads every text, which is too much for each letter.

@@ -32,6 +32,15 @@ def task_title(episode: EpisodeSummary) -> Text:
     return Text.assemble(name, (f"  {question}" if question else "", "dim"))
 
 
+def attempt_results(episode: EpisodeSummary, most: int = 10, last: int = 0) -> Text:
+    """A summary does not say which pass was wrong, so the tick is replaced only where there is one pass."""
+    signs = marks.result_marks(episode.results[-last:], most)
+    if marks.is_wrong(episode) and episode.results.count(True) == 1:
+        signs.plain = signs.plain.replace("✓", "!")
+        signs.highlight_words(["!"], "red")
+    return signs
+
+
 def _score(episode: EpisodeSummary) -> Text:
     last = next((score for score in reversed(episode.scores) if score is not None), None)
     return Text("" if last is None else f"{marks.sparkline(episode.scores, 6)} {score_phrase(last)}".lstrip())
@@ -56,9 +65,7 @@ CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
     "status": _status,
     "task": task_title,
     "agent": lambda episode: literal(agent_name(episode)),
-    "attempts": lambda episode: Text.assemble(
-        f"{episode.attempt_count} ", marks.result_marks(episode.results[-7:])
-    ),
+    "attempts": lambda episode: Text.assemble(f"{episode.attempt_count} ", attempt_results(episode, last=7)),
     "score": _score,
     "tokens": lambda episode: Text(marks.tokens(episode.usage)),
     "cost": lambda episode: Text(marks.cost(episode.usage)),

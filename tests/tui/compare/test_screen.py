@@ -25,7 +25,8 @@ async def test_two_variants_are_compared_down_to_the_diff_of_a_task(ui, store_pa
         await app.press("x")
         assert "B gained 0 tasks and lost 1" in app.text
         await app.press("enter")
-        assert "‹ Diff" in app.text and "the answer of new" in app.text
+        assert "‹ Diff" in app.text
+        assert "the answer of new" in app.text
         await app.press("1")
         await app.type("variant:other")
         await app.press("v", "enter", "enter")

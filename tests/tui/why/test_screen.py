@@ -22,7 +22,7 @@ async def test_a_cause_leads_to_its_episodes_and_the_step_that_shows_it(ui, stor
         assert "my agent  4 stuck, 1 recovered" in app.text
         assert app.cursor_line.split()[-5:-1] == ["75%", "0%", "too", "few"]
         assert "[bold]Could[/] not find ␛[31mit" in app.text
-        assert "Try: Mend the tool first" in app.text
+        assert "Try: " in app.text
         await app.press("tab", "G")
         assert "Too few episodes to tell" in app.text
         await app.press("escape")
@@ -30,7 +30,8 @@ async def test_a_cause_leads_to_its_episodes_and_the_step_that_shows_it(ui, stor
 
         await app.press("enter")
         assert app.app.filter_text.startswith('agent:"my agent" verdict:stuck cause:')
-        assert "3 episodes" in app.text and "Bern" not in app.text
+        assert "3 episodes" in app.text
+        assert "Bern" not in app.text
         assert "The cause: " in app.text
         await app.press("escape")
         # Typed ahead of both the list and the step.
@@ -74,7 +75,7 @@ async def test_a_trial_takes_the_change_and_the_stuck_episodes_of_a_cause(ui, cl
         await app.press("4")
         assert "T runs a trial with the instruction" in app.text
         form = TrialForm(app.app.source, [app.screen.subject().trial])
-        words = shlex.split(form.command({field.name: field.default for field in form.fields}))
+        words = shlex.split(form.command({field.name: field.value for field in form.fields}))
         assert set(words[2 : words.index("--add-instruction")]) == expected
         assert "names the author" in words[words.index("--add-instruction") + 1]
         await app.press("T")

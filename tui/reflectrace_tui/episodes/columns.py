@@ -10,7 +10,7 @@ from rich.text import Text
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
 from reflectrace.render.columns import fitted
-from reflectrace.render.episode.listing import CELLS, agent_name
+from reflectrace.render.episode.listing import CELLS, agent_name, attempt_results
 
 INFERRED_SIGN = "*"
 RIGHT = ("score", "tokens", "cost", "age")
@@ -56,7 +56,7 @@ _CELLS: dict[str, Callable[[EpisodeSummary], Text]] = {
 _TERSE_BELOW = 104
 _TERSE: dict[str, Callable[[EpisodeSummary], Text]] = {
     "agent": lambda episode: Text(agent_name(episode), "dim"),
-    "attempts": lambda episode: marks.result_marks(episode.results, 6),
+    "attempts": lambda episode: attempt_results(episode, 6),
     "score": _terse_score,
 }
 _MOST_CELLS = {"task": 90, "agent": 32, "findings": 36}

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from reflectrace.model import EpisodeSummary
 from reflectrace.render import marks
-from reflectrace.render.episode.listing import agent_name
+from reflectrace.render.episode.listing import agent_name, task_title
 from reflectrace.render.episode.outline import evidence, verdict_line
 from reflectrace.render.episode.overview import STATUS_NOTES
 from reflectrace.render.highlight import highlighted
@@ -37,14 +37,15 @@ def evidence_lines(episode: EpisodeSummary, width: int, height: int, quote: str 
         verdict_line(episode),
         (" (inferred)" if episode.inferred else "", "dim"),
         ": ",
-        ("The critic passed a wrong answer. " if marks.is_wrong(episode) else "", "red"),
         one_line(evidence(episode).plain, 1000),
     )
     if quote:
         message = Text.assemble(("The cause: ", "cyan"), one_line(quote, 1000))
+    # The title leaves out a task that is a hash, which the filter still takes.
+    task = one_line(episode.task or "")
     facts = dotted(
         literal(agent_name(episode)),
-        literal(one_line(f"task {episode.task}", 60)) if episode.question and episode.task else "",
+        "" if task in task_title(episode).plain else f"task {task}",
         counted(episode.span_count, "span"),
         "" if episode.usage.tokens is None else f"{marks.tokens(episode.usage)} tokens",
         "" if episode.duration_s is None else marks.duration(episode.duration_s),

@@ -34,6 +34,8 @@ from reflectrace_tui.widgets.lines import CursorView, FlowView
 MOST_LESSONS = 1000
 # More of a lesson than this is for the pager.
 _TEXT_CHARACTERS = 2000
+# On a narrower screen, the uses show only while they have the focus.
+_BOTH_PANES_FROM = 100
 
 
 class LessonsScreen(TabScreen):
@@ -132,6 +134,9 @@ class LessonsScreen(TabScreen):
         self.uses.show(
             uses, f"{found:,} of {lesson.recalls:,} recalls · e lists all" if found < lesson.recalls else ""
         )
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width < _BOTH_PANES_FROM, "-uses-folded")
 
     def _lay_out(self, width: int) -> list[Text]:
         parts = lesson_parts(self._detailed, _TEXT_CHARACTERS) if self._detailed else []

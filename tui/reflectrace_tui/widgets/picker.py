@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 
-from reflectrace_tui.keys import key
+from reflectrace_tui.keys import TAB_KEYS, key
 from reflectrace_tui.widgets.lines import CursorView
 
 
@@ -28,7 +28,8 @@ class Choices(CursorView):
 
 
 class Dialog(ModalScreen[None], inherit_bindings=False):
-    BINDINGS: ClassVar[list[BindingType]] = [key("escape,q,ctrl+c", "close", "Close")]
+    # A dialog does not pass keys on to the app, so it has the tabs' keys itself.
+    BINDINGS: ClassVar[list[BindingType]] = [key("escape,q,ctrl+c", "close", "Close"), *TAB_KEYS]
 
     def action_close(self) -> None:
         if self.is_active:
