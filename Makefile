@@ -17,7 +17,7 @@ test: $(VENV)/installed-dev $(VENV)/oldest-openai $(VENV)/langgraph $(VENV)/chdb
 test-frameworks: $(VENV)/installed-dev $(FRAMEWORKS:%=$(VENV)/frameworks/%/installed) ## Each framework in an environment of its own
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto tests/frameworks
 
-test-real: $(VENV)/installed-dev $(VENV)/jaeger2/jaeger ## Jaeger and Phoenix, and their UIs in Chromium: see docs/exporting.md
+test-real: $(VENV)/installed-dev $(VENV)/jaeger2/jaeger ## Jaeger and Phoenix, and their UIs in Chromium: see tests/real/conftest.py
 	$(INSTALL) -e '.[browser]'
 	$(BIN)/python -m pytest -q -rs tests/real
 

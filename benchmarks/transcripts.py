@@ -1,4 +1,4 @@
-"""Print the figures of docs/coding-agents.md: `python benchmarks/transcripts.py [FOLDER] [--each]`.
+"""Print the coding-agent figures of docs/limits.md: `python benchmarks/transcripts.py [FOLDER] [--each]`.
 
 The folder has `mini-swe-agent/*.json`, `mini-swe-agent-resolved.txt` (a task and true or false on each line)
 and `chat-messages.jsonl`. Without a folder, only the timings are printed.

@@ -1,9 +1,14 @@
-"""The manual's code runs, and its links lead somewhere."""
+"""The manual's code runs, its commands exist, and its links lead somewhere."""
 
 import re
+import shlex
 
 import pytest
+import typer
 
+import reflectrace as rt
+from reflectrace.cli.main import app
+from reflectrace.model import FINDING_KINDS, VERDICTS
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,3 +40,63 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+CLI = typer.main.get_command(app)
+# Flags of other programs that the manual mentions in its prose.
+FOREIGN_FLAGS = {"--password"}
+
+
+def flags_of(command):
+    return {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+
+
+def mistakes_in(text):
+    """The commands and flags that a page shows and reflectrace does not have."""
+    fenced = re.findall(r"^```(?:sh|console)\n(.*?)^```", text, re.M | re.S)
+    inline = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.S))
+    lines = [line.removeprefix("$ ") for block in fenced for line in block.replace("\\\n", " ").splitlines()]
+    any_flag = FOREIGN_FLAGS.union(*map(flags_of, [CLI, *CLI.commands.values()]))
+    for code in lines + inline:
+        first, _, rest = code.partition(" ")
+        if first == "reflectrace":
+            words = shlex.split(rest, comments=True)
+        elif code in inline and (first in CLI.commands or re.fullmatch(r"--[a-z-]+", first)):
+            words = code.split()
+        else:
+            continue
+        # What follows `--` is the agent's command.
+        words = words[: words.index("--")] if "--" in words else words
+        known = any_flag
+        if words and words[0] in CLI.commands:
+            known = flags_of(CLI.commands[words[0]])
+        elif words and words[0].isalpha() and words[0].islower():
+            yield words[0]
+        yield from (word for word in words if re.fullmatch(r"--?[a-z][a-z-]*", word) and word not in known)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_commands_and_flags_exist(page):
+    assert list(mistakes_in(page.read_text("utf-8"))) == []
+
+
+def test_a_wrong_command_or_flag_is_noticed():
+    page = (
+        "```sh\nreflectrace whi\nreflectrace list --at 2 -- python -u\n```\n`diff --ful`, `--nope`, `--json`"
+    )
+    assert list(mistakes_in(page)) == ["whi", "--at", "--ful", "--nope"]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("commands", CLI.commands), ("python", rt.__all__), ("verdicts", VERDICTS + FINDING_KINDS)],
+    ids=["commands", "python", "verdicts"],
+)
+def test_the_reference_is_complete(page, names):
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -1,4 +1,4 @@
-"""The plain episode log: one episode a line, as a list of attempts. docs/importing.md has the format."""
+"""The plain episode log: one episode a line, as a list of attempts. docs/formats.md has the format."""
 
 import json
 import re

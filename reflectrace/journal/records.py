@@ -1,4 +1,4 @@
-"""The lines of a journal or an exported file: a header, spans, and texts. docs/store.md has the format."""
+"""The lines of a journal or an exported file: a header, spans, and texts. docs/formats.md has the format."""
 
 import re
 from collections.abc import Mapping

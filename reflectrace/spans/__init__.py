@@ -1,1 +1,1 @@
-"""How a step looks as an OpenTelemetry span, and how to read it back. docs/exporting.md has the table."""
+"""How a step looks as an OpenTelemetry span, and how to read it back. docs/formats.md has the table."""

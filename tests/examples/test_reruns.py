@@ -60,8 +60,8 @@ def test_an_example(path, server, monkeypatch):
 
 @pytest.mark.parametrize("block", AGENTS)
 def test_an_agent_of_the_manual(block, server, tmp_path, monkeypatch):
-    # What follows the agent in these blocks replays it, or reads the store.
-    source = block.partition("\nwith rt.replay(")[0].partition("\nstore = rt.open_store(")[0]
+    # What follows the agent in these blocks reads the store.
+    source = block.partition("\nwith rt.open_store(")[0]
     monkeypatch.chdir(tmp_path)
 
     def forget_the_module_level_client():

@@ -1,4 +1,9 @@
-"""Real backends and a real browser. `BACKENDS` names a folder of programs that run each in the foreground."""
+"""Real backends and a real browser. A test whose counterpart is missing is skipped.
+
+`make test-real` builds Jaeger 2 with Go, which takes some minutes the first time. `JAEGER_2` names another build.
+`BACKENDS` names a folder with two programs, `phoenix` and `jaeger` (1.31), that run those servers in the foreground
+on the ports below. `chromium` must be on the PATH. `SCREENSHOTS` names a folder for a picture of each UI.
+"""
 
 import os
 import shutil
@@ -29,7 +34,7 @@ def fetch(url):
 @contextmanager
 def started(command, ports, ready_path, folder):
     if not (program := command[0]).is_file():
-        pytest.skip(f"There is no {program}: see docs/exporting.md.")
+        pytest.skip(f"There is no {program}: see tests/real/conftest.py.")
     for port in ports:
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -77,7 +82,7 @@ def jaeger(tmp_path_factory):
     """Jaeger 2. Its query API is at this URL; jaeger.yaml has its other ports."""
     command = [JAEGER_2, "--config", Path(__file__).with_name("jaeger.yaml")]
     ports = (26786, 26785, 24417, 24418)
-    with started(command, ports, "/api/services", tmp_path_factory.mktemp("jaeger2")) as url:
+    with started(command, ports, "/api/v3/services", tmp_path_factory.mktemp("jaeger2")) as url:
         yield url
 
 

@@ -1,8 +1,12 @@
 import json
 import os
+import time
 from urllib.request import ProxyHandler, Request, build_opener
 
+import grpc
 import pytest
+from google.protobuf.timestamp_pb2 import Timestamp
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import reflectrace as rt
 from tests.exporters.agents import FEEDBACK, run_poet, stored
@@ -11,6 +15,7 @@ from tests.importers.traces import LOOP, encoded, episodes, loop
 from tests.real.conftest import fetch
 
 HTTP, GRPC = "http://127.0.0.1:24418", "grpc://127.0.0.1:24417"
+QUERY = "127.0.0.1:26785"
 
 
 def answer_for(jaeger, episode, api="api"):
@@ -57,14 +62,34 @@ def test_another_instrumentations_trace_is_imported_from_jaeger(jaeger, cli, tmp
     assert (episode.verdict, episode.span_count, episode.input_tokens) == ("converged", 9, 400)
 
 
+def field(number, value):
+    """A protobuf field that holds a text or a message of under 128 bytes."""
+    value = value.encode() if isinstance(value, str) else value
+    return bytes([number << 3 | 2, len(value)]) + value
+
+
+def search(address, service, tag, value):
+    """The ids of the last hour's traces with that tag. It asks over gRPC, since this build's `/api/v3` ignores tags."""
+    now = int(time.time())
+    start, end = (Timestamp(seconds=at).SerializeToString() for at in (now - 3600, now + 60))
+    query = field(1, service) + field(3, field(1, tag) + field(2, value)) + field(4, start) + field(5, end)
+    at_most_20 = bytes([8 << 3, 20])
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        find = channel.unary_stream("/jaeger.api_v3.QueryService/FindTraces", None, TracesData.FromString)
+        return {
+            span.trace_id.hex()
+            for answer in find(field(1, query + at_most_20), timeout=30)
+            for resource in answer.resource_spans
+            for scope in resource.scope_spans
+            for span in scope.spans
+        }
+
+
 def test_jaeger_finds_episodes_by_verdict(jaeger, cli, client, server):
     episode = stored(run_poet(client, server, agent="sought"))
     cli("export", "--otlp", HTTP)
-    for verdict, expected in (("converged", [episode.steps[0].trace_id]), ("stalled", [])):
-        found = json.loads(
-            fetch(f"{jaeger}/api/traces?service=sought&tag=reflectrace.episode.verdict:{verdict}")
-        )
-        assert [trace["traceID"] for trace in found["data"]] == expected
+    for verdict, expected in (("converged", {episode.steps[0].trace_id}), ("stalled", set())):
+        assert search(QUERY, "sought", "reflectrace.episode.verdict", verdict) == expected
 
 
 @pytest.mark.parametrize("source", ["file", "otlp"])

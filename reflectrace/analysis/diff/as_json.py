@@ -1,4 +1,4 @@
-"""A comparison as `diff --json` prints it. The keys are a contract, listed in docs/diffs.md."""
+"""A comparison as `diff --json` prints it. The keys are a contract, listed in docs/json.md."""
 
 from reflectrace.analysis.diff.comparison import Comparison, Side
 from reflectrace.analysis.diff.content import ContentDiff, Field

@@ -1,4 +1,8 @@
-"""The features from which a retry's chance is forecast. Live advice and learning share them, so that they agree."""
+"""The features from which a retry's chance is forecast. Live advice and learning share them, so that they agree.
+
+Most of a policy's gain comes from the variant and the number of failures. Given those, repeated points, repeated
+classes of error and broken drafts save no more on held-out tasks, so they are not features.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A learned policy, and the JSON file that holds it. docs/stopping.md has the format."""
+"""A learned policy, and the JSON file that holds it. docs/formats.md has the format."""
 
 import json
 from collections.abc import Mapping

@@ -1,1 +1,1 @@
-"""An OTLP/HTTP receiver. docs/importing.md has its limits."""
+"""An OTLP/HTTP receiver. docs/importing.md lists its answers."""

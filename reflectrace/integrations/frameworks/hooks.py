@@ -100,7 +100,7 @@ class Hooks:
             faults.warn_once(
                 f"reflectrace does not understand {self._framework}",
                 "its model requests are recorded, but not its own steps and tools, so a replay would run its"
-                f" tools ({type(error).__name__}). docs/frameworks.md has the versions that were tested",
+                f" tools ({type(error).__name__}). docs/limits.md has the versions that were tested",
             )
 
 
