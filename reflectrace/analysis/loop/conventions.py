@@ -19,6 +19,8 @@ class Conventions:
     # By critic, the argument that gets the draft, and the critics for which that counts as `draft=`.
     arguments: dict[str, str] = field(default_factory=dict)
     implied: set[str] = field(default_factory=set)
+    # The latest marked drafts, and each critic's last call since. A later call is compared with these.
+    open_round: list[Step] = field(default_factory=list, compare=False)
     # Where only critics are marked: whether one has a `draft=`, the first one's argument that stands in for
     # that, and those of its calls that show which arguments change.
     names_draft: bool = False
@@ -33,6 +35,7 @@ class Conventions:
             set(self.marks),
             dict(self.arguments),
             set(self.implied),
+            self.open_round,
             self.names_draft,
             self.lone_argument,
             self.telling_calls,

@@ -10,6 +10,8 @@ from reflectrace.model import Step
 from reflectrace.reviews.drafts import as_draft
 
 DRAFTING = ("plan", "generate")
+# Drafts that no critic judges pile up, and advice would go through them all at every call.
+_MOST_OPEN_DRAFTS = 16
 
 
 def loop_steps(tree: Tree, conventions: Conventions) -> list[Step]:
@@ -77,14 +79,17 @@ def with_implied_drafts(steps: list[Step], conventions: Conventions) -> list[Ste
     if conventions.marks.isdisjoint((*DRAFTING, "tool", "attempt")):
         return _with_drafts_of_a_lone_critic(steps, conventions)
     arguments, implied = conventions.arguments, conventions.implied
+    drafting: list[Step] = []
     drafts: list[object] = []
     last: dict[str, Step] = {}
     revised = False
-    for step in steps:
+    at_hand = {step.id for step in steps} if conventions.open_round else ()
+    for step in (*(step for step in conventions.open_round if step.id not in at_hand), *steps):
         given = step.content.get("input")
         if step.kind in DRAFTING or step.role == "attempt":
             if last:
-                drafts, last = [], {}
+                drafting, drafts, last = [], [], {}
+            drafting.append(step)
             drafts.append(step.tagged_output)
             if _is_reduced(step):
                 drafts.append(step.content.get("result"))
@@ -102,6 +107,7 @@ def with_implied_drafts(steps: list[Step], conventions: Conventions) -> list[Ste
             ):
                 implied.add(step.name)
             last[step.name], revised = step, False
+    conventions.open_round = [*drafting[-_MOST_OPEN_DRAFTS:], *last.values()]
     return [_with_draft(step, arguments[step.name]) if step.name in implied else step for step in steps]
 
 

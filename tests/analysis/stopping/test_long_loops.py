@@ -106,6 +106,17 @@ def test_reading_the_end_gives_what_reading_the_whole_does(seed):
                 )
 
 
+def test_a_critic_that_is_called_again_many_attempts_later_changes_the_settled_ones():
+    loop, rare = RunningLoop(), rt.critique(lambda text: False, name="rare")
+    with rt.episode():
+        rare("an outline"), rare("another outline")
+        judge(write("draft 0"), False), rare("draft 0")
+        for number in range(1, 9):
+            judge(f"draft {number}", False) if number < 8 else rare("draft 8")
+            steps = list(frames.current.get().recording.history.steps.values())
+            assert essence(loop.read(steps)[0]) == essence(read_loop(steps).attempts)
+
+
 def test_a_step_that_is_recorded_again_changes_a_settled_attempt():
     with rt.episode():
         for number in range(9):
