@@ -22,6 +22,7 @@ from reflectrace.core.errors import DivergenceError, ReflectraceError
 from reflectrace.core.values import Json, strings_in
 from reflectrace.integrations import instrumentation, process
 from reflectrace.integrations.options import Options
+from reflectrace.journal.launch import Launch
 from reflectrace.model import Episode, EpisodeSummary, Step
 from reflectrace.providers.http import Request
 from reflectrace.providers.registry import ModelRequest, recognise
@@ -232,9 +233,14 @@ class Session:
         """An agent with no name has its script's, and the edited copy of that script has another."""
         if self.plan.same_command or not self.plan.change or identity.agent != process.name():
             return identity
-        launch = self._read(lambda reader: reader.launch(self.origin.id))
+        launch = self._launch
         was_unnamed = launch and launch.main and Path(launch.main.file).stem == self.origin.agent
         return identity._replace(agent=str(self.origin.agent)) if was_unnamed else identity
+
+    @cached_property
+    def _launch(self) -> Launch | None:
+        launch: Launch | None = self._read(lambda reader: reader.launch(self.origin.id))
+        return launch
 
     def _director_for(self, identity: Identity, outer: object) -> Replayer:
         chosen = self._recording_of(identity) or self._automatic_recording_of(identity)
@@ -342,8 +348,30 @@ class Session:
             alike = (run for run in sorted(near, key=lambda run: run.started_at) if run.task == identity.task)
             return next((run.id for run in alike if reader.launch(run.id) == own), None)
 
+        if identity.agent == self.origin.agent and identity.task != self.origin.task:
+            for run in self._its_whole_run:
+                if run.task == identity.task and run.id not in self._taken:
+                    return self._in_use(run)
         found = self._read(earliest)
         return None if found is None else self.origin if found == self.origin.id else self._load(found)
+
+    @cached_property
+    def _its_whole_run(self) -> list[Episode]:
+        """The agent's recordings by that process, oldest first, unless there are too many to hold.
+
+        They are read at once, since opening the store costs more than replaying an episode.
+        """
+
+        def read(reader: Reader) -> list[Episode]:
+            selection = Selection(agent=self.origin.agent, reruns=False, **self._same_day())
+            runs = reader.summaries(selection, "oldest", limit=_MOST_OF_A_RUN + 1)
+            if len(runs) > _MOST_OF_A_RUN:
+                return []
+            own = reader.launch(self.origin.id)
+            ids = [run.id for run in runs if reader.launch(run.id) == own]
+            return list(reader.episodes(Selection(ids=ids))) if ids else []
+
+        return sorted(self._read(read), key=lambda run: run.started_at)
 
     def _loose(self) -> Replayer:
         """One for each outermost step, so that a divergence in one does not stop the next."""
@@ -369,7 +397,9 @@ class Session:
         return list(self._read(lambda reader: reader.summaries(selection)))
 
     def _load(self, episode_id: str) -> Episode:
-        episode: Episode = self._read(lambda reader: reader.episode(episode_id))
+        return self._in_use(self._read(lambda reader: reader.episode(episode_id)))
+
+    def _in_use(self, episode: Episode) -> Episode:
         if self._matcher.varies:
             self._matcher.varies.add_recording(episode.steps)
         return episode
