@@ -4,6 +4,7 @@
     python sample_traces/record.py real-model [EXAMPLE...]    with OPENAI_* set for the model
 
 A case with `replies` is scripted, and any other goes to the real model.
+`langgraph_support` is scripted by rules, and needs `langgraph` and `langchain-openai`.
 """
 
 import argparse
@@ -29,6 +30,8 @@ import reflectrace as rt
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent
 EXAMPLES = sorted(path.stem for path in (HERE / "cases").glob("*.toml"))
+UNEDITED = "langgraph_support"
+TRIED_EPISODES = 6
 # The usual rule of thumb for English. Scripted replies have no tokenizer behind them.
 CHARACTERS_PER_TOKEN = 4
 # A scripted reply takes about as long as a hosted model's would, so that timelines have a shape.
@@ -99,6 +102,25 @@ def run_cases(example: str, cases: list[dict], scripted: ScriptedModel | None) -
                 sys.exit(f"The replies of scripted case {number} of {example} do not match its requests.")
 
 
+def run_unedited(store: Path) -> None:
+    """Two variants under `reflectrace run`, and between them a trial of the second one's change."""
+    url = importlib.import_module("examples.support.scripted_model").serve()
+    environment = os.environ | {"OPENAI_BASE_URL": url, "LANGSMITH_TRACING": "false"}
+    tickets = (HERE / "cases" / f"{UNEDITED}.txt").read_text(encoding="utf-8").splitlines()
+    tried = [ticket for ticket in tickets if "refund" in ticket.lower()][-TRIED_EPISODES:]
+    agent = [sys.executable, f"examples/frameworks/{UNEDITED}.py"]
+    # The UI's list shows no labels, so the name says that these are scripted.
+    run = ["run", "--agent", "scripted_support", "--variant"]
+    trial = ["trial", "--task", "refund", "--add-instruction", "Refunds take 5 days.", "--yes", "--jobs", "6"]
+    for command in (
+        [*run, "baseline", "--", *agent, *tickets],
+        [*trial, "--limit", str(TRIED_EPISODES), "--passed-sample", "0", "--", *agent, *tried],
+        [*run, "with-policy", "--", *agent, "--with-policy", *tickets],
+    ):
+        reflectrace = [sys.executable, "-m", "reflectrace", "--store", str(store)]
+        subprocess.run([*reflectrace, *command], cwd=CHECKOUT, env=environment, check=True)
+
+
 def relative(path: str) -> str:
     """From the import root that holds the file, so that no folder of this machine is named."""
     roots = [root for root in map(Path, sys.path) if root.is_absolute() and Path(path).is_relative_to(root)]
@@ -129,13 +151,16 @@ def export(store: Path, target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("source", choices=["scripted", "real-model"])
-    parser.add_argument("examples", nargs="*", metavar="EXAMPLE", help=f"any of {', '.join(EXAMPLES)}")
+    parser.add_argument(
+        "examples", nargs="*", metavar="EXAMPLE", help=f"of {', '.join(EXAMPLES)}, {UNEDITED}"
+    )
     parser.add_argument("--into", type=Path, default=HERE, metavar="FOLDER", help="instead of sample_traces/")
     options = parser.parse_args()
     if not (CHECKOUT / "examples" / "reflexion.py").exists():
         parser.error("the examples are missing: run this from a checkout of reflectrace")
-    if unknown := set(options.examples) - set(EXAMPLES):
-        parser.error(f"there is no example {min(unknown)}: choose from {', '.join(EXAMPLES)}")
+    known = [*EXAMPLES, UNEDITED] if options.source == "scripted" else EXAMPLES
+    if unknown := set(options.examples) - set(known):
+        parser.error(f"there is no {options.source} example {min(unknown)}: choose from {', '.join(known)}")
 
     scripted, labels = None, {"source": options.source, "prices": "example"}
     if options.source == "scripted":
@@ -148,10 +173,13 @@ def main() -> None:
 
     options.into.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        for example in options.examples or EXAMPLES:
+        for example in options.examples or known:
             store = Path(scratch, example)
             rt.configure(store=store, prices=HERE / "example-prices.json", labels=labels)
-            run_cases(example, read_cases(example, options.source), scripted)
+            if example == UNEDITED:
+                run_unedited(store)
+            else:
+                run_cases(example, read_cases(example, options.source), scripted)
             export(store, options.into / f"{example}.{options.source}.jsonl")
 
 

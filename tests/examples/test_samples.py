@@ -14,6 +14,7 @@ from tests.support.paths import ROOT
 
 SAMPLES = ROOT / "sample_traces"
 EXAMPLES = {path.stem for path in (ROOT / "examples").glob("*.py")}
+UNEDITED = "scripted_support"
 # Only an agent with a bug in its own code has these, and the examples are meant to be copied.
 NEED_A_BROKEN_AGENT = {
     "lesson_unused",
@@ -31,8 +32,18 @@ def read_back(store_path, *command):
 
 
 @pytest.fixture(scope="module")
-def episodes(tmp_path_factory):
-    return read_back(tmp_path_factory.mktemp("samples"), "demo", "--no-ui")
+def demo_store(tmp_path_factory):
+    return tmp_path_factory.mktemp("samples")
+
+
+@pytest.fixture(scope="module")
+def episodes(demo_store):
+    return read_back(demo_store, "demo", "--no-ui")
+
+
+@pytest.fixture(scope="module")
+def decorated(episodes):
+    return [episode for episode in episodes if episode.agent != UNEDITED]
 
 
 def of_source(episodes, source):
@@ -55,21 +66,21 @@ def test_every_finding_that_a_sound_agent_can_have_appears(episodes):
     assert found >= set(FINDING_KINDS) - NEED_A_BROKEN_AGENT
 
 
-def test_every_case_is_recorded_from_its_source(episodes):
+def test_every_case_is_recorded_from_its_source(decorated):
     cases = Counter(
         (path.stem, "scripted" if "replies" in case else "real-model")
         for path in (SAMPLES / "cases").glob("*.toml")
         for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"]
     )
 
-    assert Counter((episode.agent, episode.labels["source"]) for episode in episodes) == cases
+    assert Counter((episode.agent, episode.labels["source"]) for episode in decorated) == cases
 
 
-def test_the_real_model_ran_every_example_and_half_of_the_episodes(episodes):
-    real = of_source(episodes, "real-model")
+def test_the_real_model_ran_every_example_and_half_of_their_episodes(decorated):
+    real = of_source(decorated, "real-model")
 
     assert {episode.agent for episode in real} == EXAMPLES
-    assert 2 * len(real) >= len(episodes)
+    assert 2 * len(real) >= len(decorated)
 
 
 def test_scripted_episodes_name_no_real_model_and_admit_their_estimates(episodes):
@@ -91,6 +102,27 @@ def test_two_variants_ran_the_same_tasks(episodes):
 
     assert feedback == retry
     assert len(feedback) >= 5
+
+
+def test_why_has_a_clear_complaint_and_a_clear_tool_failure(episodes, demo_store):
+    with rt.open_store(demo_store) as store:
+        causes = store.causes(agent=UNEDITED).causes
+
+    assert {cause.kind for cause in causes if cause.evidence == "clear"} == {"complaint", "tool_failure"}
+
+
+def test_the_unedited_agent_has_two_variants_and_a_trial(episodes):
+    own = [episode for episode in episodes if episode.agent == UNEDITED]
+
+    assert Counter((one.variant, one.rerun, one.stuck) for one in own) == {
+        ("baseline", None, True): 12,
+        ("baseline", None, False): 10,
+        ("baseline", "fork", True): 6,
+        ("baseline", "fork", False): 6,
+        ("with-policy", None, True): 4,
+        ("with-policy", None, False): 18,
+    }
+    assert all("repeated_point" in one.finding_kinds for one in own if one.stuck)
 
 
 def test_a_lesson_is_recalled_in_a_later_episode(episodes):

@@ -147,7 +147,9 @@ def test_the_pytest_fixture(script, server, cli, tmp_path):
     assert len(rt.open_store().episodes()) == 1
 
 
-@pytest.mark.parametrize("file", sample_files(), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", [file for file in sample_files() if "langgraph" not in file.name], ids=lambda file: file.stem
+)
 def test_the_shipped_samples_replay_offline(file, cli, server):
     cli("import", file)
     store = rt.open_store()

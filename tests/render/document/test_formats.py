@@ -84,7 +84,9 @@ def test_the_samples_fit_any_terminal(cli):
         sections = report_sections(store.report(by=["agent", "variant"], latency_budget=10))
     assert "By agent and variant" in [section.title for section in sections]
     for width in (20, 60, 80, 200):
-        assert max(cell_len(line.plain) for line in terminal_lines(sections, width)) <= width
+        too_long = [line.plain for line in terminal_lines(sections, width) if cell_len(line.plain) > width]
+        # A command is never broken, so that it can be copied.
+        assert [line for line in too_long if not line.lstrip().startswith("reflectrace ")] == []
     # At 80 columns, columns are dropped and trace text is cut, but no figure is.
     assert not [line for line in terminal_lines(sections, 80) if line.plain.endswith("…")]
 

@@ -50,5 +50,6 @@ if __name__ == "__main__":
     with rt.replay("last"):
         solve("again")
     (folder / "log.jsonl").write_text(json.dumps(logged("FFP", task="untimed")), encoding="utf-8")
-    command("import", folder / "log.jsonl", *_SAMPLES.glob("*.scripted.jsonl"))
+    small = (file for file in _SAMPLES.glob("*.scripted.jsonl") if "langgraph" not in file.name)
+    command("import", folder / "log.jsonl", *small)
     command("export", "--format", "otlp-json", "-o", folder / "spans.jsonl")
