@@ -36,7 +36,6 @@ def run(
     Example:
       reflectrace replay last
     """
-    from reflectrace.rerun.checked import saw_every_call
     from reflectrace.rerun.prepared import Prepared
 
     rerun = Prepared(name, location.locate(store), ignore or (), allow_network, strict=strict)
@@ -57,7 +56,6 @@ def run(
         if report.episode_id:
             say(str(report.checked))
     else:
-        calls = "made the same calls and " if saw_every_call(report.checked) else ""
-        say(f"The replay of {origin[:8]} {calls}gave the same result: episode {new[:8]}.\n{report.checked}")
+        say(f"The replay of {origin[:8]} {report.replay_outcome}: episode {new[:8]}.\n{report.checked}")
     if report.divergence:
         raise typer.Exit(1)

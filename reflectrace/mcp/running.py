@@ -18,7 +18,6 @@ from reflectrace.mcp.reading import document
 from reflectrace.mcp.tool import Call, Tool
 from reflectrace.mcp.wording import for_tools
 from reflectrace.render.report.trial import outlook_lines, trial_sections
-from reflectrace.rerun.checked import saw_every_call
 from reflectrace.rerun.prepared import Prepared
 from reflectrace.rerun.trials.subjects import Design
 from reflectrace.rerun.trials.trial import PreparedTrial
@@ -91,10 +90,8 @@ def replay(given: ReplayArguments, call: Call) -> Answer:
     lines = [report.divergence, str(report.checked) if report.episode_id else None]
     if last_lines and (ran.exit_code or not report.episode_id):
         lines += ["Its output ended with:", *last_lines]
-    calls = "made the same calls and " if saw_every_call(report.checked) else ""
-    outcome = "diverged" if report.divergence else f"{calls}gave the same result"
     stored = f" It is episode {report.episode_id[:8]}." if report.episode_id else ""
-    return Answer("\n".join(filter(None, lines)), f"The replay {outcome}.{stored}")
+    return Answer("\n".join(filter(None, lines)), f"The replay {report.replay_outcome}.{stored}")
 
 
 class Trials:

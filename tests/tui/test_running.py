@@ -89,6 +89,7 @@ async def test_an_edited_critique_runs_and_ends_on_its_diff(ui, script, store_pa
         app.send(*" crash")
         await app.press("ctrl+r")
         assert "The agent crashed: KeyError" in app.text
+        assert "gets its key from" in app.text
         assert "luck crash" in app.text
         app.send(*["backspace"] * 5)
         await app.settle()

@@ -15,6 +15,8 @@ from reflectrace_tui.widgets.bars import Bar, clickable
 
 
 class TextBox(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = [key("ctrl+a", "select_all", "Select all the text")]
+
     def __init__(self, field: Field) -> None:
         super().__init__(safe(field.value), placeholder=field.placeholder, highlight_cursor_line=False)
         self.cursor_blink = False

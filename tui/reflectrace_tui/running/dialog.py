@@ -37,7 +37,9 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
     """It starts only a run whose terms are on screen. Nothing that it started outlives it."""
 
     DEFAULT_CSS = """
-    RunDialog { align: center middle; background: $background 60%; }
+    /* Not centred, or the boxes would jump as the text under them changes. */
+    RunDialog { align: center top; background: $background 60%; }
+    RunDialog.-tall { padding: 4 0 1 0; }
     RunDialog > VerticalScroll {
         width: 110; max-width: 100%; height: auto; max-height: 100%; scrollbar-size-vertical: 1;
         border: round $primary 70%; border-title-color: $foreground; border-title-style: bold;
@@ -54,6 +56,7 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
     RunDialog ChoiceBox:focus { background: $primary 22%; }
     RunDialog ChoiceBox:ansi:focus { background: transparent; text-style: reverse; }
     RunDialog #terms { margin-top: 1; }
+    RunDialog #status { dock: bottom; }
     """
     AUTO_FOCUS = "TextBox, ChoiceBox"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -76,7 +79,7 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
         self._boxes = {field.name: box_for(field) for field in form.fields}
         self._frame = VerticalScroll(can_focus=False)
         self._frame.border_title = literal(form.title)
-        self._status, self._terms = Bar(self._draw_status), Bar(self._draw_terms, id="terms")
+        self._status, self._terms = Bar(self._draw_status, id="status"), Bar(self._draw_terms, id="terms")
         self._preparing = Job(self, "prepare the run", self._refused)
         self._working = Job(self, "run it", lambda problem: self._ended(Ending(problem, failed=True)))
         self._watching = Job(self, "read the progress", lambda problem: None)

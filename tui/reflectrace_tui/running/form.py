@@ -1,5 +1,6 @@
 """What the dialog needs to know of a replay, a fork or a trial. Their methods are for worker threads only."""
 
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from reflectrace.store.interface import EpisodeReader
 # By the name of each field, what it holds.
 Values: TypeAlias = Mapping[str, str]
 
-KEY_ADVICE = "The agent gets the UI's environment. If it lacks an API key, quit, set the key and start again."
+_ABOUT_A_KEY = re.compile(r"api[ _-]?key|credential|authenticat", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +90,12 @@ def instruction_of(values: Values) -> dict[str, str]:
     if not (text := values.get("add_instruction", "").strip()):
         return {}
     return {"add_instruction": text} | ({} if values["to"] == "generate" else {"to": values["to"]})
+
+
+def key_advice(error: str) -> list[str]:
+    """A line of advice, if the agent's error speaks of its key."""
+    advice = "The agent gets its key from the UI's environment: quit, set it, and start again."
+    return [advice] if _ABOUT_A_KEY.search(error) else []
 
 
 def local(reader: EpisodeReader) -> Reader:

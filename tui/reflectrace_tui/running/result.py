@@ -37,6 +37,9 @@ class TrialDialog(Dialog):
     def __init__(self, result: TrialResult, open_diff: Callable[[str, str], None]) -> None:
         super().__init__()
         self._result, self._open_diff, self._pairs = result, open_diff, telling_pairs(result)
+        if result.stopped:
+            # Hide the dialog from which it can go on, whose frame would show around this one.
+            self.styles.background = self.app.current_theme.background
         self._list = Choices(classes="pane")
         # The application's rules for a dialog's pane would overrule these in the style sheet above.
         self._list.set_styles("width: 110; max-height: 35%;")

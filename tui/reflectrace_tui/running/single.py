@@ -2,6 +2,7 @@
 
 import shlex
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -31,7 +32,6 @@ from reflectrace.rerun.trials.trial import split_command
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import counted, money
 from reflectrace_tui.running.form import (
-    KEY_ADVICE,
     Ending,
     Field,
     Run,
@@ -39,6 +39,7 @@ from reflectrace_tui.running.form import (
     command_line,
     instruction_fields,
     instruction_of,
+    key_advice,
     local,
 )
 from reflectrace_tui.source import Source
@@ -46,7 +47,7 @@ from reflectrace_tui.source import Source
 _ALONE, _WHOLE = "its function alone", "the whole command"
 # A longer output is not offered for editing, since a change reaches the agent in an environment variable.
 _MOST_EDITED = 20_000
-_LAST_LINES = 6
+_LAST_LINES = 2
 
 
 class ReplayForm:
@@ -57,7 +58,7 @@ class ReplayForm:
         with source.reading() as reader:
             self._store, self._launch = local(reader).path, local(reader).launch(episode_id)
         self.title = f"Replay {episode_id[:8]}"
-        self.fields = self._how_to_run()
+        self.fields: Sequence[Field] = self._how_to_run()
 
     def _how_to_run(self) -> list[Field]:
         if self._launch is None:
@@ -135,17 +136,21 @@ class ReplayForm:
             replay = f"The replay {report.replay_outcome}.\n{report.checked}"
             return Ending(fork if rerun.plan.change else replay, diff=diff)
         if report.was_refused or (new and not crash):
-            advice = "The code no longer does what was recorded: undo the edit, or fork before that step."
+            advice = (
+                "If you edited the code, fork before that step. If the text varies by itself,"
+                " copy the command and add --ignore PATTERN."
+            )
             return Ending(f"The {name} diverged. {report.divergence}\n{advice}", failed=True, diff=diff)
+        # An error that was recorded says more than the end of its traceback.
+        printed = [] if new and new.status == "error" else printed
         lines = [f"The agent crashed: {crash}" if crash else str(report.divergence)]
-        if printed and (not new or new.status != "error"):
-            lines += ["Its output ended with:", *(f"  {one_line(line)}" for line in printed)]
-        if rerun.plan.change and (crash or ran.exit_code):
-            lines.append(KEY_ADVICE)
+        lines += key_advice(" ".join([*lines, *printed]))
         if runner.alone:
             lines.append(f"If its script sets up what it needs, run {_WHOLE}.")
         elif not new and not ran.exit_code and runner.could_run_alone():
             lines.append(f"If the script skips work that it has done already, run {_ALONE}.")
+        if printed:
+            lines += ["Its output ended with:", *(f"  {one_line(line)}" for line in printed)]
         return Ending("\n".join(lines), failed=True, diff=diff)
 
 

@@ -14,7 +14,6 @@ from reflectrace.rerun.trials.trial import PreparedTrial
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import money
 from reflectrace_tui.running.form import (
-    KEY_ADVICE,
     Ending,
     Field,
     Run,
@@ -22,6 +21,7 @@ from reflectrace_tui.running.form import (
     command_line,
     instruction_fields,
     instruction_of,
+    key_advice,
     local,
 )
 from reflectrace_tui.source import Source
@@ -115,11 +115,13 @@ class TrialForm:
             )
             said = f"The trial stopped early: {result.stopped}. {goes_on}"
             return Ending(said, failed=True, trial=result if pairs else None)
-        if not pairs:
-            reason = next((left.reason for left in reversed(result.left_out)), "")
-            return Ending(f"No episode could be forked. {reason}\n{KEY_ADVICE}", failed=True)
         if all(pair.changed.crash and pair.unchanged.crash for pair in pairs):
-            return Ending(f"Every fork crashed: {pairs[0].changed.crash}\n{KEY_ADVICE}", failed=True)
+            said = (
+                f"Every fork crashed: {pairs[0].changed.crash}"
+                if pairs
+                else f"No episode could be forked. {result.left_out[-1].reason}"
+            )
+            return Ending("\n".join([said, *key_advice(said)]), failed=True)
         return Ending("", trial=result)
 
 
