@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import compress, count
 from operator import is_not
 
@@ -105,8 +106,11 @@ def repeated_actions(attempts: Sequence[Attempt]) -> dict[int, Repeat]:
 
 
 def _actions_key(attempt: Attempt) -> str | None:
+    """A digest, since the keys themselves would be a second copy of every result in the episode."""
     keys = [key for step in attempt.actions if (key := call_key(step))]
-    return "\n".join(keys) if keys and len(keys) == len(attempt.actions) else None
+    if not keys or len(keys) < len(attempt.actions):
+        return None
+    return sha256("\n".join(keys).encode()).hexdigest()
 
 
 def repeated_states(attempts: Sequence[Attempt]) -> dict[int, Repeat]:

@@ -11,12 +11,14 @@ from duckdb import DuckDBPyConnection
 # DuckDB's three headers. A checkpoint takes effect by rewriting one of them.
 HEADER_BYTES = 4096
 _HEADERS = 3 * HEADER_BYTES
+# By default DuckDB keeps hundreds of megabytes that it has freed, which the analysis of a long episode then lacks.
+_GIVE_MEMORY_BACK = {"allocator_flush_threshold": "8MB", "allocator_bulk_deallocation_flush_threshold": "8MB"}
 
 
 def connect(spill_in: Path | None, **settings: str) -> DuckDBPyConnection:
     offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
     spill = str(spill_in / f"spill-{os.getpid()}") if spill_in else ""
-    db = duckdb.connect(config={**offline, "temp_directory": spill, **settings})
+    db = duckdb.connect(config={**offline, **_GIVE_MEMORY_BACK, "temp_directory": spill, **settings})
     db.execute("SET python_enable_replacements = false")
     # In Jupyter without ipywidgets, DuckDB refuses any change to the progress bar, which it has then left off.
     with suppress(duckdb.InvalidInputException):
