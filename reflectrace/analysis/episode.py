@@ -18,6 +18,7 @@ from reflectrace.core import attributes as attr
 from reflectrace.core.values import is_hidden
 from reflectrace.model import Episode, Status, Step
 from reflectrace.reviews import READER_VERSION
+from reflectrace.text.phrases import shortened
 from reflectrace.text.similarity import squeezed
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
@@ -104,7 +105,7 @@ def _question(call: Step, task: str | None) -> str | None:
     flat = squeezed(given[: 8 * _QUESTION_CHARACTERS])
     if squeezed(task or "").startswith(flat[:_SHARED_START]):
         return None
-    return flat if len(flat) <= _QUESTION_CHARACTERS else f"{flat[: _QUESTION_CHARACTERS - 1]}…"
+    return shortened(flat, _QUESTION_CHARACTERS)
 
 
 def _status(loop: Loop) -> Status:

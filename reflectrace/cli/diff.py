@@ -5,7 +5,6 @@ import typer
 from reflectrace.cli.console import note, show, show_json, stdout
 from reflectrace.cli.options import EpisodeArgument, JsonOption, StoreOption, open_reader
 from reflectrace.core.errors import ReflectraceError
-from reflectrace.text.phrases import counted
 
 if TYPE_CHECKING:
     from reflectrace.analysis.diff import Comparison
@@ -66,9 +65,5 @@ def _comparisons(reader: "EpisodeReader", episode: "Episode", others: list[str])
     if len(numbers) != 2 or len(others) != 2:
         raise ReflectraceError(
             "Give two attempt numbers, as in `reflectrace diff last 1 3`, or one other episode."
-        )
-    if not all(1 <= number <= count for number in numbers):
-        raise ReflectraceError(
-            f"Episode {episode.id[:8]} has {counted(count, 'attempt')}: give numbers from 1 to {count}."
         )
     return [diff_attempts(episode, *numbers)]

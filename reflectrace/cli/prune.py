@@ -47,18 +47,18 @@ def run(
     most_bytes = None if max_size is None else _bytes(max_size)
     if "" in selection.search:
         raise ReflectraceError("An empty --search matches every episode: give a text, or --all.")
-    if selection.condition() == Selection().condition() and most_bytes is None and not everything:
+    if _selects_all(selection) and most_bytes is None and not everything:
         raise ReflectraceError("Say what to delete: --older-than, --max-size, a filter, or --all.")
     if location.url_of(store):
         raise ReflectraceError(_ONLY_LOCAL)
-    if selection.condition() == Selection().condition() and most_bytes is None and not dry_run:
+    if _selects_all(selection) and most_bytes is None and not dry_run:
         reader = Reader(location.locate(store))
         pruned = maintenance.prune_all(reader)
     else:
         reader = open_local(store, _ONLY_LOCAL)
         pruned = maintenance.prune(reader, selection, most_bytes, dry_run=dry_run)
     # Spans that `serve` holds for a missing parent have no agent or verdict yet, so only their age can select them.
-    by_age = most_bytes is None and replace(selection, before=None).condition() == Selection().condition()
+    by_age = most_bytes is None and _selects_all(replace(selection, before=None))
     if by_age and (file := reader.path / location.WAITING).is_file():
         from reflectrace.importers.traces import waiting as waiting_spans
 
@@ -81,6 +81,10 @@ def run(
         note(f"The files that `salvage` set aside still hold their text: to be rid of it, delete {kept}.")
     if most_bytes is not None and not dry_run and reader.database.in_use.file.stat().st_size > most_bytes:
         note("The database is still larger than --max-size, and holds nothing else that may be deleted.")
+
+
+def _selects_all(selection: Selection) -> bool:
+    return selection.condition() == Selection().condition()
 
 
 def _bytes(size: str) -> int:

@@ -110,7 +110,8 @@ CHANGE = "reflectrace.rerun.change"
 REPLAYED = "reflectrace.replayed"
 REPLAYED_PREFIX = "reflectrace.replayed."
 AWAITED = "reflectrace.awaited"  # a plain function returned a coroutine, and the result is that coroutine's
-USAGE = (INPUT_TOKENS, OUTPUT_TOKENS, CACHE_READ_TOKENS, CACHE_WRITE_TOKENS, REASONING_TOKENS, COST)
+TOKENS = (INPUT_TOKENS, OUTPUT_TOKENS, CACHE_READ_TOKENS, CACHE_WRITE_TOKENS, REASONING_TOKENS)
+USAGE = (*TOKENS, COST)
 
 # On exported spans only. A step has fields for these, or they are derived from its episode.
 STATUS = "reflectrace.status"  # running or interrupted, which a span's own status cannot say

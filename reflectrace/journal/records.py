@@ -25,15 +25,7 @@ _SHORT_ID = re.compile(r"[0-9a-f]{16}").fullmatch
 _LONG_ID = re.compile(r"[0-9a-f]{32}").fullmatch
 _KINDS, _STATUSES = get_args(Kind), get_args(Status)
 _ROLES = (None, *get_args(Role))
-_COUNTS = (
-    attr.INPUT_TOKENS,
-    attr.OUTPUT_TOKENS,
-    attr.CACHE_READ_TOKENS,
-    attr.CACHE_WRITE_TOKENS,
-    attr.REASONING_TOKENS,
-    attr.MAX_ATTEMPTS,
-    attr.HTTP_STATUS,
-)
+_COUNTS = (*attr.TOKENS, attr.MAX_ATTEMPTS, attr.HTTP_STATUS)
 _TEXTS = (
     attr.AGENT,
     attr.VARIANT,

@@ -34,7 +34,6 @@ from reflectrace.store import reports
 from reflectrace.store.interface import EpisodeReader, Order
 from reflectrace.store.listing import find_step
 from reflectrace.store.selection import Selection, parse_time
-from reflectrace.text.phrases import counted
 
 _MOST_LISTED = 2000
 # Each takes time to work out, whichever page is asked for.
@@ -220,10 +219,6 @@ def _of_attempts(episode: Episode, numbers: Sequence[int] | None) -> list[Compar
     count = episode.attempt_count
     if numbers is None:
         return [diff_attempts(episode, index, index + 1) for index in range(1, min(count, _MOST_DIFFS + 1))]
-    if not all(1 <= number <= count for number in numbers):
-        raise ReflectraceError(
-            f"Episode {episode.id[:8]} has {counted(count, 'attempt')}: give `attempts` from 1 to {count}."
-        )
     return [diff_attempts(episode, *numbers)]
 
 

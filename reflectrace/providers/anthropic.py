@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from reflectrace.core import signals
-from reflectrace.core.values import Json, first
+from reflectrace.core.values import Json, first, known
 from reflectrace.providers.api import BEDROCK, VERTEX, Api, Assembled, Reply, Target
 from reflectrace.providers.gemini import with_google_model
 from reflectrace.providers.http import Request
@@ -74,7 +74,7 @@ class Anthropic(Api):
             elif kind == "message_delta":
                 body |= event.get("delta") or {}
                 counts = event.get("usage") or {}
-                body["usage"] |= {key: value for key, value in counts.items() if value is not None}
+                body["usage"] |= known(counts)
                 complete = True
         for block in blocks.values():
             if arguments := block.pop("partial_json", None):

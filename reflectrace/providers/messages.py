@@ -9,7 +9,7 @@ from itertools import groupby
 from reflectrace.core.values import TYPE, Json, digest, first, structured
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
-_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
+LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
 # The steps of Gemini's Interactions API that are messages.
 _STEP_ROLES = {"user_input": "user", "model_output": "assistant"}
 _BODY_KEYS = ("parts", "contents", "content", "text", "message", "refusal")
@@ -100,7 +100,7 @@ def is_message(value: Json) -> bool:
     if not isinstance(value, dict):
         return False
     record = _unwrapped(value)
-    has_role = "role" in record or record.get("type") in _LANGCHAIN_TYPES
+    has_role = "role" in record or record.get("type") in LANGCHAIN_TYPES
     return has_role and not record.keys().isdisjoint(("content", "parts", "tool_calls"))
 
 
@@ -149,12 +149,12 @@ def _flattened(value: Json, depth: int) -> Iterator[Json]:
 def _read(value: Json, role: str, parts_as_json: bool) -> list[Message]:
     record = _unwrapped(value) if isinstance(value, dict) else {"content": _spelled(value)}
     kind, body = record.get("type"), first(record, *_BODY_KEYS)
-    role = str(record.get("role") or (kind if kind in _LANGCHAIN_TYPES else role))
+    role = str(record.get("role") or (kind if kind in LANGCHAIN_TYPES else role))
     role = role.removesuffix("MessageChunk").lower()
     if record.keys() == {"user"}:  # OpenLLMetry's prompt of a text completion
         body = record["user"]
     elif (
-        isinstance(kind, str) and "role" not in record and kind not in (*_LANGCHAIN_TYPES, *_TEXTS, "message")
+        isinstance(kind, str) and "role" not in record and kind not in (*LANGCHAIN_TYPES, *_TEXTS, "message")
     ):
         # The Responses API has calls, results and reasoning as items beside its messages.
         role, body = "assistant" if kind not in _MEDIA else role, [record]
@@ -174,7 +174,7 @@ def _unwrapped(record: dict[str, Json]) -> dict[str, Json]:
     if "lc" in record and isinstance(record.get("kwargs"), dict):
         name = str(record["id"][-1]) if isinstance(record.get("id"), list) and record["id"] else ""
         return {**record["kwargs"], "type": name.partition("Message")[0].lower()}
-    if isinstance(record.get("data"), dict) and record.get("type") in _LANGCHAIN_TYPES:
+    if isinstance(record.get("data"), dict) and record.get("type") in LANGCHAIN_TYPES:
         return {**record["data"], "type": record["type"]}
     return record
 

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from reflectrace.core.values import Json
 from reflectrace.model import Step
+from reflectrace.providers.messages import LANGCHAIN_TYPES
 from reflectrace.rerun import times
 
 UUIDS, MESSAGE_IDS, TIMES = "fresh UUIDs", "message ids", "the time of the run"
@@ -24,7 +25,6 @@ _ANY_UUID = re.compile(_UUID, re.IGNORECASE)
 _SHORT_ID = r"(?<![0-9a-f])[0-9a-f]{8,31}(?![0-9a-z])"
 _CANDIDATE = re.compile(rf"(?i:{_UUID})|(?=\d{{0,30}}[a-f]){_SHORT_ID}|{times.PATTERN}|{_SHORT_ID}")
 _PLACEHOLDER = "\0"
-_MESSAGE_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
 # A program often reads the clock a little before its episode starts.
 _LEAD_S = 300
 # The first digits of a random UUID, which come before its version and are enough to tell it by.
@@ -48,7 +48,7 @@ def without_message_ids(value: Json) -> Json:
         return [without_message_ids(item) for item in value]
     if not isinstance(value, dict):
         return value
-    is_message = "content" in value and ("role" in value or value.get("type") in _MESSAGE_TYPES)
+    is_message = "content" in value and ("role" in value or value.get("type") in LANGCHAIN_TYPES)
     if is_message and isinstance(value.get("id"), str) and _ANY_UUID.search(value["id"]):
         value = {**value, "id": MESSAGE_ID}
     # Fresh ids as keys must not decide the order, so those stay in the order in which they were added.

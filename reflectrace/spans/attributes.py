@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, plain, text_of
+from reflectrace.core.values import Json, known, plain, text_of
 from reflectrace.model import Kind, Step
 from reflectrace.providers.messages import Message
 from reflectrace.providers.registry import prompt_messages, reply_messages
@@ -71,7 +71,7 @@ def span_attributes(step: Step, *, content: bool) -> dict[str, Any]:
         found[attr.FEEDBACK] = text_of(step.content.get("feedback"))
     else:
         found[attr.TASK] = None
-    return {key: value for key, value in found.items() if value is not None}
+    return known(found)
 
 
 def text_keys(kind: Kind, otherwise: tuple[str, str]) -> tuple[str, str]:

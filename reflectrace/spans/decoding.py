@@ -28,13 +28,6 @@ _ADDED = {
     *(attr.FEEDBACK, attr.EXACT_CONTENT, attr.EXACT_ATTRIBUTES),
 }
 _FLAGS = (attr.OF_RESULT, attr.IN_PROMPT, attr.UNTIMED, attr.ABANDONED, attr.NO_CONTENT, attr.ADVISED_STOP)
-_TOKENS = (
-    attr.INPUT_TOKENS,
-    attr.OUTPUT_TOKENS,
-    attr.CACHE_READ_TOKENS,
-    attr.CACHE_WRITE_TOKENS,
-    attr.REASONING_TOKENS,
-)
 _TYPES: dict[str, type] = {
     **dict.fromkeys(
         (
@@ -49,7 +42,7 @@ _TYPES: dict[str, type] = {
         ),
         bool,
     ),
-    **dict.fromkeys((*_TOKENS, attr.MAX_ATTEMPTS, attr.HTTP_STATUS, attr.RETRY), int),
+    **dict.fromkeys((*attr.TOKENS, attr.MAX_ATTEMPTS, attr.HTTP_STATUS, attr.RETRY), int),
     **dict.fromkeys((attr.OUTPUT_READER, attr.REVIEW_READER), int),
     **dict.fromkeys((attr.SCORE, attr.PASS_AT, attr.COST, attr.TIME_TO_FIRST_CHUNK), float),
     attr.FINISH_REASONS: list,

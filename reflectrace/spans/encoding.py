@@ -1,14 +1,14 @@
 """An analysed episode as spans: legible in a backend, and exact when read back."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from typing import Any
 
 import orjson
 
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, is_digest, text_of
+from reflectrace.core.values import Json, is_digest, known, text_of
 from reflectrace.model import Episode, Step
 from reflectrace.recorded.digests import for_export
 from reflectrace.spans.attributes import readable_texts, span_name, standard_attributes, text_keys
@@ -62,7 +62,7 @@ def _links(episode: Episode, without: Container[str], trace_of: TraceFinder) -> 
         if trace := trace_of(other, earlier) if other else traces.get(earlier):
             relation = "informed_by" if edge.relation == "informs" else edge.relation
             links[later].append(
-                Link(trace, earlier, _without_none({attr.RELATION: relation, attr.EPISODE_ID: other}))
+                Link(trace, earlier, known({attr.RELATION: relation, attr.EPISODE_ID: other}))
             )
     return links
 
@@ -90,7 +90,7 @@ def step_span(step: Step, latest_ns: int = 0) -> Span:
         end_ns=max(latest_ns, step.start_ns) if step.end_ns is None else step.end_ns,
         client=step.kind == "llm",
         error={"error": _first_line(legible.error), "interrupted": _INTERRUPTED}.get(step.status),
-        attributes={key: _flat(value) for key, value in {**own, **_without_none(added)}.items()},
+        attributes={key: _flat(value) for key, value in {**own, **known(added)}.items()},
         events=(*_evaluations(legible), *_exception(legible)),
     )
     return replace(span, attributes={**span.attributes, **_corrections(step, span)})
@@ -101,7 +101,7 @@ def _corrections(step: Step, span: Span) -> dict[str, Any]:
     shown = texts_on(span)
     # Read as strings, since that is how ClickHouse keeps every value.
     read = uncorrected_attributes({key: _as_text(value) for key, value in span.attributes.items()})
-    return _without_none(
+    return known(
         {
             attr.EXACT_CONTENT: shown.with_references(
                 differences(step.content, uncorrected_content(span, shown))
@@ -138,7 +138,7 @@ def _evaluation(name: str, score: float | None, label: str | None = None, why: s
         attr.EVALUATION_LABEL: label,
         attr.EXPLANATION: why,
     }
-    return Event(attr.EVALUATION_EVENT, _without_none(said))
+    return Event(attr.EVALUATION_EVENT, known(said))
 
 
 def _exception(step: Step) -> Iterator[Event]:
@@ -147,8 +147,8 @@ def _exception(step: Step) -> Iterator[Event]:
         attr.EXCEPTION_MESSAGE: text_of(step.content.get("error")),
         attr.EXCEPTION_TRACEBACK: text_of(step.content.get("traceback")),
     }
-    if known := _without_none(said):
-        yield Event(attr.EXCEPTION_EVENT, known)
+    if attributes := known(said):
+        yield Event(attr.EXCEPTION_EVENT, attributes)
 
 
 def _first_line(error: str | None) -> str:
@@ -167,7 +167,3 @@ def _flat(value: Json) -> Json:
 
 def _as_text(value: Json) -> str:
     return value if isinstance(value, str) else orjson.dumps(value).decode()
-
-
-def _without_none(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in attributes.items() if value is not None}

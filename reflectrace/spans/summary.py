@@ -9,7 +9,7 @@ from reflectrace.analysis.loop.lineage import lesson_id
 from reflectrace.analysis.reporting.facts import Facts, facts_of
 from reflectrace.analysis.reporting.recalls import recalls_of
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, hidden, is_digest
+from reflectrace.core.values import Json, hidden, is_digest, known
 from reflectrace.model import Attempt, Episode, Usage
 from reflectrace.spans.span import Event
 
@@ -60,7 +60,7 @@ def summary_attributes(episode: Episode) -> dict[str, Any]:
         "attempts": _json([_attempt(attempt) for attempt in episode.attempts]),
         "usage_by_kind": _json(by_kind),
         "short_id": episode.id[:SHORT_ID_LENGTH],
-        "about": _json({name: value for name, value in about.items() if value is not None}),
+        "about": _json(known(about)),
         "facts": _json(_without_empty({name: getattr(facts, name) for name in FACTS})),
         "lessons": _json(_lessons(episode, content=attr.NO_CONTENT not in own)),
     }

@@ -51,6 +51,11 @@ def money(usd: float, *, exact: bool = False) -> str:
     return f"${usd:,.{decimals}f}"
 
 
-def quoted(text: str, width: int = 70) -> str:
+def shortened(text: str, width: int) -> str:
+    """The start of the text on one line. Only so much is read, since a text may be huge."""
     flat = squeezed(text[: width * 4])
-    return f'"{flat}"' if len(flat) <= width else f'"{flat[: width - 1]}…"'
+    return flat if len(flat) <= width else f"{flat[: width - 1]}…"
+
+
+def quoted(text: str, width: int = 70) -> str:
+    return f'"{shortened(text, width)}"'

@@ -202,7 +202,7 @@ def _reworded(a: _ParsedText, b: _ParsedText) -> bool:
     swaps = []
     for block in Indel.editops(a.folded, b.folded).as_matching_blocks():
         gone, new = a.terms[i : block.a], b.terms[j : block.b]
-        if max(len(gone), len(new)) > NEAR_RUN or _carries_fact(a, i, gone) or _carries_fact(b, j, new):
+        if max(len(gone), len(new)) > NEAR_RUN or _carries_fact(i, gone) or _carries_fact(j, new):
             return False
         if gone and new:
             swaps.append(i)
@@ -212,7 +212,7 @@ def _reworded(a: _ParsedText, b: _ParsedText) -> bool:
     return not swaps or swaps[0] < ending
 
 
-def _carries_fact(parsed: _ParsedText, position: int, terms: list[str]) -> bool:
+def _carries_fact(position: int, terms: list[str]) -> bool:
     """Numbers, signs, negations and names change what a text says."""
     return any(
         not term.replace("'", "").replace("’", "").isalpha()

@@ -12,7 +12,7 @@ from tests.support.loops import loop
     [
         (["show", "zzz"], "reflectrace list"),
         (["show", "last", "--step", "zzz"], "No step"),
-        (["diff", "last", "1", "9"], "from 1 to 2"),
+        (["diff", "last", "1", "9"], "has attempts 1 to 2."),
         (["diff", "last", "1"], "two attempt numbers"),
         (["list", "--verdict", "great"], "stalled"),
         (["list", "--finding", "bug"], "tool_loop"),

@@ -78,7 +78,7 @@ async def says_how_to_mend_arguments(client):
         ("show_episode", {"episode": "9"}, "is ambiguous"),
         ("show_episode", {"episode": "nope"}, "`list_episodes` shows them"),
         ("show_episode", {"step": "nope"}, 'show_episode(episode="'),
-        ("diff", {"attempts": [1, 99]}, "give `attempts` from 1 to"),
+        ("diff", {"attempts": [1, 99]}, "There is no attempt 99: episode"),
         ("diff", {"attempts": [1]}, "such as [1, 3]"),
         ("why", {"episode": "last", "agent": "x"}, "either `episode` or filters"),
         ("compare", {"a": "feedback"}, "`b` is required"),

@@ -6,7 +6,7 @@ import orjson
 
 from reflectrace.analysis.episode import analyse
 from reflectrace.analysis.tree import Tree
-from reflectrace.core.values import Json, plain
+from reflectrace.core.values import Json, known, plain
 from reflectrace.model import Attempt, Episode, Step
 from reflectrace_exporters.outgoing import OutgoingEpisodes
 
@@ -72,5 +72,4 @@ def _call(tool: Step) -> str:
 def _with_extras(fields: dict[str, Json], holder: Step | None) -> dict[str, Json]:
     """Add the keys of an imported log that reflectrace does not know, unchanged."""
     extra = plain(holder.content.get("extra")) if holder else None
-    known = {key: value for key, value in fields.items() if value is not None}
-    return {**extra, **known} if isinstance(extra, dict) else known
+    return extra | known(fields) if isinstance(extra, dict) else known(fields)

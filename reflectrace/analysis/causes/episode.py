@@ -10,8 +10,8 @@ from reflectrace.analysis.loop.points import error_class, points_in
 from reflectrace.analysis.tree import Tree
 from reflectrace.core.values import is_hidden, strings_in
 from reflectrace.model import Attempt, Episode, Finding, Step
-from reflectrace.text.phrases import attempts_phrase, quoted
-from reflectrace.text.similarity import is_complaint, looks_like_code, squeezed
+from reflectrace.text.phrases import attempts_phrase, quoted, shortened
+from reflectrace.text.similarity import is_complaint, looks_like_code
 
 _ROOTS = (
     "false_rejection",
@@ -164,8 +164,7 @@ def _examples(episode: Episode, quotes: Iterable[tuple[Step, str | None]]) -> tu
     found: dict[str, Example] = {}
     for step, text in quotes:
         if text is not None and not is_hidden(text):
-            flat = squeezed(text[: 4 * _QUOTE_CHARACTERS])
-            quote = flat if len(flat) <= _QUOTE_CHARACTERS else f"{flat[: _QUOTE_CHARACTERS - 1]}…"
+            quote = shortened(text, _QUOTE_CHARACTERS)
             found.setdefault(quote, Example(episode.id, step.id, quote))
         if len(found) == _MOST_EXAMPLES:
             break

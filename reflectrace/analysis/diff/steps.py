@@ -11,7 +11,7 @@ from reflectrace.analysis.diff.matching import common_start
 from reflectrace.analysis.loop.boundaries import JUDGING
 from reflectrace.analysis.tree import Tree
 from reflectrace.core import attributes as attr
-from reflectrace.core.values import Json, is_opaque
+from reflectrace.core.values import Json, is_opaque, known
 from reflectrace.model import Attempt, Step
 
 # Steps of these kinds are compared by their output alone. Their input is the prompt, which has its own view.
@@ -123,7 +123,7 @@ def _compared_step(step: Step, action: int | None) -> ComparedStep:
     given, result = step.input if has_arguments else None, _result(step)
     if review := step.review:
         verdict = {"passed": review.passed, "score": review.score, **(review.scores or {})}
-        given, result = {key: value for key, value in verdict.items() if value is not None}, review.feedback
+        given, result = known(verdict), review.feedback
     elif step.kind == "memory" and step.lessons:
         given, result = None, list(step.lessons)
     if step.status != "ok":

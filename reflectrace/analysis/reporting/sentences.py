@@ -211,7 +211,7 @@ def notes(report: Report, tally: Tally, by: Sequence[str]) -> Iterator[str]:
     if cut := sum(count for index, count in tally.unpassed_at.items() if index < len(tally.attempts)):
         yield (
             f"Cut short by a lower cap, a crash, a missing review or the clock: {counted(cut, 'episode')}."
-            " The pass rate by attempt takes such episodes to go on as the others did; the counts do not."
+            " The pass rate by attempt assumes that they would have gone on like the others. The counts do not."
         )
     priced = report.spend.cost_per_episode_usd
     if (unpriced := counts.billed - (priced.n if priced else 0)) > 0:

@@ -62,12 +62,10 @@ def check_limit(max_loss: float) -> None:
         )
 
 
-def held_out_stops(
-    runs: Sequence[Run], limits: Sequence[float], seed: str = "measure"
-) -> dict[float, list[Stop]]:
+def held_out_stops(runs: Sequence[Run], limits: Sequence[float]) -> dict[float, list[Stop]]:
     """Where each run is stopped by a policy whose weights and threshold never saw its task."""
     stops: dict[float, list[Stop]] = {limit: [] for limit in limits}
-    for rest, held in split_by_task(runs, FOLDS, seed):
+    for rest, held in split_by_task(runs, FOLDS, seed="measure"):
         learned = learn(rest)
         for limit in limits:
             policy = learned.policy(limit)

@@ -43,17 +43,16 @@ class Hooks:
 
     def step(self, owner: Any, name: str, describe: Describe, *, takes: Iterable[str] = ()) -> None:
         """Record each call of `owner.name` as a step, as a decorator would. A replay can thus serve it."""
+        self.replace(owner, name, lambda target: self.as_step(target, describe), takes=takes)
 
-        def traced(target: Function) -> Function:
-            signature = Signature(target)
+    def as_step(self, target: Function, describe: Describe) -> Function:
+        signature = Signature(target)
 
-            def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
-                described = self.described(lambda: describe(Arguments(signature, args, kwargs).everything()))
-                return start_step(described) if described else None
+        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
+            described = self.described(lambda: describe(Arguments(signature, args, kwargs).everything()))
+            return start_step(described) if described else None
 
-            return wrappers.traced(target, start)
-
-        self.replace(owner, name, traced, takes=takes)
+        return wrappers.traced(target, start)
 
     def replace(
         self, owner: Any, name: str, wrap: Callable[[Function], Function], *, takes: Iterable[str] = ()

@@ -4,13 +4,11 @@ import importlib
 import inspect
 from typing import Any
 
-from reflectrace.capture import interception, wrappers
-from reflectrace.capture.arguments import Arguments, Signature
+from reflectrace.capture import interception
 from reflectrace.capture.specs import Spec
-from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function
 from reflectrace.integrations.frameworks.decorated import is_decorated
-from reflectrace.integrations.frameworks.hooks import Described, Hooks, start_step
+from reflectrace.integrations.frameworks.hooks import Described, Hooks
 
 _TOOL = Spec(kind="tool")
 
@@ -20,13 +18,7 @@ def attach(hooks: Hooks) -> None:
     retriever = importlib.import_module("langchain_core.retrievers").BaseRetriever
 
     def recorded(run: Function) -> Function:
-        signature = Signature(run)
-
-        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenStep | None:
-            described = hooks.described(lambda: _tool_call(Arguments(signature, args, kwargs).everything()))
-            return start_step(described) if described else None
-
-        return _answering_its_call(wrappers.traced(run, start))
+        return _answering_its_call(hooks.as_step(run, _tool_call))
 
     for name in ("run", "arun"):
         hooks.replace(tool, name, recorded, takes=("tool_input", "tool_call_id"))

@@ -71,4 +71,4 @@ def _facts(lesson: Lesson) -> Iterator[str]:
         critique = f', after "{one_line(source.critique, _CRITIQUE_WIDTH)}"' if source.critique else ""
         yield f"From {source.episode[:SHORT_ID]}{attempt}{critique}"
     else:
-        yield "Its writing is not in this store"
+        yield "The step that wrote it is not in this store"

@@ -98,9 +98,8 @@ def trial_sections(result: TrialResult) -> list[Section]:
         advice = "The same command goes on from here, given room under --max-cost."
         parts.append(Paragraph(f"The trial stopped early: {result.stopped}. {advice}", "yellow"))
     if result.cost_usd is not None:
-        parts.append(
-            faint(f"The whole trial cost {'at least ' * result.cost_partial}{money(result.cost_usd)}.")
-        )
+        bound = "at least " if result.cost_partial else ""
+        parts.append(faint(f"The whole trial cost {bound}{money(result.cost_usd)}."))
     notes = [*result.notes, *_left_out(result.left_out)]
     return [Section("Trial", parts), *_forks(result), *closing(notes)]
 

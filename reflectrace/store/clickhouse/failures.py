@@ -20,8 +20,8 @@ _MOST_QUOTED = 200
 def explained(error: BaseException, address: Address, *, connected: bool) -> str:
     """`connected` is whether the server has answered before."""
     where, table = f"ClickHouse at {address.server}", f"{address.database}.{address.table}"
-    summary_attribute = re.search(r"\b[Cc]ode: (\d+)", str(error))
-    code, causes = int(summary_attribute[1]) if summary_attribute else None, _causes(error)
+    numbered = re.search(r"\b[Cc]ode: (\d+)", str(error))
+    code, causes = int(numbered[1]) if numbered else None, _causes(error)
     if code in _LOGIN_FAILED:
         return f'{where} refused the user "{address.user}": check the name, and the password in {PASSWORD}.'
     if code == _NOT_GRANTED:

@@ -9,7 +9,7 @@ import duckdb
 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.duckdb.failures import UnwritableError, explained
-from reflectrace.store.duckdb.files import connect
+from reflectrace.store.duckdb.files import connect, quoted
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 
@@ -45,10 +45,9 @@ def write_view(reader: Reader, selection: Selection, view: View, path: Path, *, 
         WHERE {"id" if view == "episodes" else "episode_id"} IN (SELECT id FROM internal.summaries WHERE {where})
         ORDER BY {_ORDERS[view]}"""
     options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_GROUP_ROWS}"
-    target = str(path).replace("'", "''")
     with reader.database.reading() as db:
         try:
-            db.execute(f"COPY ({query}) TO '{target}' ({options})", values)
+            db.execute(f"COPY ({query}) TO {quoted(path)} ({options})", values)
         except duckdb.IOException as error:
             # Left to the store, this would be told as a fault of the store's own disk.
             if isinstance(cause := explained(path, error), UnwritableError):

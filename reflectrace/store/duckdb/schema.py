@@ -207,10 +207,9 @@ def read_meta(db: DuckDBPyConnection) -> dict[str, int]:
     return dict(db.execute("FROM internal.meta").fetchall())
 
 
-def set_meta(db: DuckDBPyConnection, name: str, value: int | None) -> None:
+def set_meta(db: DuckDBPyConnection, name: str, value: int) -> None:
     db.execute("DELETE FROM internal.meta WHERE name = ?", [name])
-    if value is not None:
-        db.execute("INSERT INTO internal.meta VALUES (?, ?)", [name, value])
+    db.execute("INSERT INTO internal.meta VALUES (?, ?)", [name, value])
 
 
 def note_change(db: DuckDBPyConnection) -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reflectrace.analysis.causes.many import _FINDINGS, find_causes, gather
+from reflectrace.analysis.causes.many import FINDING_SUMMARIES, find_causes, gather
 from reflectrace.analysis.causes.phrases import opening_phrases, phrases_in
 from reflectrace.analysis.episode import analyse
 from reflectrace.importers.plain_log import episode_steps
@@ -100,7 +100,7 @@ def test_of_two_equally_common_causes_the_costlier_is_first():
 
 
 def test_every_finding_can_be_told_as_a_cause():
-    assert set(_FINDINGS) == set(FINDING_KINDS)
+    assert set(FINDING_SUMMARIES) == set(FINDING_KINDS)
 
 
 def test_particulars_leave_no_trace_in_a_phrase():
