@@ -47,7 +47,7 @@ CURSOR_KEYS = (
     key("o", "page", "Open the values in $PAGER"),
     key("E", "export", "Export the episode to a file"),
     key("R", "run_replay", "Replay: run it again against its recording"),
-    key("F", "fork_command", "Fork: change something here and go on live"),
+    key("F", "fork", "Fork: change something here and go on live"),
     key("T", "trial", "Trial: try a change on many episodes"),
     key("O", "origin", "Go to the origin of a replay or fork"),
     key("D", "diff_origin", "Diff a replay or fork with its origin"),
@@ -167,7 +167,7 @@ class TraceScreen(Screen[None], inherit_bindings=False):
         if episode_id := self._episode_at_cursor():
             self.ask_to_run(partial(ReplayForm, self.ui.source, episode_id))
 
-    def action_fork_command(self) -> None:
+    def action_fork(self) -> None:
         if (episode_id := self._episode_at_cursor()) and (at := self.subject()):
             self.ask_to_run(partial(ForkForm, self.ui.source, episode_id, at.step_id, at.attempt))
 

@@ -46,7 +46,7 @@ class LessonsScreen(TabScreen):
         key("tab", "pane(-1)", "Next pane", bar="uses"),
         key("shift+tab", "pane(1)", "Previous pane"),
         key("e", "episodes", "List the episodes that hold its text", bar="episodes"),
-        key("F", "fork_command", "Fork an attempt that had this lesson, without it", bar="test it"),
+        key("F", "fork", "Fork an attempt that had this lesson, without it", bar="test it"),
         FILTER_KEY,
         key("escape", "back", "Go back to the lessons, or clear the filter, or go to the episodes"),
     ]
@@ -165,7 +165,7 @@ class LessonsScreen(TabScreen):
         if lesson := self.table.highlighted:
             self.ui.list_episodes(f'"{phrase_of(lesson)}"')
 
-    def action_fork_command(self) -> None:
+    def action_fork(self) -> None:
         if (lesson := self.table.highlighted) is None:
             return
         if lesson.fork:

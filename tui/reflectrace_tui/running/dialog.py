@@ -39,7 +39,7 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
     DEFAULT_CSS = """
     /* Not centred, or the boxes would jump as the text under them changes. */
     RunDialog { align: center top; background: $background 60%; }
-    RunDialog.-tall { padding: 4 0 1 0; }
+    RunDialog.-tall > VerticalScroll { margin-top: 4; max-height: 85%; }
     RunDialog > VerticalScroll {
         width: 110; max-width: 100%; height: auto; max-height: 100%; scrollbar-size-vertical: 1;
         border: round $primary 70%; border-title-color: $foreground; border-title-style: bold;
