@@ -235,7 +235,7 @@ def test_replays_and_forks_stay_out(cli, tmp_path):
         (["--by", "label:"], "Cannot group"),
         (["--latency-budget", "nan"], "above 0"),
         (["-o", "report.txt"], "Cannot tell the format"),
-        (["--json", "--format", "html"], "drop one"),
+        (["--json", "--format", "html"], "leave one out"),
         (["-o", "no/such/folder/report.md"], "Cannot write"),
     ],
 )
