@@ -16,6 +16,8 @@ _DELETED = object()
 
 def let_through(error: BaseException) -> None:
     """Raise the error again if it came out of a signal handler."""
+    if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__  # Python has wrapped it on its way out of a generator
     entry = error.__traceback__
     while entry is not None and (entry := entry.tb_next) is not None:
         if _is_handler(entry.tb_frame):

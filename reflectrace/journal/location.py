@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from reflectrace.core import faults
+from reflectrace.core import faults, signals
 from reflectrace.core.errors import MissingStoreError, ReflectraceError
 
 FOLDER = ".reflectrace"
@@ -73,7 +73,8 @@ def _is_ours(path: Path) -> bool:
     """Another user's store, say in /tmp, is not one to send prompts to unasked."""
     try:
         return path.is_dir() and (not hasattr(os, "geteuid") or os.geteuid() in (0, path.stat().st_uid))
-    except OSError:
+    except OSError as error:
+        signals.let_through(error)
         return False
 
 

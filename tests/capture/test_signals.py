@@ -85,6 +85,23 @@ def test_every_sort_of_handler(handler, handle, warnings, last):
     assert warnings() == []
 
 
+def test_a_stop_iteration_that_lands_in_a_generator(handle):
+    handle(functools.partial(Limit().method, 3, kind=StopIteration))
+    step = rt.tool(lambda: 1, output=lambda result: list(signal.raise_signal(signal.SIGINT) for _ in "a"))  # noqa: C400
+    with pytest.raises(StopIteration):
+        step()
+
+
+@pytest.mark.parametrize("busy", [(Path, "open"), (json, "loads")])
+def test_a_time_limit_that_ends_while_a_policy_is_read(busy, handle, tmp_path, monkeypatch):
+    handle(expire)
+    (policy := tmp_path / "policy.json").write_text("{}")
+    with rt.episode(), monkeypatch.context() as patch:
+        patch.setattr(*busy, lambda *_: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(TimeLimitError):
+            rt.should_stop(policy=policy)
+
+
 def test_the_same_function_is_no_handler_when_it_is_only_called(handle):
     handle(expire)
     with signals.suppress(TimeLimitError):

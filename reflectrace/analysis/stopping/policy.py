@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from reflectrace.analysis.stopping.features import PLAIN_TERMS, TERMS, Features
+from reflectrace.core import signals
 from reflectrace.core.errors import NewerFormatError, ReflectraceError
 from reflectrace.core.values import Json
 
@@ -128,6 +129,7 @@ def load_policy(path: str | PathLike[str]) -> Policy:
     except FileNotFoundError:
         raise ReflectraceError(f"There is no policy at {path}: {_REMEDY}.") from None
     except (OSError, ValueError) as error:
+        signals.let_through(error)
         why = getattr(error, "strerror", None) or error
         raise ReflectraceError(f"Cannot read the policy at {path}: {why}.") from None
     try:
@@ -147,7 +149,8 @@ def _document(data: bytes) -> Json:
         return json.loads(data)  # given bytes, it knows every UTF and skips a BOM
     except json.JSONDecodeError as error:
         raise _MalformedError(f"line {error.lineno} is not valid JSON") from None
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        signals.let_through(error)
         raise _MalformedError("it is not valid JSON") from None
 
 
