@@ -33,7 +33,8 @@ async def test_a_cause_leads_to_its_episodes_and_the_step_that_shows_it(ui, stor
         assert "3 episodes" in app.text
         assert "Bern" not in app.text
         assert "The cause: " in app.text
-        await app.press("escape")
+        await app.press("y", "escape")
+        assert app.notices[-1].startswith("Copied")
         # Typed ahead of both the list and the step.
         await app.press("enter")
         app.send("j", "enter")

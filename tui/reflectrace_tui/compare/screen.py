@@ -106,7 +106,7 @@ class CompareScreen(TraceScreen):
             return None
         flip, scope = self.flips.highlighted, scope_of(self._selection)
         return Subject(
-            flip and flip.b_episode,
+            flip.b_episode if flip else None,
             lambda: [Block("the comparison", markdown(comparison_sections(found, scope)))],
         )
 

@@ -1,6 +1,6 @@
 """The first screen: filter and sort the episodes, and open one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -8,7 +8,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from reflectrace.analysis.causes.episode import causes_of
 from reflectrace.analysis.causes.signals import Signal
+from reflectrace.render.episode.blocks import Block
 from reflectrace.render.episode.listing import task_title, totals_parts
 from reflectrace.render.episode.overview import episode_blocks
 from reflectrace.store.interface import Order
@@ -20,10 +22,16 @@ from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
 from reflectrace_tui.running.trial import TrialOffer
 from reflectrace_tui.screen import Subject
+from reflectrace_tui.source import Source
 from reflectrace_tui.tab import FILTER_KEY, TabScreen
 from reflectrace_tui.why.proof import proof_in
 from reflectrace_tui.widgets.bars import Bar, fitting
 from reflectrace_tui.widgets.picker import Picker
+
+
+def _values(source: Source, episode_id: str) -> Iterator[Block]:
+    episode = source.episode(episode_id)
+    return episode_blocks(episode, causes_of(episode))
 
 
 class EpisodesScreen(TabScreen):
@@ -68,7 +76,7 @@ class EpisodesScreen(TabScreen):
             return None
         source, marked = self.ui.source, self.table.marked
         trial = TrialOffer(f"{len(marked)} marked", Selection(ids=marked)) if marked else None
-        return Subject(episode.id, lambda: episode_blocks(source.episode(episode.id)), trial=trial)
+        return Subject(episode.id, partial(_values, source, episode.id), trial=trial)
 
     def refresh_if_stale(self) -> None:
         super().refresh_if_stale()

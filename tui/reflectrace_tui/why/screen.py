@@ -169,7 +169,7 @@ class WhyScreen(TabScreen):
             self.ui.list_episodes(
                 term("agent", row.agent.agent),
                 "" if self.ui.selection.verdicts else "verdict:stuck",
-                term("cause", row.cause and row.cause.id),
+                term("cause", row.cause.id if row.cause else None),
             )
 
     def action_example(self) -> None:

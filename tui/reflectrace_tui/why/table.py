@@ -36,7 +36,7 @@ class Row:
 
     @property
     def key(self) -> tuple[str | None, str | None, bool]:
-        return self.agent.agent, self.cause and self.cause.id, self.is_heading
+        return self.agent.agent, self.cause.id if self.cause else None, self.is_heading
 
 
 def _rows(report: CauseReport) -> Iterator[Row]:
