@@ -1,5 +1,6 @@
 """Ask before a replay, fork or trial, show its progress, and go on to its result."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
@@ -145,6 +146,9 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
         self._preparing.run(partial(self._form.prepare, values), prepared, self._redraw)
 
     def _refused(self, problem: str) -> None:
+        # Many refusals are worded for the command line.
+        if re.search(r"[ `]--[ a-z]", problem):
+            problem += "\nTo add an option or a command, copy this one with ctrl+y and run it in a shell."
         self._ready, self._refusal = None, problem
         self._redraw()
 

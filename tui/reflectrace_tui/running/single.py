@@ -62,7 +62,7 @@ class ReplayForm:
 
     def _how_to_run(self) -> list[Field]:
         if self._launch is None:
-            return [Field("command", "Command that runs the agent", placeholder="python agent.py")]
+            return [Field("command", "Command that runs the agent", placeholder="Such as: python agent.py")]
         with suppress(ReflectraceError):
             modules_to_import(self._episode, self._launch, None)
             first = _WHOLE if needs_its_script(self._episode, self._launch) else _ALONE
@@ -157,7 +157,8 @@ class ReplayForm:
 class ForkForm(ReplayForm):
     """At the step, or else at the start of the attempt, or else of the one at which the loop got stuck.
 
-    The step's output can be edited. For an attempt, that is the critique which it had to go on.
+    The step's output can be edited. For an attempt, that is the critique which it had to go on or, where
+    that gave no feedback, the reflection.
     """
 
     def __init__(
@@ -172,7 +173,7 @@ class ForkForm(ReplayForm):
         episode = self._episode
         self._at, self._step = _place(episode, step_id, attempt)
         self._given = {"drop_lesson": drop_lesson} if drop_lesson else {}
-        self.title = f"Fork {episode_id[:8]}"
+        self.title = " ".join(["Fork", episode_id[:8], *as_options(self._given)])
         text = editable_text(Tree(episode.steps), self._step) if self._step and not drop_lesson else None
         # What the box shows. While it is left so, the output stays as recorded, with any control characters.
         self._text = safe(text) if text and len(text) <= _MOST_EDITED else None
@@ -241,5 +242,8 @@ def _place(episode: Episode, step_id: str | None, attempt: int | None) -> tuple[
     first = next((step for step in episode.steps if step.attempt == attempt and can_fork_at(step)), None)
     if first is None:
         raise ReflectraceError(f"Attempt {attempt} made no call at which it could be forked.")
+    edited = last_before_the_draft(episode, attempt, "critique")
+    if not (edited and edited.review and edited.review.feedback):
+        edited = last_before_the_draft(episode, attempt, "reflect") or edited
     # `fork` reads four digits as the start of a step's id.
-    return str(attempt) if attempt < 1000 else first.id, last_before_the_draft(episode, attempt, "critique")
+    return str(attempt) if attempt < 1000 else first.id, edited

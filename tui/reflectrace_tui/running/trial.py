@@ -53,8 +53,6 @@ def stuck_among(selection: Selection) -> Selection:
 class TrialForm:
     """The first offer is chosen, and gives the change."""
 
-    title = "Trial"
-
     def __init__(self, source: Source, offers: Sequence[TrialOffer]) -> None:
         self._source = source
         with source.reading() as reader:
@@ -62,6 +60,7 @@ class TrialForm:
         self._selections = {offer.name: offer.selection for offer in offers}
         self._given = dict(offers[0].change)
         instruction, to = self._given.pop("add_instruction", ""), self._given.pop("to", None)
+        self.title = " ".join(["Trial", *as_options(self._given)])
         self.fields: Sequence[Field] = [
             *instruction_fields(list(REQUESTS_OF), instruction, to),
             Field("episodes", "Episodes", offers[0].name, choices=list(self._selections)),
