@@ -28,6 +28,10 @@ ScreenView = View | Literal["points"]
 
 # An answer of one paragraph, up to this many characters, is worth reading even if it did not change.
 SHORT_OUTPUT = 600
+# In a pane, this many lines are in view from the first edit on. The header takes at most this share of the height,
+# and at least the lines for the sides, the scores, a critique and a reflection.
+LINES_FROM_EDIT = 4
+_HEADER_SHARE, _LEAST_HEADER = 0.38, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +51,27 @@ def render_comparison(
     view: ScreenView | None = None,
     fold: bool = True,
     colour: bool = True,
-    header_height: int | None = None,
+    height: int | None = None,
 ) -> RenderedDiff:
     """The header, then one view. By default: the trajectory if it adds anything, the output, and the points.
 
-    A folded header is shortened to about `header_height` lines, where that is given.
+    Given the `height` of a pane, a folded header is shortened to leave room for the first edit.
     """
-    page = Page(width, colour=colour)
-    draw_header(page, comparison, fold=fold, height=header_height if fold else None)
+    header, body = Page(width, colour=colour), Page(width, colour=colour)
+    _draw_view(body, comparison, view, fold)
+    header_height = None
+    if height and fold:
+        spare = height - (body.first_edit or 0) - LINES_FROM_EDIT
+        header_height = max(_LEAST_HEADER, min(round(height * _HEADER_SHARE), spare))
+    # The view of the points would only repeat the critique.
+    with_notes = not (fold and view == "points" and comparison.points)
+    draw_header(header, comparison, fold=fold, height=header_height, with_notes=with_notes)
+    above = len(header.lines)
+    first_edit = None if body.first_edit is None else above + body.first_edit
+    return RenderedDiff(header.lines + body.lines, [above + line for line in body.changes], first_edit)
+
+
+def _draw_view(page: Page, comparison: Comparison, view: ScreenView | None, fold: bool) -> None:
     if view == "trajectory":
         _draw_trajectory(page, comparison, list(comparison.steps), fold)
     elif view == "points" and comparison.points:
@@ -71,7 +88,6 @@ def render_comparison(
             _draw_reflections(page, comparison, fold)
         if view is None and comparison.points:
             draw_points(page, comparison.points, fold=fold)
-    return RenderedDiff(page.lines, page.changes, page.first_edit)
 
 
 def _steps_besides_output(comparison: Comparison) -> list[StepDiff]:

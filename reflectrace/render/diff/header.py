@@ -20,7 +20,9 @@ def side_name(side: Side) -> str:
     return f"episode {safe(side.episode.id[:8])}" if side.index is None else f"attempt {side.index}"
 
 
-def draw_header(page: Page, comparison: Comparison, *, fold: bool, height: int | None = None) -> None:
+def draw_header(
+    page: Page, comparison: Comparison, *, fold: bool, height: int | None, with_notes: bool
+) -> None:
     """With a `height`, it is for a screen: it keeps to about that many lines, and counts the points."""
     left, right = comparison.left, comparison.right
     page.write([*_name_and_result(left), ("  →  ", "dim"), *_name_and_result(right)])
@@ -36,7 +38,7 @@ def draw_header(page: Page, comparison: Comparison, *, fold: bool, height: int |
         facts = [*_fact_lines(results, page.width), *_fact_lines(spending, page.width)]
     for line in facts:
         page.write(line)
-    if comparison.between:
+    if comparison.between and with_notes:
         page.write([])
         draw_notes(page, comparison, fold, height and max(1, height - len(page.lines)))
 

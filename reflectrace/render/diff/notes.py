@@ -45,12 +45,15 @@ def draw_notes(page: Page, comparison: Comparison, fold: bool, height: int | Non
 
 
 def _draw_shortened(page: Page, label: list[Styled], note: Note, height: int) -> None:
-    """A long critique opens with headings or a traceback, so its points stand in for it."""
-    points = points_in(note.text) if note.kind == "critique" else ()
+    """Without its line breaks. A long critique opens with headings or a traceback, so its points stand in for it."""
+    flat = [*label, (one_line(note.text, PREVIEW_CHARACTERS), "")]
+    is_long = len(wrapped(flat, page.width, height + 1, _LABEL_WIDTH)) > height
+    points = points_in(note.text) if is_long and note.kind == "critique" else ()
     if not points:
-        page.write([*label, (one_line(note.text, PREVIEW_CHARACTERS), "")], height, hang=_LABEL_WIDTH)
+        page.write(flat, height, hang=_LABEL_WIDTH)
         return
     shown = points if len(points) <= height else points[: max(1, height - 1)]
+    end = len(page.lines) + height
     indent = [(" " * _LABEL_WIDTH, "")]
     for index, point in enumerate(shown):
         parts = [
@@ -59,5 +62,8 @@ def _draw_shortened(page: Page, label: list[Styled], note: Note, height: int) ->
             (one_line(gist(point), PREVIEW_CHARACTERS), ""),
         ]
         page.write(parts, max(1, height // len(points)), hang=_LABEL_WIDTH + 2)
-    if len(shown) < min(height, len(points)):
-        page.write([*indent, (f"⋯ {counted(len(points) - len(shown), 'more point')}", "dim")])
+    if len(page.lines) < end:
+        more = len(points) - len(shown)
+        page.write(
+            [*indent, (f"⋯ {counted(more, 'more point')}" if more else "⋯ shortened to its points", "dim")]
+        )

@@ -26,7 +26,7 @@ def points_tally(changes: Sequence[PointChange]) -> list[Styled]:
 
 
 def draw_points(page: Page, changes: Sequence[PointChange], *, fold: bool, alone: bool = False) -> None:
-    """`alone` on their page, none is left out, and those that did not stay count as its changes."""
+    """`alone` on their page, none is left out or cut short, and those that did not stay count as its changes."""
     page.heading("Points", "".join(text for text, _ in points_tally(changes)))
     for kind, group in _grouped(changes).items():
         shown = group[:MOST_OF_A_KIND] if fold and not alone else group
@@ -35,7 +35,7 @@ def draw_points(page: Page, changes: Sequence[PointChange], *, fold: bool, alone
                 page.changes.append(len(page.lines))
             text = one_line(gist(one.point.text) if fold else one.point.text, 2000)
             parts = [(f"{_name(kind):<{_LABEL_WIDTH}}", _STYLES[kind]), (_PASSAGE[one.passage_kept], "dim")]
-            page.write([*parts, (text, "")], POINT_HEIGHT if fold else None, hang=_LABEL_WIDTH)
+            page.write([*parts, (text, "")], POINT_HEIGHT if fold and not alone else None, hang=_LABEL_WIDTH)
         if more := len(group) - len(shown):
             page.write([(f"{'':<{_LABEL_WIDTH}}⋯ {counted(more, 'more point')}", "dim")])
 

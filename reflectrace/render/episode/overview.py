@@ -26,16 +26,16 @@ _INFERRED_RESULT = "No critique stated this result. It is inferred from the loop
 
 
 def episode_blocks(episode: Episode, causes: Sequence[Cause]) -> Iterator[Block]:
+    yield Block.of("", [*parts_of(verdict_line(episode)), (f": {evidence(episode).plain}", "")])
     if note := STATUS_NOTES.get(episode.status):
-        yield Block.of(episode.status, [(note, "")], f"bold {marks.STATUS_STYLES[episode.status]}")
+        yield Block.of("", [(note, marks.STATUS_STYLES[episode.status])])
+    yield from likeliest_block(episode, causes)
     calls = [step for step in episode.steps if step.role == "episode"]
     for call in calls:
         yield from error_blocks(call)
-    yield Block.of("", [*parts_of(verdict_line(episode)), (f": {evidence(episode).plain}", "")])
-    if any(map(marks.is_inferred, episode.attempts)):
-        yield Block.of("", [(_INFERRED_EPISODE, "dim italic")])
-    yield from likeliest_block(episode, causes)
     yield from points_block(episode)
+    if episode.inferred:
+        yield Block.of("", [(_INFERRED_EPISODE, "dim italic")])
     # The findings that `why` leaves out are listed too, since the tree marks their steps.
     yield from (fault_block(cause.kind, cause.summary, cause.advice) for cause in causes[1:])
     kinds = {cause.kind for cause in causes}

@@ -217,11 +217,12 @@ AWKWARD = [
     "x" * 70,
 ]
 awkward = st.lists(st.sampled_from(AWKWARD), max_size=20).map("".join)
+any_view, any_height = st.sampled_from([*VIEWS, "points"]), st.none() | st.integers(1, 50)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
-@given(awkward, awkward, st.integers(1, 160), st.sampled_from(VIEWS), st.booleans(), st.booleans())
-def test_any_text_stays_inside_the_width_and_is_never_obeyed(left, right, width, view, fold, colour):
+@given(awkward, awkward, st.integers(1, 160), any_view, st.booleans(), st.booleans(), any_height)
+def test_any_text_stays_inside_the_width_and_is_never_obeyed(left, right, width, view, fold, colour, height):
     def attempt(text):
         call = step("tool", text, input={text: text}, result=[text])
         return (
@@ -232,7 +233,9 @@ def test_any_text_stays_inside_the_width_and_is_never_obeyed(left, right, width,
 
     episode = recorded(*attempt(left), *attempt(right))
     for comparison in (diff_attempts(episode, 1, 2), diff_episodes(episode, recorded(*attempt(right)))):
-        rendered = render_comparison(comparison, width=width, view=view, fold=fold, colour=colour)
+        rendered = render_comparison(
+            comparison, width=width, view=view, fold=fold, colour=colour, height=height
+        )
         assert rendered.lines
         for line in (line.plain for line in rendered.lines):
             assert cell_len(line) <= width

@@ -120,6 +120,17 @@ async def test_what_was_inferred_is_marked(ui, store_path):
         assert "attempt 1 ✗ failed (inferred)  →  attempt 2 ✓ passed (inferred)" in app.text
 
 
+async def test_a_damaged_episode_is_marked(ui, store_path):
+    write(store_path, episode("Torn", draft("a"), review(False), draft("b"), review(True)))
+    [journal] = store_path.glob("journal/*.jsonl")
+    header, *lines = journal.read_bytes().splitlines(keepends=True)
+    lines[2] = lines[2].replace(b'"status":', b'"status"?')
+    journal.write_bytes(header + b"".join(lines))
+    async with ui("Torn") as app:
+        assert "damaged · ? unknown" in app.text
+        assert "The record of this episode is damaged" in app.text
+
+
 async def test_a_wrong_answer_does_not_lead_with_a_tick(ui, store_path, cli):
     outcome = step("other", "outcome", attributes={attr.CORRECT: False})
     steps = episode("Sum", draft("5"), review(False), draft("6"), review(True), outcome)
@@ -151,6 +162,7 @@ async def test_it_plays_to_the_end_and_is_scrubbed_with_the_mouse(ui, filled):
 async def test_an_error_has_its_traceback(ui, filled):
     async with ui("Weather") as app:
         assert "The episode ended with an exception." in app.text
+        assert "p points" not in app.text
         await app.press("n")
         assert 'File "agent.py", line 7, in fetch' in app.text
         await app.press("d")

@@ -36,8 +36,6 @@ VIEWS: dict[ScreenView | None, str] = {
 }
 # The grid has one attempt for so many rows of the screen, which leaves most of them to the diff.
 _ROWS_PER_ATTEMPT = 5
-# The header of the diff gets one line for so many rows of the screen.
-_ROWS_PER_HEADER_LINE = 3.3
 # With more output than this, compute the grid after the diff: together they would hold the GIL for too long.
 _LARGE_CHARACTERS = 200_000
 
@@ -48,7 +46,7 @@ class _Layout:
     view: ScreenView | None
     fold: bool
     width: int
-    header_height: int
+    height: int
 
 
 class DiffScreen(TraceScreen):
@@ -64,6 +62,7 @@ class DiffScreen(TraceScreen):
         key("enter", "open", "Open the episode at the right side", bar="open"),
         key("e", "expand", "Show or fold what is unchanged, and the whole critique", bar="expand"),
         key("p", "points", "Show which points went, stayed and came, or the summary again", bar="points"),
+        key("F", "fork_command", "Fork: change something at the right side and go on live", bar="fork"),
         key("a", "choose(0)", "Choose the attempt on the left", bar="pick left"),
         key("b", "choose(1)", "Choose the attempt on the right", bar="pick right"),
         key("x", "swap", "Swap the sides"),
@@ -172,8 +171,7 @@ class DiffScreen(TraceScreen):
         return lines
 
     def _compare(self) -> None:
-        header_height = round(self.app.size.height / _ROWS_PER_HEADER_LINE)
-        layout = _Layout(self.pair, self.view, self._fold, self.diff.text_width, header_height)
+        layout = _Layout(self.pair, self.view, self._fold, self.diff.text_width, self.diff.size.height)
         if not self._episodes or layout.width < 1 or layout == self._asked:
             return
         self._asked, episodes, colour = layout, self._episodes, not self.app.no_color
@@ -189,7 +187,7 @@ class DiffScreen(TraceScreen):
                 view=layout.view,
                 fold=layout.fold,
                 colour=colour,
-                header_height=header_height,
+                height=layout.height,
             )
 
         def done(result: tuple[Comparison, RenderedDiff]) -> None:

@@ -6,15 +6,13 @@ from typing import ClassVar
 from rich.style import Style
 from rich.text import Span, Text
 
-from reflectrace.render.diff.comparison import RenderedDiff
+from reflectrace.render.diff.comparison import LINES_FROM_EDIT, RenderedDiff
 from reflectrace.render.diff.page import ADDED_WORDS, REMOVED_WORDS, STRUCK_WORDS
 from reflectrace.text.phrases import counted
 from reflectrace_tui.widgets.lines import TextView
 
 # Lines that are kept in view above a change.
 _LEAD = 3
-# Lines that a diff shows from its first edit on, when it opens.
-_FIRST_LINES = 5
 _TINTS = {
     REMOVED_WORDS: ("bold red", "removed"),
     STRUCK_WORDS: ("red strike", "removed"),
@@ -62,7 +60,7 @@ class DiffView(TextView):
     def _open(self) -> None:
         """At the top, unless the first edit would then be out of view."""
         edit = (self._diff.first_edit or 0) - self.FIXED
-        self.scroll_top_to(edit + min(_FIRST_LINES, self.page_height) - self.page_height)
+        self.scroll_top_to(edit + min(LINES_FROM_EDIT, self.page_height) - self.page_height)
         self._opened_at = self.top
 
     def show_note(self, note: str) -> None:

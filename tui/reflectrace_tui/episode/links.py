@@ -118,7 +118,6 @@ class LinkList(CursorView):
         self.source: Links | None = None
         self.links: list[Link] = []
         self._words_cells = 0
-        self.border_subtitle = "⏎"
 
     def display_row(self, row: Row) -> bool:
         """Whether the links are other than they were."""
@@ -130,14 +129,6 @@ class LinkList(CursorView):
         self.border_title = "lineage" if row.section else "go to"
         self.set_class(bool(links), "-filled")
         return changed
-
-    def open(self) -> None:
-        """Where the screen is small it is folded away until now, and a hidden widget cannot take the focus."""
-        self.add_class("-open")
-        self.screen.set_focus(self)
-
-    def on_blur(self) -> None:
-        self.remove_class("-open")
 
     def draw(self, index: int, width: int) -> Text:
         assert self.source is not None

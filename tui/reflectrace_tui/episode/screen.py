@@ -13,13 +13,12 @@ from textual.widgets import Label
 from reflectrace.model import Episode
 from reflectrace.render.episode.points import has_grid
 from reflectrace.render.episode.tree import STEP_ID
-from reflectrace.render.episode.why import proof_of
 from reflectrace.render.text import literal
 from reflectrace.text.phrases import counted
 from reflectrace_tui.episode.detail import Detail, memory_lines
 from reflectrace_tui.episode.links import LinkList, Links
 from reflectrace_tui.episode.player import Player
-from reflectrace_tui.episode.timeline import Row, Timeline
+from reflectrace_tui.episode.timeline import Timeline
 from reflectrace_tui.episode.tree import StepTree
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
@@ -53,6 +52,7 @@ class EpisodeScreen(TraceScreen):
         key("w", "why", "Go to the step that proves the likeliest cause", bar="why"),
         key("p", "points", "Show every point of the critiques, or the step again", bar="points"),
         key("enter", "link", "Follow a link: to a finding's step, or along the lineage", bar="links"),
+        key("F", "fork_command", "Fork: change something here and go on live", bar="fork"),
         key("space", "play", "Play or pause", bar="play"),
         key("n", "fault(1)", "Next finding, error or match", bar="next finding"),
         key("N", "fault(-1)", "Previous finding, error or match"),
@@ -109,6 +109,12 @@ class EpisodeScreen(TraceScreen):
         episode = self.timeline.episode if self.timeline else None
         return [episode_headline(episode, name, width), *(origin_line(episode, width) if episode else ())]
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        timeline = self.timeline
+        if action == "why":
+            return bool(timeline and timeline.proof)
+        return action != "points" or bool(timeline and has_grid(timeline.episode))
+
     def subject(self) -> Subject | None:
         if self.timeline is None:
             return None
@@ -136,6 +142,7 @@ class EpisodeScreen(TraceScreen):
         self._episode_id, self.links.source = timeline.episode.id, links
         last = len(timeline.rows) - 1
         self.tree_view.show(timeline, last if self.player.following else timeline.index_of(key or ""))
+        self.refresh_bindings()
         self.set_class(bool(timeline.episode.lessons), "-memory")
         if words := self.detail.search_text:
             self._searching.run(partial(timeline.matching, words), self._set_matches)
@@ -151,15 +158,12 @@ class EpisodeScreen(TraceScreen):
             self.detail.display_row(timeline, index)
             if self.links.display_row(timeline.rows[index]) and self.focused is self.links:
                 self._focus_main_pane()
-            self.detail.border_subtitle = self._footnote(timeline.rows[index])
+            count, step = self.links.count, timeline.rows[index].step
+            links = f"⏎ {counted(count, 'link')}" if count else ""
+            self.detail.border_subtitle = dotted(links, literal(step.id[:STEP_ID]) if step else "")
             self.player.show(timeline, index)
             self._memory.redraw()
             self.top_bar.redraw()
-
-    def _footnote(self, row: Row) -> Text:
-        count = self.links.count
-        folded = f"⏎ {counted(count, 'link')}" if count and not self.has_class("-tall") else ""
-        return dotted(folded, literal(row.step.id[:STEP_ID]) if row.step else "")
 
     def _focus_main_pane(self) -> None:
         self.set_focus(self.detail if self.has_class("-zoomed") else self.tree_view)
@@ -216,7 +220,7 @@ class EpisodeScreen(TraceScreen):
         if self.focused is self.links or self.links.count == 1:
             self.action_jump(self.links.cursor)
         elif self.links.count:
-            self.links.open()
+            self.set_focus(self.links)
         else:
             self.say("Nothing is linked to this row.")
 
@@ -226,11 +230,8 @@ class EpisodeScreen(TraceScreen):
             self._jump(link.episode_id, link.step_id)
 
     def action_why(self) -> None:
-        if timeline := self.timeline:
-            if proof := timeline.causes and proof_of(timeline.episode, timeline.causes[0]):
-                self._jump(self._episode_id, proof)
-            else:
-                self.say("The trace shows no cause.")
+        if self.timeline and self.timeline.proof:
+            self._jump(self._episode_id, self.timeline.proof)
 
     def _jump(self, episode_id: str, step_id: str) -> None:
         if self.timeline:
@@ -302,14 +303,9 @@ class EpisodeScreen(TraceScreen):
         self.detail.toggle_mode("memory")
 
     def action_points(self) -> None:
-        if self.detail.mode == "points" or (self.timeline and has_grid(self.timeline.episode)):
-            self.detail.toggle_mode("points")
-            self.set_class(self.detail.mode == "points", "-zoomed")
-            self._focus_main_pane()
-        else:
-            self.say(
-                "This episode has no points to follow: that takes two attempts, and a critique with reasons."
-            )
+        self.detail.toggle_mode("points")
+        self.set_class(self.detail.mode == "points", "-zoomed")
+        self._focus_main_pane()
 
     def action_bars(self) -> None:
         if self.timeline and self.timeline.scale_ns:

@@ -15,6 +15,7 @@ from reflectrace.render.episode.blocks import Block
 from reflectrace.render.episode.outline import Section, outline
 from reflectrace.render.episode.overview import attempt_blocks, episode_blocks
 from reflectrace.render.episode.step import step_blocks
+from reflectrace.render.episode.why import proof_of
 from reflectrace.render.text import one_line
 
 # In characters: more than a row has room for.
@@ -49,6 +50,7 @@ class Timeline:
     def __init__(self, episode: Episode) -> None:
         self.episode = episode
         self.causes = causes_of(episode)
+        self.proof = proof_of(episode, self.causes[0]) if self.causes else None
         # For a step, what the likeliest cause that names it quotes of it.
         self.quotes = {
             example.step: example.quote for cause in self.causes[::-1] for example in cause.examples

@@ -137,8 +137,10 @@ class StepTree(CursorView):
             (kind, colour),
             (f" {name}" if name != (step.role or step.kind) else "", "" if step.kind == "tool" else "dim"),
         )
-        label = fitted(label, min(self._label_cells, width * 2 // 5))
-        line = Text.assemble(" ", _sign(timeline, step), " ", label, "  ", _summary(timeline, step))
+        summary = _summary(timeline, step)
+        if summary:
+            label = fitted(label, min(self._label_cells, width * 2 // 5))
+        line = Text.assemble(" ", _sign(timeline, step), " ", label, "  ", summary)
         if not timeline.scale_ns or not self._has_bars:
             return line
         spare = max(self._spare_cells, _LEAST_BAR_CELLS + _TIME_CELLS * bool(self._wants_bars))
