@@ -56,7 +56,7 @@ def points_grid(
             quote = _cut(literal(one_line(point.passage or "")), max(8, width - len(grid) - len(note) - 5))
             yield _cut(Text.assemble(" " * (len(grid) + 2), '"', quote, f'" {note}', style="dim"), width)
     if more := len(episode.points) - len(shown):
-        yield Text(f"  ⋯ {counted(more, 'more point')}: {way_to_all}", "dim")
+        yield _cut(Text(f"  ⋯ {counted(more, 'more point')}: {way_to_all}", "dim"), width)
 
 
 def _most_raised(points: list[Point]) -> list[Point]:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from reflectrace.analysis.episode import analyse
 from reflectrace.render.episode.blocks import Block, lay_out
+from reflectrace.render.episode.overview import episode_blocks
 from reflectrace.render.episode.step import step_blocks
 from reflectrace.render.highlight import highlighted
 from reflectrace.render.text import safe
@@ -71,6 +72,11 @@ def test_the_spending_at_the_last_row_is_the_episodes_own():
         assert (spent.tokens, spent.cost_usd) == (whole.tokens, whole.cost_usd)
         assert (spent.tokens_partial, spent.cost_partial) == (whole.tokens_partial, whole.cost_partial)
         assert timeline.spent(0) is None
+
+
+def test_the_overview_gives_the_verdict_then_the_cause_then_the_points():
+    titles = [block.title for block in episode_blocks(analyse("e", ordinary()[1]))]
+    assert titles[:3] == ["", "Likeliest cause", "points"]
 
 
 def test_show_step_prints_the_scores_and_the_lineage(cli, filled):

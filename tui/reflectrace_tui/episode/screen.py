@@ -29,6 +29,9 @@ from reflectrace_tui.widgets.headline import episode_headline, origin_line
 from reflectrace_tui.widgets.lines import CursorView
 from reflectrace_tui.widgets.search import SearchBox
 
+# Below this the tree stands above the detail: side by side, neither would have room for its text.
+_SIDE_BY_SIDE_WIDTH = 110
+
 _Loaded = tuple[Timeline, Links]
 
 
@@ -44,8 +47,6 @@ def _load(source: Source, episode_id: str, known: Episode | None = None) -> _Loa
 class EpisodeScreen(TraceScreen):
     AUTO_FOCUS = "StepTree"
     CSS_PATH = "screen.tcss"
-    # Narrower than this, the tree stands above the detail: side by side, neither would have room for its text.
-    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "-narrow"), (110, "-wide")]
     BINDINGS: ClassVar[list[BindingType]] = [
         key("escape,backspace", "back", "Go back", bar="back"),
         key("d", "diff", "Diff this attempt with the one before", bar="diff"),
@@ -76,6 +77,7 @@ class EpisodeScreen(TraceScreen):
 
     def __init__(self, episode_id: str, first_key: str | None = None) -> None:
         super().__init__()
+        self.HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_SIDE_BY_SIDE_WIDTH, "-wide")]
         self.tree_view, self.detail, self.links, self.player = StepTree(), Detail(), LinkList(), Player()
         self._memory = Bar(self._draw_memory, id="memory")
         self._box = SearchBox("search the steps of this episode")
