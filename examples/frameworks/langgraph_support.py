@@ -24,7 +24,6 @@ llm = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"))
 
 class State(TypedDict, total=False):
     ticket: str
-    policy: str
     tracking: str
     reply: str
     review: str
@@ -46,7 +45,7 @@ def write(state: State) -> State:
             tracking = track_parcel.invoke({"ticket": state["ticket"]})
         except ConnectionError:
             tracking = ""
-    messages = [("system", f"{WRITER} {state['policy']} {tracking}".strip()), ("user", state["ticket"])]
+    messages = [("system", f"{WRITER} {tracking}".strip()), ("user", state["ticket"])]
     if "review" in state:
         messages += [("assistant", state["reply"]), ("user", f"{state['review']}\nWrite the reply again.")]
     return {
@@ -79,5 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("tickets", nargs="+", metavar="TICKET")
     parser.add_argument("--with-policy", action="store_true", help="tell the writer the refund policy")
     options = parser.parse_args()
+    if options.with_policy:
+        WRITER += f" {POLICY}"
     for ticket in options.tickets:
-        print(graph.invoke({"ticket": ticket, "policy": POLICY if options.with_policy else ""})["reply"])
+        print(graph.invoke({"ticket": ticket})["reply"])

@@ -111,7 +111,7 @@ def test_why_has_a_clear_complaint_and_a_clear_tool_failure(episodes, demo_store
     assert {cause.kind for cause in causes if cause.evidence == "clear"} == {"complaint", "tool_failure"}
 
 
-def test_the_unedited_agent_has_two_variants_and_a_trial(episodes):
+def test_the_unedited_agent_has_two_variants_and_a_trial(episodes, demo_store):
     own = [episode for episode in episodes if episode.agent == UNEDITED]
 
     assert Counter((one.variant, one.rerun, one.stuck) for one in own) == {
@@ -123,6 +123,9 @@ def test_the_unedited_agent_has_two_variants_and_a_trial(episodes):
         ("with-policy", None, False): 18,
     }
     assert all("repeated_point" in one.finding_kinds for one in own if one.stuck)
+    with rt.open_store(demo_store) as store:
+        compared = store.compare("baseline", "with-policy")
+    assert (compared.tasks, compared.gained, compared.lost) == (22, 8, 0)
 
 
 def test_a_lesson_is_recalled_in_a_later_episode(episodes):
