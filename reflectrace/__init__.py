@@ -128,7 +128,19 @@ def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
     """Read a store: the one at `path`, else `REFLECTRACE_STORE`, else the nearest `.reflectrace/`."""
     from reflectrace.store.public import Store
 
+    _let_notebooks_show_results()
     return Store(path)
+
+
+def _let_notebooks_show_results() -> None:
+    from reflectrace.core import display
+
+    def draw(result: object) -> str:
+        from reflectrace.render.notebook import notebook_html
+
+        return notebook_html(result)
+
+    display.draw = draw
 
 
 def replay(
@@ -285,6 +297,7 @@ def trial(
         fresh=fresh,
     )
     prepared.check_limit(max_cost)
+    _let_notebooks_show_results()
     print(safe("\n".join(outlook_lines(prepared.outlook, max_cost))), file=sys.stderr)
     return prepared.run(max_cost, jobs)
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
 from reflectrace.core import attributes as attr
+from reflectrace.core.display import ShownInNotebooks
 from reflectrace.core.numbers import mean
 from reflectrace.core.values import Json, plain, text_of
 
@@ -355,7 +356,7 @@ class EpisodeSummary:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Episode(EpisodeSummary):
+class Episode(EpisodeSummary, ShownInNotebooks):
     """One run of an agent on one task, whole. Steps are in tree order: parents first, siblings by time."""
 
     output: str | None

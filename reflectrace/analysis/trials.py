@@ -10,6 +10,7 @@ from typing import Literal
 
 from reflectrace.analysis.intervals import Z_95, Sums, paired_rates
 from reflectrace.core import attributes as attr
+from reflectrace.core.display import ShownInNotebooks
 from reflectrace.model import Episode
 
 Conclusion = Literal["helps", "hurts", "unclear"]
@@ -91,7 +92,7 @@ class LeftOut:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TrialResult(Effect):
+class TrialResult(Effect, ShownInNotebooks):
     """The effect on the chosen episodes. `had_passed` is that on a sample of those that had passed."""
 
     change: str

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
 
 from reflectrace.analysis.causes.cause import CauseReport
+from reflectrace.analysis.diff.comparison import Diff, require_attempts
 from reflectrace.analysis.reporting.comparison import VariantComparison
 from reflectrace.analysis.reporting.figures import Report
 from reflectrace.analysis.reporting.lessons import LessonReport
@@ -52,6 +54,19 @@ class Store:
     def episode(self, episode_id: str) -> Episode:
         """One whole episode, by any unambiguous start of its id, or `last`."""
         return self._refreshed().episode(episode_id)
+
+    def diff(self, episode_id: str, a: int | str | None = None, b: int | None = None) -> Diff:
+        """For a notebook: each attempt against the next, attempt `a` against `b`, or this episode against `a`."""
+        episode = self.episode(episode_id)
+        match a, b:
+            case None, None:
+                return Diff(episode, tuple(pairwise(range(1, len(episode.attempts) + 1))))
+            case int(left), int(right):
+                require_attempts(episode, left, right)
+                return Diff(episode, ((left, right),))
+            case str(other), None:
+                return Diff(episode, (self.episode(other),))
+        raise ReflectraceError('Give two attempt numbers, as in diff("last", 1, 3), or one other episode.')
 
     def report(
         self, *, by: str | Sequence[str] = (), latency_budget: float | None = None, **filters: Unpack[Filters]

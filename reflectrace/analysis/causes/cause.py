@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from reflectrace.core.display import ShownInNotebooks
+
 # How far many episodes bear a cause out, best first. A symptom only restates that a loop is stuck.
 Evidence = Literal["clear", "weak", "too_few", "symptom"]
 EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
@@ -58,7 +60,7 @@ class Compared:
 
 
 @dataclass(frozen=True, slots=True)
-class CauseReport:
+class CauseReport(ShownInNotebooks):
     """Causes are agent by agent, and the likeliest first."""
 
     causes: Sequence[Cause]

@@ -10,6 +10,7 @@ from reflectrace.analysis.diff.prompts import PromptDiff, diff_prompts
 from reflectrace.analysis.diff.steps import Divergence, StepDiff, diff_steps, divergence, trajectory
 from reflectrace.analysis.loop.points import follow_points
 from reflectrace.analysis.loop.points.history import PointChange, changes_between
+from reflectrace.core.display import ShownInNotebooks
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Attempt, Episode, Usage
 from reflectrace.text.similarity import same_text
@@ -61,13 +62,36 @@ class Comparison:
         return changes_between(pair, follow_points(pair), 1, 2)
 
 
-def diff_attempts(episode: Episode, a: int, b: int) -> Comparison:
-    """Attempts count from 1, in either order."""
+@dataclass(frozen=True, repr=False)
+class Diff(ShownInNotebooks):
+    """What `Store.diff` returns. Nothing is compared until it is shown."""
+
+    episode: Episode
+    # Each is the numbers of two attempts, or another episode.
+    pairs: tuple[tuple[int, int] | Episode, ...]
+
+    def comparisons(self) -> Iterator[Comparison]:
+        for pair in self.pairs:
+            if isinstance(pair, Episode):
+                yield diff_episodes(self.episode, pair)
+            else:
+                yield diff_attempts(self.episode, *pair)
+
+    def __repr__(self) -> str:
+        return f"<Diff of episode {self.episode.id[:8]}: show it in a notebook, or run `reflectrace diff`>"
+
+
+def require_attempts(episode: Episode, *numbers: int) -> None:
     count = len(episode.attempts)
-    for index in (a, b):
+    for index in numbers:
         if not 1 <= index <= count:
             has = {0: "no attempts", 1: "only attempt 1"}.get(count, f"attempts 1 to {count}")
             raise ReflectraceError(f"There is no attempt {index}: episode {episode.id[:8]} has {has}.")
+
+
+def diff_attempts(episode: Episode, a: int, b: int) -> Comparison:
+    """Attempts count from 1, in either order."""
+    require_attempts(episode, a, b)
     between = [
         note for attempt in episode.attempts[min(a, b) - 1 : max(a, b) - 1] for note in _notes(attempt)
     ]

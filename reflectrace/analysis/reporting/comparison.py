@@ -7,6 +7,7 @@ from reflectrace.analysis.intervals import Estimate, Sums, mean, paired_rates
 from reflectrace.analysis.reporting.sentences import FEW_EPISODES
 from reflectrace.analysis.reporting.tallies import Flip, Pairing
 from reflectrace.analysis.reporting.wording import interval, percent, points, score, tenths
+from reflectrace.core.display import ShownInNotebooks
 from reflectrace.text.phrases import counted, money, quoted
 
 
@@ -22,7 +23,7 @@ class Contrast:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class VariantComparison:
+class VariantComparison(ShownInNotebooks):
     a: str
     b: str
     summary: Sequence[str] = ()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from reflectrace.analysis.causes.cause import Cause
 from reflectrace.analysis.intervals import Estimate
+from reflectrace.core.display import ShownInNotebooks
 from reflectrace.model import Kind, Verdict
 
 
@@ -89,7 +90,7 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
+class Report(ShownInNotebooks):
     # What the episodes of a group have in common. Empty for the whole.
     group: Mapping[str, str | None] = field(default_factory=dict)
     # Sentences: the answer, and what limits it. Their wording may change.

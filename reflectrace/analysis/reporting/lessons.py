@@ -12,6 +12,7 @@ from rapidfuzz import fuzz, process
 
 from reflectrace.analysis.intervals import Estimate, Sums, clustered_rate, effective_size, newcombe
 from reflectrace.analysis.reporting.wording import count_of, percent, whole, with_interval
+from reflectrace.core.display import ShownInNotebooks
 from reflectrace.text.phrases import counted
 from reflectrace.text.similarity import likeness, words
 
@@ -82,7 +83,7 @@ class Lesson:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LessonReport:
+class LessonReport(ShownInNotebooks):
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
     # Distinct lessons, and what was done with them.

@@ -1,6 +1,7 @@
-"""A document as one HTML file with no script, which asks the network for nothing."""
+"""A document as HTML with no script, which asks the network for nothing: a whole file, or a part of a notebook."""
 
 import html
+import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from itertools import groupby
@@ -33,8 +34,6 @@ _TICKS, _MOST_LABELS = 4, 15
 
 
 def html_page(sections: Sequence[Section]) -> str:
-    style = files("reflectrace.render.document").joinpath("document.css").read_text(encoding="utf-8")
-    body = "\n".join(_section(section, "h2" if index else "h1") for index, section in enumerate(sections))
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -44,14 +43,34 @@ def html_page(sections: Sequence[Section]) -> str:
 <link rel="icon" href="data:,">
 <title>{_text(sections[0].title)}</title>
 <style>
-{style}</style>
+{_style("page")}{_style("document")}</style>
 </head>
 <body>
-{body}
+{_body(sections)}
 <footer>Made by reflectrace. Ranges in brackets, bands and whiskers are 95% intervals.</footer>
 </body>
 </html>
 """
+
+
+def html_fragment(sections: Sequence[Section]) -> str:
+    """For a page that is not ours: its styles apply only inside it, and it takes that page's colours."""
+    scoped = re.sub(
+        r"(?m)^([^{\n]+)(?=\{)",
+        lambda rule: ", ".join(f"div.reflectrace {selector.strip()}" for selector in rule[1].split(",")),
+        _style("document"),
+    )
+    # Without these classes, Jupyter would typeset whatever stands between two dollar signs as mathematics.
+    classes = "reflectrace tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}"><style>{scoped}{_style("notebook")}</style>\n{_body(sections)}</div>'
+
+
+def _style(name: str) -> str:
+    return files("reflectrace.render.document").joinpath(f"{name}.css").read_text(encoding="utf-8")
+
+
+def _body(sections: Sequence[Section]) -> str:
+    return "\n".join(_section(section, "h2" if index else "h1") for index, section in enumerate(sections))
 
 
 def _text(text: str) -> str:
@@ -70,13 +89,14 @@ def _part(part: Part) -> str:
     match part:
         case Paragraph():
             text = f"<code>{_text(part.text)}</code>" if part.verbatim else _text(part.text)
-            return f'<p class="{part.style}{" listed" if part.listed else ""}">{text}</p>'
+            layout = " listed" if part.listed else " indented" if part.indented else ""
+            return f'<p class="{part.style}{layout}">{text}</p>'
         case Table():
             return _table(part)
         case Chart():
             return _chart(part)
         case Drawing():
-            console = Console()
+            console = Console(force_jupyter=False)
             lines = "\n".join(_line(line, console) for line in part.lines)
             title = f"<summary>{_text(part.title)}</summary>"
             return f"<details{' open' if part.unfolded else ''}>{title}<pre>{lines}</pre></details>"
