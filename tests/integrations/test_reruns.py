@@ -1,12 +1,15 @@
 """Replay and fork of episodes whose loop is inferred: automatic ones, and those with only `@rt.episode`."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 import reflectrace as rt
 from reflectrace.capture import interception
 from reflectrace.integrations import instrumentation
+from reflectrace.rerun.prepared import Prepared
+from reflectrace.rerun.session import Session
 from tests.analysis.loop.inference import agents
 from tests.analysis.loop.inference.agents import POEMS
 from tests.support.model_server import Reply, ask
@@ -137,3 +140,20 @@ def test_a_fork_in_a_batch_serves_the_other_tasks_and_an_export_replays(
     with rt.replay(tmp_path / "snow.jsonl", store=tmp_path / "other") as replay:
         poet.solve(TASKS[1])
     assert (replay.checked.requests_compared, len(server.requests)) == (8, 2)
+
+
+def test_the_other_tasks_of_the_recorded_command_take_no_reads_of_their_own(poet, episodes, monkeypatch):
+    tasks = [f"rain on roof {number}" for number in range(8)]
+    rt.instrument()
+    results = list(map(poet.solve, tasks))
+    session = Session(replace(Prepared(episodes()[0].id, None, (), False).plan, same_command=True))
+    reads, read = [], session._read
+    monkeypatch.setattr(session, "_read", lambda ask: reads.append(ask) or read(ask))
+
+    session.start()
+    try:
+        assert list(map(poet.solve, tasks)) == results
+    finally:
+        session.stop()
+
+    assert len(reads) < len(tasks) - 1
