@@ -123,7 +123,7 @@ def test_the_theme_comes_from_the_environment(store_path):
 
 
 async def test_help_and_the_palette_have_every_action(ui, filled):
-    async with ui("Release note", size=(120, 80)) as app:
+    async with ui("Write median(xs)", size=(120, 80)) as app:
         meanings = {binding.tooltip for binding in app.screen.BINDINGS}
         assert meanings <= {command.binding.tooltip for command in commands(app.screen)}
         assert meanings <= {command.title for command in app.app.get_system_commands(app.screen)}

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from reflectrace.analysis.causes.cause import Cause
-from reflectrace.analysis.causes.episode import causes_of
 from reflectrace.model import Attempt, Episode
 from reflectrace.render import marks
 from reflectrace.render.diff.wrap import parts_of
@@ -26,9 +25,7 @@ _INFERRED_EPISODE = 'What is marked ~ or "inferred" was worked out from the step
 _INFERRED_RESULT = "No critique stated this result. It is inferred from the loop's going on, or stopping."
 
 
-def episode_blocks(episode: Episode, causes: Sequence[Cause] | None = None) -> Iterator[Block]:
-    """A caller that has worked out the `causes` already can pass them in."""
-    causes = causes_of(episode) if causes is None else causes
+def episode_blocks(episode: Episode, causes: Sequence[Cause]) -> Iterator[Block]:
     yield Block.of("", [*parts_of(verdict_line(episode)), (f": {evidence(episode).plain}", "")])
     if note := STATUS_NOTES.get(episode.status):
         yield Block.of("", [(note, marks.STATUS_STYLES[episode.status])])

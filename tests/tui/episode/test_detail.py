@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from reflectrace.analysis.episode import analyse
 from reflectrace.render.episode.blocks import Block, lay_out
-from reflectrace.render.episode.overview import episode_blocks
 from reflectrace.render.episode.step import step_blocks
 from reflectrace.render.highlight import highlighted
 from reflectrace.render.text import safe
@@ -75,7 +74,7 @@ def test_the_spending_at_the_last_row_is_the_episodes_own():
 
 
 def test_the_overview_gives_the_verdict_then_the_cause_then_the_points():
-    titles = [block.title for block in episode_blocks(analyse("e", ordinary()[1]))]
+    titles = [block.title for block in Timeline(analyse("e", ordinary()[1])).blocks(0)]
     assert titles[:3] == ["", "Likeliest cause", "points"]
 
 

@@ -112,7 +112,7 @@ class DiffScreen(TraceScreen):
         return len(self._ids) == 1 or action not in ("shift", "choose", "zoom")
 
     def subject(self) -> Subject | None:
-        if self._comparison is None:
+        if not self._episodes:
             return None
         values = partial(_values, self._comparison, self.view, self.diff.text_width)
         return Subject(self._ids[-1], values, attempt=self.pair[1] if self.pair else None)
@@ -280,7 +280,9 @@ def _comparison(
     return diff_attempts(episodes[0], *pair)
 
 
-def _values(comparison: Comparison, view: ScreenView | None, width: int) -> Iterator[Block]:
+def _values(comparison: Comparison | None, view: ScreenView | None, width: int) -> Iterator[Block]:
+    if comparison is None:
+        return
     # Without colour, the changed words are marked in the text itself.
     lines = render_comparison(comparison, width=width, view=view, fold=False, colour=False).lines
     yield Block("the diff", "\n".join(line.plain for line in lines), main=True)
