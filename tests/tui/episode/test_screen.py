@@ -1,4 +1,8 @@
+import pytest
+
 from reflectrace.core import attributes as attr
+from reflectrace_tui.diff.screen import DiffScreen
+from reflectrace_tui.episode.screen import EpisodeScreen
 from reflectrace_tui.episode.tree import waterfall
 from tests.tui.stores import LESSON, MEDIAN, draft, episode, id_of, request, review, step, write
 
@@ -200,6 +204,13 @@ async def test_a_running_episode_is_followed_until_its_process_dies(ui, script):
         await app.press("g")
         assert "The process died before the episode ended." in app.text
         assert "died in → " in app.text
+
+
+@pytest.mark.parametrize("screen", [EpisodeScreen, DiffScreen])
+def test_every_key_has_its_action(screen):
+    """Textual ignores a key whose action does not exist."""
+    names = {binding.action.partition("(")[0] for binding in screen.BINDINGS}
+    assert [name for name in names if not hasattr(screen, f"action_{name}")] == []
 
 
 def test_the_shortest_step_leaves_a_mark_in_the_waterfall():

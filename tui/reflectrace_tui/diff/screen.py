@@ -62,7 +62,7 @@ class DiffScreen(TraceScreen):
         key("enter", "open", "Open the episode at the right side", bar="open"),
         key("e", "expand", "Show or fold what is unchanged, and the whole critique", bar="expand"),
         key("p", "points", "Show which points went, stayed and came, or the summary again", bar="points"),
-        key("F", "fork_command", "Fork: change something at the right side and go on live", bar="fork"),
+        key("F", "fork", "Fork: change something at the right side and go on live", bar="fork"),
         key("a", "choose(0)", "Choose the attempt on the left", bar="pick left"),
         key("b", "choose(1)", "Choose the attempt on the right", bar="pick right"),
         key("x", "swap", "Swap the sides"),

@@ -53,7 +53,7 @@ class EpisodeScreen(TraceScreen):
         key("w", "why", "Go to the step that proves the likeliest cause", bar="why"),
         key("p", "points", "Show every point of the critiques, or the step again", bar="points"),
         key("enter", "link", "Follow a link: to a finding's step, or along the lineage", bar="links"),
-        key("F", "fork_command", "Fork: change something here and go on live", bar="fork"),
+        key("F", "fork", "Fork: change something here and go on live", bar="fork"),
         key("space", "play", "Play or pause", bar="play"),
         key("n", "fault(1)", "Next finding, error or match", bar="next finding"),
         key("N", "fault(-1)", "Previous finding, error or match"),
