@@ -32,6 +32,11 @@ CHECKOUT = HERE.parent
 EXAMPLES = sorted(path.stem for path in (HERE / "cases").glob("*.toml"))
 UNEDITED = "langgraph_support"
 TRIED_EPISODES = 6
+# Made-up rates, in US dollars per million tokens.
+EXAMPLE_PRICES = {
+    "smollm2-360m": {"input": 1.0, "output": 4.0, "cache_read": 0.25},
+    "scripted": {"input": 3.0, "output": 12.0},
+}
 # The usual rule of thumb for English. Scripted replies have no tokenizer behind them.
 CHARACTERS_PER_TOKEN = 4
 # A scripted reply takes about as long as a hosted model's would, so that timelines have a shape.
@@ -175,7 +180,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for example in options.examples or known:
             store = Path(scratch, example)
-            rt.configure(store=store, prices=HERE / "example-prices.json", labels=labels)
+            rt.configure(store=store, prices=EXAMPLE_PRICES, labels=labels)
             if example == UNEDITED:
                 run_unedited(store)
             else:

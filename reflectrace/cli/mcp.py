@@ -7,7 +7,7 @@ import typer
 from reflectrace.cli.options import StoreOption
 from reflectrace.core.errors import ReflectraceError
 
-_INSTALL = "`reflectrace mcp` needs version 2 of the MCP SDK: pip install 'reflectrace[mcp]'"
+_INSTALL = "`reflectrace mcp` needs version 2 of the MCP SDK. Install it with: pip install 'mcp>=2.4,<3'"
 
 
 def run(

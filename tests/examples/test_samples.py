@@ -156,3 +156,9 @@ def test_recording_again_tells_the_same_stories(episodes, tmp_path):
 
     shipped = [episode for episode in of_source(episodes, "scripted") if episode.agent == "plan_execute"]
     assert list(map(story, again)) == list(map(story, shipped))
+
+
+def test_the_folder_can_be_imported_whole(cli, episodes):
+    imported = cli("import", str(SAMPLES))
+    assert imported.code == 0
+    assert f"Imported {len(episodes)} episodes" in imported.out + imported.err

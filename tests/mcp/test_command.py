@@ -19,4 +19,4 @@ def test_running_needs_a_real_limit(cli, options, remedy):
 def test_without_the_extra_it_says_how_to_install_it(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     refused = cli("mcp")
-    assert (refused.code, "reflectrace[mcp]" in refused.err) == (2, True)
+    assert (refused.code, "pip install 'mcp>=2.4,<3'" in refused.err) == (2, True)

@@ -60,7 +60,7 @@ class Connection:
             import clickhouse_connect
         except ImportError:
             raise ReflectraceError(
-                "Reading ClickHouse needs its driver: run `pip install 'reflectrace[clickhouse]'`."
+                "Reading ClickHouse needs its driver. Install it with: pip install 'clickhouse-connect>=1.3'"
             ) from None
         self._driver = clickhouse_connect
 

@@ -152,7 +152,7 @@ def test_half_an_answer_is_no_answer(engine, fleet, monkeypatch, ending):
 
 def test_a_missing_driver(refusal, monkeypatch, closed_port):
     monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
-    assert "reflectrace[clickhouse]" in refusal(f"clickhouse://127.0.0.1:{closed_port}/otel")
+    assert "pip install 'clickhouse-connect" in refusal(f"clickhouse://127.0.0.1:{closed_port}/otel")
 
 
 @pytest.mark.parametrize(
