@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shlex
 import shutil
@@ -147,3 +148,15 @@ def test_the_pager_gets_the_text_with_its_escapes_made_visible(tmp_path):
     os.environ["PAGER"] = str(tmp_path / "missing")
     with pytest.raises(ReflectraceError, match="set PAGER to another"):
         page("text")
+
+
+async def test_it_starts_although_textual_asks_for_eager_tasks(store_path):
+    """As `App.run` does from Python 3.12, and `run_test` does not. Python 3.11 gets a stand-in factory."""
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(
+        getattr(asyncio, "eager_task_factory", lambda loop, coro, **options: asyncio.Task(coro, **options))
+    )
+    app = ReflectraceApp(store_path)
+    async with app.run_test():
+        assert app.screen.is_mounted
+        assert loop.get_task_factory() is None

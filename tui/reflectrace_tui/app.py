@@ -1,5 +1,6 @@
 """The application: its tabs, the polling of the store, and the keys that work on every screen."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Callable, Iterable
@@ -81,6 +82,11 @@ class ReflectraceApp(App[None], inherit_bindings=False):
         self.register_theme(themes.LIGHT)
         self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_COLOURS, themes.LIGHT_COLOURS
         self.theme = themes.COLOURLESS if self.no_color else themes.starting_theme(self.available_themes)
+
+    def on_load(self) -> None:
+        # From Python 3.12, Textual's `run` starts tasks eagerly. The first tab then mounts before it is on the screen
+        # stack, and its input box crashes the app. Ordinary tasks also match Python 3.11 and `run_test`.
+        asyncio.get_running_loop().set_task_factory(None)
 
     def on_mount(self) -> None:
         faults.logger.addFilter(self._show_warning)
