@@ -14,6 +14,7 @@ import reflectrace as rt
 from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.selection import Selection
+from reflectrace_tui.running.result import TrialDialog
 from reflectrace_tui.running.single import ForkForm, ReplayForm
 from reflectrace_tui.running.trial import TrialForm, TrialOffer, stuck_among
 from reflectrace_tui.screen import with_origin
@@ -191,6 +192,41 @@ async def test_a_trial_shows_its_cost_before_it_runs_and_ends_on_its_pairs(ui, s
         assert "+100 points" in app.text
 
 
+async def test_a_trial_of_an_unpriced_model_warns_and_refuses_only_a_typed_limit(ui, script, server, source):
+    server.answer = lambda request: "good" if "Care" in str(request) else "poor"
+    script(TRIED)
+    server.requests.clear()
+    source.poll()
+    form = TrialForm(source, [TrialOffer("all", Selection(), {"add_instruction": "Care"})])
+    terms = " ".join(form.prepare(defaults(form)).terms)
+    assert "No spending limit applies, since m has no known price." in terms
+    assert "cost is unknown" in terms
+    assert "--max-cost" not in form.command(defaults(form))
+    with pytest.raises(ReflectraceError, match="limit cannot be kept"):
+        form.prepare(defaults(form) | {"max_cost": "1"})
+    assert server.requests == []
+
+    ending = form.prepare(defaults(form)).start()
+    many = replace(ending.trial, pairs=ending.trial.pairs * 40, notes=["A note."] * 9)
+    async with ui(size=(80, 24)) as app:
+        app.app.push_screen(TrialDialog(many, ending.titles, print))
+        await app.settle()
+        lines = app.text.splitlines()
+        assert "Trial" in "".join(lines[:2])
+        assert "esc closes" in "".join(lines[-2:])
+        assert "+100 points" in app.text
+        assert "Try" in app.cursor_line
+
+
+def test_episodes_without_their_command_say_how_to_get_some_that_run(source, filled):
+    for form in (
+        ReplayForm(source, id_of("Write median(xs)")),
+        TrialForm(source, [TrialOffer("all", stuck_among(Selection()))]),
+    ):
+        with pytest.raises(ReflectraceError, match=r"(?s)demo's samples.*reflectrace run -- python examples"):
+            form.prepare(defaults(form))
+
+
 def test_a_trial_keeps_to_the_stuck_episodes_of_the_filter(source, filled):
     assert stuck_among(Selection(agent="a")) == Selection(agent="a", verdicts=["stuck"])
     assert stuck_among(Selection(verdicts=["stalled", "converged"])).verdicts == ["stalled"]
@@ -245,3 +281,9 @@ def test_a_fork_offers_only_the_changes_that_have_something_to_act_on(source):
 def test_a_fork_starts_where_the_loop_got_stuck(source, filled):
     form = ForkForm(source, id_of("Write median(xs)"))
     assert form.command(defaults(form)) == f"reflectrace fork {id_of('Write median(xs)')} --at 3"
+
+
+async def test_a_trial_before_there_is_a_store_says_so(ui):
+    async with ui() as app:
+        await app.press("T")
+        assert app.notices == ["There are no episodes yet to try a change on."]

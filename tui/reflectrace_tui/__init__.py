@@ -1,4 +1,9 @@
-"""The terminal UI. docs/ui.md is its manual."""
+"""The terminal UI, with a package for each screen. docs/ui.md is its manual.
+
+To add a tab, subclass `TabScreen` or `SummaryTab`, and list it in `TABS` and `ReflectraceApp.MODES`. To add an action
+on an episode or a step, see `CURSOR_KEYS` in screen.py: the help and the palette pick it up. Run slow work as a `Job`,
+which keeps the latest result and reports a failure.
+"""
 
 import gc
 import sys

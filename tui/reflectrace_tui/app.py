@@ -150,7 +150,12 @@ class ReflectraceApp(App[None], inherit_bindings=False):
             yield SystemCommand("Choose a theme", "", self.action_change_theme)
 
     def action_tab(self, name: str) -> None:
-        """Closes what was opened from the current tab, so that a digit always leads to the tab itself."""
+        """Closes what was opened from the current tab, so that a digit always leads to the tab itself.
+
+        A tab that narrowed the filter to list some episodes gets back the filter that it had.
+        """
+        if self.return_to and self.return_to[0] == name:
+            self.set_filter(self.return_to[1])
         while len(self.screen_stack) > 1:
             self.pop_screen()
         self.switch_mode(name)

@@ -1,43 +1,32 @@
-"""What every screen shares: keeping up with the store, showing failures, and acting on what is under the cursor."""
+"""The keys that act on what is under the cursor, on every screen: copy it, export it, or run it again."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from rich.text import Text
-from textual.app import ComposeResult, SuspendNotSupported
+from textual.app import SuspendNotSupported
 from textual.binding import BindingType
-from textual.screen import Screen
 
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.model import Episode
 from reflectrace.render.episode.blocks import Block, as_document
 from reflectrace.render.episode.tree import fork_of
-from reflectrace.render.text import literal, one_line, safe
+from reflectrace.render.text import one_line
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import counted
 from reflectrace_tui.exporting import CHOICES, export
 from reflectrace_tui.jobs import Job
 from reflectrace_tui.keys import key
+from reflectrace_tui.live_screen import LiveScreen
 from reflectrace_tui.pager import page
 from reflectrace_tui.running.dialog import RunDialog
 from reflectrace_tui.running.form import Form
 from reflectrace_tui.running.single import ForkForm, ReplayForm
 from reflectrace_tui.running.trial import TrialForm, TrialOffer, stuck_among
-from reflectrace_tui.source import Source, Version
-from reflectrace_tui.widgets.bars import Bar, KeyBar, paragraph
+from reflectrace_tui.source import Source
 from reflectrace_tui.widgets.picker import Picker
-
-if TYPE_CHECKING:
-    from reflectrace_tui.app import ReflectraceApp
-
-_PROBLEM_LINES = 3
-_NO_VERSION = (-1, -1)
-# After a failed load or a summary of the whole store, wait this many times as long as it took before reloading. That
-# leaves the machine to the agents, and a server to its other users.
-_BACK_OFF_FACTOR = 3
 
 # An action on an episode or a step is a key here, and a method of `TraceScreen` that reads `subject`.
 CURSOR_KEYS = (
@@ -66,87 +55,22 @@ class Subject:
     trial: TrialOffer | None = None
 
 
-class TraceScreen(Screen[None], inherit_bindings=False):
+class TraceScreen(LiveScreen):
     BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
 
     def __init__(self) -> None:
         super().__init__()
-        self.problem = ""
-        # The version of the store that the screen shows, or is loading.
-        self._seen: Version | None = _NO_VERSION
-        self._no_reload_until = 0.0
-        self.loading_job = Job(self, "read the store", self._not_loaded)
         self._fetching = Job(self, "read the value", partial(self.say, failed=True))
         self._exporting = Job(self, "export the episode", partial(self.say, failed=True))
-        self.top_bar = Bar(self.headline, id="top")
-        self._problem_bar = Bar(self._draw_problem, id="problem")
-
-    @property
-    def ui(self) -> "ReflectraceApp":
-        return cast("ReflectraceApp", self.app)
-
-    def compose(self) -> ComposeResult:
-        yield self.top_bar
-        yield self._problem_bar
-        yield from self.compose_body()
-        yield KeyBar()
-
-    def compose_body(self) -> ComposeResult:
-        raise NotImplementedError
-
-    def headline(self, width: int) -> list[Text]:
-        """The lines at the top."""
-        raise NotImplementedError
-
-    def reload(self) -> None:
-        """Read the store again, as the `loading_job`."""
-        raise NotImplementedError
 
     def subject(self) -> Subject | None:
         raise NotImplementedError
-
-    def on_screen_resume(self) -> None:
-        self.refresh_if_stale()
-
-    def refresh_if_stale(self) -> None:
-        """Called after each poll. A load under way is not restarted, or with a busy agent it would never end."""
-        idle = not self.loading_job.busy and monotonic() >= self._no_reload_until
-        if self.ui.polled and self.ui.version != self._seen and idle:
-            self._seen = self.ui.version
-            self.reload()
-        self._problem_bar.redraw()
-
-    def back_off(self) -> None:
-        """Delay the next automatic reload. Call it when a load has ended."""
-        now = monotonic()
-        self._no_reload_until = now + _BACK_OFF_FACTOR * (now - self.loading_job.asked_at)
-
-    def _not_loaded(self, problem: str) -> None:
-        self.back_off()
-        self._seen = _NO_VERSION
-        self.fail(problem)
-
-    def fail(self, problem: str) -> None:
-        """Shown until it is called again with no problem."""
-        self.problem = problem
-        self._problem_bar.redraw()
-
-    def say(self, message: str, *, failed: bool = False) -> None:
-        self.app.clear_notifications()
-        self.notify(safe(message), severity="error" if failed else "information", markup=False)
-
-    def _draw_problem(self, width: int) -> list[Text]:
-        problem = self.ui.store_problem or self.problem
-        return paragraph(literal(f"✗ {one_line(problem, 600)}"), width, _PROBLEM_LINES) if problem else []
 
     def _episode_at_cursor(self) -> str | None:
         subject = self.subject()
         if subject and not subject.episode_id:
             self.say("No episode is under the cursor.")
         return subject.episode_id if subject else None
-
-    def action_pane(self, direction: int) -> None:
-        (self.focus_next if direction > 0 else self.focus_previous)(".pane")
 
     def action_copy_id(self) -> None:
         if episode_id := self._episode_at_cursor():
@@ -172,6 +96,9 @@ class TraceScreen(Screen[None], inherit_bindings=False):
             self.ask_to_run(partial(ForkForm, self.ui.source, episode_id, at.step_id, at.attempt))
 
     def action_trial(self) -> None:
+        if self.ui.version is None:
+            self.say("There are no episodes yet to try a change on.")
+            return
         subject, name = self.subject(), "stuck in the filter" if self.ui.filter_text else "all stuck"
         offers = [subject.trial] if subject and subject.trial else []
         offers.append(TrialOffer(name, stuck_among(self.ui.selection)))
@@ -184,6 +111,8 @@ class TraceScreen(Screen[None], inherit_bindings=False):
             if self.is_active:
                 self.app.push_screen(RunDialog(form, self.ui.open_diff))
 
+        # Now, since a screen that is behind a dialog keeps its messages.
+        self.app.clear_notifications()
         self._fetching.run(make, made)
 
     def action_origin(self) -> None:

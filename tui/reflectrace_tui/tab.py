@@ -1,8 +1,7 @@
 """A top-level screen: the line of tabs, and under it the filter box that all of them share."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -12,7 +11,6 @@ from textual.timer import Timer
 from textual.widgets import Input, Label
 
 from reflectrace.render.text import literal
-from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
 from reflectrace_tui.compare.screen import CompareScreen
 from reflectrace_tui.compare.variants import Variant, ask_for_two, variants_in
@@ -23,8 +21,6 @@ from reflectrace_tui.keys import TABS, key
 from reflectrace_tui.screen import TraceScreen
 from reflectrace_tui.widgets.bars import Bar, clickable, paragraph, spread
 from reflectrace_tui.widgets.search import SearchBox
-
-T = TypeVar("T")
 
 FILTER_KEY = key("slash", "filter", "Filter and search", bar="filter", opens_box=True)
 
@@ -89,24 +85,6 @@ class TabScreen(TraceScreen):
     def refresh_if_stale(self) -> None:
         super().refresh_if_stale()
         self.redraw_frame()
-
-    def load_summary(self, query: Callable[[EpisodeReader], T], done: Callable[[T | None], None]) -> None:
-        """Runs a query over all selected episodes in a worker. `done` gets None while there is no store."""
-        source, exists = self.ui.source, self.ui.version is not None
-
-        def work() -> T | None:
-            if not exists:
-                return None
-            with source.reading() as reader:
-                return query(reader)
-
-        def ended(result: T | None) -> None:
-            self.back_off()
-            self.fail("")
-            done(result)
-            self.redraw_frame()
-
-        self.loading_job.run(work, ended, self.redraw_frame)
 
     def redraw_frame(self) -> None:
         for bar in (self.top_bar, self._hint, self._empty):

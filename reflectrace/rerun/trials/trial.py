@@ -110,12 +110,18 @@ class PreparedTrial:
             return
         if not (math.isfinite(max_cost) and max_cost >= 0):
             raise ReflectraceError(f"The spending limit must be an amount in US dollars, not {max_cost}.")
+        if (model := self.unpriced_model()) is not None:
+            raise ReflectraceError(
+                f"The spending limit cannot be kept, since {model or 'a model'} has no known price."
+                " Give it one in REFLECTRACE_PRICES: 0 for a model that is free."
+            )
+
+    def unpriced_model(self) -> str | None:
+        """A model that the forks will ask and that has no price. Empty if its name is unknown too."""
         for model, usage in costs.dearest_requests(self._subjects).items():
             if usage.cost_usd is None and not costs.has_own_price(model):
-                raise ReflectraceError(
-                    f"The spending limit cannot be kept, since {model or 'a model'} has no known price."
-                    " Give it one in REFLECTRACE_PRICES: 0 for a model that is free."
-                )
+                return model
+        return None
 
     def run(
         self, max_cost: float | None = None, jobs: int = 1, on_progress: Progress | None = None

@@ -42,6 +42,9 @@ async def test_a_cause_leads_to_its_episodes_and_the_step_that_shows_it(ui, stor
         assert "tool search" in app.cursor_line
         await app.press("escape", "escape")
         assert app.text == causes
+        # Kept, the filter of one cause would rank other causes first.
+        await app.press("enter", "4")
+        assert app.text == causes
 
 
 async def test_it_says_why_there_are_no_causes(ui, filled):

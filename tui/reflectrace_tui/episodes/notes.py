@@ -9,24 +9,12 @@ from reflectrace.render import marks
 from reflectrace.render.episode.listing import agent_name, task_title
 from reflectrace.render.episode.outline import evidence, verdict_line
 from reflectrace.render.episode.overview import STATUS_NOTES
-from reflectrace.render.highlight import highlighted
 from reflectrace.render.text import literal, one_line
 from reflectrace.text.phrases import counted
 from reflectrace_tui.widgets.bars import dotted, paragraph
 from reflectrace_tui.widgets.headline import origin_line
 
 READING = [Text(), Text("Reading the store…", "dim")]
-_EXAMPLE = """\
-import reflectrace as rt
-
-@rt.generate
-def write(task, feedback=None): ...
-
-@rt.critique
-def judge(task, draft): ...
-
-@rt.episode
-def solve(task): ...  # your loop"""
 
 
 def evidence_lines(episode: EpisodeSummary, width: int, height: int, quote: str = "") -> list[Text]:
@@ -73,12 +61,9 @@ def none_in_window(store: str, window: str, width: int) -> list[Text]:
 def no_episodes(store: str, *, deleted: bool, width: int) -> Iterator[Text]:
     title = "The store was deleted" if deleted else "No episodes yet"
     yield from explained(
-        title, "Decorate your agent and run it. Its episodes show here as they happen.", width
+        title, "Record your agent in this folder. Its episodes show here as they happen.", width
     )
-    yield Text()
-    for line in Text.assemble(*highlighted(_EXAMPLE, "python")).split(allow_blank=True):
-        yield Text.assemble("    ", line)
-    yield Text()
+    yield from (Text(), Text("    reflectrace run -- python agent.py", "cyan"), Text())
     demo, load = ("reflectrace demo", "cyan"), ("reflectrace import FILE", "cyan")
     yield from paragraph(Text.assemble("Or try ", demo, ", or load a log with ", load, "."), width)
     yield from paragraph(Text(f"Watching {one_line(store, 400)}", "dim"), width)

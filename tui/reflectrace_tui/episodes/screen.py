@@ -43,6 +43,7 @@ class EpisodesScreen(TabScreen):
         FILTER_KEY,
         key("s", "choose_order", "Sort", bar="sort"),
         key("m", "mark", "Mark the episode, for a diff or a trial", bar="mark"),
+        key("T", "trial", "Trial: try a change on many episodes", bar="trial"),
         key("escape", "clear", "Clear the marks, or else the filter"),
     ]
 

@@ -26,8 +26,8 @@ from reflectrace_tui.lessons.uses import Use, UseList, phrase_of, uses_of
 from reflectrace_tui.running.single import lesson_fork
 from reflectrace_tui.running.trial import TrialOffer
 from reflectrace_tui.screen import Subject
-from reflectrace_tui.tab import FILTER_KEY, TabScreen
-from reflectrace_tui.widgets.bars import fitting
+from reflectrace_tui.summary_tab import SummaryTab
+from reflectrace_tui.tab import FILTER_KEY
 from reflectrace_tui.widgets.lines import CursorView, FlowView
 
 # The flagged and the most recalled come first, and a filter reaches the rest.
@@ -38,7 +38,7 @@ _TEXT_CHARACTERS = 2000
 _BOTH_PANES_FROM = 100
 
 
-class LessonsScreen(TabScreen):
+class LessonsScreen(SummaryTab):
     AUTO_FOCUS = "LessonTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter,right,l", "open", "Go to where it was written, or to the chosen use", bar="go there"),
@@ -53,12 +53,9 @@ class LessonsScreen(TabScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self.add_class("-empty")
         self.table, self.uses, self.detail = LessonTable(), UseList(), FlowView(self._lay_out)
         self._finding_uses = Job(self, "find the lesson's uses", self.fail)
         self._report: LessonReport | None = None
-        self._asked: Selection | None = None
-        self._shown: Selection | None = None
         self._detailed: Lesson | None = None
 
     def compose_tab(self) -> ComposeResult:
@@ -67,16 +64,14 @@ class LessonsScreen(TabScreen):
             yield self.detail
             yield self.uses
 
-    def figures(self, width: int) -> Text:
-        if self.loading_job.busy and self._shown != self._asked:
-            return Text("loading…", "dim")
+    def totals(self) -> list[Text]:
         if not (report := self._report) or not report.count:
-            return Text()
+            return []
         parts = [Text(counted(report.count, "lesson"))]
         if report.precision:
             parts.append(Text(f"{with_interval(report.precision, percent)} of recalls passed"))
         parts += [Text(f"{count:,} {flag}", "yellow") for flag, count in report.flags.items() if count]
-        return fitting(parts, width)
+        return parts
 
     @property
     def _place(self) -> Use | None:
@@ -99,20 +94,14 @@ class LessonsScreen(TabScreen):
         trial = TrialOffer("failed with this lesson", holding, {"drop_lesson": lesson.id})
         return Subject(self._place.episode_id if self._place else None, lambda: values, trial=trial)
 
-    def filter_changed(self) -> None:
-        if self._asked != self.ui.selection:
-            self.reload()
-
     def reload(self) -> None:
-        self._asked = selection = self.ui.selection
-
         def done(report: LessonReport | None) -> None:
-            self._report, self._shown = report, selection
+            self._report = report
             self.set_class(not report or not report.count, "-empty")
             self.table.show(report.lessons if report else ())
             self._show_lesson()
 
-        self.load_summary(lambda reader: reports.lessons(reader, selection, MOST_LESSONS), done)
+        self.load_summary(lambda reader, selection: reports.lessons(reader, selection, MOST_LESSONS), done)
 
     def _show_lesson(self) -> None:
         lesson, before, table = self.table.highlighted, self._detailed, self.table
@@ -124,9 +113,9 @@ class LessonsScreen(TabScreen):
         self.detail.flow(keep_place=same)
         if not same:
             self.uses.show([], "searching…")
-        if lesson and self._shown:
+        if lesson and self.shown:
             self.detail.border_title = Text(f"lesson {lesson.id}")
-            find = partial(uses_of, self.ui.source, self._shown, lesson)
+            find = partial(uses_of, self.ui.source, self.shown, lesson)
             self._finding_uses.run(find, partial(self._show_uses, lesson))
 
     def _show_uses(self, lesson: Lesson, uses: Sequence[Use]) -> None:
@@ -171,7 +160,9 @@ class LessonsScreen(TabScreen):
         if lesson.fork:
             self.ask_to_run(partial(lesson_fork, self.ui.source, lesson.fork))
         elif lesson.recalls:
-            self.say("No episode that was sent it can be forked: that takes one recorded by the decorators.")
+            self.say(
+                "No episode that was sent it can be forked. Record one with `reflectrace run` or the decorators."
+            )
         else:
             self.say("No attempt was given this lesson, so there is none to run without it.")
 

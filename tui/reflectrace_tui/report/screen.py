@@ -21,14 +21,14 @@ from reflectrace_tui.report.choices import ChoiceList
 from reflectrace_tui.report.view import ReportView
 from reflectrace_tui.screen import Subject
 from reflectrace_tui.source import task_titles
-from reflectrace_tui.tab import FILTER_KEY, TabScreen
-from reflectrace_tui.widgets.bars import fitting
+from reflectrace_tui.summary_tab import SummaryTab
+from reflectrace_tui.tab import FILTER_KEY
 from reflectrace_tui.widgets.picker import Picker
 
 _GROUPINGS = ((), ("agent",), ("variant",), ("agent", "variant"), ("model",), ("day",))
 
 
-class ReportScreen(TabScreen):
+class ReportScreen(SummaryTab):
     AUTO_FOCUS = "ChoiceList"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "choose", "List these episodes, or diff this one", bar="open"),
@@ -43,25 +43,22 @@ class ReportScreen(TabScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self.add_class("-empty")
         self.choices, self.document = ChoiceList(), ReportView(self.fail)
         self._grouping: tuple[str, ...] = ()
         self._report: Report | None = None
-        self._asked: tuple[Selection, tuple[str, ...]] | None = None
-        self._shown: tuple[Selection, tuple[str, ...]] | None = None
+        # The filter and the grouping of the report on screen. While they stay, a reload keeps the place in it.
+        self._place_of: tuple[Selection | None, tuple[str, ...]] | None = None
 
     def compose_tab(self) -> ComposeResult:
         with Horizontal(id="panes"):
             yield self.document
             yield self.choices
 
-    def figures(self, width: int) -> Text:
-        if self.loading_job.busy and self._shown != self._asked:
-            return Text("loading…", "dim")
+    def totals(self) -> list[Text]:
         if not self._report or not self._report.episodes:
-            return Text()
+            return []
         count = Text(counted(self._report.episodes, "episode"))
-        return fitting([count, Text("replays and forks left out", "dim")], width)
+        return [count, Text("replays and forks left out", "dim")]
 
     def subject(self) -> Subject | None:
         report, choice, scope = self._report, self.choices.highlighted, self.ui.filter_text
@@ -71,20 +68,17 @@ class ReportScreen(TabScreen):
             choice.episode_id or None, lambda: [Block("the report", markdown(report_sections(report, scope)))]
         )
 
-    def filter_changed(self) -> None:
-        if self._asked != (self.ui.selection, self._grouping):
-            self.reload()
-
     def reload(self) -> None:
-        self._asked = asked = self.ui.selection, self._grouping
+        grouping = self._grouping
 
-        def query(reader: EpisodeReader) -> tuple[Report, dict[str, Text]]:
-            report = reports.report(reader, *asked)
+        def query(reader: EpisodeReader, selection: Selection) -> tuple[Report, dict[str, Text]]:
+            report = reports.report(reader, selection, grouping)
             return report, task_titles(reader, [case.id for case in report.costliest_stuck])
 
         def done(found: tuple[Report, dict[str, Text]] | None) -> None:
             report, titles = found or (None, {})
-            same, self._report, self._shown = self._shown == asked, report, asked
+            same = self._place_of == (self.shown, grouping)
+            self._report, self._place_of = report, (self.shown, grouping)
             self.set_class(not report or not report.episodes, "-empty")
             self.choices.show(report, titles)
             self.document.scroll_top_to(self.document.top if same else 0)
@@ -118,7 +112,7 @@ class ReportScreen(TabScreen):
     def action_choose_grouping(self) -> None:
         def chosen(index: int) -> None:
             self._grouping = _GROUPINGS[index]
-            self.filter_changed()
+            self.reload()
 
         rows = [Text(" and ".join(keys) or "nothing") for keys in _GROUPINGS]
         self.app.push_screen(Picker("Group by", rows, chosen, _GROUPINGS.index(self._grouping)))

@@ -106,7 +106,6 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
             yield from (self._terms, self._status)
 
     def on_mount(self) -> None:
-        self.app.clear_notifications()
         self.set_interval(_PROGRESS_S, self._watch)
         self._prepare()
         self._redraw()
@@ -146,8 +145,8 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
         self._preparing.run(partial(self._form.prepare, values), prepared, self._redraw)
 
     def _refused(self, problem: str) -> None:
-        # Many refusals are worded for the command line.
-        if re.search(r"[ `]--[ a-z]", problem):
+        # Many refusals name an option of the command line. An indented line is a whole command.
+        if re.search(r"^\S.*[ `]--[ a-z]", problem, re.MULTILINE):
             problem += "\nTo add an option or a command, copy this one with ctrl+y and run it in a shell."
         self._ready, self._refusal = None, problem
         self._redraw()
@@ -193,7 +192,7 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
         else:
             self.dismiss()
         if ending.trial:
-            self.app.push_screen(TrialDialog(ending.trial, self._open_diff))
+            self.app.push_screen(TrialDialog(ending.trial, ending.titles, self._open_diff))
         elif ending.diff and not ending.failed:
             self._open_diff(*ending.diff)
             self._say(ending.said)
@@ -258,9 +257,11 @@ class RunDialog(ModalScreen[None], inherit_bindings=False):
 
 
 def _lines(text: str, style: str, width: int) -> list[Text]:
+    return list(part_lines([_paragraph(line, style) for line in text.splitlines()], width))
+
+
+def _paragraph(line: str, style: str) -> Paragraph:
     """An indented line is a command or a quote."""
-    parts = [
-        Paragraph(line.strip(), "cyan", indented=True) if line.startswith("  ") else Paragraph(line, style)
-        for line in text.splitlines()
-    ]
-    return list(part_lines(parts, width))
+    if line.startswith("  "):
+        return Paragraph(line.strip(), "cyan", indented=True)
+    return Paragraph(line, "yellow" if line.startswith("! ") else style)

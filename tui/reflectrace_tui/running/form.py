@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from rich.text import Text
+
 from reflectrace.analysis.trials import TrialResult
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
@@ -16,6 +18,11 @@ from reflectrace.store.interface import EpisodeReader
 
 # By the name of each field, what it holds.
 Values: TypeAlias = Mapping[str, str]
+
+NO_COMMAND = """\
+The store lacks the command that ran this agent, as for the demo's samples, imports, notebooks and moved stores.
+For episodes that can run again, record your agent or the keyless example:
+  reflectrace run -- python examples/support/support.py"""
 
 _ABOUT_A_KEY = re.compile(r"api[ _-]?key|credential|authenticat", re.IGNORECASE)
 
@@ -40,13 +47,15 @@ class Ending:
     # The two episodes to diff.
     diff: tuple[str, str] | None = None
     trial: TrialResult | None = None
+    # The task of each episode that the trial took.
+    titles: Mapping[str, Text] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     """Ready to start, once. Nothing has run yet."""
 
-    # What it will do, for the user to agree to.
+    # What it will do, for the user to agree to. A line that starts with `!` is a warning.
     terms: Sequence[str]
     # Equal for two runs if agreeing to one is agreeing to the other: they differ only in what the user typed.
     risk: object

@@ -32,6 +32,7 @@ from reflectrace.rerun.trials.trial import split_command
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import counted, money
 from reflectrace_tui.running.form import (
+    NO_COMMAND,
     Ending,
     Field,
     Run,
@@ -86,10 +87,7 @@ class ReplayForm:
     def prepare(self, values: Values) -> Run:
         change, command = self._change(values), split_command(values.get("command"))
         if self._launch is None and not command:
-            raise ReflectraceError(
-                "This store does not know what started the agent, as when a trace was imported or the store was"
-                " moved. If you have the agent's code, type the command that runs it."
-            )
+            raise ReflectraceError(f"{NO_COMMAND}\nIf you have this agent's code, type the command above.")
         with self._source.reading():
             rerun = Prepared(self._episode.id, self._store, (), False, (lambda _: change) if change else None)
             runner = rerun.runner(command, alone=values.get("how") == _ALONE)

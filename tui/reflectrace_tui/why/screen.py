@@ -24,9 +24,9 @@ from reflectrace_tui.episodes.query import term
 from reflectrace_tui.keys import key
 from reflectrace_tui.running.trial import TrialOffer, stuck_among
 from reflectrace_tui.screen import Subject
-from reflectrace_tui.tab import FILTER_KEY, TabScreen
+from reflectrace_tui.summary_tab import SummaryTab
+from reflectrace_tui.tab import FILTER_KEY
 from reflectrace_tui.why.table import CauseTable, Row
-from reflectrace_tui.widgets.bars import fitting
 from reflectrace_tui.widgets.lines import FlowView
 
 # For each agent, besides its symptoms.
@@ -48,7 +48,7 @@ def _stuck_with(cause: Cause, selection: Selection) -> Selection:
     return stuck_among(replace(selection, agent=cause.agent, causes=causes))
 
 
-class WhyScreen(TabScreen):
+class WhyScreen(SummaryTab):
     AUTO_FOCUS = "CauseTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter,right,l", "episodes", "List the stuck episodes that have this cause", bar="episodes"),
@@ -61,56 +61,44 @@ class WhyScreen(TabScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self.add_class("-empty")
         self.table, self.detail = CauseTable(), FlowView(self._lay_out)
         self._report: CauseReport | None = None
-        self._asked: Selection | None = None
-        self._shown: Selection | None = None
 
     def compose_tab(self) -> ComposeResult:
         yield self.table
         yield self.detail
 
-    def figures(self, width: int) -> Text:
-        if self.loading_job.busy and self._shown != self._asked:
-            return Text("loading…", "dim")
+    def totals(self) -> list[Text]:
         if not self._report or not (agents := self._report.agents):
-            return Text()
+            return []
         stuck = sum(agent.stuck for agent in agents)
-        parts = [
+        return [
             Text(counted(sum(agent.episodes for agent in agents), "episode")),
             Text(f"{stuck:,} stuck", "red" if stuck else ""),
             Text("replays and forks left out", "dim"),
         ]
-        return fitting(parts, width)
 
     def subject(self) -> Subject | None:
-        if (row := self.table.highlighted) is None or (cause := row.cause) is None or self._shown is None:
+        if (row := self.table.highlighted) is None or (cause := row.cause) is None or self.shown is None:
             return None
         values = [
             Block("the cause", "\n".join(part.text for part in self._parts(row)), main=True),
             Block("the cause's id", cause.id or ""),
-            Block("the trial command", trial_of_cause(cause, self._shown, self.ui.source.name) or ""),
+            Block("the trial command", trial_of_cause(cause, self.shown, self.ui.source.name) or ""),
             *(Block(f"the quote from {one.episode[:8]}", one.quote) for one in cause.examples),
         ]
-        trial = TrialOffer("stuck with this cause", _stuck_with(cause, self._shown), cause.change or {})
+        trial = TrialOffer("stuck with this cause", _stuck_with(cause, self.shown), cause.change or {})
         return Subject(cause.examples[0].episode, lambda: values, cause.examples[0].step, trial=trial)
 
-    def filter_changed(self) -> None:
-        if self._asked != self.ui.selection:
-            self.reload()
-
     def reload(self) -> None:
-        self._asked = selection = self.ui.selection
-
         def done(report: CauseReport | None) -> None:
-            before, self._report, self._shown = self.table.highlighted, report, selection
+            before, self._report = self.table.highlighted, report
             self.table.show(report)
             self.set_class(not self.table.count, "-empty")
             now = self.table.highlighted
             self._show_cause(keep_place=bool(before and now and before.key == now.key))
 
-        self.load_summary(lambda reader: _causes(reader, selection), done)
+        self.load_summary(_causes, done)
 
     def _show_cause(self, *, keep_place: bool) -> None:
         row = self.table.highlighted
@@ -144,7 +132,7 @@ class WhyScreen(TabScreen):
         return list(part_lines(self._parts(row), width)) if row else []
 
     def why_empty(self, width: int) -> list[Text]:
-        if self._shown is None:
+        if self.shown is None:
             return READING
         if self._report is None:
             return explained("Causes need a local store", _REMOTE, width)
