@@ -19,14 +19,14 @@ from reflectrace.store.selection import Selection
 from reflectrace_tui.app import ReflectraceApp
 
 SIZE = (132, 32)
-# Just enough more rows that no table is cut.
-TALLER = {"screenshot-report.svg": (132, 36)}
+# Just enough more rows that no table or quote is cut.
+TALLER = {"screenshot-report.svg": (132, 36), "screenshot-why.svg": (132, 36)}
 EPISODE = "task:median verdict:oscillating"
 # Each picture, and the keys that lead to it from the one before.
 TOUR = {
     "screenshot-episodes.svg": ["w"],
     "screenshot-report.svg": ["2"],
-    "screenshot-lessons.svg": ["3", "j"],
+    "screenshot-why.svg": ["4"],
     "screenshot.svg": ["1", "/", *EPISODE, "enter", "enter", "]", "]", "]", "l", "l"],
     "screenshot-diff.svg": ["d"],
 }
