@@ -22,7 +22,7 @@ from reflectrace.text.phrases import shortened
 from reflectrace.text.similarity import squeezed
 
 # Raise this with any change to what is derived. Stores then analyse their episodes again when opened.
-ANALYSIS_VERSION = 18 + READER_VERSION
+ANALYSIS_VERSION = 19 + READER_VERSION
 # As much as a line of a wide list has room for.
 _QUESTION_CHARACTERS = 200
 # A task that was made from the input starts with at least this much of it.

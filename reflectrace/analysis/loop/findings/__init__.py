@@ -41,4 +41,4 @@ def detect_findings(loop: Loop, lineage: Lineage, points: Sequence[Point]) -> tu
         *continued_after_pass(loop),
         *unreviewed_result(loop),
     )
-    return with_fitting_advice(found, loop)
+    return with_fitting_advice(found, loop, points)

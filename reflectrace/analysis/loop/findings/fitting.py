@@ -10,9 +10,8 @@ from reflectrace.analysis.loop.points import error_class, points_in
 from reflectrace.analysis.loop.prompts import PromptSearch
 from reflectrace.analysis.totals import purpose
 from reflectrace.core.values import strings_in
-from reflectrace.model import Attempt, Finding, FindingKind, Step
+from reflectrace.model import Attempt, Finding, FindingKind, Point, Step
 from reflectrace.providers.registry import HISTORY_KEYS
-from reflectrace.text.similarity import is_complaint, likeness
 
 _REPEATS = ("repeated_output", "repeated_actions", "repeated_critique", "repeated_point", "repeated_lesson")
 # A loop repeats itself when one of these is wrong, and no change to its prompts helps until that is fixed.
@@ -25,6 +24,7 @@ _COMES_FIRST: dict[FindingKind, str] = {
 _BOTH_AT_ONCE = (
     "Each fix brings the other complaint back. Ask for both at once, and check that they do not conflict."
 )
+_KEEP_THE_FIX = "A complaint that had gone came back. Ask the model to keep its earlier fixes."
 _SUGGESTS_A_FIX = re.compile(
     r"\b(?:should|must|needs? to|instead|try|consider|suggest\w*|recommend\w*|please)\b"
     r"|(?:^|[.:;,*-] )(?:add|remove|replace|use|change|rewrite|include|cite|make|shorten|mention|give|cut)\b",
@@ -35,7 +35,9 @@ _HOLDS_ITS_OPPOSITE = re.compile(
 )
 
 
-def with_fitting_advice(findings: Sequence[Finding], loop: Loop) -> tuple[Finding, ...]:
+def with_fitting_advice(
+    findings: Sequence[Finding], loop: Loop, points: Sequence[Point]
+) -> tuple[Finding, ...]:
     touched = [(finding, {loop.tree.by_id[step].attempt for step in finding.steps}) for finding in findings]
     fitted = []
     for finding, indexes in touched:
@@ -43,19 +45,25 @@ def with_fitting_advice(findings: Sequence[Finding], loop: Loop) -> tuple[Findin
             {other.kind for other, its in touched if its & indexes} if finding.kind in _REPEATS else set()
         )
         advice = next((advice for kind, advice in _COMES_FIRST.items() if kind in nearby), None)
+        if advice is None and finding.kind in ("repeated_output", "repeated_critique", "repeated_point"):
+            advice = _for_a_return(finding.kind, sorted(filter(None, indexes)), loop, points)
         if advice is None and (fit := _FITS.get(finding.kind)):
             advice = fit(loop, [attempt for attempt in loop.attempts if attempt.index in indexes])
         fitted.append(replace(finding, advice=advice) if advice else finding)
     return tuple(fitted)
 
 
-def _alternates(loop: Loop, involved: list[Attempt]) -> bool:
-    """Whether the last of these got the complaint of two attempts before, with another in between."""
-    end = involved[-1].index
-    said = [attempt.feedback for attempt in loop.attempts[max(0, end - 3) : end] if not attempt.passed]
-    if len(said) < 3 or not all(map(is_complaint, said)):
-        return False
-    return bool(likeness(said[0], said[2])) and not likeness(said[1], said[2])
+def _for_a_return(kind: FindingKind, indexes: list[int], loop: Loop, points: Sequence[Point]) -> str | None:
+    """Advice for a finding whose last attempt got back a complaint that the attempt before it was rid of."""
+    end = indexes[-1] if indexes else 0
+    if end < 3 or any(attempt.passed for attempt in loop.attempts[end - 3 : end]):
+        return None
+    if kind == "repeated_point" and end - 1 in indexes:
+        return None  # this finding's own complaint never went
+    if not any(end in point.back_in and end - 2 in point.attempts for point in points):
+        return None
+    took_its_place = any(end in point.dropped_in and end - 2 not in point.attempts for point in points)
+    return _BOTH_AT_ONCE if took_its_place else _KEEP_THE_FIX
 
 
 def _prompt_holds(
@@ -89,12 +97,12 @@ def _for_output(loop: Loop, involved: list[Attempt]) -> str | None:
     last = involved[-1]
     if all(attempt.passed for attempt in involved):
         return "The draft had passed, so there was nothing to change: leave the loop at the first pass."
-    if _alternates(loop, involved):
-        return _BOTH_AT_ONCE
-    held = _prompt_holds(loop, last, _DRAFTING, [_before(loop, last).output or ""])
+    draft = [_before(loop, last).output or ""]
+    held = _prompt_holds(loop, last, _DRAFTING, draft)
     if held is False:
         return "Show the model its last draft and ask for a different approach, or stop on a repeat."
-    if held:
+    # A short answer may be words of the question, which the first prompt held before there was any draft.
+    if held and not _prompt_holds(loop, loop.attempts[0], _DRAFTING, draft):
         return "The prompt already holds the last draft. Try starting afresh or another model, or stop on a repeat."
     return None
 
@@ -121,8 +129,6 @@ def _for_critique(loop: Loop, involved: list[Attempt]) -> str | None:
     critiques = [step for attempt in involved[-1:] for step in attempt.critiques]
     if not critiques:
         return None
-    if _alternates(loop, involved):
-        return _BOTH_AT_ONCE
     if all(_is_model(loop, step) for step in critiques):
         if _SUGGESTS_A_FIX.search(involved[-1].feedback or ""):
             return "The critic already says what to do. Ask for that one change alone, and check that it can be made."
@@ -135,8 +141,6 @@ def _for_critique(loop: Loop, involved: list[Attempt]) -> str | None:
 def _for_point(loop: Loop, involved: list[Attempt]) -> str | None:
     if not involved:
         return None
-    if _alternates(loop, involved):
-        return _BOTH_AT_ONCE
     # To put a point first helps only where others crowd it out.
     feedback = involved[-1].feedback or ""
     if error_class(feedback) or len(points_in(feedback)) < 2:

@@ -24,9 +24,14 @@ _NO_FAULT = (
 _DENIAL = _pattern("|".join(_NO_FAULT))
 # Beside those that qualify a critic's pass.
 _has_more_faults = any_of(
-    r"\b(?:no|none|nothing|more|less|would (?:be \w+er|help|benefit)|cannot|un(?!der|i|til)[a-z]{4,}"
-    r"|time(?:d )?out|exceed\w*|cite|expand|clarify)\b",
+    r"\b(?:no|none|nothing|more|less|would (?:be (?!over|under|after|either|other)\w+er|help|benefit)"
+    r"|cannot|un(?!der|i|til)[a-z]{4,}|time(?:d )?out|exceed\w*|cite|expand|clarify)\b",
     "(?:但|不|没|缺|未|错|误|太|过于|应|需|建议|请|问题|无|更)",
+)
+# An approval uses these to explain why the draft is right: "Only five are in stock, so no more can be bought."
+_REASONING = _pattern(
+    r"\b(?:no|none|nothing|more|less|not|never|only|cannot|must|but|(?:al)?though|except|unless|yet|instead"
+    r"|exceed\w*|unchanged)\b|n't|[但不没未无]"
 )
 _GOOD = (
     r"(?:good|great|nice|excellent|strong|solid|clear(?:er)?|concise|correct|accurate|fine|engaging|compelling"
@@ -142,9 +147,11 @@ _PRAISE_HEADING = _pattern(
 )
 
 
-def names_a_fault(text: str) -> bool:
+def names_a_fault(text: str, *, is_approval: bool = False) -> bool:
+    """In an approval, a negation or a limit is not enough: it takes a word of fault, or a request."""
     own = lowered(without_quotes(text).replace("’", "'"))
     own = _DENIAL().sub(" ", own) if _denies_a_fault(own) else own
+    own = _REASONING().sub(" ", own) if is_approval else own
     return _has_more_faults(own) or has_reservation(own)
 
 

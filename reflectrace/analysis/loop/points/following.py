@@ -25,8 +25,8 @@ _SHORTEST_PASSAGE = 4
 _ELLIPSIS = re.compile(r"\[?(?:\.\.\.|…)\]?")
 _IGNORED_IN_PASSAGES = {"’": "'", "‘": "'", "“": '"', "”": '"', "*": "", "$": "", "`": ""}
 
-# The remarks of one attempt, each with the id of its critique.
-_Raised = list[tuple[Remark, str | None]]
+# The remarks of one attempt, each with the id of its critique, and whether that passed the draft.
+_Raised = list[tuple[Remark, str | None, bool]]
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +77,7 @@ def _raised_in(attempt: Attempt) -> _Raised:
         if (review := step.review) and review.feedback
     ]
     return [
-        (remark, step)
+        (remark, step, bool(passed))
         for feedback, passed, step in said or [(attempt.feedback, attempt.passed, None)]
         for remark in remarks_in(feedback)
         # An approval is mostly a description of what is right.
@@ -101,7 +101,7 @@ def _regrouped(feedback: str, critique: Step) -> str:
 
 def _fixed_words(attempts: Iterable[Attempt]) -> set[Remark]:
     """What frames every critique in the same words, unless the critiques say nothing else."""
-    critiques = ({remark for remark, _ in raised} for raised in map(_raised_in, attempts) if raised)
+    critiques = ({remark for remark, _, _ in raised} for raised in map(_raised_in, attempts) if raised)
     first = next(critiques, set())
     fixed = {remark for remark in first if may_be_fixed(remark.text, is_aside=remark.is_aside)}
     sizes = [len(first)]
@@ -119,11 +119,16 @@ def _threads(attempts: Sequence[Attempt]) -> list[_Thread]:
     recent: _Recent = {}
     for attempt in attempts:
         raised = [
-            (wording_of(remark), remark, step) for remark, step in _raised_in(attempt) if remark not in fixed
+            (wording_of(remark), remark, step, passed)
+            for remark, step, passed in _raised_in(attempt)
+            if remark not in fixed
         ]
-        known |= _reworded([wording for wording, _, _ in raised], known, recent)
-        for wording, remark, step in raised:
+        known |= _reworded([wording for wording, *_ in raised], known, recent)
+        for wording, remark, step, passed in raised:
             if (thread := known.get(hash(wording.key))) is None:
+                # An approval may repeat an earlier complaint in any words, but a new one must be plain.
+                if passed and not names_a_fault(remark.text, is_approval=True):
+                    continue
                 threads.append(thread := known.setdefault(hash(wording.key), _Thread(remark)))
             thread.attempts[attempt.index] = None
             if step:

@@ -30,6 +30,14 @@ def test_the_last_draft_is_asked_for_only_if_the_prompt_lacks_it(shown, start, s
     assert advice(last(), "repeated_output").startswith(start)
 
 
+def test_a_draft_that_echoes_the_question_is_not_taken_to_be_shown_to_the_model(server, ask, last):
+    server.answer = lambda request: DRAFT
+    with rt.episode():
+        for _ in range(2):
+            rt.generate(ask)(f"Is this true? {DRAFT}"), judge(False)
+    assert "already holds" not in advice(last(), "repeated_output")
+
+
 def test_nothing_is_said_of_prompts_that_were_not_recorded():
     assert "draft" not in advice(loop([DRAFT] * 2, [False] * 2), "repeated_output")
 
@@ -66,6 +74,17 @@ def test_complaints_that_alternate_are_to_be_met_together():
 
     assert advice(episode, "repeated_output") == advice(episode, "repeated_critique")
     assert "both at once" in advice(episode, "repeated_output")
+
+
+def test_a_complaint_that_never_went_is_not_said_to_come_back():
+    both, one = (
+        rt.Review(False, feedback=text)
+        for text in ("- Apologise to the customer.\n- Give the delivery date.", "- Give the delivery date.")
+    )
+    undone = loop("aba", [both, one, both])
+    assert advice(undone, "repeated_output").startswith("A complaint that had gone came back")
+    assert advice(undone, "repeated_point").startswith("Put this point first")
+    assert not any("back" in finding.advice for finding in loop("aba", [one, both, one]).findings)
 
 
 def test_a_lone_failing_test_is_not_to_be_put_first():

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from rich.cells import cell_len
 
 import reflectrace as rt
@@ -116,3 +117,22 @@ def test_a_failing_test_has_not_come_back_after_code_that_did_not_compile():
     failed, broken = (rt.Review(False, feedback=text) for text in ("assert f(1) == 2", "SyntaxError: bad"))
     assert not repeated(loop("abc", [failed, broken, failed]))
     assert repeated(loop("abc", [broken, failed, broken]))
+
+
+@pytest.mark.parametrize(
+    ("approval", "raised"),
+    [
+        ("Six kettles cost $132, and a seventh would be over the budget.", [(1,)]),
+        ("Only six fit the budget, and no more can be bought.", [(1,)]),
+        ("The total does not exceed $150.", [(1,)]),
+        ("Consider showing the sum.", [(1,), (2,)]),
+        ("A table would be clearer.", [(1,), (2,)]),
+        ("No source is given for the price.", [(1, 2)]),
+    ],
+)
+def test_the_reasons_for_an_approval_are_no_new_point(approval, raised):
+    reviews = [
+        rt.Review(False, feedback="No source is given for the price."),
+        rt.Review(True, feedback=approval),
+    ]
+    assert [point.attempts for point in loop("ab", reviews).points] == raised
