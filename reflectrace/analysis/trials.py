@@ -48,6 +48,7 @@ class Pair:
     at: str
     changed: Fork
     unchanged: Fork
+    question: str | None = None
 
     @property
     def is_judged(self) -> bool:

@@ -41,7 +41,7 @@ def print_list(
     reader: "EpisodeReader", selection: Selection, limit: int, order: "Order" = "newest", *, as_json: bool
 ) -> None:
     from reflectrace.analysis.as_json import summary_json
-    from reflectrace.render.episode.listing import episode_table, totals_parts
+    from reflectrace.render.episode.listing import episode_table, totals_line
 
     episodes, totals = reader.summaries(selection, order, limit or None), reader.totals(selection)
     if as_json:
@@ -49,7 +49,7 @@ def print_list(
     elif episodes:
         console = stdout()
         show(episode_table(episodes, console.width), console)
-    figures = " · ".join(part.plain for part in totals_parts(totals))
+    figures = totals_line(totals)
     if not episodes:
         note("No step that matches ran outside an episode." if selection.loose else why_empty(reader))
     elif len(episodes) < totals.episodes:

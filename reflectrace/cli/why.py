@@ -1,6 +1,6 @@
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,9 +9,11 @@ from reflectrace.cli.documents import print_document
 from reflectrace.cli.options import JsonOption, StoreOption, open_reader, open_selected, with_filters
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
-from reflectrace.model import Episode
 from reflectrace.render.selection import scope_of, why_none_finished
 from reflectrace.store.selection import Selection
+
+if TYPE_CHECKING:
+    from reflectrace.store.interface import EpisodeReader
 
 
 @with_filters
@@ -42,7 +44,7 @@ def run(
     if name is not None:
         if selection != Selection():
             raise ReflectraceError("Give either an episode or filters, not both.")
-        _explain(open_reader(store).episode(name), limit or None, as_json, store)
+        _explain(open_reader(store), name, limit or None, as_json, store)
         return
     reader, selection = open_selected(store, selection)
     found = reports.causes(reader, selection, limit or None)
@@ -55,12 +57,13 @@ def run(
         print_document(cause_sections(found, scope_of(selection), trial_of), None, None)
 
 
-def _explain(episode: Episode, limit: int | None, as_json: bool, store: str | None) -> None:
-    from reflectrace.analysis.causes.episode import causes_of
+def _explain(reader: "EpisodeReader", name: str, limit: int | None, as_json: bool, store: str | None) -> None:
     from reflectrace.render.episode.why import notes_on, render_why
-    from reflectrace.render.trial_command import trial_of_episode
+    from reflectrace.render.trial_command import NEEDS_COMMAND, trial_of_episode
+    from reflectrace.store import reports
 
-    causes = causes_of(episode)[:limit]
+    episode = reader.episode(name)
+    causes = reports.episode_causes(reader, episode, limit)
     trial = None if location.url_of(store) else trial_of_episode(causes, episode.id, store)
     if as_json:
         about = {"episode": episode.id, "verdict": episode.verdict, "stuck": episode.stuck, "trial": trial}
@@ -71,3 +74,5 @@ def _explain(episode: Episode, limit: int | None, as_json: bool, store: str | No
             # Not through Rich, which would break the line.
             say("\nTest a change against a control:")
             say(f"  {trial}")
+            if any(cause.needs_command for cause in causes):
+                say(f"  {NEEDS_COMMAND}")

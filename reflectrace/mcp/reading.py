@@ -8,7 +8,6 @@ from functools import partial
 from rich.text import Text
 
 from reflectrace.analysis.causes.cause import Cause
-from reflectrace.analysis.causes.episode import causes_of
 from reflectrace.analysis.diff import Comparison, diff_attempts, diff_episodes
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.journal import location
@@ -21,7 +20,7 @@ from reflectrace.render.diff.comparison import View, render_comparison
 from reflectrace.render.diff.page import SIDE_BY_SIDE_WIDTH
 from reflectrace.render.document.parts import Command, Paragraph, Part, Section, Table
 from reflectrace.render.document.terminal import terminal_lines
-from reflectrace.render.episode.listing import SHORT_ID, episode_table, totals_parts
+from reflectrace.render.episode.listing import SHORT_ID, episode_table, totals_line
 from reflectrace.render.episode.step import render_step
 from reflectrace.render.episode.tree import render_episode
 from reflectrace.render.episode.why import render_why
@@ -29,7 +28,7 @@ from reflectrace.render.report.causes import cause_sections
 from reflectrace.render.report.compare import comparison_sections
 from reflectrace.render.report.sections import report_sections
 from reflectrace.render.selection import scope_of, why_empty, why_none_finished
-from reflectrace.render.trial_command import trial_filters, trial_of_cause, trial_of_episode
+from reflectrace.render.trial_command import NEEDS_COMMAND, trial_filters, trial_of_cause, trial_of_episode
 from reflectrace.store import reports
 from reflectrace.store.interface import EpisodeReader, Order
 from reflectrace.store.listing import find_step
@@ -87,7 +86,7 @@ def list_episodes(given: ListArguments, call: Call) -> Answer:
         if not episodes:
             return Answer("", for_tools(why_empty(reader)))
     heading, *rows = episode_table(episodes, WIDTH + 40)
-    notes = [" · ".join(part.plain for part in totals_parts(totals)) + "."]
+    notes = [f"{totals_line(totals)}."]
     if selection.since and not given.since:
         notes.append(f"That is in the last {reader.window}: `since` goes further back.")
     if len(episodes) < totals.episodes:
@@ -136,7 +135,7 @@ def why(given: WhyArguments, call: Call) -> Answer:
         if given.episode is not None:
             if given.selection() != Selection():
                 raise ReflectraceError("Give either `episode` or filters, not both.")
-            return _why_one(reader.episode(given.episode), given.limit or None, call)
+            return _why_one(reader, reader.episode(given.episode), given.limit or None, call)
         selection = _selection(given, reader)
         found = reports.causes(reader, selection, given.limit or None)
         if not found.agents:
@@ -147,24 +146,26 @@ def why(given: WhyArguments, call: Call) -> Answer:
     )
 
 
-def _why_one(episode: Episode, limit: int | None, call: Call) -> Answer:
-    causes = causes_of(episode)[:limit]
+def _why_one(reader: EpisodeReader, episode: Episode, limit: int | None, call: Call) -> Answer:
+    causes = reports.episode_causes(reader, episode, limit)
+    needs_command = any(cause.needs_command for cause in causes)
     text = plain(render_why(episode, causes))
     change = next((cause.change for cause in causes if cause.change), None)
     if change and not location.url_of(call.store):
         trial = (
             trial_call([("episodes", episode.id[:SHORT_ID]), *change.items()])
-            if call.may_run
+            if call.may_run and not needs_command
             else trial_of_episode(causes, episode.id, call.store)
         )
         text += f"\n\nTest a change against a control:\n  {trial}" if trial else ""
+        text += f"\n  {NEEDS_COMMAND}" if trial and needs_command else ""
     note = "A cause is a hypothesis. Check it with diff, or with show_episode and a `step`."
     return Answer(text if causes else for_tools(text), note)
 
 
 def _trial_of(selection: Selection, call: Call, cause: Cause) -> str | None:
     """A call where this server can run it, and else the command for the user."""
-    if call.may_run and cause.change:
+    if call.may_run and cause.change and not cause.needs_command:
         return trial_call([*trial_filters(cause, selection), *cause.change.items()])
     return trial_of_cause(cause, selection, call.store)
 

@@ -14,6 +14,7 @@ from reflectrace.store.selection import Selection
 
 # What quotes do not tame in every shell: fish reads a backslash inside them, and Windows' shells much more.
 _UNQUOTABLE = re.compile(r"""["%$`^&|<>!\n\t]""" if os.name == "nt" else r"[\\\n\t]")
+NEEDS_COMMAND = "To run it, add the agent's command, as in `-- python agent.py`: this store saved none."
 
 
 def trial_of_episode(causes: Sequence[Cause], episode_id: str, store: str | None = None) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from reflectrace.analysis.causes.many import Signals
+from reflectrace.journal.launch import Launch
 from reflectrace.model import Episode, EpisodeSummary
 from reflectrace.store.queries.aggregates import Aggregates
 from reflectrace.store.queries.lessons import LessonQueries
@@ -23,6 +24,9 @@ class Totals:
     cost_usd: float | None
     cost_partial: bool
     stuck_cost_usd: float | None
+    # The replays and forks among the episodes, and among the stuck.
+    reruns: int = 0
+    stuck_reruns: int = 0
 
 
 class EpisodeReader(Protocol):
@@ -60,6 +64,9 @@ class EpisodeReader(Protocol):
         """The id that `last`, or the start of an id, stands for."""
 
     def episode(self, name: str) -> Episode: ...
+
+    def launch(self, episode_id: str) -> Launch | None:
+        """The command that recorded the episode. An imported episode has none."""
 
     def episodes(self, selection: Selection) -> Iterator[Episode]:
         """Whole episodes, roughly oldest first, and in bounded memory."""

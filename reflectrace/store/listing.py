@@ -24,7 +24,7 @@ _ORDERS: dict[Order, str] = {
 # In the order of `Totals`.
 _TOTALS = f"""count(*), count({when(IS_STUCK)}), count({when(f"NOT {FINISHED}")}), coalesce(sum(span_count), 0),
     sum(cost_usd), count(cost_usd) > 0 AND max(cost_partial OR (cost_usd IS NULL AND input_tokens IS NOT NULL)),
-    sum(stuck_cost_usd)"""
+    sum(stuck_cost_usd), count(rerun), count({when(IS_STUCK, "rerun")})"""
 _CANDIDATES_SHOWN = 4
 _MOST_ROWS = 2**60
 

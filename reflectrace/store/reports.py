@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
-from reflectrace.analysis.causes.cause import CauseReport
+from reflectrace.analysis.causes.cause import Cause, CauseReport
 from reflectrace.analysis.causes.changes import with_changes
+from reflectrace.analysis.causes.episode import causes_of
 from reflectrace.analysis.causes.many import find_causes, top_causes
 from reflectrace.analysis.reporting.checks import Check, Limit, run_checks
 from reflectrace.analysis.reporting.comparison import VariantComparison, make_comparison
@@ -18,6 +19,7 @@ from reflectrace.analysis.reporting.lessons import LessonReport, make_lesson_rep
 from reflectrace.analysis.reporting.report import make_report
 from reflectrace.analysis.reporting.tallies import Tally
 from reflectrace.core.errors import ReflectraceError
+from reflectrace.model import Episode
 from reflectrace.store.interface import EpisodeReader
 from reflectrace.store.selection import Selection
 from reflectrace.text.phrases import quoted
@@ -31,6 +33,11 @@ _RECOVERED = ("converged", "improving")
 # Of the tasks that flipped each way.
 MOST_FLIPS = 1000
 _MOST_VARIANTS_NAMED = 12
+_TASK_CHARACTERS = 160
+_FORKS_NEED_A_COMMAND = (
+    "This store saved no command for some of these episodes, as with any that were imported."
+    " To fork one, add the command that runs the agent, as in `-- python agent.py`."
+)
 
 
 def report(
@@ -70,7 +77,21 @@ def causes(reader: EpisodeReader, selection: Selection, limit: int | None = None
     with reader.signals(replace(selection, verdicts=verdicts, reruns=False)) as signals:
         found = find_causes(signals, limit)
     # Only a local store keeps signals, and only its episodes can be forked.
-    return with_changes(found, reader.episode) if reader.keeps_signals else found
+    if not reader.keeps_signals:
+        return found
+    changed = with_changes(found, reader.episode).causes
+    return replace(
+        found,
+        causes=[_noting_command(reader, cause, [one.episode for one in cause.examples]) for cause in changed],
+    )
+
+
+def episode_causes(reader: EpisodeReader, episode: Episode, limit: int | None = None) -> list[Cause]:
+    return [_noting_command(reader, cause, [episode.id]) for cause in causes_of(episode)[:limit]]
+
+
+def _noting_command(reader: EpisodeReader, cause: Cause, episode_ids: Sequence[str]) -> Cause:
+    return replace(cause, needs_command=bool(cause.change) and not any(map(reader.launch, episode_ids)))
 
 
 def with_causes(found: Report, reader: EpisodeReader, selection: Selection) -> Report:
@@ -105,11 +126,24 @@ def compare(reader: EpisodeReader, selection: Selection, a: str, b: str) -> Vari
                 hint = f"The commonest are {known}." if known else "Name one with rt.episode(variant=)."
                 raise ReflectraceError(f"No finished episode here has the variant {quoted(name)}. {hint}")
     if not pairing.paired:
-        raise ReflectraceError(
-            f"{quoted(a)} and {quoted(b)} have no task in common, so they cannot be paired."
-            " `reflectrace report --by variant` shows them side by side."
-        )
+        raise ReflectraceError(_why_unpaired(reader, selection, a, b))
     return make_comparison(a, b, pairing, by_result=_by_result(selection))
+
+
+def _why_unpaired(reader: EpisodeReader, selection: Selection, a: str, b: str) -> str:
+    """A task of each shows whether a setting has got into their names."""
+    tasks = [
+        quoted(episode.task, _TASK_CHARACTERS) if episode.task else "unnamed"
+        for name in (a, b)
+        for episode in reader.summaries(replace(selection, variant=name, reruns=False), "task", limit=1)
+    ]
+    return (
+        f"{quoted(a)} and {quoted(b)} have no task in common, so they cannot be paired."
+        f" Their first tasks are {' and '.join(tasks)}. A task that you do not name is named after the input,"
+        " so a setting in the input keeps variants apart. Name it with rt.episode(task=), or in LangGraph"
+        " pass the setting in the config instead of the state."
+        " `reflectrace report --by variant` shows the variants side by side."
+    )
 
 
 def check(
@@ -131,7 +165,12 @@ def check(
 def lessons(reader: EpisodeReader, selection: Selection, limit: int | None = None) -> LessonReport:
     """The counts are of all the lessons, and the list is of the first `limit`."""
     with reader.lesson_queries(replace(selection, reruns=False)) as queries:
-        found = make_lesson_report(*queries.known())
+        known = queries.known()
+        found = make_lesson_report(*known)
         shown = found.lessons[:limit]
         sources = queries.sources(lesson.id for lesson in shown)
+    ids = {lesson.id for lesson in shown}
+    forked = {tally.fork_episode for tally in known[0] if tally.id in ids}
+    if not all(map(reader.launch, filter(None, forked))):
+        found = replace(found, notes=[*found.notes, _FORKS_NEED_A_COMMAND])
     return replace(found, lessons=[replace(lesson, source=sources.get(lesson.id)) for lesson in shown])

@@ -46,15 +46,17 @@ async def offers_seven_tools_that_only_read(client):
 
 
 async def leads_from_a_cause_to_a_prompt(client):
-    causes = await client.ask("why", agent="code_tests")
+    causes = await client.ask("why", agent="scripted_support")
     cause = re.search(r'list_episodes\(cause="(.+)"\)', causes.data)[1]
-    listed = await client.ask("list_episodes", cause=cause, verdict="stalled", task="clock")
+    assert "Order 2003" in (await client.ask("list_episodes", cause=cause)).data
+    listed = await client.ask("list_episodes", verdict="stalled", task="clock")
     episode = listed.data.splitlines()[1].split()[0]
     why, diff, shown = await asyncio.gather(
         *(client.ask(tool, episode=episode) for tool in ("why", "diff", "show_episode"))
     )
     assert "repeat the output of attempt 1" in why.data
     assert f"reflectrace trial {episode} --add-instruction" in why.data
+    assert "add the agent's command" in why.data
     assert "Output  identical" in diff.data
     request = re.findall(r"(?m)^(\w{6}) .* llm ", shown.data)[1]
     assert "expected '1:15'" in (await client.ask("show_episode", episode=episode, step=request)).data

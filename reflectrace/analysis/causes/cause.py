@@ -35,6 +35,8 @@ class Cause:
     examples: Sequence[Example] = ()
     # What a trial could change, as keywords of `fork`. None where the fix is in code, or no fork can be made.
     change: dict[str, str] | None = field(default=None, hash=False)
+    # Whether that trial must be given the agent's command, since the store saved none for the examples.
+    needs_command: bool = False
     # The rest is known only for a cause of many episodes. `id` is what the filter `cause` takes.
     id: str | None = None
     agent: str | None = None

@@ -219,7 +219,7 @@ def _missing_tools(episode: Episode, uses: list[ToolUse]) -> Iterator[Cause]:
             yield Cause(
                 kind="tool_failure",
                 summary=f"{count} of {calls[name]} calls of {name} failed or found nothing.",
-                advice="See whether those calls should have worked, and tell the model what the tool accepts.",
+                advice="Fix the tool if those calls should have worked. If not, tell the model what it accepts.",
                 examples=_examples(episode, ((use.step, _call(use)) for use in failed if use.name == name)),
             )
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from math import ceil
 from typing import cast
 
 from reflectrace.analysis.causes.cause import EVIDENCE, Cause, CauseReport, Compared, Example
-from reflectrace.analysis.causes.phrases import in_common
+from reflectrace.analysis.causes.phrases import in_common, is_fragment
 from reflectrace.analysis.causes.ranking import (
     FEWEST_EPISODES,
     WORDED,
@@ -35,11 +35,19 @@ _LEADS = {
     "error": "Attempts fail with",
     "tool_failure": "Tool calls fail or find nothing",
 }
+# These claims lead the advice only where there are enough episodes, and at least `_SELDOM` of those that have
+# the cause stay stuck for each one that recovers.
+_SELDOM = 4
+_FUTILE = {
+    "complaint": "Retrying seldom fixes this.",
+    "lesson": "Writing this down does not help.",
+    "error": "Retrying seldom fixes this.",
+}
 _ADVICE = {
-    "complaint": "Retrying seldom fixes this. Ask for it in the first prompt, and check that the critic is right.",
-    "lesson": "Writing this down does not help. Fix what it describes in the prompt or the tools, or drop the lesson.",
-    "error": "Retrying seldom fixes this. Check that the message says what was expected, or prevent the error.",
-    "tool_failure": "Fix the tool first: make it accept such calls, or have its reply say what to try instead.",
+    "complaint": "Ask for it in the first prompt, and check that the critic is right.",
+    "lesson": "Fix what it describes in the prompt or the tools, or drop the lesson.",
+    "error": "Check that the message says what was expected, or prevent the error.",
+    "tool_failure": "Fix the tool first: make such calls work, or have its reply say what to try instead.",
 }
 FINDING_SUMMARIES: dict[FindingKind, str] = {
     "repeated_output": "Drafts repeat",
@@ -98,13 +106,21 @@ def find_causes(signals: Signals, limit: int | None = None) -> CauseReport:
             marks[agent_of[mark.episode]][kind].append(mark)
     agents = {name: Agent(listed) for name, listed in episodes.items()}
     order = sorted(agents, key=lambda name: (-len(agents[name].stuck), name or ""))
-    chosen = {name: _best(agents[name], marks[name], limit) for name in order}
+    chosen = {name: _best(agents[name], marks[name]) for name in order}
     quoted = {name: [_to_quote(candidate) for candidate in chosen[name]] for name in order}
     examples = signals.examples([mark for name in order for some in quoted[name] for mark in some])
     causes = [
-        _cause(name, agents[name], candidate, [examples[mark.place] for mark in some])
+        cause
         for name in order
         for candidate, some in zip(chosen[name], quoted[name], strict=True)
+        if (cause := _cause(name, agents[name], candidate, [examples[mark.place] for mark in some]))
+    ]
+    causes = [
+        cause
+        for (_, are_symptoms), own in groupby(
+            causes, lambda cause: (cause.agent, cause.evidence == "symptom")
+        )
+        for cause in islice(own, None if are_symptoms else limit)
     ]
     compared = [_compared(name, agents[name], len(episodes[name]), chosen[name]) for name in order]
     return CauseReport(causes, compared, [_ASSOCIATION] if causes else [])
@@ -122,13 +138,12 @@ def top_causes(report: CauseReport, most: int) -> list[Cause]:
     return [cause for *_, cause in sorted(ranked, key=lambda entry: entry[:2])[:most]]
 
 
-def _best(agent: Agent, marks: Mapping[str, Sequence[Mark]], limit: int | None) -> list[Candidate]:
+def _best(agent: Agent, marks: Mapping[str, Sequence[Mark]]) -> list[Candidate]:
     found = [one for kind, some in marks.items() if agent.stuck for one in agent.candidates(kind, some)]
     found.sort(key=lambda candidate: (candidate.rank, candidate.kind))
     doubtful = [one for one in found if one.kind in WORDED and one.evidence != "clear"]
     left_out = set(map(id, doubtful[_MOST_DOUBTFUL_PHRASES:]))
-    causes = [one for one in found if one.evidence != "symptom" and id(one) not in left_out]
-    return [*causes[:limit], *(one for one in found if one.evidence == "symptom")]
+    return [one for one in found if id(one) not in left_out]
 
 
 def _to_quote(candidate: Candidate) -> list[Mark]:
@@ -138,7 +153,8 @@ def _to_quote(candidate: Candidate) -> list[Mark]:
     return marks[:: ceil(len(marks) / _QUOTES_READ)]
 
 
-def _cause(name: str | None, agent: Agent, found: Candidate, examples: Sequence[Example]) -> Cause:
+def _cause(name: str | None, agent: Agent, found: Candidate, examples: Sequence[Example]) -> Cause | None:
+    """None for a stray word or two that a handful of episodes share."""
     if found.evidence == "symptom":
         # What a repeat quotes is as often as not the boilerplate of every critique.
         examples = [replace(example, quote=example.quote.partition(': "')[0]) for example in examples]
@@ -150,7 +166,14 @@ def _cause(name: str | None, agent: Agent, found: Candidate, examples: Sequence[
             summary, advice = f'{FINDING_SUMMARIES[kind]}: "{reply}"', _ADVICE["tool_failure"]
     else:
         summary = f'{_LEADS[found.kind]}: "{common or found.phrase.replace("-", " ")}"'
+        if found.kind in WORDED and is_fragment(common, whole := examples[typical].quote):
+            if found.evidence == "too_few":
+                return None
+            shared = common.replace(":", "").rstrip(".") or found.phrase.replace("-", " ")
+            summary = f'{_LEADS[found.kind].split()[0]} mention "{shared}", as in: "{whole}"'
         advice = _ADVICE[found.kind]
+        if found.kind in _FUTILE and not agent.too_few and len(found.stuck) >= _SELDOM * found.recovered:
+            advice = f"{_FUTILE[found.kind]} {advice}"
     costs = [episode.stuck_cost_usd for episode in found.stuck]
     tokens = [episode.stuck_tokens for episode in found.stuck]
     return Cause(

@@ -28,6 +28,8 @@ _OPENING_WORDS = (6, 3)
 # A word is part of what texts have in common when this share of them hold it.
 _COMMON_SHARE = 0.6
 _MOST_WORDS_SHOWN = 24
+# With fewer telling words than this, a part of a text says nothing by itself.
+_FEWEST_TELLING_WORDS = 3
 # Left to `re` to compile at their first use, since such wide ranges take 10 ms.
 _TOKEN = rf"[{UNSPACED}]|[^\s{UNSPACED}]+"
 _ADDED_SPACE = rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])"
@@ -54,6 +56,12 @@ def phrases_in(text: str) -> tuple[str, ...]:
     ]
     single = (term for term in terms if term not in _NEGATIONS and (len(term) > 1 or len(terms) == 1))
     return (*map("-".join, pairwise(terms)), *single)
+
+
+def is_fragment(common: str, text: str) -> bool:
+    """Whether what `in_common` left of the text is too little to stand for it, as "the sentence" is."""
+    kept, whole = (set(_general_words(one)) - _SMALL for one in (common, text))
+    return len(kept) < _FEWEST_TELLING_WORDS and (kept != whole or "…" in common)
 
 
 def opening_phrases(name: str, message: str) -> tuple[str, ...]:

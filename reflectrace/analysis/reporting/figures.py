@@ -87,6 +87,7 @@ class Case:
     stuck_at: int | None
     stuck_tokens: int | None
     stuck_cost_usd: float | None
+    question: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -80,6 +80,7 @@ class Flip:
     b_pass_rate: float
     a_episode: str
     b_episode: str
+    question: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

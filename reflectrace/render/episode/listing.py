@@ -23,10 +23,15 @@ def agent_name(episode: EpisodeSummary) -> str:
     return one_line("/".join(filter(None, (episode.agent, episode.variant))), 60)
 
 
+def task_name(task: str | None, question: str | None) -> str | None:
+    """For a table with room for only one of them: the question if the task is a hash, and else the task."""
+    return question if question and (not task or _HASH.fullmatch(task)) else task
+
+
 def task_title(episode: EpisodeSummary) -> Text:
     """The task and then its question, or the question alone if the task is a hash."""
     task, question = episode.task or "", one_line(episode.question or "")
-    if question and (not task or _HASH.fullmatch(task)):
+    if question and task_name(task, question) == question:
         return Text(question)
     name = (one_line(task), "dim" if values.is_hidden(task) else "")
     return Text.assemble(name, (f"  {question}" if question else "", "dim"))
@@ -110,3 +115,12 @@ def totals_parts(totals: Totals, running_sign: str = "") -> list[Text]:
     if totals.stuck_cost_usd:
         parts.append(Text(f"{money(totals.stuck_cost_usd)} spent while stuck", "yellow"))
     return parts
+
+
+def totals_line(totals: Totals) -> str:
+    """It says why the counts are higher than those of the commands that judge an agent."""
+    figures = " · ".join(part.plain for part in totals_parts(totals))
+    if not totals.reruns:
+        return figures
+    reruns = "1 replay or fork" if totals.reruns == 1 else f"{totals.reruns:,} replays and forks"
+    return f"{figures}. That includes {reruns} ({totals.stuck_reruns:,} stuck), which `why` and `report` leave out"

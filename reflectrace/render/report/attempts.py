@@ -34,7 +34,7 @@ from reflectrace.render.document.parts import (
     figure,
     from_trace,
 )
-from reflectrace.render.episode.listing import SHORT_ID
+from reflectrace.render.episode.listing import SHORT_ID, task_name
 from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted, money
 
@@ -190,6 +190,5 @@ def stuck_diff(episode: Episode) -> Drawing | None:
     lines = render_comparison(comparison, width=_DIFF_WIDTH).lines
     if more := len(lines[_DIFF_LINES:]):
         lines = [*lines[:_DIFF_LINES], Text(f"⋯ {counted(more, 'more line')}", "dim")]
-    return Drawing(
-        f"{episode.id[:SHORT_ID]} · {one_line(episode.task or '', 80)} · {episode.evidence}", lines
-    )
+    task = one_line(task_name(episode.task, episode.question) or "", 80)
+    return Drawing(f"{episode.id[:SHORT_ID]} · {task} · {episode.evidence}", lines)

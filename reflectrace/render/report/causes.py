@@ -7,6 +7,7 @@ from reflectrace.analysis.reporting.wording import percent
 from reflectrace.render.document.parts import Command, Paragraph, Section, closing, faint, opening
 from reflectrace.render.episode.listing import SHORT_ID
 from reflectrace.render.text import one_line
+from reflectrace.render.trial_command import NEEDS_COMMAND
 from reflectrace.text.phrases import counted, money
 
 _SUMMARY_WIDTH, _QUOTE_WIDTH, _NAME_WIDTH = 220, 150, 60
@@ -33,7 +34,7 @@ def cause_sections(
         for number, cause in enumerate((cause for cause in own if cause.evidence != "symptom"), 1):
             parts += cause_parts(cause, f"{number}. ", _QUOTES_SHOWN)
             if command := trial_of(cause):
-                parts.append(Command(command, indented=True))
+                parts += _trial_parts(cause, command)
         if symptoms := [
             f"{one.kind} {percent(one.stuck_share or 0)}" for one in own if one.evidence == "symptom"
         ]:
@@ -41,11 +42,18 @@ def cause_sections(
             if len(symptoms) == len(own):
                 parts.append(Paragraph(f"Try: {own[0].advice}"))
             is_offered = any(trial_of(one) for one in own if one.evidence != "symptom")
-            if not is_offered and (command := next(filter(None, map(trial_of, own)), None)):
-                parts += [Paragraph("Test a change against a control:"), Command(command, indented=True)]
+            testable = None if is_offered else next(filter(trial_of, own), None)
+            if testable and (command := trial_of(testable)):
+                parts += [Paragraph("Test a change against a control:"), *_trial_parts(testable, command)]
         title = f"{_name(agent.agent)}: {agent.stuck:,} stuck, {agent.recovered:,} recovered"
         sections.append(Section(title, parts))
     return [*sections, *closing(report.notes)]
+
+
+def _trial_parts(cause: Cause, command: str) -> Iterator[Paragraph]:
+    yield Command(command, indented=True)
+    if cause.needs_command:
+        yield Paragraph(NEEDS_COMMAND, "dim", indented=True)
 
 
 def top_cause_parts(causes: Sequence[Cause]) -> Iterator[Paragraph]:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from reflectrace.analysis.reporting.checks import Check, Limit
 from reflectrace.analysis.reporting.wording import Formatter
-from reflectrace.render.episode.listing import SHORT_ID
+from reflectrace.render.episode.listing import SHORT_ID, task_name
 from reflectrace.render.marks import verdict_mark
 from reflectrace.render.text import literal, one_line
 from reflectrace.text.phrases import counted, money
@@ -41,7 +41,7 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Text]:
     for check in checks:
         yield Text.assemble(_MARKS[check.passed], f" {_sentence(check)}")
         for case in check.episodes:
-            task = literal(one_line(case.task or "", 80))
+            task = literal(one_line(task_name(case.task, case.question) or "", 80))
             yield Text.assemble(
                 "    ", literal(case.id[:SHORT_ID]), "  ", verdict_mark(case.verdict), "  ", task
             )

@@ -19,6 +19,7 @@ from reflectrace.render.document.parts import (
     id_cell,
     opening,
 )
+from reflectrace.render.episode.listing import task_name
 from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted, money
 
@@ -83,7 +84,7 @@ def _better_or_worse(contrast: Contrast, better: int) -> Cell:
 def _flips(flips: Sequence[Flip], count: int) -> Iterator[Part]:
     rows: list[Row] = [
         [
-            from_trace(flip.task, 60),
+            from_trace(task_name(flip.task, flip.question), 60),
             passes_cell(flip.a_pass_rate),
             passes_cell(flip.b_pass_rate),
             id_cell(flip.a_episode),

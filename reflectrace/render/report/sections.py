@@ -28,6 +28,7 @@ from reflectrace.render.document.parts import (
     opening,
     verdict_cell,
 )
+from reflectrace.render.episode.listing import task_name
 from reflectrace.render.report.attempts import attempt_parts, group_parts
 from reflectrace.render.report.causes import top_cause_parts
 from reflectrace.text.phrases import counted, money
@@ -178,7 +179,7 @@ def case_table(cases: Sequence[Case]) -> Table:
         [
             id_cell(case.id),
             verdict_cell(case.verdict),
-            from_trace(case.task, 60),
+            from_trace(task_name(case.task, case.question), 60),
             Cell(f"{case.stuck_at} of {case.attempt_count}" if case.stuck_at else ""),
             amount(case.stuck_tokens, whole),
             amount(case.stuck_cost_usd, money),

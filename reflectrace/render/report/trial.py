@@ -19,6 +19,7 @@ from reflectrace.render.document.parts import (
     from_trace,
     id_cell,
 )
+from reflectrace.render.episode.listing import task_name
 from reflectrace.render.text import one_line
 from reflectrace.text.phrases import counted, money
 
@@ -153,7 +154,7 @@ def _forks(result: TrialResult) -> list[Section]:
             id_cell(pair.episode),
             _fork_cell(pair.unchanged),
             _fork_cell(pair.changed),
-            from_trace(pair.task, 60),
+            from_trace(task_name(pair.task, pair.question), 60),
         ]
         for pair in pairs[:_MOST_PAIRS]
     ]

@@ -73,7 +73,12 @@ class Forks:
         unchanged = self._fork(subject, way.unchanged, control, key_of(subject, way, run, "unchanged"))
         episode = subject.episode
         return Pair(
-            episode=episode.id, task=episode.task, at=control.at, changed=changed, unchanged=unchanged
+            episode=episode.id,
+            task=episode.task,
+            at=control.at,
+            changed=changed,
+            unchanged=unchanged,
+            question=episode.question,
         )
 
     def _fork(self, subject: Subject, runner: Runner, change: Change, key: str) -> Fork:

@@ -110,6 +110,9 @@ class ClickHouseReader(listing.ListingReader):
     def lesson_queries(self, selection: Selection) -> AbstractContextManager[LessonQueries]:
         return lessons.lesson_queries(self._connection, self._bounded(selection), self._selected)
 
+    def launch(self, episode_id: str) -> None:
+        """Commands are never exported."""
+
     def signals(self, selection: Selection) -> AbstractContextManager[Signals]:
         return nullcontext(gather(self.episodes(selection)))
 

@@ -139,7 +139,7 @@ class Aggregates:
             Flip(*row)
             for condition, episodes in ((_GAINED, "a_failure, b_pass"), (_LOST, "a_pass, b_failure"))
             for row in rows(
-                f"""SELECT task, a_passed, b_passed, {episodes} FROM {tasks} WHERE {condition}
+                f"""SELECT task, a_passed, b_passed, {episodes}, asked FROM {tasks} WHERE {condition}
                 ORDER BY abs(b_passed - a_passed) DESC, task, {episodes} LIMIT {most_flips}"""
             )
         ]
@@ -202,5 +202,5 @@ def _tasks(keys: str) -> str:
                 for name, value in measures.OF_TASKS.items()
             ),
         ]
-    return f"""(SELECT task, {", ".join(columns)} FROM facts
+    return f"""(SELECT task, min(question) AS asked, {", ".join(columns)} FROM facts
         WHERE side IS NOT NULL AND {FINISHED} AND task IS NOT NULL GROUP BY {keys})"""

@@ -109,3 +109,32 @@ def test_particulars_leave_no_trace_in_a_phrase():
     )
     assert "引-用" in phrases_in("第3段缺少引用")
     assert "search-could-not-find" in opening_phrases("Search", "Could not find [Oslo]. Similar: ['Bergen']")
+
+
+def few(*complaints):
+    """A stuck episode for each complaint, and two that recover."""
+    stuck = [[{"output": str(n), "passed": False, "feedback": said} for n in range(3)] for said in complaints]
+    recovered = [
+        {"output": "a", "passed": False, "feedback": "Add a title."},
+        {"output": "b", "passed": True},
+    ]
+    report = why({"task": str(n), "attempts": one} for n, one in enumerate([*stuck, recovered, recovered]))
+    return [cause for cause in report.causes if cause.kind == "complaint"]
+
+
+@pytest.mark.parametrize(
+    "complaints",
+    [
+        ("You need to improve the sentence.", "Say the sentence with a different tone."),
+        ("It needs a specific explanation of ice.", "Provide more specific information on otters."),
+        ("clock(75) gave '01:15', expected '1:15'", "initials('a b') gave 'A B', expected 'AB'"),
+    ],
+)
+def test_a_stray_word_that_a_few_critiques_share_is_no_cause(complaints):
+    assert few(*complaints) == []
+
+
+def test_a_short_complaint_is_a_cause_but_a_few_episodes_do_not_show_that_retrying_is_futile():
+    [cause] = few("Wrong timezone.", "Wrong timezone.")
+    assert cause.summary == 'Critiques complain: "Wrong timezone."'
+    assert "seldom" not in cause.advice

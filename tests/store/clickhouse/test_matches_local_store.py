@@ -130,7 +130,7 @@ def test_why_finds_the_same_causes_and_offers_no_trial(cli, fleet):
     local, remote = (cli("--store", store, "why", "--json").json for store in (fleet.local, fleet.url))
     # Only the episodes of a local store can be forked.
     assert local["trial"]
-    unchangeable = [cause | {"change": None} for cause in local["causes"]]
+    unchangeable = [cause | {"change": None, "needs_command": False} for cause in local["causes"]]
     assert rounded(remote) == rounded(local | {"trial": None, "causes": unchangeable})
 
 
@@ -153,8 +153,14 @@ def test_check(both):
 
 
 @pytest.mark.parametrize("filters", [(), ("--agent", "learner", "--verdict", "first_try")])
-def test_lessons(both, filters):
-    assert both("lessons", "--limit", 0, *filters)["recalls"] >= 4
+def test_lessons(cli, fleet, filters):
+    command = ["lessons", "--limit", 0, *filters, "--json"]
+    local, remote = (cli("--store", store, *command).json for store in (fleet.local, fleet.url))
+    # Only a local store saves the commands that a fork runs.
+    assert "saved no command" in remote["notes"].pop()
+    local["notes"] = [note for note in local["notes"] if "saved no command" not in note]
+    assert rounded(remote) == rounded(local)
+    assert local["recalls"] >= 4
 
 
 def test_tune(both):
