@@ -14,7 +14,8 @@ from reflectrace.store.selection import Selection
 _ORDERS: dict[Order, str] = {
     "newest": "latest_call_ns DESC",
     "oldest": "latest_call_ns",
-    "worst": f"{IS_STUCK} DESC, stuck_cost_usd DESC, stuck_tokens DESC, attempt_count - stuck_at DESC",
+    # A replay costs 0, which must not rank it above the loops whose cost is unknown.
+    "worst": f"{IS_STUCK} DESC, nullif(stuck_cost_usd, 0) DESC, stuck_tokens DESC, attempt_count - stuck_at DESC",
     "attempts": "attempt_count DESC",
     "tokens": "input_tokens + coalesce(output_tokens, 0) DESC",
     "cost": "cost_usd DESC",

@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import pytest
 
+from reflectrace.core import attributes as attr
 from reflectrace.core.errors import ReflectraceError
 from reflectrace.store.duckdb.reader import Reader
 from reflectrace.store.selection import Selection
 from reflectrace_tui.episodes import window
 from reflectrace_tui.episodes.columns import fit_columns, needed_widths
 from reflectrace_tui.episodes.query import TermSuggester, parse_filter
-from tests.tui.stores import NOW, draft, episode, id_of, review, write
+from tests.tui.stores import NOW, draft, episode, id_of, review, step, write
 
 
 def tasks(app):
@@ -126,3 +127,15 @@ async def test_a_term_is_completed():
     suggester = TermSuggester()
     assert await suggester.get_suggestion("cats verdict:os") == "cats verdict:oscillating"
     assert await suggester.get_suggestion("cats ") is None
+
+
+async def test_a_loop_that_cost_nothing_is_not_worse_than_one_of_unknown_cost(ui, store_path):
+    def stalled(task, usage):
+        attempt = step("generate", "write", step("llm", "chat", attributes=usage), result="the same")
+        return episode(task, *[attempt, review(False)] * 3)
+
+    free = {attr.INPUT_TOKENS: 0, attr.OUTPUT_TOKENS: 0, attr.COST: 0.0}
+    write(store_path, stalled("Free", free), stalled("Unpriced", {attr.INPUT_TOKENS: 80}))
+    async with ui() as app:
+        await app.press("w")
+        assert tasks(app) == ["Unpriced", "Free"]
