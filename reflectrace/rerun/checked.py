@@ -31,8 +31,10 @@ class Checked:
     partial: bool = False
 
     def __str__(self) -> str:
-        compared, served = counted(self.requests_compared, "request"), counted(self.steps_served, "step")
-        lines = [f"Compared {compared} with the recording, and took the results of {served} from it."]
+        summary = f"Compared {counted(self.requests_compared, 'request')} with the recording"
+        if self.steps_served:
+            summary += f", and took the results of {counted(self.steps_served, 'step')} from it"
+        lines = [f"{summary}."]
         if self.unchecked_steps:
             lines.append(f"Not run, and matched by their arguments only: {_names(self.unchecked_steps)}.")
         if self.requests_not_compared:

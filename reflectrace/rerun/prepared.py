@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -50,9 +52,12 @@ class Prepared:
         *,
         strict: bool = False,
     ) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="reflectrace-rerun-")
+        # A fork can run many times, so the folder lives as long as this object. A TemporaryDirectory that is
+        # cleaned up that way warns, which fails a user's tests under `-W error`.
+        scratch = Path(tempfile.mkdtemp(prefix="reflectrace-rerun-"))
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         own = own_store(store)
-        source, self.origin = _find(episode, own, Path(self._scratch.name))
+        source, self.origin = _find(episode, own, scratch)
         check_replayable(self.origin)
         if change is None:
             check_whole(self.origin)
@@ -68,7 +73,7 @@ class Prepared:
             allow_network=allow_network,
             strict=strict,
             change=change(self.origin) if change else None,
-            report=str(Path(self._scratch.name) / "report.jsonl"),
+            report=str(scratch / "report.jsonl"),
         )
 
     def runner(self, command: Sequence[str] | None = None, *, alone: bool = False) -> Runner:

@@ -39,6 +39,8 @@ def test_the_page_works_as_written(tmp_path, monkeypatch, cli):
     del os.environ["REFLECTRACE_STORE"]
     # The reader has no other plugin, and those of the dev extra are slow to load.
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_PLUGINS="reflectrace_pytest")
+    # Many projects fail a test that warns.
+    os.environ["PYTEST_ADDOPTS"] = "-W error"
     agent, printed = Path("support.py"), {}
     before = agent.read_text(encoding="utf-8")
 
