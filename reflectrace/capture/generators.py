@@ -8,12 +8,13 @@ parameters of the function that it wraps.
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Protocol
 
-from reflectrace.capture.steps import OpenStep, Start
+from reflectrace.capture.recording import StandIn
+from reflectrace.capture.steps import Start
 from reflectrace.core import signals
 
 # The wrapper's own names start with `_rt_`, so that no parameter hides one.
@@ -33,6 +34,18 @@ def make(_rt_Relay, _rt_LEFT_OUT, _rt_Anything=BaseException):
         return {result}
     return traced
 """
+
+
+class GeneratorStep(Protocol):
+    """All that a wrapper may ask of its step: an `OpenStep`, or what an integration puts in its place."""
+
+    @property
+    def stand_in(self) -> StandIn | None: ...
+    @property
+    def scope(self) -> AbstractContextManager[None]: ...
+    def yielded(self, item: object) -> None: ...
+    def exhausted(self, result: object = None, *, abandoned: bool = False) -> None: ...
+    def cut_short(self, error: BaseException) -> None: ...
 
 
 class _LeftOut:
@@ -113,7 +126,7 @@ class _BaseRelay:
     thrown: BaseException | None = None
     _has_begun = False
     _inner: Any
-    _call: OpenStep | None = None
+    _call: GeneratorStep | None = None
     # Whether the consumer has left, and the generator is only cleaning up.
     _is_closing = False
 

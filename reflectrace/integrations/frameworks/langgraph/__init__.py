@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 from reflectrace.capture import wrappers
+from reflectrace.capture.generators import GeneratorStep
 from reflectrace.capture.steps import OpenStep
 from reflectrace.capture.wrappers import Function
 from reflectrace.integrations.frameworks.hooks import Hooks
@@ -41,7 +42,8 @@ def attach(hooks: Hooks) -> None:
 
 def _start(run: Run, *_: object) -> OpenStep:
     run.start()
-    return cast(OpenStep, run)
+    step: GeneratorStep = run
+    return cast(OpenStep, step)
 
 
 def _handlers(config: Any) -> list[Any]:

@@ -111,9 +111,9 @@ class Run:
     def yielded(self, item: object) -> None:
         """The nodes have recorded all that is in it."""
 
-    def raised(self, error: BaseException) -> None:
+    def cut_short(self, error: BaseException) -> None:
         if step := self._close(is_finished=False):
-            step.raised(self.as_meant(error))
+            step.cut_short(self.as_meant(error))
 
     def exhausted(self, result: object = None, *, abandoned: bool = False) -> None:
         if step := self._close(is_finished=not abandoned and self.paused_at is None):
