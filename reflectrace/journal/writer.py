@@ -86,26 +86,36 @@ class Journal:
         _journals.add(self)
 
     def write(self, steps: Iterable[Step], packer: Packer) -> None:
-        with self._mutex:
-            lines: list[bytes] = []
+        # Not `with`, which in Python 3.14 keeps the lock if a signal handler raises just as it is taken.
+        try:
+            self._mutex.acquire()
+            self._write(steps, packer)
+        finally:
             try:
-                self._make_ready()
-                if packer.epoch is not self._epoch:
-                    if self._of_agent and packer.epoch is self._deleted_epoch:
-                        self._lost.add(packer.unit)
-                    packer.forget(self._epoch)
-                if self._lost:
-                    self._mark_lost()
-                for step in steps:
-                    record = span_record(step, packer.pack(step.content, lines))
-                    lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-                self._append(b"".join(lines))
-            except BaseException as error:
-                packer.forget()
-                if isinstance(error, OSError):
-                    signals.let_through(error)
-                    self._note_failure(packer.unit)
-                raise
+                self._mutex.release()
+            except RuntimeError as error:  # the wait for it was interrupted
+                signals.let_through(error)
+
+    def _write(self, steps: Iterable[Step], packer: Packer) -> None:
+        lines: list[bytes] = []
+        try:
+            self._make_ready()
+            if packer.epoch is not self._epoch:
+                if self._of_agent and packer.epoch is self._deleted_epoch:
+                    self._lost.add(packer.unit)
+                packer.forget(self._epoch)
+            if self._lost:
+                self._mark_lost()
+            for step in steps:
+                record = span_record(step, packer.pack(step.content, lines))
+                lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+            self._append(b"".join(lines))
+        except BaseException as error:
+            packer.forget()
+            if isinstance(error, OSError):
+                signals.let_through(error)
+                self._note_failure(packer.unit)
+            raise
 
     def _note_failure(self, unit: str) -> None:
         if not self._of_agent:

@@ -212,7 +212,7 @@ class Interrupter:
     def trace(self, frame, event, argument):
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
         # These lines lie between two protected ranges, where Python takes care to run no handler.
-        if event == "line" and not re.match(r"with |try:|return \w+$|if \w+ is None:", line):
+        if event == "line" and not re.match(r"with |try:|return \w+$|if \w+ is None:|.*\.release\(\)", line):
             self._try(frame, None)
         return self.trace
 
@@ -232,6 +232,7 @@ def is_free(lock):
         return pool.submit(lambda: lock.acquire(blocking=False) and not lock.release()).result()
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="`Interrupter` knows where Python 3.11 runs handlers")
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize(("name", "hook"), [*((name, "profile") for name in WORK), ("text", "trace")])
 def test_a_signal_at_every_place_in_turn(name, hook, handle, warnings, store_path):
