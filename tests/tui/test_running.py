@@ -86,7 +86,9 @@ async def test_an_edited_critique_runs_and_ends_on_its_diff(ui, script, store_pa
     async with ui() as app:
         await app.press("d", "F")
         assert "no ␛[b]luck" in app.text
-        assert "script_0.py" in app.text
+        # Where the path is wrapped depends on the temporary folder.
+        left, _ = app.place_of("╭─ Fork")
+        assert "script_0.py" in "".join(line[left + 1 : -left].strip("│ ") for line in app.text.splitlines())
         app.send(*" crash")
         await app.press("ctrl+r")
         assert "The agent crashed: KeyError" in app.text

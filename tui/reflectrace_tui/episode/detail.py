@@ -63,11 +63,12 @@ class Detail(TextView):
         row, values, width = timeline.rows[index], self.values(), self.width
         search_text = self.search_text.lower()
         fold = not self.unfolded and not search_text
-        # The same row of a running episode, or at a new width, stays scrolled to where it was.
-        showing = (timeline.episode.id, self.mode == "points" or row.key, self.mode, search_text)
-
         quote = safe(timeline.quotes.get(row.key, "")) if row.key == self.jumped_to else ""
         height = self.page_height
+        # The same row of a running episode, or at a new width, stays scrolled to where it was. A quote is sought
+        # again at a new height, since a jump may shrink the pane a moment later.
+        place = (self.mode == "points" or row.key, self.mode, search_text, quote and height)
+        showing = (timeline.episode.id, place)
 
         def work() -> tuple[list[Text], int]:
             lines = lay_out(values(), width, fold=fold) or [Text("Nothing was recorded here.", "dim")]
