@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -26,6 +27,8 @@ _TERMINAL = ("COLUMNS", "NO_COLOR", "FORCE_COLOR")
 
 def pytest_sessionstart():
     gc.set_threshold(50_000)  # as the first command that a test runs would set it
+    # A shell makes a background job ignore Ctrl-C, and so the commands that the tests interrupt would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

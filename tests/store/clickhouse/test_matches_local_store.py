@@ -14,7 +14,9 @@ from tests.store.clickhouse.agents import ODD
 
 
 def rounded(value):
-    """Engines add doubles up in different orders."""
+    """Engines add doubles up in different orders, and only a local store saves the commands that a fork runs."""
+    if isinstance(value, dict) and "notes" in value:
+        value = value | {"notes": [note for note in value["notes"] if "saved no command" not in note]}
     return json.loads(
         json.dumps(value, default=str), parse_float=lambda text: f"{round(float(text), 9) + 0:.7g}"
     )
@@ -156,9 +158,7 @@ def test_check(both):
 def test_lessons(cli, fleet, filters):
     command = ["lessons", "--limit", 0, *filters, "--json"]
     local, remote = (cli("--store", store, *command).json for store in (fleet.local, fleet.url))
-    # Only a local store saves the commands that a fork runs.
-    assert "saved no command" in remote["notes"].pop()
-    local["notes"] = [note for note in local["notes"] if "saved no command" not in note]
+    assert "saved no command" in remote["notes"][-1]
     assert rounded(remote) == rounded(local)
     assert local["recalls"] >= 4
 

@@ -3,7 +3,7 @@
 import threading
 from contextlib import asynccontextmanager
 
-from reflectrace_tui import screen
+from reflectrace_tui import live_screen
 from reflectrace_tui.app import ReflectraceApp
 from tests.analysis.reporting.recorded import paid
 from tests.store.clickhouse import collector
@@ -64,7 +64,7 @@ async def test_a_long_report_holds_up_no_episode(engine, fleet, monkeypatch):
 
 
 async def test_a_failed_load_rests_before_it_is_tried_again(engine, database, monkeypatch):
-    monkeypatch.setattr(screen, "_BACK_OFF_FACTOR", 10**9)
+    monkeypatch.setattr(live_screen, "_BACK_OFF_FACTOR", 10**9)
     async with opened(engine.url(database)) as ui:
         await ui.until("No episodes")
         engine.run(f"DROP TABLE {database}.otel_traces")
