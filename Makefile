@@ -21,7 +21,7 @@ test-real: $(VENV)/installed-dev $(VENV)/jaeger2/jaeger ## Jaeger and Phoenix, a
 	$(INSTALL) -e '.[browser]'
 	$(BIN)/python -m pytest -q -rs tests/real
 
-bench: $(VENV)/installed ## About half an hour; the peers are installed the first time. See docs/performance.md
+bench: $(VENV)/installed ## About 45 minutes; the peers are installed the first time. See docs/performance.md
 	$(BIN)/python benchmarks/suite
 
 lint: $(VENV)/installed-dev
